@@ -1,0 +1,1 @@
+//! Resource types, conditions, Go durations and version ranges.

@@ -1,0 +1,1 @@
+//! The reconcilers, their indexes, the status writer and metrics.

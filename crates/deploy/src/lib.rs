@@ -1,0 +1,1 @@
+//! Plan, apply, wait and prune.

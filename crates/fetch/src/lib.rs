@@ -1,0 +1,1 @@
+//! Sources to an in-memory file tree.

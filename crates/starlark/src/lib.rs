@@ -1,0 +1,1 @@
+//! ytt's Starlark dialect, with budgets.

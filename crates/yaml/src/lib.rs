@@ -1,0 +1,1 @@
+//! YAML 1.1 as ytt reads and writes it.

@@ -1,0 +1,1 @@
+//! ytt templates, data values, schemas, overlays and libraries.
