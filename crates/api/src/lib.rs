@@ -1,1 +1,37 @@
-//! Resource types, conditions, Go durations and version ranges.
+//! Resource types, conditions, Go durations and version ranges. No I/O.
+//!
+//! Doc comments on resource fields become the CRDs' descriptions, which `kubectl explain` prints.
+
+#[macro_use]
+mod wire;
+
+mod app;
+mod app_status;
+mod condition;
+mod duration;
+mod fetch;
+mod inputs;
+mod install;
+mod package;
+mod template;
+mod time;
+pub mod version;
+
+pub use app::*;
+pub use app_status::*;
+pub use condition::*;
+pub use duration::{DurationError, GoDuration};
+pub use fetch::*;
+pub use inputs::*;
+pub use install::*;
+pub use package::*;
+pub use template::*;
+pub use time::Timestamp;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+/// The definitions of every kind that davit serves.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    vec![App::crd(), PackageInstall::crd(), Package::crd(), PackageMetadata::crd()]
+}

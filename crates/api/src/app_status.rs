@@ -1,0 +1,91 @@
+//! The status of an App.
+
+use crate::{Summary, Timestamp};
+
+wire_structs! {
+    /// What the App's last run did.
+    pub struct AppStatus {
+        #[serde(flatten)]
+        pub summary: Summary,
+        /// Successful runs since the last failure.
+        pub consecutive_reconcile_successes: Option<i64>,
+        /// Failed runs since the last success.
+        pub consecutive_reconcile_failures: Option<i64>,
+        /// The last fetch.
+        pub fetch: Option<StepStatus>,
+        /// The last render. Its output is never shown here.
+        pub template: Option<StepStatus>,
+        /// The last deploy or deletion.
+        pub deploy: Option<DeployStatus>,
+        /// The deployed objects, if spec.deploy asks for them.
+        pub inspect: Option<StepStatus>,
+        /// Never set.
+        pub managed_app_name: String,
+        /// The Package version of the last successful deploy, if a PackageInstall made the App.
+        pub package_version: String,
+        /// Digest of the spec that the conditions describe, leaving out paused and canceled.
+        pub spec_digest: String,
+        /// The render in force, from which drift is repaired.
+        pub render: Option<StoredRender>,
+    }
+
+    /// The result of one step.
+    pub struct StepStatus {
+        /// What the step reported.
+        pub stdout: String,
+        /// The step's error in full, or its warnings.
+        pub stderr: String,
+        /// 0 on success, 1 on failure, -1 if the step was stopped.
+        pub exit_code: Option<i64>,
+        /// The step's error in one line.
+        pub error: String,
+        /// When the step started.
+        pub started_at: Option<Timestamp>,
+        /// When the step last reported.
+        pub updated_at: Option<Timestamp>,
+    }
+
+    /// The result of a deploy or deletion.
+    pub struct DeployStatus {
+        #[serde(flatten)]
+        pub step: StepStatus,
+        /// Whether the step has ended.
+        pub finished: Option<bool>,
+        /// How to find the deployed objects.
+        pub kapp: Option<KappStatus>,
+    }
+
+    /// How to find the deployed objects.
+    pub struct KappStatus {
+        /// The label, namespaces and kinds of the deployed objects.
+        pub associated_resources: Option<AssociatedResources>,
+    }
+
+    /// The label, namespaces and kinds of the deployed objects.
+    pub struct AssociatedResources {
+        /// The label on every deployed object, as kapp.k14s.io/app=ID.
+        pub label: String,
+        /// Namespaces that hold deployed objects; (cluster) stands for cluster-scoped ones.
+        pub namespaces: Vec<String>,
+        /// Kinds of the deployed objects.
+        pub group_kinds: Vec<GroupKind>,
+    }
+
+    /// A kind of object.
+    pub struct GroupKind {
+        /// API group, empty for the core group.
+        #[serde_with(skip_apply)]
+        pub group: String,
+        /// Name of the kind.
+        #[serde_with(skip_apply)]
+        pub kind: String,
+    }
+
+    /// Rendered objects, kept in Secrets that the App owns.
+    pub struct StoredRender {
+        /// Digest of the stored content.
+        pub digest: String,
+        /// The Secrets that hold it, in order.
+        pub secrets: Vec<String>,
+    }
+}

@@ -1,0 +1,181 @@
+//! The fetch steps of an App.
+
+use std::collections::BTreeMap;
+
+use crate::wire::exactly_one_of;
+
+wire_structs! {
+    /// One source of files. Set exactly one kind.
+    #[schemars(extend("x-kubernetes-validations" =
+        exactly_one_of(&["inline", "image", "imgpkgBundle", "http", "git", "helmChart"])))]
+    pub struct FetchStep {
+        /// Files given in the resource itself, or in Secrets and ConfigMaps.
+        pub inline: Option<Inline>,
+        /// The files of an OCI image.
+        pub image: Option<ImageSource>,
+        /// The files of an imgpkg bundle, with its images lock pointed at relocated images.
+        pub imgpkg_bundle: Option<BundleSource>,
+        /// An archive or a single file from a URL.
+        pub http: Option<HttpSource>,
+        /// A checkout of a git repository.
+        pub git: Option<GitSource>,
+        /// A chart from a Helm repository.
+        pub helm_chart: Option<HelmChartSource>,
+        /// Directory that receives the files. With several steps it defaults to the step's index, from 0.
+        pub path: String,
+    }
+
+    /// Files given in the resource itself, or in Secrets and ConfigMaps.
+    pub struct Inline {
+        /// Maps each file name, which may contain slashes, to its content.
+        pub paths: BTreeMap<String, String>,
+        /// Secrets and ConfigMaps whose keys become files. Later entries overwrite earlier ones.
+        pub paths_from: Vec<InlineSource>,
+    }
+
+    /// A Secret or ConfigMap whose keys become files.
+    pub struct InlineSource {
+        /// A Secret in the App's namespace.
+        pub secret_ref: Option<InlineRef>,
+        /// A ConfigMap in the App's namespace.
+        pub config_map_ref: Option<InlineRef>,
+    }
+
+    /// Names a Secret or ConfigMap, and where its files go.
+    pub struct InlineRef {
+        /// Name of the object.
+        pub name: String,
+        /// The only key to use. Default: all keys.
+        pub key: String,
+        /// Directory that receives the files. Default: the top directory.
+        pub directory_path: String,
+    }
+
+    /// Names an object in the same namespace.
+    pub struct LocalRef {
+        /// Name of the object.
+        pub name: String,
+    }
+
+    /// The files of an OCI image.
+    pub struct ImageSource {
+        /// Image reference, by tag or digest.
+        pub url: String,
+        /// Picks the highest matching tag. The reference then carries no tag.
+        pub tag_selection: Option<TagSelection>,
+        /// Secret with registry credentials. Default: anonymous.
+        pub secret_ref: Option<LocalRef>,
+        /// Keeps only this directory of the image.
+        pub sub_path: String,
+    }
+
+    /// The files of an imgpkg bundle.
+    pub struct BundleSource {
+        /// Bundle reference, by tag or digest.
+        pub image: String,
+        /// Picks the highest matching tag. The reference then carries no tag.
+        pub tag_selection: Option<TagSelection>,
+        /// Secret with registry credentials. Default: anonymous.
+        pub secret_ref: Option<LocalRef>,
+    }
+
+    /// An archive or a single file from a URL.
+    pub struct HttpSource {
+        /// Address of a zip, tgz or tar archive, or of any other single file.
+        pub url: String,
+        /// Expected SHA-256 of the download, in hex.
+        pub sha256: String,
+        /// Secret with the keys username and password.
+        pub secret_ref: Option<LocalRef>,
+        /// Keeps only this directory of the archive.
+        pub sub_path: String,
+    }
+
+    /// A checkout of a git repository.
+    pub struct GitSource {
+        /// HTTP(S) or SSH address of the repository.
+        pub url: String,
+        /// Tag, commit, or branch written as origin/NAME. Wins over refSelection.
+        #[serde(rename = "ref")]
+        pub reference: String,
+        /// Picks the highest matching tag.
+        pub ref_selection: Option<TagSelection>,
+        /// Secret with ssh-privatekey and ssh-knownhosts, or with username and password.
+        pub secret_ref: Option<LocalRef>,
+        /// Keeps only this directory of the checkout.
+        pub sub_path: String,
+        /// Leaves Git LFS pointers as they are.
+        pub lfs_skip_smudge: bool,
+        /// Sends credentials without waiting for the server to ask.
+        #[serde(rename = "forceHTTPBasicAuth")]
+        pub force_http_basic_auth: bool,
+        /// Number of commits to fetch; 0 fetches all. Default: 1.
+        pub depth: Option<i64>,
+    }
+
+    /// A chart from a Helm repository.
+    pub struct HelmChartSource {
+        /// Name of the chart.
+        pub name: String,
+        /// Version of the chart. Default: the latest.
+        pub version: String,
+        /// Where the chart is published.
+        pub repository: Option<HelmRepository>,
+    }
+
+    /// Where a chart is published.
+    pub struct HelmRepository {
+        /// Address of an index repository, or an oci:// address.
+        pub url: String,
+        /// Secret with the keys username and password.
+        pub secret_ref: Option<LocalRef>,
+    }
+
+    /// How to pick a tag.
+    pub struct TagSelection {
+        /// Reads tags as semantic versions and picks the highest match.
+        pub semver: Option<VersionSelection>,
+    }
+
+    /// Picks the highest version that fits.
+    pub struct VersionSelection {
+        /// A version such as 1.2.3, or a range such as ">=1.0.0 <2.0.0", 1.x or ^1.2. Empty matches every version.
+        pub constraints: String,
+        /// Allows prereleases: all of them if empty, else those with a listed identifier.
+        pub prereleases: Option<Prereleases>,
+    }
+
+    /// Which prereleases are allowed.
+    pub struct Prereleases {
+        /// Non-numeric parts, such as rc or beta, of which a prerelease must have one. Default: any.
+        pub identifiers: Vec<String>,
+    }
+}
+
+impl FetchStep {
+    /// The Secret that holds this step's credentials.
+    pub fn secret_ref(&self) -> Option<&LocalRef> {
+        let repository = self.helm_chart.as_ref().and_then(|chart| chart.repository.as_ref());
+        let slots = [
+            self.image.as_ref().map(|source| &source.secret_ref),
+            self.imgpkg_bundle.as_ref().map(|source| &source.secret_ref),
+            self.http.as_ref().map(|source| &source.secret_ref),
+            self.git.as_ref().map(|source| &source.secret_ref),
+            repository.map(|source| &source.secret_ref),
+        ];
+        slots.into_iter().flatten().next()?.as_ref()
+    }
+
+    /// Where this step names its credentials, if its kind takes any.
+    pub fn secret_ref_slot(&mut self) -> Option<&mut Option<LocalRef>> {
+        let repository = self.helm_chart.as_mut().and_then(|chart| chart.repository.as_mut());
+        let slots = [
+            self.image.as_mut().map(|source| &mut source.secret_ref),
+            self.imgpkg_bundle.as_mut().map(|source| &mut source.secret_ref),
+            self.http.as_mut().map(|source| &mut source.secret_ref),
+            self.git.as_mut().map(|source| &mut source.secret_ref),
+            repository.map(|source| &mut source.secret_ref),
+        ];
+        slots.into_iter().flatten().next()
+    }
+}

@@ -1,0 +1,110 @@
+//! PackageInstall: a request to run one package.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::app::LABEL_VALUE;
+use crate::{DriftPolicy, GoDuration, KeyRef, RawOptions, RemoteCluster, Summary, VersionSelection};
+
+wire_structs! {
+    /// Which package to run, with which values and rights.
+    #[derive(CustomResource)]
+    #[kube(
+        group = "packaging.carvel.dev", version = "v1alpha1", kind = "PackageInstall", namespaced,
+        shortname = "pkgi", category = "carvel", status = "PackageInstallStatus",
+        derive = "Default", derive = "PartialEq",
+        doc = "A PackageInstall picks a version of a package and runs it through an App of the same name.",
+        printcolumn(name = "Package name", type_ = "string", json_path = ".spec.packageRef.refName"),
+        printcolumn(name = "Package version", type_ = "string", json_path = ".status.runningVersion",
+            description = "The version that is running"),
+        printcolumn(name = "Selected", type_ = "string", json_path = ".status.version",
+            description = "The version that the constraints select"),
+        printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+        printcolumn(name = "Description", type_ = "string", json_path = ".status.friendlyDescription"),
+        printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    )]
+    pub struct PackageInstallSpec {
+        /// The package, and which of its versions are acceptable.
+        pub package_ref: Option<PackageRef>,
+        /// Values for the package's first ytt or helmTemplate step. Later entries override earlier ones.
+        pub values: Vec<InstallValues>,
+        /// Service account in this namespace whose rights the deploy uses. Wins over cluster; one is needed.
+        pub service_account_name: String,
+        /// Another cluster to deploy to.
+        pub cluster: Option<RemoteCluster>,
+        /// Namespace for objects that name none. Default: this namespace.
+        pub default_namespace: String,
+        /// Starts no new run and repairs no drift. A run under way finishes, and deletion still happens.
+        pub paused: bool,
+        /// Like paused, and also stops a run under way.
+        pub canceled: bool,
+        /// Time between runs, such as 30s or 10m. Raised to the controller's minimum, 30s, if lower.
+        /// Default: the Package's, else the controller's, which is 10m.
+        pub sync_period: Option<GoDuration>,
+        /// Deleting the install leaves its objects and state behind.
+        pub noop_delete: bool,
+        /// Deploy options that add to the Package's, and win over them.
+        pub deploy: Option<InstallDeploy>,
+        /// What happens when someone else changes or deletes a deployed object. Repair undoes it at once. Report sets
+        /// the condition Drifted and applies only new input. Ignore leaves it to the next sync.
+        /// Default: the controller's, which is Repair.
+        pub drift_policy: Option<DriftPolicy>,
+        /// Value of the label app.kubernetes.io/managed-by on deployed objects, replacing the manifest's own.
+        /// Empty adds no label. Default: the controller's, which is davit where the manifest sets none.
+        #[schemars(length(max = 63), regex(pattern = LABEL_VALUE))]
+        pub managed_by: Option<String>,
+    }
+
+    /// A package, and which of its versions are acceptable.
+    pub struct PackageRef {
+        /// The spec.refName of the Packages to choose from, in this namespace and the global one.
+        pub ref_name: String,
+        /// Which versions are acceptable; the highest is installed. Required, and {} accepts every release.
+        pub version_selection: Option<VersionSelection>,
+    }
+
+    /// One source of values.
+    pub struct InstallValues {
+        /// A Secret in this namespace. Each key is a values file, applied in key order.
+        pub secret_ref: Option<KeyRef>,
+    }
+
+    /// The consumer's deploy options.
+    pub struct InstallDeploy {
+        /// Options in kapp's notation, such as --wait-timeout=30s.
+        pub kapp: Option<RawOptions>,
+    }
+
+    /// Which version runs, and how its last run went.
+    pub struct PackageInstallStatus {
+        #[serde(flatten)]
+        pub summary: Summary,
+        /// The version that the constraints select, even if it was refused or failed.
+        pub version: String,
+        /// The version last handed to the App.
+        pub last_attempted_version: String,
+        /// The version of the last successful deploy.
+        pub running_version: String,
+        /// The sync period in force, and who chose it.
+        pub sync_period: Option<ChosenSyncPeriod>,
+    }
+
+    /// The sync period in force, and who chose it.
+    pub struct ChosenSyncPeriod {
+        /// Time between runs.
+        pub value: Option<GoDuration>,
+        /// Who chose it: the PackageInstall, the Package's author, or the Controller's default.
+        pub source: Option<Source>,
+        /// The period that was asked for, if the controller's minimum raised it.
+        pub raised_from: Option<GoDuration>,
+    }
+}
+
+/// Who chose a setting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Source {
+    PackageInstall,
+    Package,
+    Controller,
+}

@@ -1,0 +1,152 @@
+//! The template steps of an App.
+
+use crate::wire::exactly_one_of;
+use crate::{Inline, LocalRef};
+
+wire_structs! {
+    /// One step that turns files into objects. Set exactly one kind.
+    #[schemars(extend("x-kubernetes-validations" =
+        exactly_one_of(&["ytt", "kbld", "helmTemplate", "sops", "cue", "kustomize", "jsonnet"])))]
+    pub struct TemplateStep {
+        /// Renders ytt templates and overlays.
+        pub ytt: Option<YttStep>,
+        /// Replaces image references with digests, from a lock or a registry.
+        pub kbld: Option<KbldStep>,
+        /// Renders a Helm chart.
+        pub helm_template: Option<HelmTemplateStep>,
+        /// Decrypts files named *.sops.yml or *.sops.yaml.
+        pub sops: Option<SopsStep>,
+        /// Exports a CUE package.
+        pub cue: Option<CueStep>,
+        /// Reserved. A run that uses it fails.
+        pub kustomize: Option<ReservedStep>,
+        /// Reserved. A run that uses it fails.
+        pub jsonnet: Option<ReservedStep>,
+    }
+
+    /// Reserved.
+    pub struct ReservedStep {}
+
+    /// Renders ytt templates and overlays.
+    pub struct YttStep {
+        /// Files and directories to read, where "-" is the previous step's output.
+        /// Default: all fetched files in the first step, else the previous step's output.
+        pub paths: Vec<String>,
+        /// More files, read after paths, so that their overlays apply last.
+        pub inline: Option<Inline>,
+        /// Data values as plain YAML. Later entries override earlier ones.
+        pub values_from: Vec<ValuesSource>,
+        /// Permits plain # comments in templates.
+        pub ignore_unknown_comments: bool,
+        /// Accepts only the strict subset of YAML.
+        pub strict: bool,
+        /// File marks, each written as PATH:KEY=VALUE.
+        pub file_marks: Vec<String>,
+    }
+
+    /// Replaces image references with digests.
+    pub struct KbldStep {
+        /// Files and directories to read, where "-" is the previous step's output.
+        /// A bundle usually lists "-" and .imgpkg/images.yml.
+        pub paths: Vec<String>,
+    }
+
+    /// Renders a Helm chart.
+    pub struct HelmTemplateStep {
+        /// Release name. Default: the App's name.
+        pub name: String,
+        /// Release namespace. Default: the App's namespace.
+        pub namespace: String,
+        /// Directory of the chart. Default: the top directory.
+        pub path: String,
+        /// Values files. Later entries override earlier ones.
+        pub values_from: Vec<ValuesSource>,
+        /// If present, tells the chart the cluster's version.
+        pub kubernetes_version: Option<VersionOverride>,
+        /// If present, tells the chart the cluster's API versions.
+        #[serde(rename = "kubernetesAPIs")]
+        pub kubernetes_apis: Option<ApisOverride>,
+    }
+
+    /// Decrypts files.
+    pub struct SopsStep {
+        /// Decrypts with PGP keys.
+        pub pgp: Option<SopsKeys>,
+        /// Decrypts with age keys.
+        pub age: Option<SopsKeys>,
+        /// Files and directories to search. Default: all fetched files.
+        pub paths: Vec<String>,
+    }
+
+    /// Private keys for decryption.
+    pub struct SopsKeys {
+        /// Secret whose values are private keys.
+        pub private_keys_secret_ref: Option<LocalRef>,
+    }
+
+    /// Exports a CUE package.
+    pub struct CueStep {
+        /// Files or packages to export. Default: the top directory.
+        pub paths: Vec<String>,
+        /// Data files that are unified with the package.
+        pub values_from: Vec<ValuesSource>,
+        /// The path at which the values are placed.
+        pub input_expression: String,
+        /// The expression to export. Default: everything.
+        pub output_expression: String,
+    }
+
+    /// One source of values.
+    pub struct ValuesSource {
+        /// A Secret in the App's namespace. Each key is a values file, applied in key order.
+        pub secret_ref: Option<KeyRef>,
+        /// A ConfigMap in the App's namespace. Each key is a values file, applied in key order.
+        pub config_map_ref: Option<KeyRef>,
+        /// A fetched file, or "-" for the previous step's output.
+        pub path: String,
+        /// Values taken from the App's metadata and from the cluster.
+        #[serde(rename = "downwardAPI")]
+        pub downward_api: Option<DownwardApi>,
+    }
+
+    /// Names a Secret or ConfigMap in the same namespace.
+    pub struct KeyRef {
+        /// Name of the object.
+        pub name: String,
+        /// The only key to use. Default: all keys.
+        pub key: String,
+    }
+
+    /// Values taken from the App's metadata and from the cluster.
+    pub struct DownwardApi {
+        /// One value each.
+        pub items: Vec<DownwardItem>,
+    }
+
+    /// One value taken from the App's metadata or from the cluster.
+    pub struct DownwardItem {
+        /// Name of the value. Dots nest, and \. is a literal dot.
+        pub name: String,
+        /// Path into the App's metadata, such as metadata.namespace or metadata.labels['team'].
+        pub field_path: String,
+        /// The target cluster's version.
+        pub kubernetes_version: Option<VersionOverride>,
+        /// The kapp-controller version whose API the controller serves.
+        pub kapp_controller_version: Option<VersionOverride>,
+        /// The cluster's API versions, each as GROUP/VERSION.
+        #[serde(rename = "kubernetesAPIs")]
+        pub kubernetes_apis: Option<ApisOverride>,
+    }
+
+    /// A version that is looked up unless given.
+    pub struct VersionOverride {
+        /// Used in place of the real version.
+        pub version: String,
+    }
+
+    /// API versions that are looked up unless given.
+    pub struct ApisOverride {
+        /// Used in place of the real list.
+        pub group_versions: Vec<String>,
+    }
+}

@@ -1,0 +1,36 @@
+//! Versions, ranges, and picking the highest version that fits.
+
+mod parse;
+mod range;
+
+pub use range::{Range, RangeError};
+/// Orders by build metadata too, as Carvel does: `1.0.0` < `1.0.0+b.2` < `1.0.0+b.10`.
+pub use semver::Version;
+
+use crate::VersionSelection;
+
+/// Reads a registry or git tag, which may start with `v`.
+pub fn parse_tag(tag: &str) -> Option<Version> {
+    tag.strip_prefix('v').unwrap_or(tag).parse().ok()
+}
+
+impl VersionSelection {
+    /// Whether `version` passes the prerelease filter.
+    pub fn admits(&self, version: &Version) -> bool {
+        let is_word = |part: &&str| !part.bytes().all(|byte| byte.is_ascii_digit());
+        version.pre.is_empty()
+            || self.prereleases.as_ref().is_some_and(|allowed| {
+                let mut words = version.pre.split('.').filter(is_word);
+                allowed.identifiers.is_empty() || words.any(|word| allowed.identifiers.iter().any(|id| id == word))
+            })
+    }
+
+    /// The highest of `candidates` that passes the prerelease filter and the constraints.
+    pub fn highest<T>(
+        &self,
+        candidates: impl IntoIterator<Item = (Version, T)>,
+    ) -> Result<Option<(Version, T)>, RangeError> {
+        let range: Range = self.constraints.parse()?;
+        Ok(range.highest(candidates.into_iter().filter(|(version, _)| self.admits(version)).collect()))
+    }
+}
