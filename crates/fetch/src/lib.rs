@@ -1,1 +1,34 @@
-//! Sources to an in-memory file tree.
+//! An App's fetch steps to an in-memory file tree.
+//!
+//! [`Fetcher`] hands each step to the module for its source kind, and `layout` joins the resulting trees. Sources
+//! share `net` for HTTP, `archive` for unpacking, and `cache`. Nothing here touches the disk or Kubernetes.
+
+mod archive;
+mod cache;
+mod error;
+mod fetcher;
+mod inline;
+mod layout;
+mod lock_config;
+mod net;
+mod oci;
+mod path;
+mod settings;
+mod tree;
+
+pub use cache::{Cache, InFlight};
+pub use error::{Error, ErrorKind};
+pub use fetcher::{Fetched, Fetcher};
+pub use inline::inline_files;
+pub use oci::{Platform, Reference};
+pub use path::clean_path;
+pub use settings::Settings;
+pub use tree::{File, Tree, TreeBuilder};
+
+use error::Cause;
+
+/// Runs CPU work away from the async threads.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T, Cause> + Send + 'static) -> Result<T, Cause> {
+    let failed = |_| Cause::Malformed("reading the content failed unexpectedly; this is a bug in davit".into());
+    tokio::task::spawn_blocking(work).await.map_err(failed)?
+}

@@ -1,0 +1,80 @@
+//! Connection pools, built from the TLS and proxy settings.
+
+use std::sync::OnceLock;
+
+use reqwest::{Certificate, Client, NoProxy, Proxy, Url};
+
+use super::guard::{GuardedResolver, is_loopback};
+use crate::error::Cause;
+use crate::settings::Settings;
+
+pub(super) struct Clients {
+    roots: Vec<Certificate>,
+    proxies: Vec<Proxy>,
+    skip_tls_verify: Vec<String>,
+    allow_link_local: bool,
+    /// By whether the host is loopback, then by whether it goes unverified. Most are never needed.
+    pools: [[OnceLock<Client>; 2]; 2],
+}
+
+impl Clients {
+    pub(super) fn new(settings: &Settings) -> Result<Self, Cause> {
+        let roots = Certificate::from_pem_bundle(settings.ca_certs.trim_start_matches('\u{feff}').as_bytes());
+        let roots = roots.ok().filter(|roots| !roots.is_empty() || settings.ca_certs.trim().is_empty());
+        let clients = Self {
+            roots: roots.ok_or_else(|| Cause::Invalid("the CA certificates are not valid PEM".into()))?,
+            proxies: proxies(settings)?,
+            skip_tls_verify: settings.skip_tls_verify.iter().map(|host| host.trim().to_lowercase()).collect(),
+            allow_link_local: settings.allow_link_local,
+            pools: Default::default(),
+        };
+        if !clients.roots.is_empty() {
+            // Certificates are parsed only when a client is built.
+            clients.pool(false, false)?;
+        }
+        Ok(clients)
+    }
+
+    pub(super) fn for_url(&self, url: &Url) -> Result<&Client, Cause> {
+        let host = url.host_str().unwrap_or_default();
+        let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
+        self.pool(is_loopback(url), self.skip_tls_verify.iter().any(|entry| entry == host || *entry == with_port))
+    }
+
+    fn pool(&self, direct: bool, unverified: bool) -> Result<&Client, Cause> {
+        let slot = &self.pools[usize::from(direct)][usize::from(unverified)];
+        if let Some(client) = slot.get() {
+            return Ok(client);
+        }
+        let mut builder = Client::builder()
+            .user_agent(concat!("davit/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .pool_max_idle_per_host(4)
+            .tls_certs_merge(self.roots.iter().cloned())
+            .tls_danger_accept_invalid_certs(unverified);
+        if direct {
+            builder = builder.no_proxy();
+        } else {
+            builder = self.proxies.iter().cloned().fold(builder, reqwest::ClientBuilder::proxy);
+        }
+        if !self.allow_link_local {
+            builder = builder.dns_resolver(GuardedResolver);
+        }
+        let unusable = |error| Cause::Invalid(format!("cannot set up TLS: {}", super::root_cause(&error)));
+        let client = builder.build().map_err(unusable)?;
+        Ok(slot.get_or_init(|| client))
+    }
+}
+
+fn proxies(settings: &Settings) -> Result<Vec<Proxy>, Cause> {
+    let given = |url: &Option<String>| url.as_deref().map(str::trim).filter(|url| !url.is_empty()).map(str::to_owned);
+    let exceptions = settings.no_proxy.as_deref().and_then(NoProxy::from_string);
+    [("HTTP", given(&settings.http_proxy).map(Proxy::http)), ("HTTPS", given(&settings.https_proxy).map(Proxy::https))]
+        .into_iter()
+        .filter_map(|(name, proxy)| {
+            // The URL is not quoted: it can hold a password.
+            let invalid = |_| Cause::Invalid(format!("the {name} proxy is not a valid URL"));
+            Some(proxy?.map(|proxy| proxy.no_proxy(exceptions.clone())).map_err(invalid))
+        })
+        .collect()
+}

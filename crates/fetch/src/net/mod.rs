@@ -1,0 +1,177 @@
+//! HTTP for untrusted URLs: every hop is checked, every wait and every body is bounded.
+
+mod client;
+mod guard;
+
+use std::error::Error as _;
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderValue, LOCATION, RETRY_AFTER};
+use reqwest::{Method, Response, StatusCode, Url};
+
+use self::client::Clients;
+pub(crate) use self::guard::is_loopback;
+use crate::error::{Cause, one_line};
+use crate::settings::Settings;
+
+const MAX_REDIRECTS: usize = 10;
+
+pub(crate) struct Request<'a> {
+    pub(crate) method: Method,
+    pub(crate) url: Url,
+    pub(crate) accept: Option<&'a str>,
+    /// Sent to the origin of `url` only.
+    pub(crate) authorization: Option<HeaderValue>,
+    /// A body with credentials in it, so it is never redirected elsewhere.
+    pub(crate) form: Option<&'a [(&'a str, &'a str)]>,
+    pub(crate) plain_http: PlainHttp,
+}
+
+/// Where a request and its redirects may go without TLS.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum PlainHttp {
+    Never,
+    Loopback,
+}
+
+impl PlainHttp {
+    fn check(self, url: &Url) -> Result<(), Cause> {
+        match url.scheme() {
+            "https" => Ok(()),
+            "http" if self == Self::Loopback && is_loopback(url) => Ok(()),
+            scheme => Err(Cause::Refused(format!(
+                "refused to use {}://{}: only a loopback registry may go without TLS",
+                one_line(scheme),
+                host_of(url)
+            ))),
+        }
+    }
+}
+
+pub(crate) struct Network {
+    clients: Clients,
+    stall_timeout: Duration,
+    allow_link_local: bool,
+}
+
+impl Network {
+    pub(crate) fn new(settings: &Settings) -> Result<Self, Cause> {
+        let (stall_timeout, allow_link_local) = (settings.stall_timeout, settings.allow_link_local);
+        Ok(Self { clients: Clients::new(settings)?, stall_timeout, allow_link_local })
+    }
+
+    /// Sends a request and follows redirects. Any status is a success.
+    pub(crate) async fn send(&self, request: &Request<'_>) -> Result<Response, Cause> {
+        let mut url = request.url.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.send_to(&url, request).await?;
+            let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+            let Some(location) = location else { return Ok(response) };
+            let target = location.to_str().ok().and_then(|location| url.join(location).ok());
+            url = target.ok_or_else(|| Cause::Malformed(format!("{} redirected to an invalid URL", host_of(&url))))?;
+        }
+        Err(Cause::Refused(format!("{} redirected more than {MAX_REDIRECTS} times", host_of(&request.url))))
+    }
+
+    async fn send_to(&self, url: &Url, request: &Request<'_>) -> Result<Response, Cause> {
+        request.plain_http.check(url)?;
+        if !self.allow_link_local {
+            guard::check_literal(url)?;
+        }
+        let same_origin = url.origin() == request.url.origin();
+        let mut builder = self.clients.for_url(url)?.request(request.method.clone(), url.clone());
+        if let Some(accept) = request.accept {
+            builder = builder.header(ACCEPT, accept);
+        }
+        if let Some(authorization) = request.authorization.as_ref().filter(|_| same_origin) {
+            builder = builder.header(AUTHORIZATION, authorization);
+        }
+        if let Some(form) = request.form {
+            if !same_origin {
+                return Err(Cause::Refused(format!("refused to send credentials on to {}", host_of(url))));
+            }
+            builder = builder.form(form);
+        }
+        self.progress(url, builder.send()).await
+    }
+
+    /// Reads a body, stopping as soon as it is known to exceed `limit`.
+    pub(crate) async fn read(&self, mut response: Response, what: &'static str, limit: u64) -> Result<Vec<u8>, Cause> {
+        if response.content_length().is_some_and(|length| length > limit) {
+            return Err(Cause::TooLarge { what, limit });
+        }
+        let url = response.url().clone();
+        let mut body = Vec::new();
+        while let Some(chunk) = self.progress(&url, response.chunk()).await? {
+            if (body.len() + chunk.len()) as u64 > limit {
+                return Err(Cause::TooLarge { what, limit });
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body)
+    }
+
+    async fn progress<T>(&self, url: &Url, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Cause> {
+        match tokio::time::timeout(self.stall_timeout, step).await {
+            Ok(result) => result.map_err(|error| connection_failure(url, error)),
+            Err(_) => Err(Cause::Stalled { host: host_of(url), after: self.stall_timeout }),
+        }
+    }
+}
+
+fn connection_failure(url: &Url, error: reqwest::Error) -> Cause {
+    // A redirect's URL can carry a signature.
+    let error = error.without_url();
+    let refusal =
+        std::iter::successors(error.source(), |&error| error.source()).find_map(|e| e.downcast_ref::<Cause>());
+    refusal.cloned().unwrap_or_else(|| Cause::Connection { host: host_of(url), reason: root_cause(&error) })
+}
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| one_line(&error.to_string()), root_cause)
+}
+
+/// The only part of a URL that messages show.
+pub(crate) fn host_of(url: &Url) -> String {
+    let host = one_line(url.host_str().unwrap_or_default());
+    url.port().map_or_else(|| host.clone(), |port| format!("{host}:{port}"))
+}
+
+/// For a 429, how long the server asks the client to wait.
+pub(crate) fn throttle_delay(response: &Response) -> Option<Duration> {
+    const UNSTATED: Duration = Duration::from_secs(1);
+    let stated = || parse_retry_after(response.headers().get(RETRY_AFTER)?.to_str().ok()?, SystemTime::now());
+    (response.status() == StatusCode::TOO_MANY_REQUESTS).then(|| stated().unwrap_or(UNSTATED))
+}
+
+fn parse_retry_after(value: &str, now: SystemTime) -> Option<Duration> {
+    match value.parse() {
+        Ok(seconds) => Some(Duration::from_secs(seconds)),
+        Err(_) => Some(httpdate::parse_http_date(value).ok()?.duration_since(now).unwrap_or_default()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(60);
+        let seconds = |value| parse_retry_after(value, now).map(|wait| wait.as_secs());
+        assert_eq!(seconds("7"), Some(7));
+        assert_eq!(seconds("Thu, 01 Jan 1970 00:01:30 GMT"), Some(30));
+        assert_eq!(seconds("Thu, 01 Jan 1970 00:00:01 GMT"), Some(0));
+        assert_eq!(seconds("soon"), None);
+    }
+
+    #[test]
+    fn plain_http_needs_loopback_at_both_ends() {
+        let allowed = |policy: PlainHttp, url: &str| policy.check(&url.parse().unwrap()).is_ok();
+        assert!(allowed(PlainHttp::Never, "https://registry.example"));
+        assert!(allowed(PlainHttp::Loopback, "http://127.0.0.1:5000"));
+        assert!(!allowed(PlainHttp::Never, "http://127.0.0.1:5000"));
+        assert!(!allowed(PlainHttp::Loopback, "http://registry.example"));
+        assert!(!allowed(PlainHttp::Loopback, "file:///x"));
+    }
+}

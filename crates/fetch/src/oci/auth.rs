@@ -1,0 +1,89 @@
+//! Answering a registry's authentication challenge.
+
+use std::time::Duration;
+
+use reqwest::header::{HeaderValue, WWW_AUTHENTICATE};
+use reqwest::{Method, Response, Url};
+use serde::Deserialize;
+
+use super::credentials::{Credentials, authorization};
+use crate::error::Cause;
+use crate::net::{Network, PlainHttp, Request, host_of, throttle_delay};
+
+const MAX_TOKEN_RESPONSE_BYTES: u64 = 256 << 10;
+
+#[derive(Clone, PartialEq)]
+pub(super) struct TokenService {
+    realm: Url,
+    service: Option<String>,
+}
+
+pub(super) struct Token {
+    pub(super) header: HeaderValue,
+    /// How long to use it: somewhat less than it lives.
+    pub(super) usable_for: Duration,
+}
+
+#[derive(Deserialize)]
+struct TokenResponse {
+    token: Option<String>,
+    access_token: Option<String>,
+    expires_in: Option<serde_json::Value>,
+}
+
+impl TokenService {
+    /// The service that a response's Bearer challenge names.
+    pub(super) fn named_by(response: &Response) -> Option<Self> {
+        let headers = response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|header| header.to_str().ok());
+        let mut challenges = headers.flat_map(|header| http_auth::ChallengeParser::new(header).flatten());
+        let bearer = challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"))?;
+        let parameter = |name: &str| {
+            bearer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_unescaped())
+        };
+        Some(Self { realm: parameter("realm")?.parse().ok()?, service: parameter("service") })
+    }
+
+    /// Asks for a token that can pull `repository`.
+    pub(super) async fn token(
+        &self,
+        network: &Network,
+        plain_http: PlainHttp,
+        repository: &str,
+        credentials: &Credentials,
+    ) -> Result<Token, Cause> {
+        let scope = format!("repository:{repository}:pull");
+        let mut parameters = vec![("scope", scope.as_str())];
+        parameters.extend(self.service.as_deref().map(|service| ("service", service)));
+        let (url, authorization) = (self.realm.clone(), credentials.header());
+        let mut request = Request { method: Method::GET, url, accept: None, authorization, form: None, plain_http };
+        if let Credentials::Identity(token) = credentials {
+            parameters.extend([("grant_type", "refresh_token"), ("refresh_token", token), ("client_id", "davit")]);
+            (request.method, request.form) = (Method::POST, Some(parameters.as_slice()));
+        } else {
+            request.url.query_pairs_mut().extend_pairs(&parameters);
+        }
+        let response = network.send(&request).await?;
+
+        // The body of a refusal is not shown: it may repeat the credentials.
+        let (host, status) = (host_of(&self.realm), response.status());
+        if let Some(wait) = throttle_delay(&response) {
+            return Err(Cause::Throttled { host, wait });
+        } else if status.is_client_error() {
+            return Err(Cause::Denied(format!("token service {host} answered {status}")));
+        } else if !status.is_success() {
+            return Err(Cause::Status { host, answer: status.to_string() });
+        }
+        let body = network.read(response, "token response", MAX_TOKEN_RESPONSE_BYTES).await?;
+        parse_token(&body).ok_or_else(|| Cause::Malformed(format!("token service {host} returned no token")))
+    }
+}
+
+fn parse_token(body: &[u8]) -> Option<Token> {
+    const DEFAULT_SECONDS: u64 = 60;
+    const MAX_SECONDS: u64 = 24 * 3600;
+    let response: TokenResponse = serde_json::from_slice(body).ok()?;
+    let token = [response.token, response.access_token].into_iter().flatten().find(|token| !token.is_empty())?;
+    let seconds = response.expires_in.and_then(|value| value.as_u64()).filter(|seconds| *seconds > 0);
+    let lifetime = Duration::from_secs(seconds.unwrap_or(DEFAULT_SECONDS).min(MAX_SECONDS));
+    Some(Token { header: authorization("Bearer", &token)?, usable_for: lifetime * 9 / 10 })
+}

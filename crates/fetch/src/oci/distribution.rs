@@ -1,0 +1,154 @@
+//! The read side of the OCI distribution API.
+
+use std::collections::HashSet;
+
+use oci_client::errors::OciEnvelope;
+use oci_client::manifest::{
+    IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
+    OciDescriptor, OciManifest,
+};
+use reqwest::header::LINK;
+use reqwest::{Method, Response, StatusCode};
+use serde::Deserialize;
+
+use super::digest::Digest;
+use super::reference::is_tag;
+use super::session::Session;
+use crate::error::{Cause, one_line};
+use crate::net::host_of;
+
+const MANIFEST_TYPES: [&str; 4] =
+    [IMAGE_MANIFEST_MEDIA_TYPE, IMAGE_MANIFEST_LIST_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE];
+pub(super) const MAX_MANIFEST_BYTES: u64 = 4 << 20;
+const MAX_TAG_LIST_BYTES: u64 = 16 << 20;
+const MAX_TAG_PAGES: usize = 2000;
+const MAX_ERROR_BYTES: u64 = 16 << 10;
+
+#[derive(Deserialize)]
+struct TagPage {
+    tags: Option<Vec<String>>,
+}
+
+impl Session {
+    /// The digest that a tag points at now.
+    pub(super) async fn resolve_tag(&self, tag: &str) -> Result<Digest, Cause> {
+        let head = self.send_for_manifest(Method::HEAD, tag).await?;
+        if !matches!(head.status(), StatusCode::METHOD_NOT_ALLOWED | StatusCode::NOT_IMPLEMENTED) {
+            let head = self.expect_success(head, &format!("tag {tag}")).await?;
+            let stated = head.headers().get("docker-content-digest").and_then(|digest| digest.to_str().ok());
+            if let Some(digest) = stated {
+                return Digest::parse(digest);
+            }
+        }
+        Ok(Digest::sha256(&self.manifest_bytes(tag).await?))
+    }
+
+    /// Whether a tag or digest can be read here. An outage is an error, not an answer.
+    pub(super) async fn has_manifest(&self, tag_or_digest: &str) -> Result<bool, Cause> {
+        let mut response = self.send_for_manifest(Method::HEAD, tag_or_digest).await?;
+        if matches!(response.status(), StatusCode::METHOD_NOT_ALLOWED | StatusCode::NOT_IMPLEMENTED) {
+            response = self.send_for_manifest(Method::GET, tag_or_digest).await?;
+        }
+        // Proxying registries say "forbidden" for what they do not have.
+        if matches!(response.status(), StatusCode::NOT_FOUND | StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+            return Ok(false);
+        }
+        self.expect_success(response, "manifest").await.map(|_| true)
+    }
+
+    pub(super) async fn manifest(&self, digest: &Digest) -> Result<OciManifest, Cause> {
+        let bytes = self.manifest_bytes(digest.as_str()).await?;
+        digest.verify("manifest", &bytes)?;
+        // Tried one by one, as the untagged enum would first build the whole JSON tree.
+        serde_json::from_slice(&bytes)
+            .map(OciManifest::Image)
+            .or_else(|_| serde_json::from_slice(&bytes).map(OciManifest::ImageIndex))
+            .map_err(|_| Cause::Malformed(format!("{digest} is not an OCI or Docker schema 2 manifest or index")))
+    }
+
+    /// Downloads a blob from this repository, never from the descriptor's `urls`, and checks size and digest.
+    pub(super) async fn blob(&self, what: &'static str, descriptor: &OciDescriptor) -> Result<Vec<u8>, Cause> {
+        let digest = Digest::parse(&descriptor.digest)?;
+        let size = blob_size(descriptor)?;
+        let response = self.send(Method::GET, &self.path(&format!("blobs/{digest}")), None).await?;
+        let response = self.expect_success(response, &format!("{what} {digest}")).await?;
+        let wrong_size =
+            || Cause::Malformed(format!("{what} {digest} is not the {size} bytes that the manifest states"));
+        let bytes = match self.network.read(response, what, size).await {
+            Err(Cause::TooLarge { .. }) => return Err(wrong_size()),
+            result => result?,
+        };
+        let expected = digest.clone();
+        let bytes = crate::off_thread(move || expected.verify(what, &bytes).map(|()| bytes)).await?;
+        if bytes.len() as u64 == size { Ok(bytes) } else { Err(wrong_size()) }
+    }
+
+    pub(super) async fn tags(&self) -> Result<Vec<String>, Cause> {
+        let too_large = Cause::TooLarge { what: "tag list", limit: MAX_TAG_LIST_BYTES };
+        let (mut tags, mut bytes, mut visited) = (Vec::new(), 0, HashSet::new());
+        let mut next = Some(self.path("tags/list?n=1000"));
+        while let Some(path) = next {
+            if !visited.insert(Digest::sha256(path.as_bytes())) || visited.len() > MAX_TAG_PAGES {
+                return Err(Cause::Malformed(format!("the tag list repeats or exceeds {MAX_TAG_PAGES} pages")));
+            }
+            let response = self.expect_success(self.send(Method::GET, &path, None).await?, "repository").await?;
+            next = next_page(&response);
+            let body = self.network.read(response, "tag list", MAX_TAG_LIST_BYTES).await?;
+            bytes += body.len() as u64;
+            if bytes > MAX_TAG_LIST_BYTES {
+                return Err(too_large);
+            }
+            let page: TagPage =
+                serde_json::from_slice(&body).map_err(|_| Cause::Malformed("the tag list is not valid JSON".into()))?;
+            tags.extend(page.tags.into_iter().flatten().filter(|tag| is_tag(tag)));
+        }
+        Ok(tags)
+    }
+
+    fn path(&self, rest: &str) -> String {
+        format!("/v2/{}/{rest}", self.repository.name)
+    }
+
+    async fn send_for_manifest(&self, method: Method, tag_or_digest: &str) -> Result<Response, Cause> {
+        self.send(method, &self.path(&format!("manifests/{tag_or_digest}")), Some(&MANIFEST_TYPES.join(","))).await
+    }
+
+    async fn manifest_bytes(&self, tag_or_digest: &str) -> Result<Vec<u8>, Cause> {
+        let response = self.send_for_manifest(Method::GET, tag_or_digest).await?;
+        self.network.read(self.expect_success(response, "manifest").await?, "manifest", MAX_MANIFEST_BYTES).await
+    }
+
+    async fn expect_success(&self, response: Response, what: &str) -> Result<Response, Cause> {
+        let (host, status) = (host_of(response.url()), response.status());
+        if status.is_success() {
+            return Ok(response);
+        }
+        if status == StatusCode::UNAUTHORIZED {
+            return Err(Cause::Denied(format!("{host} answered {status}")));
+        }
+        let body = self.network.read(response, "error", MAX_ERROR_BYTES).await.unwrap_or_default();
+        let errors = serde_json::from_slice::<OciEnvelope>(&body).map(|envelope| envelope.errors).unwrap_or_default();
+        let answer = match errors.first().filter(|error| !error.message.is_empty()) {
+            Some(error) => format!("{status}: {}", one_line(&error.message)),
+            None => status.to_string(),
+        };
+        Err(match status {
+            StatusCode::FORBIDDEN => Cause::Denied(format!("{host} answered {answer}")),
+            StatusCode::NOT_FOUND => Cause::NotFound(format!("{what} not found ({answer})")),
+            _ => Cause::Status { host, answer },
+        })
+    }
+}
+
+pub(super) fn blob_size(descriptor: &OciDescriptor) -> Result<u64, Cause> {
+    u64::try_from(descriptor.size).map_err(|_| Cause::Malformed("the manifest states a negative size".into()))
+}
+
+/// Only the path and query of the link are used, so paging stays on the registry whatever host a proxy wrote there.
+fn next_page(response: &Response) -> Option<String> {
+    let headers = response.headers().get_all(LINK).iter().filter_map(|header| header.to_str().ok());
+    let mut links = headers.flat_map(|header| header.split('<').filter_map(|link| link.split_once('>')));
+    let (target, _) = links.find(|(_, parameters)| parameters.replace(['"', ' '], "").contains("rel=next"))?;
+    let url = response.url().join(target).ok().filter(|url| url.path().starts_with('/'))?;
+    Some(format!("{}?{}", url.path(), url.query().unwrap_or_default()))
+}

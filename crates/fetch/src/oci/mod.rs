@@ -1,0 +1,53 @@
+//! The `image` and `imgpkgBundle` sources, and image look-ups.
+//!
+//! Manifests and error bodies are `oci_client`'s types. Requests go through [`crate::net`] instead of that crate's
+//! client, which cannot bound a body, vet a redirect or an address, or show `Retry-After` and `Link` headers.
+
+mod auth;
+mod bundle;
+mod credentials;
+mod digest;
+mod distribution;
+mod image;
+mod layers;
+mod platform;
+mod reference;
+mod registries;
+mod session;
+
+use davit_api::TagSelection;
+
+pub use self::platform::Platform;
+pub use self::reference::Reference;
+pub(crate) use self::registries::Registries;
+use crate::error::{Cause, Error};
+use crate::tree::Tree;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Flavor {
+    Image,
+    Bundle,
+}
+
+/// An `image` or `imgpkgBundle` step.
+pub(crate) struct Source<'a> {
+    pub(crate) flavor: Flavor,
+    pub(crate) reference: &'a str,
+    pub(crate) selection: Option<&'a TagSelection>,
+    pub(crate) secret: Option<&'a str>,
+}
+
+pub(crate) struct Pulled {
+    pub(crate) tree: Tree,
+    /// `<repository>@<digest>`.
+    pub(crate) pinned: String,
+    /// The tag that a selection chose.
+    pub(crate) tag: Option<String>,
+}
+
+impl Source<'_> {
+    pub(crate) fn error(&self, cause: Cause) -> Error {
+        let kind = if self.flavor == Flavor::Bundle { "imgpkgBundle" } else { "image" };
+        Error::new(format!("{kind} {}", self.reference), cause)
+    }
+}

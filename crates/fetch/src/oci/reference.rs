@@ -1,0 +1,164 @@
+//! Image references, read and spelled out as Carvel's tools do.
+//!
+//! `oci_client::Reference` spells Docker Hub differently, cannot tell `web` from `web:latest`, and compiles a
+//! regular expression of several megabytes.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::digest::Digest;
+use crate::error::{Cause, Error};
+
+pub(super) const DOCKER_HUB: &str = "index.docker.io";
+
+/// `[registry/]repository[:tag][@digest]`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Reference {
+    pub(super) repository: Repository,
+    pub(super) tag: Option<String>,
+    pub(super) digest: Option<Digest>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Repository {
+    pub(super) registry: String,
+    pub(super) name: String,
+}
+
+impl Reference {
+    /// The registry and repository in full, such as `index.docker.io/library/web`.
+    pub fn repository(&self) -> String {
+        self.repository.to_string()
+    }
+
+    /// The tag as written: `latest` is not filled in.
+    pub fn tag(&self) -> Option<&str> {
+        self.tag.as_deref()
+    }
+
+    pub fn digest(&self) -> Option<&str> {
+        self.digest.as_ref().map(Digest::as_str)
+    }
+
+    pub(super) fn tag_or_latest(&self) -> &str {
+        self.tag().unwrap_or("latest")
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Self, Cause> {
+        let invalid = |why: &str| Cause::Invalid(format!("not a valid image reference: {why}"));
+        if text.contains("://") {
+            return Err(invalid("leave out the scheme"));
+        }
+        let (name, digest) = text.split_once('@').map_or((text, None), |(name, digest)| (name, Some(digest)));
+        let digest = digest.map(Digest::parse).transpose().map_err(|cause| invalid(&cause.to_string()))?;
+        let (name, tag) = match name.rsplit_once(':') {
+            Some((name, tag)) if !tag.contains('/') => (name, Some(tag)),
+            _ => (name, None),
+        };
+        if tag.is_some_and(|tag| !is_tag(tag)) {
+            return Err(invalid("a tag is 1 to 128 letters, digits, '_', '.' and '-'"));
+        }
+        let (registry, name) = match name.split_once('/') {
+            Some(("docker.io", name)) => (DOCKER_HUB, name),
+            Some((host, name)) if host.contains(['.', ':']) || host == "localhost" => (host, name),
+            _ => (DOCKER_HUB, name),
+        };
+        if !is_registry(registry) {
+            return Err(invalid("the registry is not a host with an optional port"));
+        }
+        if !is_repository(name) {
+            return Err(invalid("a repository is 1 to 255 lowercase letters, digits, '_', '.', '-' and '/'"));
+        }
+        let namespace = if registry == DOCKER_HUB && !name.contains('/') { "library/" } else { "" };
+        let repository = Repository { registry: registry.to_owned(), name: format!("{namespace}{name}") };
+        Ok(Self { repository, tag: tag.map(str::to_owned), digest })
+    }
+}
+
+pub(super) fn is_tag(tag: &str) -> bool {
+    (1..=128).contains(&tag.len())
+        && !matches!(tag, "." | "..")
+        && tag.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
+}
+
+fn is_registry(registry: &str) -> bool {
+    registry.len() <= 261
+        && registry.starts_with(|first| first != '.')
+        && registry.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-:[]".contains(&byte))
+        && reqwest::Url::parse(&format!("https://{registry}")).is_ok()
+}
+
+fn is_repository(name: &str) -> bool {
+    name.len() <= 255
+        && name.split('/').all(|part| !matches!(part, "" | "." | ".."))
+        && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"_.-/".contains(&byte))
+}
+
+impl FromStr for Reference {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::parse(text).map_err(|cause| Error::new(format!("image {text}"), cause))
+    }
+}
+
+impl fmt::Display for Repository {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.registry, self.name)
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.repository)?;
+        if let Some(tag) = &self.tag {
+            write!(f, ":{tag}")?;
+        }
+        self.digest.iter().try_for_each(|digest| write!(f, "@{digest}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn references_are_spelled_out() {
+        let digest = format!("sha256:{}", "a".repeat(64));
+        for (text, full) in [
+            ("web", "index.docker.io/library/web"),
+            ("docker.io/web:1", "index.docker.io/library/web:1"),
+            ("acme/web:V_1.0", "index.docker.io/acme/web:V_1.0"),
+            ("example.com:5000", "index.docker.io/library/example.com:5000"),
+            ("localhost/web", "localhost/web"),
+            ("[::1]:5000/a/b", "[::1]:5000/a/b"),
+            (&format!("r.example/web:1@{digest}"), &format!("r.example/web:1@{digest}")),
+        ] {
+            assert_eq!(Reference::parse(text).unwrap().to_string(), *full);
+        }
+    }
+
+    #[test]
+    fn bad_references_are_refused() {
+        for text in ["", "Web", "web:", "web@sha256:abc", "https://r.example/web", "r.example/../x", "r.example:x/a"] {
+            assert!(Reference::parse(text).is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 2000, ..Config::default() })]
+
+        #[test]
+        fn a_reference_round_trips_and_stays_text_in_a_url(text in "([ab1.:/]|[ab1.:/@?#% ]){1,12}") {
+            if let Ok(reference) = Reference::parse(&text) {
+                prop_assert_eq!(&Reference::parse(&reference.to_string()).unwrap(), &reference);
+                let path = format!("/v2/{}/manifests/{}", reference.repository.name, reference.tag_or_latest());
+                let url = reqwest::Url::parse(&format!("https://{}{path}", reference.repository.registry)).unwrap();
+                prop_assert_eq!(url.path(), path);
+            }
+        }
+    }
+}

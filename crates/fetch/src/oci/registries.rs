@@ -1,0 +1,198 @@
+//! Pulls and look-ups, each done once for all callers with the same credentials.
+
+use std::sync::Arc;
+
+use davit_api::version::{Range, parse_tag};
+use davit_api::{Inputs, VersionSelection};
+use oci_client::manifest::OciManifest;
+
+use super::credentials::Credentials;
+use super::digest::Digest;
+use super::reference::{Reference, Repository};
+use super::session::Session;
+use super::{Flavor, Platform, Pulled, Source, image};
+use crate::cache::{Cache, InFlight};
+use crate::error::{Cause, Error, one_line};
+use crate::net::Network;
+use crate::settings::Settings;
+use crate::tree::Tree;
+
+const SESSION_CACHE_BYTES: usize = 8 << 20;
+/// Allows for a token, which is not known yet when the session is stored.
+const SESSION_BYTES: usize = 4 << 10;
+const CONTENT_KEY_BYTES: usize = 1 << 10;
+
+/// Who reads what. It is in every key, so one tenant never gets what only another's credentials could read.
+type Access = (Repository, Credentials);
+type ContentKey = (Access, Flavor, Digest);
+type Flights<K, V> = InFlight<K, Result<V, Cause>>;
+
+pub(crate) struct Registries {
+    settings: Arc<Settings>,
+    network: Arc<Network>,
+    sessions: Cache<Access, Arc<Session>>,
+    contents: Cache<ContentKey, Tree>,
+    downloads: Flights<ContentKey, Tree>,
+    pulls_by_tag: Flights<(Access, Flavor, String), (Digest, Tree)>,
+    tag_checks: Flights<(Access, String), Digest>,
+    tag_lists: Flights<Access, Arc<Vec<String>>>,
+}
+
+impl Registries {
+    pub(crate) fn new(settings: Arc<Settings>, network: Arc<Network>) -> Self {
+        Self {
+            sessions: Cache::new(SESSION_CACHE_BYTES),
+            contents: Cache::new(settings.cache_bytes),
+            downloads: InFlight::default(),
+            pulls_by_tag: InFlight::default(),
+            tag_checks: InFlight::default(),
+            tag_lists: InFlight::default(),
+            settings,
+            network,
+        }
+    }
+
+    pub(crate) async fn pull(&self, source: &Source<'_>, inputs: &Inputs) -> Result<Pulled, Error> {
+        let reference = Reference::parse(source.reference.trim()).map_err(|cause| source.error(cause))?;
+        let credentials = credentials(source, inputs, &reference.repository).map_err(|cause| source.error(cause))?;
+        let access = (reference.repository.clone(), credentials);
+        self.in_time(self.pull_as(&access, &reference, source)).await.map_err(|cause| match cause {
+            Cause::Denied(answer) => source.error(Cause::Denied(format!("{} ({answer})", denial(source, &access)))),
+            cause => source.error(cause),
+        })
+    }
+
+    pub(crate) async fn resolve_digest(&self, image: &Reference) -> Result<String, Error> {
+        if let Some(digest) = image.digest() {
+            return Ok(digest.to_owned());
+        }
+        let digest = self.look_up(image, self.check_tag(&anonymous(image), image.tag_or_latest())).await?;
+        Ok(digest.to_string())
+    }
+
+    pub(crate) async fn select_tag(&self, image: &Reference, selection: &VersionSelection) -> Result<String, Error> {
+        self.look_up(image, self.highest_tag(&anonymous(image), selection)).await
+    }
+
+    pub(crate) async fn select_platform(
+        &self,
+        image: &Reference,
+        platform: &Platform,
+    ) -> Result<Option<String>, Error> {
+        let access = anonymous(image);
+        let select = async {
+            let digest = match &image.digest {
+                Some(digest) => digest.clone(),
+                None => self.check_tag(&access, image.tag_or_latest()).await?,
+            };
+            let OciManifest::ImageIndex(index) = self.session(&access).manifest(&digest).await? else {
+                return Ok(None);
+            };
+            let wanted = one_line(&format!("{}/{}", platform.os, platform.architecture));
+            match index.manifests.iter().filter(|entry| platform.matches(entry)).collect::<Vec<_>>()[..] {
+                [entry] => Ok(Some(Digest::parse(&entry.digest)?.to_string())),
+                [] => Err(Cause::NotFound(format!("the index has no image for the selected platform {wanted}"))),
+                _ => Err(Cause::Invalid(format!("the index has several images for the selected platform {wanted}"))),
+            }
+        };
+        self.look_up(image, select).await
+    }
+
+    async fn pull_as(&self, access: &Access, reference: &Reference, source: &Source<'_>) -> Result<Pulled, Cause> {
+        let selected = match source.selection {
+            None => None,
+            Some(_) if reference.tag.is_some() || reference.digest.is_some() => {
+                return Err(Cause::Invalid("with tagSelection, the reference must have no tag or digest".into()));
+            }
+            Some(selection) => {
+                let missing = || Cause::Invalid("tagSelection needs semver".into());
+                Some(self.highest_tag(access, selection.semver.as_ref().ok_or_else(missing)?).await?)
+            }
+        };
+        let (digest, tree) = match &reference.digest {
+            Some(digest) => (digest.clone(), self.content(access, source.flavor, digest).await?),
+            None => {
+                let tag = selected.as_deref().unwrap_or(reference.tag_or_latest());
+                let pull = async {
+                    let digest = self.check_tag(access, tag).await?;
+                    let tree = self.content(access, source.flavor, &digest).await?;
+                    Ok((digest, tree))
+                };
+                self.pulls_by_tag.share((access.clone(), source.flavor, tag.to_owned()), pull).await?
+            }
+        };
+        Ok(Pulled { tree, pinned: format!("{}@{digest}", reference.repository), tag: selected })
+    }
+
+    async fn content(&self, access: &Access, flavor: Flavor, digest: &Digest) -> Result<Tree, Cause> {
+        let key = (access.clone(), flavor, digest.clone());
+        let download = async {
+            if let Some(tree) = self.contents.get(&key) {
+                return Ok(tree);
+            }
+            let tree = Box::pin(image::pull(&self.session(access), digest, flavor, &self.settings)).await?;
+            let size = tree.footprint() + CONTENT_KEY_BYTES + 2 * access.1.footprint();
+            Ok(self.contents.insert(key.clone(), tree, size))
+        };
+        self.downloads.share(key.clone(), download).await
+    }
+
+    async fn check_tag(&self, access: &Access, tag: &str) -> Result<Digest, Cause> {
+        let check = async { Box::pin(self.session(access).resolve_tag(tag)).await };
+        self.tag_checks.share((access.clone(), tag.to_owned()), check).await
+    }
+
+    async fn highest_tag(&self, access: &Access, selection: &VersionSelection) -> Result<String, Cause> {
+        let invalid = |error: davit_api::version::RangeError| Cause::Invalid(one_line(&error.to_string()));
+        selection.constraints.parse::<Range>().map_err(invalid)?;
+        let list = async { Box::pin(self.session(access).tags()).await.map(Arc::new) };
+        let tags = self.tag_lists.share(access.clone(), list).await?;
+        let versions: Vec<_> = tags.iter().filter_map(|tag| Some((parse_tag(tag)?, tag))).collect();
+        let (all, admitted) =
+            (versions.len(), versions.iter().filter(|(version, _)| selection.admits(version)).count());
+        let (_, tag) = selection.highest(versions).map_err(invalid)?.ok_or_else(|| {
+            Cause::NotFound(format!(
+                "no tag fits the constraints {:?}: of {} tags, {all} are versions and {admitted} pass the prerelease filter",
+                one_line(&selection.constraints),
+                tags.len()
+            ))
+        })?;
+        Ok(tag.clone())
+    }
+
+    fn session(&self, access: &Access) -> Arc<Session> {
+        self.sessions.get(access).unwrap_or_else(|| {
+            let session = Arc::new(Session::new(self.network.clone(), access.0.clone(), access.1.clone()));
+            self.sessions.insert(access.clone(), session, SESSION_BYTES + 3 * access.1.footprint())
+        })
+    }
+
+    async fn look_up<T>(&self, image: &Reference, work: impl Future<Output = Result<T, Cause>>) -> Result<T, Error> {
+        self.in_time(work).await.map_err(|cause| Error::new(format!("image {image}"), cause))
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Cause>>) -> Result<T, Cause> {
+        let limit = self.settings.step_timeout;
+        tokio::time::timeout(limit, work).await.unwrap_or(Err(Cause::TimedOut(limit)))
+    }
+}
+
+fn anonymous(image: &Reference) -> Access {
+    (image.repository.clone(), Credentials::Anonymous)
+}
+
+fn credentials(source: &Source<'_>, inputs: &Inputs, repository: &Repository) -> Result<Credentials, Cause> {
+    let Some(name) = source.secret.filter(|name| !name.is_empty()) else { return Ok(Credentials::Anonymous) };
+    let entries = inputs.entries(&davit_api::Reference::Secret(name.to_owned()), "")?;
+    Credentials::from_secret(name, &entries.into_iter().collect(), repository)
+}
+
+fn denial(source: &Source<'_>, (repository, credentials): &Access) -> String {
+    match (source.secret, credentials) {
+        (None, _) => "access denied, and the step has no secretRef".to_owned(),
+        (Some(name), Credentials::Anonymous) => {
+            format!("access denied, and Secret {name:?} has no credentials for {}", repository.registry)
+        }
+        (Some(name), _) => format!("access denied with the credentials in Secret {name:?}"),
+    }
+}

@@ -1,0 +1,194 @@
+//! Authenticated requests to one repository with one set of credentials.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use reqwest::header::HeaderValue;
+use reqwest::{Method, Response, StatusCode, Url};
+use tokio::time::Instant;
+
+use super::auth::TokenService;
+use super::credentials::Credentials;
+use super::reference::Repository;
+use crate::cache::{InFlight, lock};
+use crate::error::Cause;
+use crate::net::{Network, PlainHttp, Request, host_of, is_loopback, throttle_delay};
+
+const THROTTLE_RETRIES: usize = 3;
+/// A longer `Retry-After` fails the run instead of holding it up.
+const MAX_WAIT_IN_RUN: Duration = Duration::from_secs(10);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
+
+pub(super) struct Session {
+    pub(super) network: Arc<Network>,
+    pub(super) repository: Repository,
+    pub(super) credentials: Credentials,
+    state: Mutex<State>,
+    renewal: InFlight<(), Result<HeaderValue, Cause>>,
+}
+
+/// What earlier requests found out.
+#[derive(Default)]
+struct State {
+    /// Set once the registry has answered there.
+    origin: Option<Url>,
+    token_service: Option<TokenService>,
+    token: Option<(HeaderValue, Instant)>,
+    throttled_until: Option<Instant>,
+}
+
+struct Call<'a> {
+    method: Method,
+    path: &'a str,
+    accept: Option<&'a str>,
+}
+
+impl Session {
+    pub(super) fn new(network: Arc<Network>, repository: Repository, credentials: Credentials) -> Self {
+        Self { network, repository, credentials, state: Mutex::default(), renewal: InFlight::default() }
+    }
+
+    /// Requests `path`, which starts with `/v2/`. Deals with challenges and throttling; other statuses are returned.
+    pub(super) async fn send(&self, method: Method, path: &str, accept: Option<&str>) -> Result<Response, Cause> {
+        let call = Call { method, path, accept };
+        let mut retries = 0;
+        loop {
+            self.wait_out_throttling().await?;
+            let result = self.send_authenticated(&call).await.and_then(|response| match throttle_delay(&response) {
+                Some(wait) => Err(Cause::Throttled { host: host_of(response.url()), wait }),
+                None => Ok(response),
+            });
+            match result {
+                Err(Cause::Throttled { host, wait }) => {
+                    let wait = wait.min(MAX_RETRY_AFTER);
+                    lock(&self.state).throttled_until = Some(Instant::now() + wait);
+                    if retries == THROTTLE_RETRIES {
+                        return Err(Cause::Throttled { host, wait });
+                    }
+                    retries += 1;
+                }
+                Err(cause) => {
+                    // The registry may come back set up differently.
+                    *lock(&self.state) = State::default();
+                    return Err(cause);
+                }
+                Ok(response) => return Ok(response),
+            }
+        }
+    }
+
+    async fn wait_out_throttling(&self) -> Result<(), Cause> {
+        let until = lock(&self.state).throttled_until;
+        let wait = until.map(|until| until.saturating_duration_since(Instant::now())).unwrap_or_default();
+        if wait > MAX_WAIT_IN_RUN {
+            return Err(Cause::Throttled { host: self.repository.registry.clone(), wait });
+        }
+        if !wait.is_zero() {
+            tokio::time::sleep(wait).await;
+        }
+        Ok(())
+    }
+
+    async fn send_authenticated(&self, call: &Call<'_>) -> Result<Response, Cause> {
+        let known = lock(&self.state).origin.clone();
+        let origin = match known {
+            Some(origin) => origin,
+            None if self.credentials == Credentials::Anonymous => {
+                let (origin, response) = self.first_contact(call).await?;
+                if !self.note_challenge(&origin, &response) {
+                    return Ok(response);
+                }
+                origin
+            }
+            None => {
+                // Only this endpoint is sure to challenge: a private repository may just look absent.
+                let (origin, response) =
+                    self.first_contact(&Call { method: Method::GET, path: "/v2/", accept: None }).await?;
+                if throttle_delay(&response).is_some() || response.status().is_server_error() {
+                    return Ok(response);
+                }
+                self.note_challenge(&origin, &response);
+                origin
+            }
+        };
+        let authorization = self.authorization(&origin, None).await?;
+        lock(&self.state).origin = Some(origin.clone());
+        let response = self.request(&origin, call, authorization.clone()).await?;
+        if !self.note_challenge(&origin, &response) {
+            return Ok(response);
+        }
+        let renewed = self.authorization(&origin, authorization.as_ref()).await?;
+        self.request(&origin, call, renewed).await
+    }
+
+    /// Finds the scheme, sending no credentials. On loopback, plain HTTP goes first: a TLS server rejects that at
+    /// once, where a plain server may sit on a TLS handshake.
+    async fn first_contact(&self, call: &Call<'_>) -> Result<(Url, Response), Cause> {
+        let secure = self.url(&format!("https://{}", self.repository.registry))?;
+        if !is_loopback(&secure) {
+            let response = self.request(&secure, call, None).await?;
+            return Ok((secure, response));
+        }
+        let plain = self.url(&format!("http://{}", self.repository.registry))?;
+        match self.request(&plain, call, None).await {
+            Ok(response) if response.status() != StatusCode::BAD_REQUEST => Ok((plain, response)),
+            Ok(_) | Err(Cause::Connection { .. }) => {
+                let response = self.request(&secure, call, None).await?;
+                Ok((secure, response))
+            }
+            Err(cause) => Err(cause),
+        }
+    }
+
+    /// Whether the response asks for a token that this session can get. Only the registry itself may say where
+    /// credentials go, not a host that it redirected to.
+    fn note_challenge(&self, origin: &Url, response: &Response) -> bool {
+        let challenged = response.status() == StatusCode::UNAUTHORIZED
+            && response.url().origin() == origin.origin()
+            && !matches!(self.credentials, Credentials::Bearer(_));
+        let service = challenged.then(|| TokenService::named_by(response)).flatten();
+        let mut state = lock(&self.state);
+        if response.status().is_success() {
+            state.origin.get_or_insert_with(|| origin.clone());
+        }
+        service.map(|service| state.token_service = Some(service)).is_some()
+    }
+
+    /// The header to send, renewing a token that is old or was `rejected`.
+    async fn authorization(&self, origin: &Url, rejected: Option<&HeaderValue>) -> Result<Option<HeaderValue>, Cause> {
+        let (service, token) = {
+            let state = lock(&self.state);
+            (state.token_service.clone(), state.token.clone())
+        };
+        let Some(service) = service else { return Ok(self.credentials.header()) };
+        if let Some((token, _)) = token.filter(|(token, until)| Instant::now() < *until && Some(token) != rejected) {
+            return Ok(Some(token));
+        }
+        let renew = async {
+            let token =
+                service.token(&self.network, plain_http(origin), &self.repository.name, &self.credentials).await?;
+            lock(&self.state).token = Some((token.header.clone(), Instant::now() + token.usable_for));
+            Ok(token.header)
+        };
+        self.renewal.share((), renew).await.map(Some)
+    }
+
+    async fn request(
+        &self,
+        origin: &Url,
+        call: &Call<'_>,
+        authorization: Option<HeaderValue>,
+    ) -> Result<Response, Cause> {
+        let url = self.url(&format!("{}{}", origin.as_str().trim_end_matches('/'), call.path))?;
+        let (method, accept, plain_http) = (call.method.clone(), call.accept, plain_http(origin));
+        self.network.send(&Request { method, url, accept, authorization, form: None, plain_http }).await
+    }
+
+    fn url(&self, text: &str) -> Result<Url, Cause> {
+        text.parse().map_err(|error| Cause::Invalid(format!("no valid URL for {}: {error}", self.repository)))
+    }
+}
+
+fn plain_http(origin: &Url) -> PlainHttp {
+    if is_loopback(origin) { PlainHttp::Loopback } else { PlainHttp::Never }
+}

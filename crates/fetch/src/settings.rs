@@ -1,0 +1,70 @@
+//! What an operator can tune.
+
+use std::time::Duration;
+
+const MIB: u64 = 1 << 20;
+
+/// Limits and network settings of a [`Fetcher`](crate::Fetcher). Start from the defaults and set fields.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Most bytes that one step may download.
+    pub max_download_bytes: u64,
+    /// Most bytes that the content of one App may unpack to.
+    pub max_unpacked_bytes: u64,
+    /// Most files, directories and links in the content of one App.
+    pub max_files: usize,
+    /// How long a server may make no progress.
+    pub stall_timeout: Duration,
+    /// How long one step may take in all.
+    pub step_timeout: Duration,
+    /// Most bytes of unpacked content kept for later fetches.
+    pub cache_bytes: usize,
+    /// PEM certificates to trust beside the system's.
+    pub ca_certs: String,
+    /// Hosts, as `host` or `host:port`, whose TLS certificate is not checked.
+    pub skip_tls_verify: Vec<String>,
+    /// Proxy for plain HTTP. With neither proxy set, the usual environment variables apply.
+    pub http_proxy: Option<String>,
+    /// Proxy for HTTPS.
+    pub https_proxy: Option<String>,
+    /// Comma-separated hosts, domains and CIDR ranges that bypass the two proxies. Loopback always does.
+    pub no_proxy: Option<String>,
+    /// Permits link-local addresses, where clouds serve node credentials.
+    pub allow_link_local: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            max_download_bytes: 64 * MIB,
+            max_unpacked_bytes: 128 * MIB,
+            max_files: 20_000,
+            stall_timeout: Duration::from_secs(30),
+            step_timeout: Duration::from_secs(600),
+            cache_bytes: 64 << 20,
+            ca_certs: String::new(),
+            skip_tls_verify: Vec::new(),
+            http_proxy: None,
+            https_proxy: None,
+            no_proxy: None,
+            allow_link_local: false,
+        }
+    }
+}
+
+// Proxy URLs can hold a password, so they are left out.
+impl std::fmt::Debug for Settings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Settings")
+            .field("max_download_bytes", &self.max_download_bytes)
+            .field("max_unpacked_bytes", &self.max_unpacked_bytes)
+            .field("max_files", &self.max_files)
+            .field("stall_timeout", &self.stall_timeout)
+            .field("step_timeout", &self.step_timeout)
+            .field("cache_bytes", &self.cache_bytes)
+            .field("skip_tls_verify", &self.skip_tls_verify)
+            .field("allow_link_local", &self.allow_link_local)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,120 @@
+//! Token authentication, and where credentials may go.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use davit_fetch::ErrorKind;
+use serde_json::json;
+
+use crate::support::images::{Image, digest};
+use crate::support::mock::{Mock, Reply};
+use crate::support::{assert_fails, fetcher, files, image, private_image};
+
+const ALICE: &[(&str, &str)] = &[("username", "alice"), ("password", "wonderland")];
+const ALICE_BASIC: &str = "Basic YWxpY2U6d29uZGVybGFuZA==";
+
+/// A registry that takes only the current token, and the service that issues it to Alice.
+struct Guarded {
+    registry: Mock,
+    tokens: Mock,
+    current: Arc<AtomicUsize>,
+    pinned: String,
+}
+
+impl Guarded {
+    async fn start(expires_in: u64, open_to_all: bool) -> Self {
+        let (registry, tokens, current) = (Mock::start().await, Mock::start().await, Arc::new(AtomicUsize::new(0)));
+        let pinned = registry.url(&format!("web@{}", registry.push("web:1", &Image::of(&[("a", "1")]))));
+        let challenge = format!("Bearer realm=\"http://{}\",service=\"a, b\"", tokens.url("token?x=1"));
+        let (valid, issued) = (current.clone(), current.clone());
+        registry.replace(move |request| {
+            let accepted = request.authorization == Some(format!("Bearer t{}", valid.load(Ordering::SeqCst)));
+            (!accepted).then(|| Reply::status(401).header("WWW-Authenticate", &challenge))
+        });
+        tokens.replace(move |request| {
+            let known =
+                request.authorization.as_deref() == Some(ALICE_BASIC) || request.body.contains("refresh_token=a%26b");
+            let token =
+                json!({"access_token": format!("t{}", issued.load(Ordering::SeqCst)), "expires_in": expires_in});
+            Some(if known || open_to_all { Reply::ok(token.to_string()) } else { Reply::status(401).body("hunter2") })
+        });
+        Self { registry, tokens, current, pinned }
+    }
+}
+
+#[tokio::test]
+async fn a_token_is_reused_until_it_is_rejected() {
+    let (Guarded { registry, tokens, current, .. }, fetcher) = (Guarded::start(300, false).await, fetcher());
+    let url = registry.url("web:1");
+    futures::future::try_join_all((0..100).map(|_| private_image(&fetcher, &url, ALICE))).await.unwrap();
+    private_image(&fetcher, &url, ALICE).await.unwrap();
+    assert_eq!(tokens.take_lines(), ["GET /token?x=1&scope=repository%3Aweb%3Apull&service=a%2C+b"]);
+    assert_eq!(registry.take_lines().len(), 6);
+
+    current.store(1, Ordering::SeqCst);
+    assert_eq!(files(&private_image(&fetcher, &url, ALICE).await.unwrap()), ["a=1"]);
+    assert_eq!(tokens.take_lines().len(), 1);
+}
+
+#[tokio::test]
+async fn an_expired_token_is_renewed_before_use() {
+    let (Guarded { registry, tokens, .. }, fetcher) = (Guarded::start(1, true).await, fetcher());
+    image(&fetcher, &registry.url("web:1")).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let _ = (registry.take_lines(), tokens.take_lines());
+    image(&fetcher, &registry.url("web:1")).await.unwrap();
+    assert_eq!((tokens.take_lines().len(), registry.take_lines().len()), (1, 1));
+}
+
+#[tokio::test]
+async fn registry_tokens_and_identity_tokens_work() {
+    let Guarded { registry, tokens, pinned, .. } = Guarded::start(300, false).await;
+    assert_eq!(files(&private_image(&fetcher(), &pinned, &[("token", "t0")]).await.unwrap()), ["a=1"]);
+    assert_fails(private_image(&fetcher(), &pinned, &[("token", "stale")]).await, "access denied with the credentials");
+    assert_eq!(tokens.take_lines(), [""; 0]);
+    let identity = [("hostname", registry.host.as_str()), ("identity-token", "a&b")];
+    assert_eq!(files(&private_image(&fetcher(), &pinned, &identity).await.unwrap()), ["a=1"]);
+    assert_eq!(tokens.take_lines(), ["POST /token?x=1"]);
+}
+
+#[tokio::test]
+async fn cached_content_is_for_its_own_credentials_only() {
+    let (Guarded { pinned, registry, .. }, fetcher) = (Guarded::start(300, false).await, fetcher());
+    let wrong = [("username", "alice"), ("password", "hunter2")];
+    let (alice, mallory) =
+        tokio::join!(private_image(&fetcher, &pinned, ALICE), private_image(&fetcher, &pinned, &wrong));
+    assert!(alice.is_ok() && mallory.is_err());
+    let error = assert_fails(private_image(&fetcher, &pinned, &wrong).await, "credentials in Secret \"pull\"");
+    assert!(error.kind() == ErrorKind::Denied && !error.to_string().contains("hunter2"));
+    assert_fails(image(&fetcher, &pinned).await, "the step has no secretRef");
+    let placeholder = private_image(&fetcher, &pinned, &[(".dockerconfigjson", r#"{"auths":{}}"#)]).await;
+    assert_fails(placeholder, &format!("Secret \"pull\" has no credentials for {}", registry.host));
+}
+
+#[tokio::test]
+async fn a_redirect_carries_no_credentials_and_cannot_ask_for_them() {
+    let (registry, storage, pushed) = (Mock::start().await, Mock::start().await, Image::of(&[("a", "1")]));
+    registry.push("web:1", &pushed);
+    storage.push("web:1", &pushed);
+    let layer = format!("/v2/web/blobs/{}", digest(&pushed.blobs[1]));
+    registry.store(&layer, Reply::status(307).header("Location", "/moved"));
+    registry.store("/moved", Reply::status(302).header("Location", &format!("http://{}{layer}", storage.host)));
+    assert_eq!(files(&private_image(&fetcher(), &registry.url("web:1"), ALICE).await.unwrap()), ["a=1"]);
+    assert_eq!(registry.take_requests().last().unwrap().authorization.as_deref(), Some(ALICE_BASIC));
+
+    let challenge = format!("Bearer realm=\"http://{}\"", storage.url("token"));
+    storage.replace(move |_| Some(Reply::status(401).header("WWW-Authenticate", &challenge)));
+    assert_fails(private_image(&fetcher(), &registry.url("web:1"), ALICE).await, "401 Unauthorized");
+    let seen = storage.take_requests();
+    assert!(seen.len() == 2 && seen.iter().all(|request| request.authorization.is_none() && request.target == layer));
+}
+
+#[tokio::test]
+async fn an_identity_token_is_not_redirected() {
+    let (Guarded { tokens, pinned, .. }, elsewhere) = (Guarded::start(300, false).await, Mock::start().await);
+    let target = format!("http://{}", elsewhere.url("token"));
+    tokens.replace(move |_| Some(Reply::status(307).header("Location", &target)));
+    assert_fails(private_image(&fetcher(), &pinned, &[("identity-token", "a&b")]).await, "refused to send credentials");
+    assert_eq!(elsewhere.take_lines(), [""; 0]);
+}

@@ -1,0 +1,91 @@
+//! Real registries, run from PATH.
+
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+/// Whether all programs are on PATH. In CI they must be.
+pub fn have(programs: &[&str]) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let missing = programs.iter().find(|name| !std::env::split_paths(&path).any(|dir| dir.join(name).is_file()));
+    if let Some(name) = missing {
+        assert!(std::env::var_os("CI").is_none(), "{name} is not on PATH");
+        eprintln!("skipped: {name} is not on PATH");
+    }
+    missing.is_none()
+}
+
+/// Runs a command of space-separated words in `directory`, which also holds its Docker config.
+pub fn run(directory: &Path, line: &str) -> String {
+    let words: Vec<&str> = line.split_whitespace().collect();
+    let mut command = Command::new(words[0]);
+    let output = command.args(&words[1..]).current_dir(directory).env("DOCKER_CONFIG", directory).output().unwrap();
+    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+}
+
+pub struct Server {
+    pub host: String,
+    child: Child,
+}
+
+impl Server {
+    pub fn crane() -> Self {
+        Self::start(|host| {
+            let mut command = Command::new("crane");
+            command.args(["registry", "serve", "--address", host]);
+            command
+        })
+    }
+
+    /// With TLS from `ca.crt` in `directory`, for `localhost`, `127.0.0.1` and `registry.test`, and the login
+    /// `alice`, `wonderland`.
+    pub fn docker_registry(directory: &Path) -> Self {
+        let request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
+        run(directory, &format!("{request} -subj /CN=test-ca -keyout ca.key -out ca.crt"));
+        let leaf =
+            "-addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1,DNS:localhost,DNS:registry.test";
+        run(
+            directory,
+            &format!("{request} -subj /CN=registry -CA ca.crt -CAkey ca.key {leaf} -keyout tls.key -out tls.crt"),
+        );
+        std::fs::write(
+            directory.join("htpasswd"),
+            "alice:$2a$04$abcdefghijklmnopqrstuujZkTwHUiJ9XdZPwKfcfDo7dMp5DjlTu\n",
+        )
+        .unwrap();
+        Self::start(|host| {
+            let config = format!(
+                "version: 0.1\nstorage: {{inmemory: {{}}}}\nauth: {{htpasswd: {{realm: test, path: htpasswd}}}}\n\
+                 http: {{addr: '{host}', tls: {{certificate: tls.crt, key: tls.key}}}}\n"
+            );
+            std::fs::write(directory.join("registry.yml"), config).unwrap();
+            let mut command = Command::new("docker-registry");
+            command.args(["serve", "registry.yml"]).current_dir(directory).env_clear();
+            command.env("PATH", std::env::var_os("PATH").unwrap());
+            command
+        })
+    }
+
+    fn start(command: impl FnOnce(&str) -> Command) -> Self {
+        let host = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let child = command(&host).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let mut server = Self { host, child };
+        for _ in 0..3000 {
+            assert!(server.child.try_wait().unwrap().is_none(), "the registry stopped");
+            if TcpStream::connect(&server.host).is_ok() {
+                return server;
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        panic!("the registry did not start");
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
