@@ -1,1 +1,25 @@
-//! The template step pipeline.
+//! An App's template steps: fetched files to documents.
+//!
+//! [`Renderer`] first turns the spec into a plan of self-contained steps, with every Secret, ConfigMap and downward
+//! value filled in. The hash of that plan is the cache key. `chain` then runs the steps, one module to a kind.
+
+mod budget;
+mod chain;
+mod context;
+mod downward;
+mod error;
+mod kbld;
+mod paths;
+mod rendered;
+mod renderer;
+mod secrecy;
+mod stream;
+mod values;
+mod workers;
+mod ytt;
+
+pub use context::{ClusterNeeds, Context, cluster_needs};
+pub use davit_ytt::Limits;
+pub use error::{Error, ErrorKind};
+pub use rendered::Rendered;
+pub use renderer::{Renderer, Settings};

@@ -1,0 +1,95 @@
+//! The render limits, for the work done outside ytt.
+
+use davit_yaml::Value;
+use serde_json::Value as Json;
+
+use crate::{Error, ErrorKind, Limits};
+
+/// JSON readers stop at 128 levels, and an object gains a few in a list or a watch event.
+const MAX_DEPTH: usize = 120;
+/// What `serde_json` allocates, roughly.
+const MAP_BYTES: usize = 512;
+const NODE_BYTES: usize = 64;
+
+/// What one step has left.
+pub(crate) struct Budget {
+    limits: Limits,
+    steps: u64,
+    bytes: usize,
+}
+
+impl Budget {
+    pub(crate) fn new(limits: &Limits) -> Self {
+        Self { limits: limits.clone(), steps: 0, bytes: 0 }
+    }
+
+    pub(crate) fn yaml_limits(&self) -> davit_yaml::Limits {
+        let mut limits = davit_yaml::Limits::default();
+        limits.depth = self.limits.depth.min(MAX_DEPTH);
+        limits.nodes = self.limits.memory_bytes / (2 * NODE_BYTES);
+        limits.alias_nodes = self.limits.alias_nodes;
+        limits.output_bytes = self.limits.output_bytes;
+        limits
+    }
+
+    pub(crate) fn work(&mut self, steps: usize) -> Result<(), Error> {
+        self.steps = self.steps.saturating_add(steps as u64);
+        if self.steps > self.limits.steps {
+            return Err(Error::new(
+                ErrorKind::Limit,
+                format!("the work exceeds the limit of {} steps", self.limits.steps),
+            ));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn allocate(&mut self, bytes: usize) -> Result<(), Error> {
+        self.bytes = self.bytes.saturating_add(bytes);
+        if self.bytes > self.limits.memory_bytes {
+            let message = format!("the documents exceed the memory limit of {} bytes", self.limits.memory_bytes);
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        Ok(())
+    }
+
+    /// Converts after charging for the result: YAML shares the nodes that JSON has to copy.
+    pub(crate) fn json(&mut self, document: &Value) -> Result<Json, Error> {
+        self.charge(document, 0)?;
+        Ok(document.to_json()?)
+    }
+
+    pub(crate) fn allocate_copy(&mut self, json: &Json) -> Result<(), Error> {
+        self.allocate(NODE_BYTES + json.as_str().map_or(0, str::len))?;
+        match json {
+            Json::Array(items) => items.iter().try_for_each(|item| self.allocate_copy(item)),
+            Json::Object(entries) => {
+                self.allocate(MAP_BYTES + entries.keys().map(String::len).sum::<usize>())?;
+                entries.values().try_for_each(|value| self.allocate_copy(value))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads YAML or JSON text, leaving out null documents.
+    pub(crate) fn parse(&mut self, text: &[u8]) -> Result<Vec<Json>, Error> {
+        self.work(text.len() / 16)?;
+        let documents = davit_yaml::parse(text, &self.yaml_limits())?;
+        documents.iter().filter(|document| !document.is_null()).map(|document| self.json(document)).collect()
+    }
+
+    fn charge(&mut self, value: &Value, depth: usize) -> Result<(), Error> {
+        if depth > MAX_DEPTH {
+            return Err(Error::new(ErrorKind::Limit, format!("a document exceeds the depth limit of {MAX_DEPTH}")));
+        }
+        let bytes = |value: &Value| match value {
+            Value::String(text) => text.len(),
+            Value::Mapping(_) => MAP_BYTES,
+            _ => 0,
+        };
+        self.allocate(NODE_BYTES + bytes(value))?;
+        value.children().into_iter().flat_map(|nodes| nodes.iter()).try_for_each(|node| {
+            self.allocate(bytes(&node.key))?;
+            self.charge(&node.value, depth + 1)
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! Planning the steps, and running one after the other.
+
+use davit_api::{Inputs, TemplateStep};
+use davit_fetch::{Fetcher, Tree};
+
+use crate::secrecy::Secrecy;
+use crate::stream::Stream;
+use crate::workers::Workers;
+use crate::{Context, Error, ErrorKind, Limits, Rendered, kbld, ytt};
+
+const MAX_LOG_BYTES: usize = 16 << 10;
+
+/// What every render shares.
+pub(crate) struct Tools {
+    pub(crate) limits: Limits,
+    pub(crate) templates: std::sync::Arc<davit_ytt::Cache>,
+    pub(crate) fetcher: Fetcher,
+    pub(crate) workers: Workers,
+}
+
+/// A step with all its input but the fetched files. Its hash covers everything that affects its output.
+#[derive(Hash)]
+enum Step {
+    Ytt(ytt::Step),
+    Kbld(kbld::Step),
+}
+
+/// Each step with the name that its errors start with.
+#[derive(Hash)]
+pub(crate) struct Plan(Vec<(String, Step)>);
+
+/// What one step hands to the next.
+pub(crate) struct State {
+    pub(crate) files: Tree,
+    pub(crate) stream: Option<Stream>,
+    pub(crate) secrecy: Secrecy,
+    log: String,
+}
+
+impl State {
+    pub(crate) fn log(&mut self, text: &str) {
+        for line in text.lines() {
+            if self.log.len() + line.len() > MAX_LOG_BYTES {
+                self.log.push_str(if self.log.ends_with("...\n") { "" } else { "...\n" });
+                return;
+            }
+            self.log.extend([line, "\n"]);
+        }
+    }
+}
+
+impl Plan {
+    pub(crate) fn new(steps: &[TemplateStep], inputs: &Inputs, context: &Context) -> Result<Self, Error> {
+        let kinds: Vec<_> = steps.iter().map(kind).collect::<Result<_, _>>()?;
+        let repeated = |kind| kinds.iter().filter(|other| **other == kind).nth(1).is_some();
+        let planned = steps.iter().zip(&kinds).enumerate().map(|(index, (step, &kind))| {
+            let name = if repeated(kind) { format!("{kind} (step {})", index + 1) } else { kind.to_owned() };
+            let step = plan_step(step, inputs, context).map_err(|error| error.within(&name))?;
+            Ok((name, step))
+        });
+        planned.collect::<Result<_, _>>().map(Self)
+    }
+
+    pub(crate) async fn run(self, files: Tree, tools: &Tools, lookups: &mut kbld::Lookups) -> Result<Rendered, Error> {
+        let mut state = State { files, stream: None, secrecy: Secrecy::default(), log: String::new() };
+        for (name, step) in self.0 {
+            let next = match step {
+                Step::Ytt(step) => step.run(state, tools).await,
+                Step::Kbld(step) => step.run(state, tools, lookups).await,
+            };
+            state = next.map_err(|error| error.within(name))?;
+        }
+        let limits = tools.limits.clone();
+        let pack = move || {
+            let stream =
+                state.stream.ok_or_else(|| Error::invalid("at least one step is needed, such as `ytt: {}`"))?;
+            state.log.shrink_to_fit();
+            Rendered::pack(&stream, state.log, &limits)
+        };
+        tools.workers.run(pack).await.map_err(|error| error.within("template"))
+    }
+}
+
+fn kind(step: &TemplateStep) -> Result<&'static str, Error> {
+    let TemplateStep { ytt, kbld, helm_template, sops, cue, kustomize, jsonnet } = step;
+    let kinds = [
+        ("ytt", ytt.is_some()),
+        ("kbld", kbld.is_some()),
+        ("helmTemplate", helm_template.is_some()),
+        ("sops", sops.is_some()),
+        ("cue", cue.is_some()),
+        ("kustomize", kustomize.is_some()),
+        ("jsonnet", jsonnet.is_some()),
+    ];
+    let mut given = kinds.into_iter().filter_map(|(name, is_given)| is_given.then_some(name));
+    match (given.next(), given.next()) {
+        (Some(name), None) => Ok(name),
+        _ => Err(Error::invalid("template: each step needs exactly one kind, such as `ytt: {}`")),
+    }
+}
+
+fn plan_step(step: &TemplateStep, inputs: &Inputs, context: &Context) -> Result<Step, Error> {
+    let unsupported = |message| Err(Error::new(ErrorKind::Unsupported, message));
+    match step {
+        TemplateStep { ytt: Some(spec), .. } => ytt::Step::new(spec, inputs, context).map(Step::Ytt),
+        TemplateStep { kbld: Some(spec), .. } => Ok(Step::Kbld(kbld::Step::new(spec))),
+        TemplateStep { kustomize: None, jsonnet: None, .. } => {
+            unsupported("this step is not supported yet; use ytt or kbld")
+        }
+        _ => unsupported("this step is not supported: the API only reserves its name"),
+    }
+}

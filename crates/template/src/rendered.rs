@@ -1,0 +1,73 @@
+//! The output of a render, held compactly.
+
+use std::io::{self, Read, Write};
+
+use flate2::Compression;
+use flate2::read::DeflateDecoder;
+use flate2::write::DeflateEncoder;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::budget::Budget;
+use crate::stream::Stream;
+use crate::{Error, ErrorKind, Limits};
+
+/// The documents that the last step produced. They can hold secrets.
+pub struct Rendered {
+    /// One line of JSON to a document.
+    deflated: Box<[u8]>,
+    digest: String,
+    log: String,
+}
+
+impl Rendered {
+    pub(crate) fn pack(stream: &Stream, log: String, limits: &Limits) -> Result<Self, Error> {
+        let (mut encoder, mut hasher) = (DeflateEncoder::new(Vec::new(), Compression::fast()), Sha256::new());
+        let (mut line, mut total) = (Vec::new(), 0);
+        stream.for_each_json(&mut Budget::new(limits), |document| {
+            line.clear();
+            serde_json::to_writer(&mut line, &document).map_err(io::Error::from).map_err(broken)?;
+            line.push(b'\n');
+            total += line.len();
+            if total > limits.output_bytes {
+                let message = format!("the documents exceed the output limit of {} bytes", limits.output_bytes);
+                return Err(Error::new(ErrorKind::Limit, message));
+            }
+            hasher.update(&line);
+            encoder.write_all(&line).map_err(broken)
+        })?;
+        let digest = format!("sha256:{}", hex::encode(hasher.finalize()));
+        Ok(Self { deflated: encoder.finish().map_err(broken)?.into(), digest, log })
+    }
+
+    /// Decodes the documents, anew on each call. None is null; Lists and kapp's Config documents are still there.
+    pub fn documents(&self) -> Result<Vec<Value>, Error> {
+        let mut lines = String::new();
+        DeflateDecoder::new(&self.deflated[..]).read_to_string(&mut lines).map_err(broken)?;
+        lines.lines().map(|line| serde_json::from_str(line).map_err(io::Error::from).map_err(broken)).collect()
+    }
+
+    /// `sha256:<hex>` of the documents. It depends on their order and content alone, not on key order or layout.
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    /// What the steps reported, for `status.template.stderr`.
+    pub fn log(&self) -> &str {
+        &self.log
+    }
+
+    pub(crate) fn footprint(&self) -> usize {
+        self.deflated.len() + self.log.capacity()
+    }
+}
+
+impl std::fmt::Debug for Rendered {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Rendered").field("digest", &self.digest).finish_non_exhaustive()
+    }
+}
+
+fn broken(error: io::Error) -> Error {
+    Error::new(ErrorKind::Internal, format!("storing the output failed ({}); this is a bug in davit", error.kind()))
+}

@@ -1,0 +1,112 @@
+//! Rendering each distinct input once.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use davit_api::{Inputs, TemplateStep};
+use davit_fetch::{Cache, Fetched, Fetcher, InFlight};
+use sha2::{Digest, Sha256};
+
+use crate::chain::{Plan, Tools};
+use crate::kbld::Lookups;
+use crate::workers::Workers;
+use crate::{Context, Error, Limits, Rendered};
+
+/// What a cache entry costs beside its content.
+const ENTRY_BYTES: usize = 384;
+
+/// Limits and cache sizes of a [`Renderer`]. Start from the defaults and set fields.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Bounds on each step.
+    pub limits: Limits,
+    /// Most bytes of compressed output kept for later renders.
+    pub cache_bytes: usize,
+    /// Most bytes of parsed templates kept for later renders.
+    pub template_cache_bytes: usize,
+    /// Most steps that run at once.
+    pub concurrency: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        // More than a small machine has cores, so that a few runaway templates leave room for the rest.
+        let concurrency = std::thread::available_parallelism().map_or(1, usize::from).clamp(4, 8);
+        Self { limits: Limits::default(), cache_bytes: 32 << 20, template_cache_bytes: 16 << 20, concurrency }
+    }
+}
+
+/// Renders for all Apps. Clones share the caches.
+#[derive(Clone)]
+pub struct Renderer(Arc<Shared>);
+
+struct Shared {
+    tools: Tools,
+    outputs: Cache<Key, Entry>,
+    in_flight: InFlight<Key, Result<Arc<Rendered>, Error>>,
+}
+
+type Key = [u8; 32];
+
+#[derive(Clone)]
+struct Entry {
+    rendered: Arc<Rendered>,
+    /// The registry answers that the output depends on.
+    lookups: Arc<Lookups>,
+}
+
+impl Renderer {
+    /// `fetcher` resolves image tags for kbld.
+    pub fn new(settings: Settings, fetcher: Fetcher) -> Self {
+        let templates = Arc::new(davit_ytt::Cache::new(settings.template_cache_bytes));
+        let tools = Tools { limits: settings.limits, templates, fetcher, workers: Workers::new(settings.concurrency) };
+        Self(Arc::new(Shared { tools, outputs: Cache::new(settings.cache_bytes), in_flight: InFlight::default() }))
+    }
+
+    /// Runs the steps, unless the same input was rendered before and every tag that it resolved still stands.
+    pub async fn render(
+        &self,
+        steps: &[TemplateStep],
+        fetched: &Fetched,
+        inputs: &Inputs,
+        context: &Context,
+    ) -> Result<Arc<Rendered>, Error> {
+        let plan = Plan::new(steps, inputs, context)?;
+        let key = key_of((&plan, fetched.tree()));
+        let Shared { tools, outputs, in_flight } = &*self.0;
+        let work = async {
+            let mut lookups = Lookups::default();
+            if let Some(entry) = outputs.get(&key) {
+                lookups = entry.lookups.repeat(&tools.fetcher).await;
+                if lookups == *entry.lookups {
+                    return Ok(entry.rendered);
+                }
+            }
+            let rendered = Arc::new(Box::pin(plan.run(fetched.tree().clone(), tools, &mut lookups)).await?);
+            let size = ENTRY_BYTES + rendered.footprint() + lookups.footprint();
+            outputs.remove(&key);
+            Ok(outputs.insert(key, Entry { rendered, lookups: Arc::new(lookups) }, size).rendered)
+        };
+        in_flight.share(key, work).await
+    }
+}
+
+/// Tenants share the cache, so its keys must not collide even on purpose.
+fn key_of(input: impl Hash) -> Key {
+    struct Sha256Hasher(Sha256);
+
+    impl Hasher for Sha256Hasher {
+        fn write(&mut self, bytes: &[u8]) {
+            self.0.update(bytes);
+        }
+
+        fn finish(&self) -> u64 {
+            self.0.clone().finalize().iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte))
+        }
+    }
+
+    let mut hasher = Sha256Hasher(Sha256::new());
+    input.hash(&mut hasher);
+    hasher.0.finalize().into()
+}

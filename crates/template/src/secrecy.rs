@@ -1,0 +1,71 @@
+//! Keeping what came from a Secret out of logs and errors. ytt does this for its own messages.
+
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
+use davit_fetch::{File, Tree};
+use davit_yaml::Value;
+
+/// Shorter values, such as `1` or `web`, turn up inside any text by chance.
+const MIN_VALUE_BYTES: usize = 4;
+
+/// The secret files that the chain has read so far.
+#[derive(Default)]
+pub(crate) struct Secrecy {
+    files: Vec<File>,
+    values: OnceLock<HashSet<String>>,
+}
+
+impl Secrecy {
+    pub(crate) fn note(&mut self, file: &File) {
+        if file.is_secret() {
+            self.files.push(file.clone());
+            self.values.take();
+        }
+    }
+
+    /// Whether the stream may hold anything secret.
+    pub(crate) fn is_tainted(&self) -> bool {
+        !self.files.is_empty()
+    }
+
+    /// Whether `text` is part of a Secret or holds a value from one.
+    pub(crate) fn exposes(&self, text: &str) -> bool {
+        self.files.iter().any(|file| holds(file, text)) || self.values().iter().any(|value| text.contains(value))
+    }
+
+    fn values(&self) -> &HashSet<String> {
+        self.values.get_or_init(|| {
+            let mut values = HashSet::new();
+            for file in &self.files {
+                values.extend(String::from_utf8_lossy(file.content()).lines().map(|line| line.trim().to_owned()));
+                let documents = davit_yaml::parse(file.content(), &davit_yaml::Limits::default()).unwrap_or_default();
+                documents.iter().for_each(|document| collect_scalars(document, &mut values));
+            }
+            values.retain(|value| value.len() >= MIN_VALUE_BYTES);
+            values
+        })
+    }
+}
+
+/// Whether `text` is written out in a fetched file that is not secret.
+pub(crate) fn is_public(text: &str, fetched: &Tree) -> bool {
+    fetched.files_under("").any(|(_, file)| !file.is_secret() && holds(file, text))
+}
+
+fn holds(file: &File, text: &str) -> bool {
+    memchr::memmem::find(file.content(), text.as_bytes()).is_some()
+}
+
+fn collect_scalars(value: &Value, found: &mut HashSet<String>) {
+    match value {
+        Value::String(text) => found.extend([text.to_string_lossy().trim().to_owned()]),
+        Value::Int(number) => found.extend([number.to_string()]),
+        Value::UInt(number) => found.extend([number.to_string()]),
+        Value::Float(number) => found.extend([number.to_string()]),
+        Value::Sequence(nodes) | Value::Mapping(nodes) => {
+            nodes.iter().for_each(|node| collect_scalars(&node.value, found))
+        }
+        Value::Null | Value::Bool(_) => {}
+    }
+}
