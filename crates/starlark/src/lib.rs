@@ -1,1 +1,1 @@
-//! ytt's Starlark dialect, with budgets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)] pub enum Limit { Steps }

@@ -1,1 +1,33 @@
 //! YAML 1.1 as ytt reads and writes it.
+//!
+//! ```
+//! use davit_yaml::{Limits, parse, to_yaml};
+//!
+//! let limits = Limits::default();
+//! let documents = parse(b"mode: 0644\nenabled: yes\nanswer: 'yes'\n", &limits)?;
+//! assert_eq!(documents[0].to_json()?["mode"], 420);
+//! assert_eq!(to_yaml(&documents, &limits)?, "mode: 420\nenabled: true\nanswer: \"yes\"\n");
+//! # Ok::<(), davit_yaml::Error>(())
+//! ```
+//!
+//! No error quotes the input, so one is safe to show for a file that holds secrets.
+
+mod emit;
+mod error;
+mod json;
+mod limits;
+mod nodes;
+mod number;
+mod parse;
+mod resolve;
+mod text;
+mod value;
+
+pub use emit::{JsonStyle, to_json_text, to_yaml};
+pub use error::{Error, ErrorKind};
+pub use limits::Limits;
+pub use nodes::{Node, Nodes, Origin};
+pub use number::format_float;
+pub use parse::{Comment, ParseOptions, Stream, parse, parse_stream};
+pub use text::Text;
+pub use value::Value;
