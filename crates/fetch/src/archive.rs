@@ -108,7 +108,7 @@ fn entry_path(name: &[u8]) -> Result<String, Cause> {
 fn decompress(archive: &[u8]) -> Box<dyn Read + '_> {
     match archive {
         [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(archive)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(ZstdFrames { rest: archive, frame: None }),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(ZstdFrames { rest: archive, frame: None, started: 0 }),
         _ => Box::new(archive),
     }
 }
@@ -117,11 +117,14 @@ fn decompress(archive: &[u8]) -> Box<dyn Read + '_> {
 struct ZstdFrames<'a> {
     rest: &'a [u8],
     frame: Option<StreamingDecoder<&'a [u8], FrameDecoder>>,
+    started: usize,
 }
 
 impl Read for ZstdFrames<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         const SKIP_HEADER_BYTES: usize = 8;
+        /// An empty frame costs time but no output, so the size limit does not cover it.
+        const MAX_FRAMES: usize = 100_000;
         loop {
             if let Some(frame) = &mut self.frame {
                 let count = frame.read(buffer)?;
@@ -133,6 +136,10 @@ impl Read for ZstdFrames<'_> {
             }
             if self.rest.is_empty() {
                 return Ok(0);
+            }
+            self.started += 1;
+            if self.started > MAX_FRAMES {
+                return Err(io::Error::other(format!("it exceeds the limit of {MAX_FRAMES} zstd frames")));
             }
             match StreamingDecoder::new(self.rest) {
                 Ok(frame) => self.frame = Some(frame),

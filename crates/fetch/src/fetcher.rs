@@ -12,6 +12,8 @@ use crate::settings::Settings;
 use crate::tree::Tree;
 use crate::{inline_files, layout};
 
+const MAX_STEPS: usize = 100;
+
 /// Fetches for all Apps. Clones share connections and the cache.
 #[derive(Clone)]
 pub struct Fetcher {
@@ -60,8 +62,8 @@ impl Fetcher {
     /// Runs the steps in order. Dropping the future cancels it without harm to others that share its downloads.
     pub async fn fetch(&self, steps: &[FetchStep], inputs: &Inputs) -> Result<Fetched, Error> {
         let overall = |cause| Error::new("fetch", cause);
-        if steps.is_empty() {
-            return Err(overall(Cause::Invalid("at least one step is needed".into())));
+        if steps.is_empty() || steps.len() > MAX_STEPS {
+            return Err(overall(Cause::Invalid(format!("at least one step is needed, and at most {MAX_STEPS}"))));
         }
         let directories = layout::directories(steps).map_err(overall)?;
         let (mut contents, mut resolved, mut bytes, mut entries) = (Vec::new(), Vec::new(), 0, 0);

@@ -6,13 +6,18 @@ use crate::error::{Cause, Error, one_line};
 use crate::path::{clean_path, prefix_of};
 use crate::tree::{File, Tree, TreeBuilder};
 
+/// One Secret can be listed any number of times, so the API server's limits do not bound the total.
+const MAX_BYTES: usize = 16 << 20;
+/// Charged for each file, so that their number is bounded too.
+const BYTES_PER_FILE: usize = 256;
+
 /// The files that `inline` describes. Later sources overwrite earlier ones.
 pub fn inline_files(inline: &Inline, inputs: &Inputs) -> Result<Tree, Error> {
     collect(inline, inputs).map_err(|cause| Error::new("inline", cause))
 }
 
 fn collect(inline: &Inline, inputs: &Inputs) -> Result<Tree, Cause> {
-    let mut tree = TreeBuilder::default();
+    let (mut tree, mut bytes) = (TreeBuilder::default(), 0);
     for (path, content) in &inline.paths {
         add(&mut tree, path, File::new(content.clone()))?;
     }
@@ -25,6 +30,10 @@ fn collect(inline: &Inline, inputs: &Inputs) -> Result<Tree, Cause> {
             }
         };
         for (key, value) in inputs.entries(&reference, &location.key)? {
+            bytes += BYTES_PER_FILE + location.directory_path.len() + key.len() + value.len();
+            if bytes > MAX_BYTES {
+                return Err(Cause::TooLarge { what: "content of pathsFrom", limit: MAX_BYTES as u64 });
+            }
             let file =
                 if source.secret_ref.is_some() { File::secret(value.to_vec()) } else { File::new(value.to_vec()) };
             add(&mut tree, &format!("{}{key}", prefix_of(&location.directory_path)), file)?;

@@ -1,6 +1,6 @@
 //! Paths inside a tree: relative, separated by `/`, with no `.` or `..`. The root is the empty string.
 
-const MAX_PATH_BYTES: usize = 4096;
+const MAX_PATH_BYTES: usize = 1024;
 
 /// Resolves `.`, `..` and repeated slashes. A leading slash means the root. `None` if the path leaves the root or
 /// could be no file's name.

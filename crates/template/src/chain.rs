@@ -1,19 +1,23 @@
 //! Planning the steps, and running one after the other.
 
+use std::sync::Arc;
+
 use davit_api::{Inputs, TemplateStep};
 use davit_fetch::{Fetcher, Tree};
 
 use crate::secrecy::Secrecy;
 use crate::stream::Stream;
+use crate::values::Sources;
 use crate::workers::Workers;
 use crate::{Context, Error, ErrorKind, Limits, Rendered, kbld, ytt};
 
+const MAX_STEPS: usize = 100;
 const MAX_LOG_BYTES: usize = 16 << 10;
 
 /// What every render shares.
 pub(crate) struct Tools {
     pub(crate) limits: Limits,
-    pub(crate) templates: std::sync::Arc<davit_ytt::Cache>,
+    pub(crate) templates: Arc<davit_ytt::Cache>,
     pub(crate) fetcher: Fetcher,
     pub(crate) workers: Workers,
 }
@@ -51,11 +55,15 @@ impl State {
 
 impl Plan {
     pub(crate) fn new(steps: &[TemplateStep], inputs: &Inputs, context: &Context) -> Result<Self, Error> {
+        if steps.len() > MAX_STEPS {
+            return Err(Error::new(ErrorKind::Limit, format!("template: the steps exceed the limit of {MAX_STEPS}")));
+        }
+        let mut sources = Sources::new(inputs, context);
         let kinds: Vec<_> = steps.iter().map(kind).collect::<Result<_, _>>()?;
         let repeated = |kind| kinds.iter().filter(|other| **other == kind).nth(1).is_some();
         let planned = steps.iter().zip(&kinds).enumerate().map(|(index, (step, &kind))| {
             let name = if repeated(kind) { format!("{kind} (step {})", index + 1) } else { kind.to_owned() };
-            let step = plan_step(step, inputs, context).map_err(|error| error.within(&name))?;
+            let step = plan_step(step, &mut sources).map_err(|error| error.within(&name))?;
             Ok((name, step))
         });
         planned.collect::<Result<_, _>>().map(Self)
@@ -99,10 +107,10 @@ fn kind(step: &TemplateStep) -> Result<&'static str, Error> {
     }
 }
 
-fn plan_step(step: &TemplateStep, inputs: &Inputs, context: &Context) -> Result<Step, Error> {
+fn plan_step(step: &TemplateStep, sources: &mut Sources<'_>) -> Result<Step, Error> {
     let unsupported = |message| Err(Error::new(ErrorKind::Unsupported, message));
     match step {
-        TemplateStep { ytt: Some(spec), .. } => ytt::Step::new(spec, inputs, context).map(Step::Ytt),
+        TemplateStep { ytt: Some(spec), .. } => ytt::Step::new(spec, sources).map(Step::Ytt),
         TemplateStep { kbld: Some(spec), .. } => Ok(Step::Kbld(kbld::Step::new(spec))),
         TemplateStep { kustomize: None, jsonnet: None, .. } => {
             unsupported("this step is not supported yet; use ytt or kbld")

@@ -1,6 +1,6 @@
 //! Keeping what came from a Secret out of logs and errors. ytt does this for its own messages.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 
 use davit_fetch::{File, Tree};
@@ -12,14 +12,15 @@ const MIN_VALUE_BYTES: usize = 4;
 /// The secret files that the chain has read so far.
 #[derive(Default)]
 pub(crate) struct Secrecy {
-    files: Vec<File>,
+    /// By where the content is in memory, so that a file read twice counts once.
+    files: HashMap<usize, File>,
     values: OnceLock<HashSet<String>>,
 }
 
 impl Secrecy {
     pub(crate) fn note(&mut self, file: &File) {
         if file.is_secret() {
-            self.files.push(file.clone());
+            self.files.insert(file.content().as_ptr().addr(), file.clone());
             self.values.take();
         }
     }
@@ -31,13 +32,13 @@ impl Secrecy {
 
     /// Whether `text` is part of a Secret or holds a value from one.
     pub(crate) fn exposes(&self, text: &str) -> bool {
-        self.files.iter().any(|file| holds(file, text)) || self.values().iter().any(|value| text.contains(value))
+        self.files.values().any(|file| holds(file, text)) || self.values().iter().any(|value| text.contains(value))
     }
 
     fn values(&self) -> &HashSet<String> {
         self.values.get_or_init(|| {
             let mut values = HashSet::new();
-            for file in &self.files {
+            for file in self.files.values() {
                 values.extend(String::from_utf8_lossy(file.content()).lines().map(|line| line.trim().to_owned()));
                 let documents = davit_yaml::parse(file.content(), &davit_yaml::Limits::default()).unwrap_or_default();
                 documents.iter().for_each(|document| collect_scalars(document, &mut values));

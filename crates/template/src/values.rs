@@ -1,9 +1,14 @@
-//! `valuesFrom`, for every step kind that takes it.
+//! `valuesFrom` and inline files, for every step kind that takes them.
 
-use davit_api::{Inputs, KeyRef, Reference, ValuesSource};
-use davit_fetch::File;
+use davit_api::{Inline, Inputs, KeyRef, Reference, ValuesSource};
+use davit_fetch::{File, Tree};
 
-use crate::{Context, Error, downward};
+use crate::{Context, Error, ErrorKind, downward};
+
+/// One Secret can be listed any number of times, so the API server's limits do not bound the total.
+const MAX_BYTES: usize = 16 << 20;
+/// Charged for each file, so that their number is bounded too.
+const BYTES_PER_FILE: usize = 256;
 
 /// Values with their content at hand, apart from a path, which is read when the step runs.
 #[derive(Hash)]
@@ -17,37 +22,73 @@ pub(crate) enum Values {
     Path(String),
 }
 
-/// In the order they apply.
-pub(crate) fn gather(sources: &[ValuesSource], inputs: &Inputs, context: &Context) -> Result<Vec<Values>, Error> {
-    let mut values = Vec::new();
-    for ValuesSource { secret_ref, config_map_ref, path, downward_api } in sources {
-        match (secret_ref, config_map_ref, path.as_str(), downward_api) {
-            (Some(secret), None, "", None) => values.extend(files(secret, true, inputs)?),
-            (None, Some(map), "", None) => values.extend(files(map, false, inputs)?),
-            (None, None, path, None) if !path.is_empty() => values.push(Values::Path(path.to_owned())),
-            (None, None, "", Some(downward)) => {
-                for item in &downward.items {
-                    values.push(Values::Document(downward::document(item, context)?));
-                }
-            }
-            _ => {
-                let kinds = "secretRef, configMapRef, path, downwardAPI";
-                return Err(Error::invalid(format!("each valuesFrom entry needs exactly one of {kinds}")));
-            }
-        }
-    }
-    Ok(values)
+/// Reads what the steps of one App refer to.
+pub(crate) struct Sources<'a> {
+    inputs: &'a Inputs,
+    context: &'a Context,
+    bytes: usize,
 }
 
-fn files(KeyRef { name, key }: &KeyRef, secret: bool, inputs: &Inputs) -> Result<Vec<Values>, Error> {
-    let (kind, reference) = if secret {
-        ("secret", Reference::Secret(name.clone()))
-    } else {
-        ("configmap", Reference::ConfigMap(name.clone()))
-    };
-    let file = |(key, content): (&str, &[u8])| Values::File {
-        name: format!("{kind}/{name}/{key}"),
-        file: if secret { File::secret(content.to_vec()) } else { File::new(content.to_vec()) },
-    };
-    Ok(inputs.entries(&reference, key)?.into_iter().map(file).collect())
+impl<'a> Sources<'a> {
+    pub(crate) fn new(inputs: &'a Inputs, context: &'a Context) -> Self {
+        Self { inputs, context, bytes: 0 }
+    }
+
+    /// In the order they apply.
+    pub(crate) fn values(&mut self, sources: &[ValuesSource]) -> Result<Vec<Values>, Error> {
+        let mut values = Vec::new();
+        for ValuesSource { secret_ref, config_map_ref, path, downward_api } in sources {
+            match (secret_ref, config_map_ref, path.as_str(), downward_api) {
+                (Some(secret), None, "", None) => values.extend(self.files(secret, Reference::Secret)?),
+                (None, Some(map), "", None) => values.extend(self.files(map, Reference::ConfigMap)?),
+                (None, None, path, None) if !path.is_empty() => values.push(Values::Path(path.to_owned())),
+                (None, None, "", Some(downward)) => {
+                    for item in &downward.items {
+                        let document = downward::document(item, self.context)?;
+                        self.charge(document.to_string().len())?;
+                        values.push(Values::Document(document));
+                    }
+                }
+                _ => {
+                    let kinds = "secretRef, configMapRef, path, downwardAPI";
+                    return Err(Error::invalid(format!("each valuesFrom entry needs exactly one of {kinds}")));
+                }
+            }
+        }
+        Ok(values)
+    }
+
+    pub(crate) fn inline(&mut self, inline: &Inline) -> Result<Tree, Error> {
+        let tree = davit_fetch::inline_files(inline, self.inputs).map_err(|error| match error.kind() {
+            davit_fetch::ErrorKind::MissingInput => Error::new(ErrorKind::MissingInput, error.to_string()),
+            _ => Error::invalid(error.to_string()),
+        })?;
+        tree.files_under("").try_for_each(|(_, file)| self.charge(file.content().len()))?;
+        Ok(tree)
+    }
+
+    fn files(&mut self, KeyRef { name, key }: &KeyRef, kind: fn(String) -> Reference) -> Result<Vec<Values>, Error> {
+        let (reference, inputs) = (kind(name.clone()), self.inputs);
+        let file = |(key, content): (&str, &[u8])| {
+            self.charge(content.len())?;
+            Ok(match reference {
+                Reference::Secret(_) => {
+                    Values::File { name: format!("secret/{name}/{key}"), file: File::secret(content.to_vec()) }
+                }
+                Reference::ConfigMap(_) => {
+                    Values::File { name: format!("configmap/{name}/{key}"), file: File::new(content.to_vec()) }
+                }
+            })
+        };
+        inputs.entries(&reference, key)?.into_iter().map(file).collect()
+    }
+
+    fn charge(&mut self, file_bytes: usize) -> Result<(), Error> {
+        self.bytes += BYTES_PER_FILE + file_bytes;
+        if self.bytes > MAX_BYTES {
+            let message = format!("values and inline files exceed the size limit of {} MiB", MAX_BYTES >> 20);
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        Ok(())
+    }
 }

@@ -1,6 +1,6 @@
 //! The `ytt` step.
 
-use davit_api::{Inputs, YttStep};
+use davit_api::YttStep;
 use davit_fetch::{File, Tree};
 use davit_ytt::{Cache, DataValues, Input};
 
@@ -9,8 +9,8 @@ use crate::chain::{State, Tools};
 use crate::paths::{self, Selection};
 use crate::secrecy::Secrecy;
 use crate::stream::Stream;
-use crate::values::{self, Values};
-use crate::{Context, Error, ErrorKind, Limits};
+use crate::values::{Sources, Values};
+use crate::{Error, ErrorKind, Limits};
 
 /// What ytt calls its standard input, in messages and file marks.
 const STREAM_NAME: &str = "stdin.yml";
@@ -28,17 +28,12 @@ pub(crate) struct Step {
 }
 
 impl Step {
-    pub(crate) fn new(spec: &YttStep, inputs: &Inputs, context: &Context) -> Result<Self, Error> {
+    pub(crate) fn new(spec: &YttStep, sources: &mut Sources<'_>) -> Result<Self, Error> {
         let YttStep { paths, inline, values_from, ignore_unknown_comments, strict, file_marks } = spec;
-        let inline = inline.as_ref().map(|inline| davit_fetch::inline_files(inline, inputs)).transpose();
-        let inline = inline.map_err(|error| match error.kind() {
-            davit_fetch::ErrorKind::MissingInput => Error::new(ErrorKind::MissingInput, error.to_string()),
-            _ => Error::invalid(error.to_string()),
-        })?;
         Ok(Self {
             paths: paths.clone(),
-            inline,
-            values: values::gather(values_from, inputs, context)?,
+            inline: inline.as_ref().map(|inline| sources.inline(inline)).transpose()?,
+            values: sources.values(values_from)?,
             file_marks: file_marks.clone(),
             strict: *strict,
             ignore_unknown_comments: *ignore_unknown_comments,

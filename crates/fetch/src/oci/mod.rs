@@ -41,7 +41,7 @@ pub(crate) struct Pulled {
     pub(crate) tree: Tree,
     /// `<repository>@<digest>`.
     pub(crate) pinned: String,
-    /// The tag that a selection chose.
+    /// The tag that was selected or written.
     pub(crate) tag: Option<String>,
 }
 

@@ -121,7 +121,8 @@ impl Registries {
                 self.pulls_by_tag.share((access.clone(), source.flavor, tag.to_owned()), pull).await?
             }
         };
-        Ok(Pulled { tree, pinned: format!("{}@{digest}", reference.repository), tag: selected })
+        let tag = selected.or_else(|| reference.tag.clone());
+        Ok(Pulled { tree, pinned: format!("{}@{digest}", reference.repository), tag })
     }
 
     async fn content(&self, access: &Access, flavor: Flavor, digest: &Digest) -> Result<Tree, Cause> {

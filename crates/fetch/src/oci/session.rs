@@ -68,13 +68,23 @@ impl Session {
                     retries += 1;
                 }
                 Err(cause) => {
-                    // The registry may come back set up differently.
-                    *lock(&self.state) = State::default();
+                    self.start_afresh();
                     return Err(cause);
                 }
-                Ok(response) => return Ok(response),
+                Ok(response) => {
+                    if matches!(response.status(), StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED) {
+                        self.start_afresh();
+                    }
+                    return Ok(response);
+                }
             }
         }
+    }
+
+    /// After a failure, since the registry may have come back with another scheme or kind of login.
+    fn start_afresh(&self) {
+        let mut state = lock(&self.state);
+        *state = State { throttled_until: state.throttled_until, ..State::default() };
     }
 
     async fn wait_out_throttling(&self) -> Result<(), Cause> {

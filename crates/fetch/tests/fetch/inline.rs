@@ -41,7 +41,7 @@ async fn several_steps_get_directories_and_a_lock_config() {
     let expected = format!(
         "apiVersion: vendir.k14s.io/v1alpha1\ndirectories:\n\
          - contents:\n  - inline: {{}}\n    path: .\n  path: \"0\"\n\
-         - contents:\n  - image:\n      url: {}@{digest}\n    path: .\n  path: x/y\n\
+         - contents:\n  - image:\n      tag: \"1\"\n      url: {}@{digest}\n    path: .\n  path: x/y\n\
          - contents:\n  - inline: {{}}\n    path: .\n  path: \"2\"\nkind: LockConfig\n",
         registry.url("web")
     );
@@ -73,6 +73,14 @@ async fn bad_steps_name_their_cause() {
             ErrorKind::Unsupported
         );
     }
+}
+
+#[tokio::test]
+async fn a_secret_cannot_be_listed_into_gigabytes() {
+    let mut inputs = Inputs::default();
+    inputs.insert(Reference::Secret("s".into()), content(&[("a", &"x".repeat(1 << 20))]));
+    let steps = json!([{"inline": {"pathsFrom": vec![json!({"secretRef": {"name": "s"}}); 10_000]}}]);
+    assert_fails(fetch(&fetcher(), steps, &inputs).await, "pathsFrom exceeds the size limit of 16 MiB");
 }
 
 #[tokio::test]

@@ -19,6 +19,8 @@ const ORIGINS_ANNOTATION: &str = "kbld.carvel.dev/origins";
 /// All configuration documents together. Earlier entries win.
 #[derive(Default)]
 pub(super) struct Config {
+    /// Becomes rules in [`Config::finish`].
+    keys: Vec<String>,
     pub(super) rules: Vec<Rule>,
     pub(super) overrides: ByImage<Override>,
     /// Images that kbld would build.
@@ -140,9 +142,16 @@ impl Config {
         absorbed.map(|()| None).map_err(|error| error.within(kind))
     }
 
+    /// Puts the rules in their order: every document's `keys`, then every `searchRules`, then the built-in one.
+    pub(super) fn finish(mut self) -> Self {
+        self.rules.splice(..0, self.keys.drain(..).map(Rule::for_key));
+        self.rules.push(Rule::for_key("image".to_owned()));
+        self
+    }
+
     fn add_document(&mut self, document: Document) -> Result<(), Error> {
         check_version(&document.minimum_required_version)?;
-        self.rules.extend(document.keys.into_iter().map(Rule::for_key));
+        self.keys.extend(document.keys);
         for (index, rule) in document.search_rules.into_iter().enumerate() {
             rule.validate().map_err(|error| error.within(format!("searchRules[{index}]")))?;
             self.rules.push(rule);

@@ -85,7 +85,7 @@ impl Step {
                     let message = format!("the images to look up exceed the limit of {MAX_LOOKUPS}; lock them");
                     return Err(Error::new(ErrorKind::Limit, message));
                 }
-                Route::Ask(lookup) => unknown.push((image, lookup)),
+                Route::Ask(lookup) => unknown.push((image, *lookup)),
             }
         }
         Ok(Survey { state, budget, objects, config, known, unknown })
@@ -97,18 +97,18 @@ impl Survey {
         let Self { mut state, mut budget, mut objects, config, known, unknown: _ } = self;
         let mut dropped = 0;
         for object in &mut objects {
-            let mut used = BTreeSet::new();
+            let (mut used, mut seen) = (Vec::new(), BTreeSet::new());
             search::visit_images(object, &config.rules, &mut budget, &mut |image, budget| {
                 let unseen = || Error::new(ErrorKind::Internal, "an image was not resolved; this is a bug in davit");
                 let resolution = known.get(image.as_str()).ok_or_else(unseen)?;
                 budget.allocate(resolution.url.len())?;
                 budget.work(resolution.origins.len())?;
                 resolution.url.clone_into(image);
-                used.insert(resolution);
+                used.extend(seen.insert(resolution).then_some(resolution));
                 Ok(())
             })?;
             if !used.is_empty() {
-                dropped += annotate::annotate(object, &used, &mut budget)?;
+                dropped += annotate::annotate(object, used, &mut budget)?;
             }
         }
         state.log(&report::log(&known, dropped, &config, &state));

@@ -73,6 +73,10 @@ impl Origin {
         Self { preresolved: Some(Preresolved { url }), ..Self::default() }
     }
 
+    pub(super) fn is_preresolved_to(&self, url: &str) -> bool {
+        self.preresolved.as_ref().is_some_and(|preresolved| preresolved.url == url)
+    }
+
     pub(super) fn resolved(url: String, tag: String) -> Self {
         Self { resolved: Some(Resolved { url, tag }), ..Self::default() }
     }

@@ -3,14 +3,10 @@
 use serde_json::Value;
 
 use super::config::Config;
-use super::rules::Rule;
 use crate::Error;
 use crate::budget::Budget;
 use crate::chain::State;
 use crate::paths::{self, Selection};
-
-/// No real `kind` or `apiVersion` is longer, and each is copied to every item of a list.
-const MAX_TYPE_BYTES: usize = 317;
 
 pub(super) fn read(paths: &[String], state: &mut State, budget: &mut Budget) -> Result<(Vec<Value>, Config), Error> {
     let previous = state.stream.take();
@@ -46,30 +42,15 @@ pub(super) fn read(paths: &[String], state: &mut State, budget: &mut Budget) -> 
             added.map_err(|error| error.within(name.escape_debug()))?;
         }
     }
-    config.rules.push(Rule::for_key("image".to_owned()));
-    Ok((objects, config))
+    Ok((objects, config.finish()))
 }
 
 /// Like kbld, this takes any document with an `items` array for a list, and gives its items.
 fn flatten(mut document: Value) -> Result<Vec<Value>, Error> {
     let mut objects = match document.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take) {
-        Some(items) => items.into_iter().map(|item| typed_by_list(item, &document)).collect(),
+        Some(items) => items,
         None => vec![document],
     };
     objects.retain(|object| !object.is_null() && !object.as_object().is_some_and(|fields| fields.is_empty()));
     if objects.iter().all(Value::is_object) { Ok(objects) } else { Err(Error::invalid("expected a mapping")) }
-}
-
-/// The items of a typed list, such as a `ConfigMapList`, need not repeat their type.
-fn typed_by_list(mut item: Value, list: &Value) -> Value {
-    if let Some(fields) =
-        item.as_object_mut().filter(|fields| !fields.contains_key("kind") && !fields.contains_key("apiVersion"))
-        && let Some(kind) =
-            list["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).filter(|kind| !kind.is_empty())
-        && let Some(api_version) =
-            list["apiVersion"].as_str().filter(|version| version.len().max(kind.len()) <= MAX_TYPE_BYTES)
-    {
-        fields.extend([("apiVersion".to_owned(), api_version.into()), ("kind".to_owned(), kind.into())]);
-    }
-    item
 }

@@ -12,7 +12,6 @@ use super::origin::Origin;
 
 const PARALLEL_LOOKUPS: usize = 8;
 
-/// Sorts by `url` first, as the annotation does.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(super) struct Resolution {
     pub(super) url: String,
@@ -31,7 +30,7 @@ pub(super) struct Lookup {
 
 pub(super) enum Route {
     Known(Resolution),
-    Ask(Lookup),
+    Ask(Box<Lookup>),
 }
 
 #[derive(Clone)]
@@ -65,7 +64,10 @@ pub(super) fn route(image: &str, config: &Config) -> Result<Route, Failure> {
     let chosen = config.overrides.find(image);
     let text = chosen.map_or(image, |chosen| &chosen.new_image).to_owned();
     if let Some(chosen) = chosen.filter(|chosen| chosen.preresolved) {
-        let origins = [&chosen.origins[..], &[Origin::preresolved(text.clone())]].concat();
+        let mut origins = chosen.origins.clone();
+        if !origins.iter().any(|origin| origin.is_preresolved_to(&text)) {
+            origins.push(Origin::preresolved(text.clone()));
+        }
         return Ok(Route::Known(Resolution { url: text, origins }));
     }
     let tags = chosen.and_then(|chosen| chosen.tag_selection.clone()).map(|selection| selection.semver);
@@ -79,7 +81,7 @@ pub(super) fn route(image: &str, config: &Config) -> Result<Route, Failure> {
     }
     Ok(match pinned(&text).filter(|_| platform.is_none()) {
         Some(url) => Route::Known(Resolution { url, origins: Vec::new() }),
-        None => Route::Ask(Lookup { text, reference, tags, platform }),
+        None => Route::Ask(Box::new(Lookup { text, reference, tags, platform })),
     })
 }
 

@@ -39,7 +39,7 @@ enum PathPart {
 #[serde(default, rename_all = "camelCase")]
 struct UpdateStrategy {
     none: Option<IgnoredAny>,
-    entire_string: Option<IgnoredAny>,
+    entire_value: Option<IgnoredAny>,
     json: Option<Nested>,
     yaml: Option<Nested>,
 }
@@ -95,8 +95,8 @@ impl Rule {
     pub(super) fn strategy(&self) -> Strategy<'_> {
         match &self.update_strategy {
             UpdateStrategy { none: Some(_), .. } => Strategy::Leave,
-            UpdateStrategy { entire_string: None, json: Some(nested), .. } => Strategy::Json(&nested.search_rules),
-            UpdateStrategy { entire_string: None, yaml: Some(nested), .. } => Strategy::Yaml(&nested.search_rules),
+            UpdateStrategy { entire_value: None, json: Some(nested), .. } => Strategy::Json(&nested.search_rules),
+            UpdateStrategy { entire_value: None, yaml: Some(nested), .. } => Strategy::Yaml(&nested.search_rules),
             _ => Strategy::Replace,
         }
     }

@@ -21,6 +21,10 @@ pub(super) fn visit_images(
     Search { budget, on_image, nesting: 0 }.walk(document, rules, &mut Vec::new())
 }
 
+fn is_json(text: &str) -> bool {
+    serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+}
+
 struct Search<'a> {
     budget: &'a mut Budget,
     on_image: &'a mut dyn FnMut(&mut String, &mut Budget) -> Result<(), Error>,
@@ -29,6 +33,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn walk<'v>(&mut self, value: &'v mut Value, rules: &[Rule], path: &mut Vec<Segment<'v>>) -> Result<(), Error> {
+        let is_root = path.is_empty();
         let mut descend = |segment, child| {
             path.push(segment);
             self.walk(child, rules, path)?;
@@ -40,12 +45,14 @@ impl Search<'_> {
             Value::Array(items) => {
                 items.iter_mut().enumerate().try_for_each(|(at, child)| descend(Segment::Index(at), child))
             }
-            Value::String(text) => {
+            Value::String(text) if !is_root => {
                 self.budget.work(rules.len() * (1 + text.len() / 256))?;
                 match rules.iter().find(|rule| rule.matches(path, text)).map(Rule::strategy) {
                     None | Some(Strategy::Leave) => Ok(()),
                     Some(Strategy::Replace) => (self.on_image)(text, self.budget),
                     Some(Strategy::Json(rules)) => self.nested_json(text, rules),
+                    // JSON stays JSON under either strategy.
+                    Some(Strategy::Yaml(rules)) if is_json(text) => self.nested_json(text, rules),
                     Some(Strategy::Yaml(rules)) => self.nested_yaml(text, rules),
                 }
             }
