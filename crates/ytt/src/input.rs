@@ -151,7 +151,7 @@ pub(crate) enum Mark {
     Path(String),
     Exclude,
     Type(FileType),
-    ForOutput(bool),
+    ForOutput,
     ExclusiveForOutput,
 }
 
@@ -175,7 +175,7 @@ impl FromStr for FileMark {
         let change = match change {
             ("path", path) => Mark::Path(path.into()),
             ("exclude", "true") => Mark::Exclude,
-            ("for-output", value @ ("true" | "false")) => Mark::ForOutput(value == "true"),
+            ("for-output", "true") => Mark::ForOutput,
             ("exclusive-for-output", "true") => Mark::ExclusiveForOutput,
             ("type", "yaml-template") => Mark::Type(FileType::YamlTemplate),
             ("type", "yaml-plain") => Mark::Type(FileType::YamlPlain),

@@ -12,14 +12,40 @@
 //! ```
 //!
 //! [`render`] does no I/O and runs on a stack of its own, so any thread can call it. It blocks.
+//!
+//! The layers, from the bottom:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `template` | Compiles a file to a program, and builds YAML or text as that runs. Static subtrees are shared. |
+//! | `convert`, `fragment`, `structure` | YAML trees as Starlark values, and back. |
+//! | `overlay`, `schema` | Operations on YAML trees. |
+//! | `modules` | What `load("@ytt:...")` gives. |
+//! | `library` | One library's run: schema, data values, templates, overlays. |
+//! | `session`, `report` | The state of one render, and its errors as text. |
 
+mod annotation;
 mod cache;
+mod convert;
 mod error;
+mod files;
+mod fragment;
 mod input;
+mod library;
 mod limits;
+mod modules;
 mod output;
+mod overlay;
+mod redact;
+mod render;
+mod report;
+mod schema;
+mod session;
+mod structure;
+mod template;
 
 pub use cache::Cache;
+pub use davit_starlark::Limit;
 pub use davit_yaml::Value;
 pub use error::Error;
 pub use input::{DataValues, File, FileMark, Input, Mode, Options, sort_directory};
@@ -31,6 +57,5 @@ pub const YTT_VERSION: &str = "0.52.0";
 
 /// Renders the input as `ytt` would.
 pub fn render(input: &Input, limits: &Limits, cache: &Cache) -> Result<Output, Error> {
-    let _ = (input, limits, cache);
-    Err(Error::new("the renderer is not built yet".into(), None))
+    stacker::grow(davit_starlark::STACK_BYTES, || render::run(input, limits, cache))
 }

@@ -25,6 +25,14 @@ pub enum OutputFile {
     },
 }
 
+impl OutputFile {
+    pub fn path(&self) -> &str {
+        match self {
+            Self::Yaml { path, .. } | Self::Text { path, .. } => path,
+        }
+    }
+}
+
 impl Output {
     /// The YAML documents in order, without the empty ones: what `ytt` prints.
     pub fn documents(&self) -> impl Iterator<Item = &Value> {
@@ -37,6 +45,16 @@ impl Output {
     /// What `ytt --output-files` writes.
     pub fn files(&self) -> &[OutputFile] {
         &self.files
+    }
+
+    /// The bytes of one of [`Output::files`].
+    pub fn content_of(&self, file: &OutputFile) -> Result<Vec<u8>, Error> {
+        match file {
+            OutputFile::Yaml { documents, .. } => {
+                davit_yaml::to_yaml(documents, &self.limits).map(Vec::from).map_err(unwritable)
+            }
+            OutputFile::Text { content, .. } => Ok(content.to_vec()),
+        }
     }
 
     /// What the templates gave to `print`, with secrets withheld as in errors.
