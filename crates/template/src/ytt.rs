@@ -127,5 +127,28 @@ impl Reader<'_> {
 }
 
 fn failure(error: davit_ytt::Error) -> Error {
-    Error::new(if error.limit().is_some() { ErrorKind::Limit } else { ErrorKind::Invalid }, error.to_string())
+    let kind = if error.limit().is_some() { ErrorKind::Limit } else { ErrorKind::Invalid };
+    Error::new(kind, with_headline(&error.to_string()))
+}
+
+/// ytt gives the cause first and the place later. Here the first line is often all that is shown, so it gets both.
+fn with_headline(report: &str) -> String {
+    let (cause, details) = report.split_once('\n').unwrap_or((report, ""));
+    let mut headline = cause.to_owned();
+    if cause.trim_end().ends_with(':') {
+        let first = details.lines().find(|line| !line.trim().is_empty()).filter(|line| frame_place(line).is_none());
+        let more = details.lines().filter(|line| line.starts_with("- ")).count().saturating_sub(1);
+        headline = format!("{} {}", headline.trim_end(), first.unwrap_or_default().trim().trim_start_matches("- "));
+        headline.extend((more > 0).then(|| format!(" (and {more} more)")));
+    }
+    if let Some(place) = details.lines().find_map(frame_place).filter(|place| !headline.contains(place)) {
+        headline = format!("{place}: {headline}");
+    }
+    format!("{headline}\n{details}").trim_end().to_owned()
+}
+
+/// The `file:line` of a line such as `    app.yml:2 | text`. The innermost frame comes first.
+fn frame_place(line: &str) -> Option<&str> {
+    let (place, _) = line.strip_prefix("    ")?.split_once(" |")?;
+    place.rsplit_once(':')?.1.parse::<u32>().is_ok().then_some(place)
 }

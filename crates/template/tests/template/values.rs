@@ -56,6 +56,15 @@ async fn a_bad_source_is_named() {
 }
 
 #[tokio::test]
+async fn several_bad_values_put_the_first_on_the_first_line() {
+    let app = App::of(&[("echo.yml", "#@data/values-schema\n---\nport: 80\nname: x")]);
+    let app = app.secret("s", &[("v", "port: hunter2\nnme: x")]);
+    let error = app.fails(&from(json!([{"secretRef": {"name": "s"}}])), "expected integer").await.to_string();
+    assert!(error.lines().next().unwrap().ends_with("(and 1 more)") && error.contains("nme"), "{error}");
+    assert!(!error.contains("hunter2"));
+}
+
+#[tokio::test]
 async fn the_downward_api_gives_metadata_and_versions() {
     let mut app = echo();
     let context = &mut app.context;
