@@ -1,1 +1,59 @@
-//! Plan, apply, wait and prune.
+//! Deploys rendered objects to a cluster, with server-side apply and kapp's bookkeeping.
+//!
+//! [`plan`] reads and decides, and writes nothing. [`Plan::execute`] applies, waits and prunes. [`delete`] removes an
+//! App from its state alone. Each can be dropped, or its process killed, at any point.
+//!
+//! ```text
+//! documents ─render─▶ desired objects ─plan─▶ steps ─run─▶ live objects
+//!                                       ▲              │
+//!                  state (inventory) and cluster (watches)
+//! ```
+//!
+//! Two small values for each object make an idle sync free. The *digest* of the desired object says whether the
+//! manifest changed. The *stamp*, taken from the live object's `managedFields`, says whether anyone else touched
+//! what we set. Both are kept in the inventory, and a metadata watch supplies the current stamp.
+
+mod annotations;
+mod api;
+mod cluster;
+mod config;
+mod delete;
+mod digest;
+mod error;
+mod fields;
+mod inspect;
+mod names;
+mod object;
+mod options;
+mod path;
+mod plan;
+mod policy;
+mod readiness;
+mod redact;
+mod render;
+mod report;
+mod run;
+mod script;
+mod state;
+mod target;
+mod trim;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use cluster::Cluster;
+pub use delete::{delete, leftovers};
+pub use error::Error;
+pub use inspect::inspect;
+pub use object::ObjectRef;
+pub use options::{ManagedBy, OnDrift, Options, Scope, option_name};
+use plan::decide::Action;
+pub use plan::diff::DIFF_LIMIT;
+pub use plan::{Plan, plan};
+pub use policy::Mode;
+pub use report::{Drift, LOG_LIMIT, Outcome, Progress};
+pub use target::{AppId, Footprint, GroupKind, Target};
+
+/// A panic in one App's run must not stop the others, and no update here leaves its data half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,100 @@
+//! The `kapp.k14s.io/*` annotations with which a manifest steers its own deploy.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::object::Object;
+use crate::{Options, names, options};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum UpdateStrategy {
+    Update,
+    FallbackOnReplace,
+    AlwaysReplace,
+    Skip,
+}
+
+impl FromStr for UpdateStrategy {
+    type Err = String;
+
+    fn from_str(value: &str) -> Result<Self, String> {
+        match value {
+            "" => Ok(Self::Update),
+            "fallback-on-replace" => Ok(Self::FallbackOnReplace),
+            "always-replace" => Ok(Self::AlwaysReplace),
+            "skip" => Ok(Self::Skip),
+            _ => Err(format!("{value:?} is not one of fallback-on-replace, always-replace and skip")),
+        }
+    }
+}
+
+/// How far an App is responsible for an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Deployed,
+    /// Someone else creates it, and the App waits for that.
+    Awaited,
+    Ignored,
+}
+
+/// How many replicas of a Deployment's newest ReplicaSet must be available.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MinimumReplicas {
+    Count(u32),
+    Percent(u32),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Annotations {
+    pub role: Role,
+    pub update: UpdateStrategy,
+    /// A create that finds the object there goes on as an update.
+    pub create_falls_back: bool,
+    pub nonce: bool,
+    pub renew_after: Option<Duration>,
+    pub versions_kept: usize,
+    pub minimum_replicas: Option<MinimumReplicas>,
+}
+
+impl Annotations {
+    pub(crate) fn read(object: &Value, options: &Options) -> Result<Self, String> {
+        fn parse<T>(object: &Value, key: &str, read: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, String> {
+            object.annotation(key).map(read).transpose().map_err(|problem| format!("annotation {key}: {problem}"))
+        }
+        parse(object, names::DELETE_STRATEGY, |value| match value {
+            "" | "orphan" => Ok(()),
+            _ => Err(format!("{value:?} is not orphan")),
+        })?;
+        let create_falls_back = parse(object, names::CREATE_STRATEGY, |value| match value {
+            "" => Ok(false),
+            "fallback-on-update" | "fallback-on-update-or-noop" => Ok(true),
+            _ => Err(format!("{value:?} is neither fallback-on-update nor fallback-on-update-or-noop")),
+        })?;
+        let nonce = parse(object, names::NONCE, |value| value.is_empty().then_some(()).ok_or("must be empty".into()))?;
+        let versions_kept = parse(object, names::NUM_VERSIONS, |value| {
+            value.parse().ok().filter(|n| *n > 0).ok_or_else(|| format!("{value:?} is not a number above 0"))
+        })?;
+        let minimum_replicas = parse(object, names::MINIMUM_REPLICAS, |value| {
+            match value.strip_suffix('%') {
+                Some(percent) => percent.parse().map(MinimumReplicas::Percent),
+                None => value.parse().map(MinimumReplicas::Count),
+            }
+            .map_err(|_| format!("{value:?} is neither a number nor a percentage"))
+        })?;
+        Ok(Self {
+            role: match (object.has_annotation(names::EXISTS), object.has_annotation(names::NOOP)) {
+                (true, _) => Role::Awaited,
+                (_, true) => Role::Ignored,
+                _ => Role::Deployed,
+            },
+            update: parse(object, names::UPDATE_STRATEGY, str::parse)?.unwrap_or(options.update_strategy),
+            create_falls_back: create_falls_back.unwrap_or(false),
+            nonce: nonce.is_some(),
+            renew_after: parse(object, names::RENEW_DURATION, options::duration)?,
+            versions_kept: versions_kept.unwrap_or(5),
+            minimum_replicas,
+        })
+    }
+}

@@ -1,0 +1,265 @@
+//! Requests to the API server, on untyped objects.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
+use http::{Method, Request};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use crate::names::{FIELD_MANAGER, Kind};
+use crate::object::{self, Object};
+use crate::report::one_line;
+use crate::{Error, ObjectRef};
+
+/// Longer than the API server's own limit of a minute, so that its reason arrives first.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
+const JSON: &str = "application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+/// A kind as one API version serves it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Resource {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    pub plural: String,
+    pub namespaced: bool,
+    /// Status is written through a subresource, so an apply cannot set it.
+    pub has_status: bool,
+}
+
+impl Resource {
+    /// A namespaced kind that every cluster serves as `v1`.
+    pub(crate) fn well_known((group, kind): Kind) -> Arc<Self> {
+        let plural = format!("{}s", kind.to_lowercase());
+        let (group, kind) = (group.into(), kind.into());
+        Arc::new(Self { group, version: "v1".into(), kind, plural, namespaced: true, has_status: false })
+    }
+
+    pub(crate) fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    /// An empty namespace means all of them.
+    pub(crate) fn collection(&self, namespace: &str) -> String {
+        let (root, plural) = (api_root(&self.group, &self.version), escape(&self.plural));
+        match namespace {
+            "" => format!("{root}/{plural}"),
+            _ => format!("{root}/namespaces/{}/{plural}", escape(namespace)),
+        }
+    }
+
+    pub(crate) fn path(&self, object: &ObjectRef) -> String {
+        format!("{}/{}", self.collection(&object.namespace), escape(&object.name))
+    }
+
+    pub(crate) fn key(&self, object: &Value) -> ObjectRef {
+        ObjectRef::new(&self.group, &self.kind, object.namespace(), object.name())
+    }
+}
+
+pub(crate) fn api_root(group: &str, version: &str) -> String {
+    match group {
+        "" => format!("/api/{}", escape(version)),
+        _ => format!("/apis/{}/{}", escape(group), escape(version)),
+    }
+}
+
+pub(crate) fn escape(text: &str) -> impl std::fmt::Display {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(text, RESERVED)
+}
+
+/// A request that did not succeed. `code` is 0 if no answer came.
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    pub code: u16,
+    pub message: String,
+}
+
+impl Refusal {
+    pub(crate) fn unanswered(cause: &dyn std::error::Error) -> Self {
+        let root = std::iter::successors(Some(cause), |error| error.source()).last().unwrap_or(cause);
+        Self { code: 0, message: format!("no answer from the API server: {root}") }
+    }
+
+    /// The same request may well succeed in a moment.
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self.code, 0 | 429 | 500..)
+    }
+
+    pub(crate) fn during(self, action: impl Into<String>) -> Error {
+        Error::Request { action: action.into(), code: self.code, message: one_line(&self.message, 1500) }
+    }
+}
+
+pub(crate) struct Reply {
+    pub body: Value,
+    pub created: bool,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Detail {
+    Whole,
+    Metadata,
+}
+
+#[derive(Clone)]
+pub(crate) struct Api(pub kube::Client);
+
+impl Api {
+    async fn exchange(&self, request: http::request::Builder, body: Vec<u8>) -> Result<RawReply, Refusal> {
+        let request = request.body(body.into()).map_err(|error| Refusal { code: 400, message: error.to_string() })?;
+        let exchange = async {
+            let (head, body) = self.0.send(request).await?.into_parts();
+            Ok((head, Vec::from(body.collect_bytes().await?)))
+        };
+        let (head, body) = match tokio::time::timeout(REQUEST_TIMEOUT, exchange).await {
+            Ok(Ok(reply)) => reply,
+            Ok(Err(kube::Error::Api(status))) => return Err(Refusal { code: status.code, message: status.message }),
+            Ok(Err(error)) => return Err(Refusal::unanswered(&error)),
+            Err(elapsed) => return Err(Refusal::unanswered(&elapsed)),
+        };
+        if head.status.is_success() {
+            return Ok((head, body));
+        }
+        let message = match serde_json::from_slice::<Value>(&body) {
+            Ok(status) if status["message"].is_string() => status["message"].text().into(),
+            _ => format!("{}: {}", head.status, one_line(&String::from_utf8_lossy(&body), 200)),
+        };
+        Err(Refusal { code: head.status.as_u16(), message })
+    }
+
+    async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Reply, Refusal> {
+        let (head, body) = self.exchange(request, body).await?;
+        let warnings = head.headers.get_all(WARNING).iter().filter_map(|header| {
+            let (_, quoted) = header.to_str().ok()?.split_once(" - ")?;
+            serde_json::from_str(quoted).ok()
+        });
+        Ok(Reply {
+            body: serde_json::from_slice(&body).map_err(|error| Refusal::unanswered(&error))?,
+            created: head.status == http::StatusCode::CREATED,
+            warnings: warnings.collect(),
+        })
+    }
+
+    async fn write(&self, method: Method, path: &str, media: &str, body: &Value) -> Result<Reply, Refusal> {
+        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, media).header(ACCEPT, JSON);
+        self.send(request, serde_json::to_vec(body).map_err(|error| Refusal::unanswered(&error))?).await
+    }
+
+    /// `None` if there is nothing at `path`.
+    pub(crate) async fn get_path(&self, path: &str) -> Result<Option<Value>, Refusal> {
+        match self.send(Request::get(path).header(ACCEPT, JSON), Vec::new()).await {
+            Ok(reply) => Ok(Some(reply.body)),
+            Err(Refusal { code: 404, .. }) => Ok(None),
+            Err(refusal) => Err(refusal),
+        }
+    }
+
+    pub(crate) async fn get_text(&self, path: &str) -> Result<String, Refusal> {
+        let (_, body) = self.exchange(Request::get(path), Vec::new()).await?;
+        Ok(String::from_utf8_lossy(&body).into_owned())
+    }
+
+    pub(crate) async fn get(&self, resource: &Resource, key: &ObjectRef) -> Result<Option<Value>, Refusal> {
+        self.get_path(&resource.path(key)).await
+    }
+
+    pub(crate) async fn read(&self, resource: &Resource, key: &ObjectRef) -> Result<Option<Value>, Error> {
+        self.get(resource, key).await.map_err(|refusal| refusal.during(format!("read {key}")))
+    }
+
+    /// Shows `visit` each matching object until it returns false. Returns the list's resource version.
+    pub(crate) async fn visit(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        selector: &str,
+        detail: Detail,
+        mut visit: impl FnMut(Value) -> bool,
+    ) -> Result<String, Refusal> {
+        let first = format!("{}?limit=250&labelSelector={}", resource.collection(namespace), escape(selector));
+        let accept = if detail == Detail::Metadata { METADATA_LIST } else { JSON };
+        let mut path = first.clone();
+        loop {
+            let mut page = self.send(Request::get(&path).header(ACCEPT, accept), Vec::new()).await?.body;
+            if let Some(Value::Array(items)) = object::take(&mut page, &[], "items") {
+                for mut item in items {
+                    // Items of built-in kinds come without these.
+                    object::set(&mut item, &[], "apiVersion", resource.api_version());
+                    object::set(&mut item, &[], "kind", resource.kind.as_str());
+                    if !visit(item) {
+                        return Ok(page.resource_version().into());
+                    }
+                }
+            }
+            match page["metadata"]["continue"].text() {
+                "" => return Ok(page.resource_version().into()),
+                token => path = format!("{first}&continue={}", escape(token)),
+            }
+        }
+    }
+
+    pub(crate) async fn list(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        selector: &str,
+        detail: Detail,
+    ) -> Result<Vec<Value>, Refusal> {
+        let mut items = Vec::new();
+        let keep = |item| {
+            items.push(item);
+            true
+        };
+        self.visit(resource, namespace, selector, detail, keep).await?;
+        Ok(items)
+    }
+
+    pub(crate) async fn apply(&self, resource: &Resource, key: &ObjectRef, body: &Value) -> Result<Reply, Refusal> {
+        // The default validation parses the body a second time, only to warn of duplicate keys.
+        let path = format!("{}?fieldManager={FIELD_MANAGER}&force=true&fieldValidation=Ignore", resource.path(key));
+        self.write(Method::PATCH, &path, "application/apply-patch+yaml", body).await
+    }
+
+    pub(crate) async fn merge(&self, resource: &Resource, key: &ObjectRef, patch: &Value) -> Result<Value, Refusal> {
+        let path = format!("{}?fieldManager={FIELD_MANAGER}", resource.path(key));
+        Ok(self.write(Method::PATCH, &path, "application/merge-patch+json", patch).await?.body)
+    }
+
+    pub(crate) async fn create(&self, resource: &Resource, body: &Value) -> Result<Value, Refusal> {
+        let path = format!("{}?fieldManager={FIELD_MANAGER}", resource.collection(body.namespace()));
+        Ok(self.write(Method::POST, &path, JSON, body).await?.body)
+    }
+
+    pub(crate) async fn try_create(&self, resource: &Resource, body: &Value) -> Result<(), Refusal> {
+        let path = format!("{}?dryRun=All", resource.collection(body.namespace()));
+        self.write(Method::POST, &path, JSON, body).await.map(drop)
+    }
+
+    pub(crate) async fn replace(&self, resource: &Resource, body: &Value) -> Result<Value, Refusal> {
+        let path = format!("{}?fieldManager={FIELD_MANAGER}", resource.path(&resource.key(body)));
+        Ok(self.write(Method::PUT, &path, JSON, body).await?.body)
+    }
+
+    /// Returns the object if finalizers or a grace period keep it for now.
+    pub(crate) async fn delete(
+        &self,
+        resource: &Resource,
+        key: &ObjectRef,
+        preconditions: Value,
+    ) -> Result<Option<Value>, Refusal> {
+        let body = json!({"propagationPolicy": "Background", "preconditions": preconditions});
+        match self.write(Method::DELETE, &resource.path(key), JSON, &body).await {
+            Ok(reply) => Ok(Some(reply.body).filter(Object::is_terminating)),
+            Err(Refusal { code: 404, .. }) => Ok(None),
+            Err(refusal) => Err(refusal),
+        }
+    }
+}
+
+type RawReply = (http::response::Parts, Vec<u8>);

@@ -1,0 +1,149 @@
+//! What all Apps that deploy to one API server share.
+
+mod discovery;
+mod mirror;
+mod tracker;
+mod watch;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::task::AbortHandle;
+use tokio::time::Instant;
+
+use self::discovery::Discovery;
+pub(crate) use self::mirror::{Interest, JobHint, Mirror, Subject};
+use self::mirror::{OnChange, Phase};
+pub(crate) use self::tracker::Tracker;
+use crate::api::{Api, Resource};
+use crate::{AppId, Error, lock};
+
+/// How long a new watch may hold up a run. After that, the run reads what the watch would have told it.
+const START_PATIENCE: Duration = Duration::from_secs(2);
+const RETRY_FORBIDDEN_AFTER: Duration = Duration::from_mins(5);
+
+/// Discovery and watches for one API server. Clones share them, and the watches stop when the last clone drops.
+#[derive(Clone)]
+pub struct Cluster(Arc<Shared>);
+
+struct Shared {
+    observer: Api,
+    discovery: Arc<Discovery>,
+    on_change: OnChange,
+    /// By collection path.
+    watches: Mutex<HashMap<(Subject, String), Running>>,
+    apps: Mutex<HashMap<AppId, Arc<Tracker>>>,
+}
+
+struct Running {
+    mirror: Arc<Mirror>,
+    since: Instant,
+    task: AbortHandle,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl Cluster {
+    /// `observer` only reads: discovery, and the metadata of objects that carry kapp's labels. Where it may not watch
+    /// a kind in the whole cluster it watches single namespaces, and failing that, runs read and poll.
+    ///
+    /// `on_change` is called when someone else deletes a deployed object or changes a field that its App sets.
+    /// It must not block. A plan made in response can still find no drift, as when a rebase rule allows the change.
+    pub fn new(observer: kube::Client, on_change: impl Fn(&AppId) + Send + Sync + 'static) -> Self {
+        let observer = Api(observer);
+        Self(Arc::new(Shared {
+            discovery: Arc::new(Discovery::new(observer.clone())),
+            observer,
+            on_change: Arc::new(on_change),
+            watches: Mutex::default(),
+            apps: Mutex::default(),
+        }))
+    }
+
+    /// The Kubernetes version, such as `1.34.3` or `1.33.5-gke.100`. Cached for ten minutes.
+    pub async fn version(&self) -> Result<String, Error> {
+        self.0.discovery.version().await.map_err(|refusal| refusal.during("read the Kubernetes version"))
+    }
+
+    /// Every served group and version, such as `v1` and `apps/v1`, sorted. Cached for five seconds.
+    pub async fn api_versions(&self) -> Result<Vec<String>, Error> {
+        let versions = self.0.discovery.api_versions(Duration::from_secs(5)).await;
+        versions.map_err(|refusal| refusal.during("list the API versions"))
+    }
+
+    /// Whether deploying the same input again would do nothing: the last deploy succeeded, and live watches show that
+    /// no object has moved, may have lost its readiness, or is due for renewal. Makes no request.
+    pub fn is_settled(&self, app: &AppId) -> bool {
+        let tracker = lock(&self.0.apps).get(app).cloned();
+        tracker.is_some_and(|tracker| tracker.is_settled(jiff::Timestamp::now()))
+    }
+
+    /// Stops following the App's objects, until its next plan.
+    pub fn forget(&self, app: &AppId) {
+        let tracker = lock(&self.0.apps).remove(app);
+        drop(tracker);
+    }
+
+    pub(crate) fn observer(&self) -> &Api {
+        &self.0.observer
+    }
+
+    pub(crate) fn discovery(&self) -> &Discovery {
+        &self.0.discovery
+    }
+
+    pub(crate) fn tracker(&self, app: &AppId) -> Arc<Tracker> {
+        lock(&self.0.apps).entry(app.clone()).or_insert_with(|| Arc::new(Tracker::new(app.clone()))).clone()
+    }
+
+    pub(crate) fn app_with_label(&self, label_value: &str) -> Option<AppId> {
+        lock(&self.0.apps).iter().find(|(_, tracker)| tracker.has_label(label_value)).map(|(app, _)| app.clone())
+    }
+
+    /// The watch that covers `resource` in `namespace`, started if need be. It may not be live.
+    pub(crate) async fn mirror(&self, subject: Subject, resource: &Arc<Resource>, namespace: &str) -> Arc<Mirror> {
+        let everywhere = self.mirror_of(subject, resource, "").await;
+        if everywhere.phase() == Phase::Forbidden && !namespace.is_empty() {
+            return self.mirror_of(subject, resource, namespace).await;
+        }
+        everywhere
+    }
+
+    async fn mirror_of(&self, subject: Subject, resource: &Arc<Resource>, namespace: &str) -> Arc<Mirror> {
+        let usable = |running: &Running| match running.mirror.phase() {
+            Phase::Gone => false,
+            Phase::Forbidden => running.since.elapsed() < RETRY_FORBIDDEN_AFTER,
+            _ => true,
+        };
+        let (mirror, since) = {
+            let mut watches = lock(&self.0.watches);
+            let key = (subject, resource.collection(namespace));
+            if !watches.get(&key).is_some_and(usable) {
+                watches.retain(|_, running| usable(running));
+            }
+            let running = watches.entry(key).or_insert_with(|| self.start(subject, resource, namespace));
+            (running.mirror.clone(), running.since)
+        };
+        if mirror.phase() == Phase::Starting {
+            let _ = tokio::time::timeout_at(since + START_PATIENCE, mirror.started()).await;
+        }
+        mirror
+    }
+
+    fn start(&self, subject: Subject, resource: &Arc<Resource>, namespace: &str) -> Running {
+        let mirror = Arc::new(Mirror::new(subject, self.0.on_change.clone()));
+        let watch = watch::Watch {
+            api: self.0.observer.clone(),
+            discovery: self.0.discovery.clone(),
+            resource: resource.clone(),
+            namespace: namespace.into(),
+            mirror: mirror.clone(),
+        };
+        Running { mirror, since: Instant::now(), task: tokio::spawn(watch.run()).abort_handle() }
+    }
+}

@@ -1,0 +1,129 @@
+//! One App's expectations, across the watches of all its kinds.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::sync::Notify;
+
+use super::mirror::{Interest, Mirror, Owner, Standing};
+use crate::fields::Stamp;
+use crate::object::Object;
+use crate::{AppId, lock};
+
+pub(crate) struct Tracker {
+    owner: Arc<Owner>,
+    record: Mutex<Record>,
+}
+
+#[derive(Default)]
+struct Record {
+    label_value: String,
+    mirrors: HashMap<u64, Arc<Mirror>>,
+    /// Set by a deploy that succeeded: when the next one is due, should nothing move.
+    settled_until: Option<Timestamp>,
+}
+
+/// While this lives, changes to an object are our own.
+pub(crate) struct Writing<'a> {
+    tracker: &'a Tracker,
+    id: u64,
+}
+
+impl Drop for Writing<'_> {
+    fn drop(&mut self) {
+        self.tracker.set_writing(self.id, false);
+    }
+}
+
+impl Drop for Tracker {
+    fn drop(&mut self) {
+        self.retain(&HashSet::new());
+    }
+}
+
+impl Tracker {
+    pub(super) fn new(app: AppId) -> Self {
+        Self { owner: Arc::new(Owner { app, drifted: Notify::new() }), record: Mutex::default() }
+    }
+
+    pub(crate) fn set_label(&self, label_value: &str) {
+        label_value.clone_into(&mut lock(&self.record).label_value);
+    }
+
+    pub(super) fn has_label(&self, label_value: &str) -> bool {
+        lock(&self.record).label_value == label_value
+    }
+
+    fn mirror(&self, id: u64) -> Option<Arc<Mirror>> {
+        lock(&self.record).mirrors.get(&id).cloned()
+    }
+
+    fn follow(&self, id: u64, mirror: &Arc<Mirror>) {
+        let previous = lock(&self.record).mirrors.insert(id, mirror.clone());
+        if let Some(previous) = previous.filter(|previous| !Arc::ptr_eq(previous, mirror)) {
+            previous.release(id, &self.owner);
+        }
+    }
+
+    pub(crate) fn claim(&self, id: u64, mirror: &Arc<Mirror>, stamp: Stamp, interest: Interest) {
+        self.follow(id, mirror);
+        mirror.claim(id, &self.owner, stamp, interest);
+    }
+
+    pub(crate) fn expect(&self, id: u64, mirror: &Arc<Mirror>, stamp: Stamp, revision: u64, interest: Interest) {
+        self.follow(id, mirror);
+        mirror.expect(id, &self.owner, stamp, revision, interest);
+    }
+
+    pub(crate) fn set_ready(&self, id: u64, live: &Value) {
+        if let Some(mirror) = self.mirror(id) {
+            mirror.set_ready(id, &self.owner, Stamp::of(live), live.revision());
+        }
+    }
+
+    fn set_writing(&self, id: u64, writing: bool) {
+        if let Some(mirror) = self.mirror(id) {
+            mirror.set_writing(id, &self.owner, writing);
+        }
+    }
+
+    pub(crate) fn writing(&self, id: u64) -> Writing<'_> {
+        self.set_writing(id, true);
+        Writing { tracker: self, id }
+    }
+
+    pub(crate) fn release(&self, id: u64) {
+        let mirror = lock(&self.record).mirrors.remove(&id);
+        if let Some(mirror) = mirror {
+            mirror.release(id, &self.owner);
+        }
+    }
+
+    pub(crate) fn retain(&self, ids: &HashSet<u64>) {
+        for (id, mirror) in lock(&self.record).mirrors.extract_if(|id, _| !ids.contains(id)) {
+            mirror.release(id, &self.owner);
+        }
+    }
+
+    pub(crate) fn standing(&self, id: u64) -> Option<Standing> {
+        self.mirror(id)?.standing(id, &self.owner)
+    }
+
+    /// Returns when drift has been seen since the last call.
+    pub(crate) async fn drifted(&self) {
+        self.owner.drifted.notified().await;
+    }
+
+    pub(crate) fn settle_until(&self, due: Option<Timestamp>) {
+        lock(&self.record).settled_until = due;
+    }
+
+    pub(super) fn is_settled(&self, now: Timestamp) -> bool {
+        let record = lock(&self.record);
+        let at_rest = |standing: Standing| standing.as_expected && (standing.ready || !standing.interest.awaited);
+        record.settled_until.is_some_and(|due| now < due)
+            && record.mirrors.iter().all(|(id, mirror)| mirror.standing(*id, &self.owner).is_some_and(at_rest))
+    }
+}

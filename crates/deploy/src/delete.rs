@@ -1,0 +1,186 @@
+//! Deletes an App's objects, going by its state alone.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tokio::sync::{Semaphore, watch};
+
+use crate::api::{Api, Detail, escape};
+use crate::object::Object;
+use crate::plan::diff;
+use crate::plan::step::{self, Disposal, Removal, Step};
+use crate::policy::Policy;
+use crate::redact::Redactor;
+use crate::run::{Ledger, Run};
+use crate::state::{Found, Search, State};
+use crate::{Cluster, Error, Footprint, GroupKind, Mode, ObjectRef, Options, Outcome, Progress, Target, names};
+
+/// With more namespaces than this, one list of the whole cluster is cheaper than one for each.
+const FEW_NAMESPACES: usize = 8;
+
+/// Deletes what the App deployed, waits until it is gone, then deletes the App's state. An App that never deployed
+/// costs one read. Drop the future to cancel it; `slots` and `progress` are as for [`Plan::execute`](crate::Plan::execute).
+///
+/// Under `--diff-run=true` nothing is deleted. Under a `--filter` option that leaves objects, the state stays too.
+pub async fn delete(
+    target: &Target,
+    options: &Options,
+    slots: Arc<Semaphore>,
+    progress: watch::Sender<Progress>,
+) -> Result<Outcome, Error> {
+    target.cluster.forget(&target.app);
+    let state = State::load(target).await?;
+    let Some(footprint) = state.footprint(target) else { return Ok(Outcome::default()) };
+    let label_value = state.label_value.clone();
+    let policy = Policy {
+        options: options.clone(),
+        config: Arc::default(),
+        label_value,
+        mode: Mode::Sync,
+        now: Timestamp::now(),
+    };
+    let policy = Arc::new(policy);
+
+    let removals = survey(target, &state, &footprint, &policy).await?;
+    let admitted = |removal: &Removal| {
+        options.filter.admits(&removal.found.key) && options.filter.admits_age(Some(&removal.found.live), policy.now)
+    };
+    let complete = removals.iter().all(admitted);
+    let mut phases = [Vec::new(), Vec::new(), Vec::new()];
+    for mut removal in removals.into_iter().filter(admitted) {
+        let found = &mut removal.found;
+        let phase = if found.key.is(names::NAMESPACE) && found.key.name == target.state_namespace {
+            // It holds the App, which cannot go until this returns.
+            crate::object::set(&mut found.live, crate::object::ANNOTATIONS, names::DISABLE_WAIT, "");
+            2
+        } else {
+            usize::from(removal.disposal == Disposal::Await)
+        };
+        phases[phase].push(Step::Remove(removal));
+    }
+
+    let inventory = state.inventory.clone().unwrap_or_default();
+    // A write that a crash cut off may still be on its way.
+    let unconfirmed = inventory.keys().any(|key| !inventory.existed(key));
+    let redactor = Arc::new(Redactor::default());
+    let diff = options.diff_changes.then(|| diff::render(&phases[0], &inventory, &policy, &redactor));
+    let tracker = target.cluster.tracker(&target.app);
+    target.cluster.forget(&target.app);
+    let run = Run::new(target.clone(), tracker, policy.clone(), redactor, slots, Ledger::new(progress, inventory), &[]);
+    run.announce(&phases[0], diff.as_deref());
+    if options.diff_run {
+        return Ok(run.ledger.finish(&policy.label_value));
+    }
+    let [own, awaited, home] = phases;
+    drive(&run, own).await?;
+    drive(&run, awaited).await?;
+    if complete && unconfirmed {
+        let late = survey(target, &state, &footprint, &policy).await?.into_iter();
+        let is_home = |key: &ObjectRef| home.iter().any(|step| step.key() == key);
+        drive(&run, late.filter(|removal| !is_home(&removal.found.key)).map(Step::Remove).collect()).await?;
+    }
+    if complete {
+        state.delete(&run.api).await?;
+    }
+    drive(&run, home).await?;
+    Ok(run.ledger.finish(&policy.label_value))
+}
+
+async fn drive(run: &Run, steps: Vec<Step>) -> Result<(), Error> {
+    let graph = step::order(&steps, &run.policy.config)?;
+    run.drive(&steps, &graph).await
+}
+
+async fn survey(target: &Target, state: &State, recorded: &Footprint, policy: &Policy) -> Result<Vec<Removal>, Error> {
+    let (cluster, api, options) = (&target.cluster, Api(target.client.clone()), &policy.options);
+    let mut footprint = recorded.clone();
+    let mut extra = Footprint { namespaces: vec![target.state_namespace.clone()], ..Footprint::default() };
+    extra.group_kinds = match state.lacks_kinds() {
+        true => cluster.discovery().all_kinds().await.map_err(|refusal| refusal.during("list the kinds"))?,
+        false => offspring(&recorded.group_kinds, options.apply_ignored || options.wait_ignored),
+    };
+    footprint.widen(&extra);
+    let by_namespace =
+        options.list_by_namespace || state.inventory.is_some() && footprint.namespaces.len() <= FEW_NAMESPACES;
+    let mut scan =
+        Search { cluster, api: &api, footprint: &footprint, detail: Detail::Whole, by_namespace }.run().await?;
+    match &state.inventory {
+        None => scan.require(&recorded.group_kinds, options.ignore_failing_apis)?,
+        // The account may be allowed to get what it cannot list.
+        Some(inventory) => {
+            let listed: HashSet<ObjectRef> = scan.found.iter().map(|found| found.key.clone()).collect();
+            let mut resources = std::collections::HashMap::new();
+            for key in inventory.keys() {
+                let kind = key.group_kind();
+                if listed.contains(key) {
+                    continue;
+                } else if !resources.contains_key(&kind) {
+                    let resource = match cluster.discovery().any_version(&kind).await {
+                        Err(refusal) if refusal.code == 503 && options.ignore_failing_apis => None,
+                        found => found.map_err(|refusal| refusal.during(format!("look up the kind {}", kind.kind)))?,
+                    };
+                    resources.insert(kind.clone(), resource);
+                }
+                if let Some(Some(resource)) = resources.get(&kind).cloned()
+                    && let Some(live) = api.read(&resource, key).await?
+                    && key.was_deployed(&live, &policy.label_value)
+                {
+                    scan.found.push(Found { key: key.clone(), resource, live });
+                }
+            }
+        }
+    }
+    let dispose = |found: Found| {
+        let ours = found.key.was_deployed(&found.live, &policy.label_value)
+            || found.live.has_annotation(names::OWNED_FOR_DELETION);
+        match ours || options.apply_ignored {
+            true => Some(Removal::of(found)),
+            false => options.wait_ignored.then_some(Removal { found, disposal: Disposal::Await }),
+        }
+    };
+    Ok(scan.found.into_iter().filter_map(dispose).collect())
+}
+
+/// The kinds that Kubernetes makes from these, with the App's label on them.
+pub(crate) fn offspring(kinds: &[GroupKind], with_pods: bool) -> Vec<GroupKind> {
+    let has = |(group, kind): names::Kind| kinds.iter().any(|own| own.group == group && own.kind == kind);
+    let makes_pods = with_pods && (names::WORKLOADS.into_iter().any(has) || has(names::CRON_JOB));
+    let made = [
+        (names::CLAIM, has(names::STATEFUL_SET)),
+        (names::REPLICA_SET, with_pods && has(names::DEPLOYMENT)),
+        (names::POD, makes_pods),
+    ];
+    made.iter()
+        .filter(|(_, made)| *made)
+        .map(|((g, k), _)| GroupKind { group: (*g).into(), kind: (*k).into() })
+        .collect()
+}
+
+/// The objects that an App deployed and that still exist, sorted. Those in a terminating namespace, and those that
+/// a deletion would leave anyway, do not count. It reads metadata as the cluster's observer, for when the App's
+/// account is gone or has lost its rights.
+pub async fn leftovers(cluster: &Cluster, footprint: &Footprint) -> Result<Vec<ObjectRef>, Error> {
+    let api = cluster.observer();
+    let scan = Search { cluster, api, footprint, detail: Detail::Metadata, by_namespace: false }.run().await?;
+    scan.require(&footprint.group_kinds, false)?;
+    let deployed = scan.found.into_iter().filter(|found| found.key.was_deployed(&found.live, &footprint.label_value));
+    let mut left: Vec<ObjectRef> = deployed
+        .map(Removal::of)
+        .filter(|removal| removal.disposal == Disposal::Delete)
+        .filter(|Removal { found, .. }| !(found.key.is(names::NAMESPACE) && found.live.is_terminating()))
+        .map(|removal| removal.found.key)
+        .collect();
+    let namespaces: BTreeSet<String> =
+        left.iter().map(|key| key.namespace.clone()).filter(|ns| !ns.is_empty()).collect();
+    for namespace in namespaces {
+        let going = match api.get_path(&format!("/api/v1/namespaces/{}", escape(&namespace))).await {
+            Ok(live) => live.is_none_or(|live| live.is_terminating()),
+            Err(refusal) if refusal.code == 403 => false,
+            Err(refusal) => return Err(refusal.during(format!("read Namespace {namespace}"))),
+        };
+        left.retain(|key| !going || key.namespace != namespace);
+    }
+    left.sort();
+    Ok(left)
+}

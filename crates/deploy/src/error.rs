@@ -1,0 +1,131 @@
+use std::time::Duration;
+
+use crate::ObjectRef;
+
+/// Why a deploy, a deletion or an inspection stopped.
+///
+/// The first line of the message stands alone as the cause; later lines give advice. No Secret value appears in it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("option {option}: {problem}")]
+    InvalidOption { option: String, problem: String },
+
+    #[error(
+        "managed-by value {0:?} is not a label value: at most 63 letters, digits, '-', '_' or '.', \
+         with a letter or digit at each end"
+    )]
+    InvalidManagedBy(String),
+
+    #[error("{object}: {problem}")]
+    InvalidManifest { object: String, problem: String },
+
+    #[error("kapp Config: {0}")]
+    InvalidConfig(String),
+
+    #[error(
+        "the templates produced no objects, so nothing was changed\n\
+         To delete every object of this App, add the option --dangerous-allow-empty-list-of-resources=true."
+    )]
+    EmptyRender,
+
+    #[error("{object}: the cluster does not serve kind {} in {api_version}, and no CRD here defines it", object.kind)]
+    UnknownKind { object: Box<ObjectRef>, api_version: String },
+
+    #[error(
+        "{object} belongs to {owner}\n\
+         To take it over, add the option --dangerous-override-ownership-of-existing-resources=true."
+    )]
+    Owned { object: Box<ObjectRef>, owner: String },
+
+    #[error("the change rules form a cycle: {0}")]
+    OrderCycle(String),
+
+    #[error(
+        "pruning CustomResourceDefinition {crd} would delete {objects}\n\
+         Delete them first, keep the CRD by annotating it kapp.k14s.io/delete-strategy=orphan, \
+         or add the option --dangerous-prune-crds-in-use=true."
+    )]
+    CrdInUse { crd: String, objects: String },
+
+    #[error(
+        "CustomResourceDefinition {crd} would drop version {version}, in which objects may still be stored\n\
+         Keep that version in the CRD (served: false is enough). To allow dropping it, rewrite the objects \
+         in another storage version, then remove {version} from the CRD's status.storedVersions."
+    )]
+    StoredVersionDropped { crd: String, version: String },
+
+    /// The API server refused a request, or gave no answer, in which case `code` is 0.
+    #[error("cannot {action}: {message}")]
+    Request { action: String, code: u16, message: String },
+
+    #[error("{object} failed: {why}")]
+    ObjectFailed { object: Box<ObjectRef>, why: String },
+
+    #[error("timed out after {after:?} waiting for {object}: {why}")]
+    TimedOut { object: Box<ObjectRef>, after: Duration, why: String },
+
+    #[error("state ConfigMap {name}: {problem}")]
+    State { name: String, problem: String },
+
+    #[error("internal error: {0}")]
+    Internal(String),
+
+    /// Independent changes went on after the first failure, and failed too.
+    #[error("{first}\n{}", describe_rest(rest))]
+    Several { first: Box<Error>, rest: Vec<Error> },
+}
+
+fn describe_rest(rest: &[Error]) -> String {
+    const SHOWN: usize = 9;
+    let mut lines: Vec<String> = rest.iter().take(SHOWN).map(Error::to_string).collect();
+    if rest.len() > SHOWN {
+        lines.push(format!("and {} more", rest.len() - SHOWN));
+    }
+    lines.join("\n")
+}
+
+impl Error {
+    /// A fixed CamelCase word for conditions and Events.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::InvalidOption { .. } | Self::InvalidManagedBy(_) => "InvalidOption",
+            Self::InvalidManifest { .. } => "InvalidManifest",
+            Self::InvalidConfig(_) | Self::OrderCycle(_) => "InvalidDeployConfig",
+            Self::EmptyRender => "EmptyRender",
+            Self::UnknownKind { .. } => "UnknownKind",
+            Self::Owned { .. } => "OwnershipConflict",
+            Self::CrdInUse { .. } | Self::StoredVersionDropped { .. } => "UnsafeCRDChange",
+            Self::Request { code: 401, .. } => "Unauthorized",
+            Self::Request { code: 403, .. } => "Forbidden",
+            Self::Request { code: 0 | 429 | 500.., .. } => "ClusterUnavailable",
+            Self::Request { .. } => "ObjectRefused",
+            Self::ObjectFailed { .. } => "ObjectFailed",
+            Self::TimedOut { .. } => "WaitTimedOut",
+            Self::State { .. } => "InvalidState",
+            Self::Internal(_) => "InternalError",
+            Self::Several { first, .. } => first.reason(),
+        }
+    }
+
+    /// The HTTP status with which the API server refused: 401 calls for a new token, 403 for more rights.
+    pub fn status_code(&self) -> Option<u16> {
+        match self {
+            Self::Request { code, .. } if *code != 0 => Some(*code),
+            Self::Several { first, .. } => first.status_code(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn manifest(object: impl ToString, problem: impl Into<String>) -> Self {
+        Self::InvalidManifest { object: object.to_string(), problem: problem.into() }
+    }
+
+    pub(crate) fn from_all(mut errors: Vec<Error>) -> Option<Self> {
+        if errors.len() < 2 {
+            return errors.pop();
+        }
+        let first = Box::new(errors.remove(0));
+        Some(Self::Several { first, rest: errors })
+    }
+}

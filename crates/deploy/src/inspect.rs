@@ -1,0 +1,132 @@
+//! Lists an App's live objects for its status.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+
+use crate::api::{Api, Detail};
+use crate::object::{self, METADATA, Object};
+use crate::plan::diff::mask;
+use crate::policy::Policy;
+use crate::readiness::{self, Readiness};
+use crate::redact::Redactor;
+use crate::report::one_line;
+use crate::state::{Found, Search, State};
+use crate::{Error, Footprint, LOG_LIMIT, Mode, Options, Target, delete, script};
+
+const COLUMNS: [&str; 6] = ["namespace", "name", "kind", "owner", "state", "info"];
+
+/// A table of the objects that carry the App's label, with their readiness, in at most [`LOG_LIMIT`] bytes.
+/// The options `--raw`, `--status`, `--tree`, `--json` and `--column` choose other forms. Secret values are masked.
+pub async fn inspect(target: &Target, options: &Options) -> Result<String, Error> {
+    if let Some(unknown) = options.columns.iter().find(|column| !COLUMNS.contains(&column.as_str())) {
+        let problem = format!("{unknown:?} is not one of {}", COLUMNS.join(", "));
+        return Err(Error::InvalidOption { option: "--column".into(), problem });
+    }
+    let state = State::load(target).await?;
+    let recorded = state.footprint(target).unwrap_or_default();
+    let mut footprint = Footprint { group_kinds: delete::offspring(&recorded.group_kinds, true), ..recorded.clone() };
+    footprint.widen(&recorded);
+    let (cluster, api) = (&target.cluster, Api(target.client.clone()));
+    let scan =
+        Search { cluster, api: &api, footprint: &footprint, detail: Detail::Whole, by_namespace: true }.run().await?;
+    scan.require(&recorded.group_kinds, options.ignore_failing_apis)?;
+
+    let label_value = state.label_value;
+    let policy = Policy {
+        options: options.clone(),
+        config: Arc::default(),
+        label_value,
+        mode: Mode::Sync,
+        now: Timestamp::now(),
+    };
+    let mut found = scan.found;
+    let redactor = Redactor::new(found.iter().map(|found| &found.live));
+    found.retain(|found| options.filter.admits(&found.key) && options.filter.admits_age(Some(&found.live), policy.now));
+    found.sort_by(|a, b| {
+        (&a.key.namespace, &a.key.name, &a.key.kind).cmp(&(&b.key.namespace, &b.key.name, &b.key.kind))
+    });
+    let mut text = if options.raw || options.status {
+        documents(found, &policy, &redactor)
+    } else {
+        table(&found, &policy, &redactor)
+    };
+    if text.len() > LOG_LIMIT {
+        let cut = text.floor_char_boundary(LOG_LIMIT - 32);
+        text.truncate(text[..cut].rfind('\n').map_or(cut, |end| end + 1));
+        text.push_str("[the rest is left out]\n");
+    }
+    Ok(text)
+}
+
+fn documents(found: Vec<Found>, policy: &Policy, redactor: &Redactor) -> String {
+    let mut text = String::new();
+    for Found { key, mut live, .. } in found {
+        if policy.options.raw {
+            object::take(&mut live, METADATA, "managedFields");
+            mask(&mut Value::Null, &mut live, policy);
+        } else {
+            live = json!({"object": key.to_string(), "status": live["status"]});
+        }
+        let _ = if policy.options.json {
+            writeln!(text, "{live}")
+        } else {
+            write!(text, "---\n{}", script::to_yaml(&live))
+        };
+        if text.len() > LOG_LIMIT {
+            break;
+        }
+    }
+    redactor.clean(&text)
+}
+
+/// Each object after the one that owns it, with its depth.
+fn as_tree(found: &[Found]) -> Vec<(usize, &Found)> {
+    let uids: std::collections::HashSet<&str> = found.iter().map(|found| found.live.uid()).collect();
+    let mut children: HashMap<&str, Vec<&Found>> = HashMap::new();
+    for child in found.iter().rev() {
+        let owner = child.live["metadata"]["ownerReferences"][0]["uid"].text();
+        children.entry(if uids.contains(owner) { owner } else { "" }).or_default().push(child);
+    }
+    let mut stack: Vec<_> = children.remove("").into_iter().flatten().map(|root| (0, root)).collect();
+    let mut rows = Vec::new();
+    while let Some((depth, parent)) = stack.pop() {
+        rows.push((depth, parent));
+        stack.extend(children.remove(parent.live.uid()).into_iter().flatten().map(|child| (depth + 1, child)));
+    }
+    rows
+}
+
+fn table(found: &[Found], policy: &Policy, redactor: &Redactor) -> String {
+    let options = &policy.options;
+    let shown: Vec<usize> = (0..COLUMNS.len())
+        .filter(|index| options.columns.is_empty() || options.columns.iter().any(|column| column == COLUMNS[*index]))
+        .collect();
+    let row = |(depth, Found { key, live, .. }): (usize, &Found)| {
+        let (state, info) = match readiness::judge(live, &policy.config) {
+            Readiness::Ready => ("ok", String::new()),
+            Readiness::Waiting(why) | Readiness::Underway(why) => ("ongoing", why),
+            Readiness::Failed(why) => ("fail", why),
+        };
+        let owner = if key.was_deployed(live, &policy.label_value) { "app" } else { "cluster" };
+        let name =
+            if depth == 0 { key.name.clone() } else { format!("{}L {}", "  ".repeat(depth.min(8) - 1), key.name) };
+        let namespace = if key.namespace.is_empty() { crate::target::CLUSTER_SCOPE } else { &key.namespace };
+        [namespace.into(), name, key.kind.clone(), owner.into(), state.into(), one_line(&redactor.clean(&info), 200)]
+    };
+    let objects = if options.tree { as_tree(found) } else { found.iter().map(|found| (0, found)).collect() };
+    let mut rows: Vec<[String; 6]> = objects.into_iter().map(row).collect();
+    if options.json {
+        let keyed = |row: &[String; 6]| {
+            shown.iter().map(|i| (COLUMNS[*i].into(), row[*i].as_str().into())).collect::<Map<_, _>>()
+        };
+        return rows.iter().map(|row| format!("{}\n", Value::Object(keyed(row)))).collect();
+    }
+    rows.insert(0, COLUMNS.map(str::to_uppercase));
+    let widths: [usize; 6] = std::array::from_fn(|index| rows.iter().map(|row| row[index].len()).max().unwrap_or(0));
+    let line = |row: &[String; 6]| shown.iter().map(|&i| format!("{:1$}  ", row[i], widths[i])).collect::<String>();
+    rows.iter().map(|row| format!("{}\n", line(row).trim_end())).collect()
+}

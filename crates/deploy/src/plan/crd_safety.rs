@@ -1,0 +1,68 @@
+//! Stops a change to a CRD that would cost someone their data.
+
+use serde_json::Value;
+
+use super::step::{Disposal, Step, Upsert};
+use crate::api::{Api, Detail};
+use crate::object::Object;
+use crate::policy::Policy;
+use crate::{Action, Error, GroupKind, Target, names};
+
+/// The kind that a CRD defines.
+pub(crate) fn kind_of(crd: &Value) -> GroupKind {
+    GroupKind { group: crd["spec"]["group"].text().into(), kind: crd["spec"]["names"]["kind"].text().into() }
+}
+
+pub(super) async fn check(steps: &[Step], target: &Target, policy: &Policy) -> Result<(), Error> {
+    for step in steps {
+        match step {
+            _ if !step.key().is(names::CRD) => {}
+            Step::Upsert(Upsert { desired, action, live: Some(live) }) if action.writes() && !live.is_terminating() => {
+                let kept =
+                    |stored: &&Value| desired.body["spec"]["versions"].items().iter().any(|v| v["name"] == **stored);
+                if let Some(version) = live["status"]["storedVersions"].items().iter().find(|stored| !kept(stored)) {
+                    return Err(Error::StoredVersionDropped {
+                        crd: live.name().into(),
+                        version: version.text().into(),
+                    });
+                }
+                if *action == Action::Replace {
+                    check_unused(live, target, policy).await?;
+                }
+            }
+            Step::Remove(removal) if removal.disposal == Disposal::Delete && !removal.found.live.is_terminating() => {
+                check_unused(&removal.found.live, target, policy).await?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Fails if deleting `crd` would take along objects that are not the App's.
+pub(crate) async fn check_unused(crd: &Value, target: &Target, policy: &Policy) -> Result<(), Error> {
+    if policy.options.prune_crds_in_use {
+        return Ok(());
+    }
+    let in_use = |objects| Error::CrdInUse { crd: crd.name().into(), objects };
+    let unchecked =
+        |why: &str| in_use(format!("objects that cannot be checked ({})", crate::report::one_line(why, 400)));
+    let resource = target.cluster.discovery().any_version(&kind_of(crd)).await;
+    let Some(resource) = resource.map_err(|refusal| unchecked(&refusal.message))? else {
+        let stored = crd.condition_is("Established", "True");
+        return if stored { Err(unchecked("no version of it is served")) } else { Ok(()) };
+    };
+    let mut foreign = None;
+    let look = |object: Value| {
+        let key = resource.key(&object);
+        if !key.was_deployed(&object, &policy.label_value) {
+            foreign = Some(format!("objects that are not this App's, such as {key}"));
+        } else if object.annotation(names::DELETE_STRATEGY) == Some("orphan") {
+            foreign = Some(format!("{key}, which is to be kept"));
+        }
+        foreign.is_none()
+    };
+    let listed = Api(target.client.clone()).visit(&resource, "", "", Detail::Metadata, look).await;
+    listed.map_err(|refusal| unchecked(&refusal.message))?;
+    foreign.map_or(Ok(()), |objects| Err(in_use(objects)))
+}

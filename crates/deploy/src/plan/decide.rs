@@ -1,0 +1,224 @@
+//! Decides what to do about one desired object. No I/O.
+
+use serde_json::Value;
+
+use super::compose::compose;
+use crate::annotations::{Role, UpdateStrategy};
+use crate::cluster::JobHint;
+use crate::fields::{Comparison, Stamp};
+use crate::object::{self, ANNOTATIONS, Object};
+use crate::policy::Policy;
+use crate::render::Desired;
+use crate::render::versioned::has_same_content;
+use crate::state::{Ending, Entry};
+use crate::{Drift, Error, Mode, names, readiness};
+
+/// What is known of the live object.
+#[derive(Clone, Debug)]
+pub(crate) enum Live {
+    /// Not read, because a watch vouches for it, or because the run will not touch it.
+    Unread,
+    /// `lost` is set if the inventory cannot say whether it ever existed.
+    Missing {
+        job: JobHint,
+        lost: bool,
+    },
+    Found(Value),
+}
+
+impl Live {
+    pub(crate) fn from_read(live: Option<Value>) -> Self {
+        live.map_or(Self::Missing { job: JobHint::Unknown, lost: false }, Self::Found)
+    }
+
+    pub(crate) fn found(&self) -> Option<&Value> {
+        match self {
+            Self::Found(live) => Some(live),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Create,
+    Update,
+    /// Delete, then create.
+    Replace,
+    /// It is as it should be. It may still have to become ready.
+    Keep,
+    /// Someone else creates it.
+    Await,
+    /// Neither touched nor followed.
+    Leave,
+}
+
+impl Action {
+    pub(crate) fn writes(self) -> bool {
+        matches!(self, Self::Create | Self::Update | Self::Replace)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Decision {
+    pub action: Action,
+    pub drift: Option<Drift>,
+    /// What the inventory must say before the action is taken.
+    pub entry: Option<Entry>,
+}
+
+/// Whether this run has any business with the object.
+pub(crate) fn is_in_play(desired: &Desired, policy: &Policy) -> bool {
+    policy.options.filter.admits(&desired.key)
+        && (desired.notes.role == Role::Deployed || desired.notes.role == Role::Awaited && policy.mode == Mode::Sync)
+}
+
+pub(crate) fn decide(
+    desired: &Desired,
+    entry: Option<&Entry>,
+    live: &Live,
+    policy: &Policy,
+) -> Result<Decision, Error> {
+    let case = Case { desired, entry, policy };
+    if !is_in_play(desired, policy) || !policy.options.filter.admits_age(live.found(), policy.now) {
+        return Ok(case.without_write(Action::Leave));
+    }
+    match live {
+        _ if desired.notes.role == Role::Awaited => Ok(case.without_write(Action::Await)),
+        Live::Unread => Ok(case.without_write(Action::Keep)),
+        Live::Missing { job, lost } => Ok(case.missing(*job, *lost)),
+        Live::Found(live) => case.found(live),
+    }
+}
+
+struct Case<'a> {
+    desired: &'a Desired,
+    entry: Option<&'a Entry>,
+    policy: &'a Policy,
+}
+
+impl Case<'_> {
+    fn repairing(&self) -> bool {
+        self.policy.mode == Mode::Repair
+    }
+
+    fn same_manifest(&self) -> bool {
+        self.entry.is_some_and(|entry| entry.digest == self.desired.digest)
+    }
+
+    fn last_stamp(&self) -> Stamp {
+        self.entry.map(|entry| entry.stamp).unwrap_or_default()
+    }
+
+    fn without_write(&self, action: Action) -> Decision {
+        Decision { action, drift: None, entry: self.entry.cloned() }
+    }
+
+    /// An entry that stays true whether or not the coming write happens.
+    fn pending_entry(&self) -> Entry {
+        let mut entry = self.entry.cloned().unwrap_or_default();
+        if !self.same_manifest() {
+            let content = if self.desired.versioned { self.desired.content } else { 0 };
+            entry = Entry { content, stamp: entry.stamp, unscoped: entry.unscoped, ..Entry::default() };
+        }
+        entry
+    }
+
+    fn missing(&self, job: JobHint, lost: bool) -> Decision {
+        let desired = self.desired;
+        let existed = !self.last_stamp().is_unknown() || lost && self.repairing();
+        let ending = self.entry.and_then(|entry| entry.ending);
+        let may_have_finished = ending.is_some() || desired.runs_once() && job != JobHint::Running;
+        let exempt = may_have_finished || desired.notes.update == UpdateStrategy::Skip;
+        let went_well = ending != Some(Ending::Failed) && job != JobHint::Stopped;
+        let recurs = desired.notes.nonce || desired.notes.renew_after.is_some();
+        let expired = existed && self.same_manifest() && desired.expires() && may_have_finished && went_well && !recurs;
+        if expired || self.repairing() && (exempt || !existed) {
+            return self.without_write(Action::Leave);
+        }
+        let drift = (existed && !exempt && (self.same_manifest() || self.repairing())).then(|| Drift {
+            object: desired.key.clone(),
+            deleted: true,
+            fields: Vec::new(),
+            managers: Vec::new(),
+        });
+        Decision { action: Action::Create, drift, entry: Some(self.pending_entry()) }
+    }
+
+    fn found(&self, live: &Value) -> Result<Decision, Error> {
+        let (desired, policy) = (self.desired, self.policy);
+        let mut entry = self.pending_entry();
+        let mut body = compose(desired, Some(live), &entry, policy)?.body;
+        if body.has_annotation(names::NOOP) {
+            return Ok(self.without_write(Action::Leave));
+        }
+        let adopting = self.check_ownership(live)?;
+        if live.is_terminating() {
+            // A repair does not wait: the watch tells when the object is gone.
+            let gone = || self.missing(JobHint::Unknown, false);
+            return Ok(if self.repairing() { self.without_write(Action::Leave) } else { gone() });
+        }
+        let stamp = Stamp::of(live);
+        if desired.notes.update == UpdateStrategy::Skip {
+            let entry = Entry { digest: desired.digest, stamp, content: desired.content, ..entry };
+            let kept = Decision { action: Action::Keep, drift: None, entry: Some(entry) };
+            return Ok(if adopting { self.without_write(Action::Leave) } else { kept });
+        }
+        if self.repairing() && adopting && self.last_stamp().is_unknown() {
+            return Ok(self.without_write(Action::Leave));
+        }
+
+        let moved = stamp != self.last_stamp() && !readiness::has_finished(live);
+        let same_origin = stamp.same_origin(self.last_stamp());
+        let mut comparison = Comparison::default();
+        if moved && (self.same_manifest() || self.repairing()) {
+            policy.config.remove_excluded(&mut body);
+            for volatile in [names::NONCE, names::LAST_RENEWED] {
+                object::take(&mut body, ANNOTATIONS, volatile);
+            }
+            comparison = Comparison::of(&body, live, same_origin);
+        }
+        let drifted = !comparison.changed.is_empty();
+        let due = policy.is_due(desired, Some(live));
+        let outdated = !self.repairing() && !self.same_manifest();
+        if !(outdated || due || drifted || comparison.disowned || moved && !same_origin) {
+            let entry = Entry { stamp, ..self.entry.cloned().unwrap_or_default() };
+            return Ok(Decision { action: Action::Keep, drift: None, entry: Some(entry) });
+        }
+
+        let selector = &live["spec"]["selector"];
+        entry.unscoped |= adopting
+            && self.last_stamp().is_unknown()
+            && live.is(names::SERVICE)
+            && selector.is_object()
+            && selector[names::APP] != policy.label_value;
+        let other_content = || match self.entry.map_or(0, |entry| entry.content) {
+            0 => !has_same_content(desired, live),
+            content => content != desired.content,
+        };
+        let replace = desired.notes.update == UpdateStrategy::AlwaysReplace && (due || drifted || other_content());
+        let drift = drifted.then(|| Drift {
+            object: desired.key.clone(),
+            deleted: false,
+            fields: comparison.changed,
+            managers: comparison.managers.into_iter().collect(),
+        });
+        Ok(Decision { action: if replace { Action::Replace } else { Action::Update }, drift, entry: Some(entry) })
+    }
+
+    /// Returns whether the object is not yet the App's. The error names the owner by its label value.
+    fn check_ownership(&self, live: &Value) -> Result<bool, Error> {
+        let key = &self.desired.key;
+        if live.label(names::IS_APP).is_some() {
+            return Err(Error::manifest(key, "the live object is an app's state, which is never taken over"));
+        }
+        match live.label(names::APP) {
+            Some(owner) if owner == self.policy.label_value => Ok(false),
+            // Two Apps that both override must not pass an object back and forth at the speed of a watch.
+            Some(owner) if self.repairing() || !self.policy.options.override_ownership => {
+                Err(Error::Owned { object: key.clone().into(), owner: owner.into() })
+            }
+            _ => Ok(true),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The units of work in a plan.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::decide::Action;
+use super::order::{Change, Graph};
+use crate::api::Resource;
+use crate::config::{Config, Operation};
+use crate::object::Object;
+use crate::render::Desired;
+use crate::state::Found;
+use crate::{Error, ObjectRef, names};
+
+pub(crate) enum Step {
+    Upsert(Upsert),
+    Remove(Removal),
+}
+
+pub(crate) struct Upsert {
+    pub desired: Desired,
+    pub action: Action,
+    /// As the plan read it, if it did.
+    pub live: Option<Value>,
+}
+
+pub(crate) struct Removal {
+    pub found: Found,
+    pub disposal: Disposal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Disposal {
+    Delete,
+    /// The object stays, and is no longer the App's.
+    Orphan,
+    /// Someone else deletes it.
+    Await,
+}
+
+impl Removal {
+    pub(crate) fn of(found: Found) -> Self {
+        const SYSTEM: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];
+        // A misspelt strategy is more likely a wish to keep the object than to lose it.
+        let orphan = found.live.annotation(names::DELETE_STRATEGY).is_some_and(|strategy| !strategy.is_empty())
+            || found.key.is(names::NAMESPACE) && SYSTEM.contains(&found.key.name.as_str());
+        Self { found, disposal: if orphan { Disposal::Orphan } else { Disposal::Delete } }
+    }
+}
+
+impl Step {
+    pub(crate) fn key(&self) -> &ObjectRef {
+        match self {
+            Self::Upsert(upsert) => &upsert.desired.key,
+            Self::Remove(removal) => &removal.found.key,
+        }
+    }
+
+    pub(crate) fn resource(&self) -> &Resource {
+        match self {
+            Self::Upsert(upsert) => &upsert.desired.resource,
+            Self::Remove(removal) => &removal.found.resource,
+        }
+    }
+
+    /// What the step does to its object; `None` if it writes nothing.
+    pub(crate) fn verb(&self) -> Option<&'static str> {
+        match self {
+            Self::Upsert(Upsert { action: Action::Create, .. }) => Some("create"),
+            Self::Upsert(Upsert { action: Action::Update, .. }) => Some("update"),
+            Self::Upsert(Upsert { action: Action::Replace, .. }) => Some("replace"),
+            Self::Remove(Removal { disposal: Disposal::Delete, .. }) => Some("delete"),
+            Self::Remove(Removal { disposal: Disposal::Orphan, .. }) => Some("orphan"),
+            _ => None,
+        }
+    }
+}
+
+/// Such as `2 to create, 1 to delete`.
+pub(crate) fn summary(steps: &[Step]) -> String {
+    let mut counts = BTreeMap::new();
+    steps.iter().filter_map(Step::verb).for_each(|verb| *counts.entry(verb).or_insert(0) += 1);
+    let parts: Vec<_> = counts.iter().map(|(verb, count)| format!("{count} to {verb}")).collect();
+    if parts.is_empty() { "no changes".into() } else { parts.join(", ") }
+}
+
+pub(crate) fn order(steps: &[Step], config: &Config) -> Result<Graph, Error> {
+    let changes: Vec<_> = steps
+        .iter()
+        .map(|step| match step {
+            Step::Upsert(upsert) => {
+                Change { operation: Operation::Upsert, key: step.key(), object: &upsert.desired.body }
+            }
+            Step::Remove(removal) => {
+                Change { operation: Operation::Delete, key: step.key(), object: &removal.found.live }
+            }
+        })
+        .collect();
+    Graph::build(&changes, config)
+}

@@ -1,0 +1,73 @@
+//! The settings and rules under which one run decides.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::annotations::UpdateStrategy;
+use crate::cluster::Interest;
+use crate::config::Config;
+use crate::object::Object;
+use crate::render::Desired;
+use crate::state::Entry;
+use crate::{Error, Options, names, readiness};
+
+/// What a plan is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// Apply what changed or drifted, wait for readiness, and prune.
+    Sync,
+    /// Only restore drifted objects. Nothing is pruned or awaited, and no nonce or renewal falls due.
+    Repair,
+}
+
+#[derive(Clone)]
+pub(crate) struct Policy {
+    pub options: Options,
+    pub config: Arc<Config>,
+    pub label_value: String,
+    pub mode: Mode,
+    pub now: Timestamp,
+}
+
+impl Policy {
+    /// When `renew-duration` next forces an update of `live`.
+    pub(crate) fn renewal(desired: &Desired, live: &Value) -> Option<Timestamp> {
+        let period = desired.notes.renew_after?;
+        let renewed = live.annotation(names::LAST_RENEWED).and_then(|time| time.parse::<Timestamp>().ok());
+        renewed.or_else(|| live["metadata"]["creationTimestamp"].text().parse().ok())?.checked_add(period).ok()
+    }
+
+    pub(crate) fn is_renewal_due(&self, desired: &Desired, live: &Value) -> bool {
+        self.mode == Mode::Sync && Self::renewal(desired, live).is_some_and(|due| due <= self.now)
+    }
+
+    /// Whether this run must update the object although its manifest is the same.
+    pub(crate) fn is_due(&self, desired: &Desired, live: Option<&Value>) -> bool {
+        self.mode == Mode::Sync && desired.notes.nonce || live.is_some_and(|live| self.is_renewal_due(desired, live))
+    }
+
+    pub(crate) fn waits_for(&self, object: &Value) -> bool {
+        self.options.wait && !object.has_annotation(names::DISABLE_WAIT)
+    }
+
+    pub(crate) fn interest(&self, desired: &Desired, entry: &Entry) -> Interest {
+        Interest {
+            guarded: desired.notes.update != UpdateStrategy::Skip && entry.ending.is_none(),
+            awaited: self.waits_for(&desired.body) && readiness::has_rule(&desired.body, &self.config),
+        }
+    }
+}
+
+/// Runs `work` on a blocking thread if it is `heavy`. Light work is not worth the hand-over.
+pub(crate) async fn compute<T: Send + 'static>(
+    heavy: bool,
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    if !heavy {
+        return work();
+    }
+    tokio::task::spawn_blocking(work).await.map_err(|_| Error::Internal("a planning task panicked".into()))?
+}

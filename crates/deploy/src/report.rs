@@ -1,0 +1,97 @@
+//! What a run tells its caller.
+
+use std::fmt;
+
+use crate::{Footprint, ObjectRef};
+
+/// The most bytes in a log. A longer one loses lines from its middle.
+pub const LOG_LIMIT: usize = 32 * 1024;
+
+/// How a run is going. After a failure it holds the run's log.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    pub log: String,
+    /// One line, such as `waiting for Deployment team/web: 0 of 2 replicas are ready`, while the run waits.
+    pub waiting: Option<String>,
+}
+
+impl Progress {
+    pub(crate) fn append(&mut self, lines: &str) {
+        self.log.push_str(lines);
+        if !self.log.ends_with('\n') {
+            self.log.push('\n');
+        }
+        if self.log.len() > LOG_LIMIT {
+            let head = self.log.floor_char_boundary(LOG_LIMIT / 4);
+            let head = self.log[..head].rfind('\n').map_or(head, |end| end + 1);
+            let tail = self.log.ceil_char_boundary(self.log.len() - LOG_LIMIT / 2);
+            let tail = self.log[tail..].find('\n').map_or(tail, |end| tail + end + 1);
+            self.log.replace_range(head..tail, "[lines left out]\n");
+        }
+    }
+}
+
+/// What a successful run did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Outcome {
+    pub created: Vec<ObjectRef>,
+    /// Replaced objects too. A write that the server found to change nothing is left out.
+    pub updated: Vec<ObjectRef>,
+    /// Orphaned objects too.
+    pub deleted: Vec<ObjectRef>,
+    /// Drift that began, and was undone, while the run was waiting.
+    pub repaired: Vec<Drift>,
+    /// Dropped unknown fields, the API server's own warnings, and the like: at most 50, each a line.
+    pub warnings: Vec<String>,
+    pub log: String,
+    pub footprint: Footprint,
+}
+
+impl Outcome {
+    /// Whether any deployed object changed.
+    pub fn changed_anything(&self) -> bool {
+        !(self.created.is_empty() && self.updated.is_empty() && self.deleted.is_empty())
+    }
+}
+
+/// Something that another writer did to a deployed object. It holds no values.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Drift {
+    pub object: ObjectRef,
+    pub deleted: bool,
+    /// Paths such as `spec.template.spec.containers[name=web].image`. Empty if the object was deleted.
+    pub fields: Vec<String>,
+    /// The field managers that now own those fields. Kubernetes does not record who removes a field or an object.
+    pub managers: Vec<String>,
+}
+
+impl fmt::Display for Drift {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 5;
+        if self.deleted {
+            return write!(f, "{} was deleted", self.object);
+        }
+        write!(f, "{}: {}", self.object, self.fields[..self.fields.len().min(SHOWN)].join(", "))?;
+        if self.fields.len() > SHOWN {
+            write!(f, " and {} more", self.fields.len() - SHOWN)?;
+        }
+        match self.managers.as_slice() {
+            [] => write!(f, " changed"),
+            managers => write!(f, " changed by {}", managers.join(", ")),
+        }
+    }
+}
+
+/// Makes one line of at most `limit` bytes out of text from elsewhere.
+pub(crate) fn one_line(text: &str, limit: usize) -> String {
+    let mut line = text.split(char::is_whitespace).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    line.retain(|c| !c.is_control());
+    if line.len() > limit {
+        line.truncate(line.floor_char_boundary(limit.saturating_sub(3)));
+        line.push_str("...");
+    }
+    line
+}

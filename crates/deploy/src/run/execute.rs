@@ -1,0 +1,126 @@
+//! Executes a plan between two writes of the state: one that lists what may come to exist, and one that records
+//! what does.
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::{Semaphore, watch};
+
+use super::{Ledger, Run};
+use crate::api::Resource;
+use crate::cluster::{Interest, Subject};
+use crate::fields::Stamp;
+use crate::object::Object;
+use crate::plan::step::{self, Step};
+use crate::plan::{Work, diff};
+use crate::policy::compute;
+use crate::state::{Inventory, State};
+use crate::{Action, Error, Mode, Outcome, Plan, Progress, names};
+
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(2);
+
+impl Plan {
+    /// Applies, waits for readiness, and prunes. Drop the future to cancel it, at any point.
+    ///
+    /// Each write in flight holds one permit of `slots`; a wait holds none. `progress` gets the log and what the run
+    /// waits for, and keeps the log if the run fails.
+    pub async fn execute(self, slots: Arc<Semaphore>, progress: watch::Sender<Progress>) -> Result<Outcome, Error> {
+        let Plan { target, tracker, policy, redactor, mut state, work, leaves_surplus, .. } = self;
+        let (rules, secrets) = (policy.clone(), redactor.clone());
+        let describe = move || {
+            let diff = rules.options.diff_changes.then(|| diff::render(&work.steps, &work.inventory, &rules, &secrets));
+            Ok((work, diff))
+        };
+        let (work, diff) = compute(policy.options.diff_changes, describe).await?;
+        let Work { steps, graph, inventory, drift, warnings } = work;
+        let must_announce = !is_covered(&inventory, &steps, &state);
+        let run = Run::new(target, tracker, policy, redactor, slots, Ledger::new(progress, inventory), &steps);
+        drift.iter().for_each(|drift| run.ledger.log(&format!("drift: {drift}")));
+        warnings.iter().for_each(|warning| run.ledger.warn(warning));
+        run.announce(&steps, diff.as_deref());
+        if run.policy.options.diff_run {
+            return Ok(run.ledger.finish(&run.policy.label_value));
+        }
+
+        let syncing = run.policy.mode == Mode::Sync;
+        let changes = syncing && steps.iter().any(|step| step.verb().is_some());
+        let begins = must_announce || changes && state.last_result() != Some(false);
+        if begins && (syncing || state.stored().is_none()) {
+            state.begin_change(&step::summary(&steps), steps.iter().map(Step::resource));
+        }
+        if must_announce {
+            run.save(&mut state).await?;
+        }
+        let result = tokio::select! {
+            result = run.drive(&steps, &graph) => result,
+            never = run.checkpoint(&mut state) => match never {},
+            never = run.mend(&steps) => match never {},
+        };
+        if syncing && state.last_result() != Some(result.is_ok()) {
+            state.finish_change(result.is_ok());
+            if changes && run.policy.options.change_records > 0 {
+                let recorded = state.record_change(&run.api, run.policy.options.change_records).await;
+                recorded.unwrap_or_else(|error| run.ledger.warn(&error.to_string()));
+            }
+        }
+        let saved = run.save(&mut state).await;
+        result.and(saved)?;
+        run.settle(&steps, &state, leaves_surplus).await;
+        Ok(run.ledger.finish(&run.policy.label_value))
+    }
+}
+
+/// Whether the stored inventory already lists every object about to be written, with nothing that the write would
+/// make false.
+fn is_covered(inventory: &Inventory, steps: &[Step], state: &State) -> bool {
+    let Some(stored) = &state.inventory else { return false };
+    steps.iter().all(|step| match step {
+        Step::Upsert(upsert) if upsert.action.writes() => stored.get(step.key()) == inventory.get(step.key()),
+        _ => true,
+    })
+}
+
+impl Run {
+    async fn save(&self, state: &mut State) -> Result<(), Error> {
+        let _slot = self.slots.acquire().await;
+        state.save(&self.api, self.ledger.inventory(), &self.policy.options.state_labels).await
+    }
+
+    /// Stores what a long run has applied, so that a cancel or a restart does not make the next run repeat it.
+    async fn checkpoint(&self, state: &mut State) -> Infallible {
+        let mut pause = CHECKPOINT_EVERY;
+        loop {
+            tokio::time::sleep(pause).await;
+            let idle = self.lanes.available_permits() == self.policy.options.apply_concurrency;
+            if idle && self.ledger.inventory_differs(state.inventory.as_ref()) && self.save(state).await.is_err() {
+                // The save at the end reports the error, if it lasts.
+                pause = pause.saturating_mul(2);
+            }
+        }
+    }
+
+    async fn settle(&self, steps: &[Step], state: &State, leaves_surplus: bool) {
+        let Some(stored) = state.stored().filter(|_| self.policy.options.watches_drift()) else { return };
+        let resource = Resource::well_known(names::CONFIG_MAP);
+        let mirror = self.target.cluster.mirror(Subject::State, &resource, &state.key.namespace).await;
+        self.tracker.expect(state.key.id(), &mirror, Stamp::of_version(stored), stored.revision(), Interest::default());
+        if self.policy.mode != Mode::Sync {
+            return;
+        }
+        let mut followed = HashSet::from([state.key.id()]);
+        let mut recurs = leaves_surplus || self.policy.options.filter.uses_age();
+        for step in steps {
+            if let Step::Upsert(upsert) = step
+                && upsert.action != Action::Await
+            {
+                followed.insert(step.key().id());
+                recurs |= upsert.desired.notes.nonce;
+            }
+        }
+        self.tracker.retain(&followed);
+        self.tracker.settle_until((!recurs).then(|| self.ledger.next_renewal().unwrap_or(Timestamp::MAX)));
+    }
+}

@@ -1,0 +1,72 @@
+//! Which refusals are worth another try, and for how long.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::Run;
+use super::ledger::Notice;
+use crate::api::Refusal;
+use crate::{ObjectRef, trim};
+
+const CONFLICT_LIMIT: u32 = 20;
+const HICCUP_LIMIT: u32 = 4;
+/// How long the server may take to act on a Namespace, account or CRD that it has accepted.
+const SETTLING: Duration = Duration::from_secs(3);
+
+pub(super) struct Retry<'a> {
+    run: &'a Run,
+    key: &'a ObjectRef,
+    notice: Notice<'a>,
+    /// Since the first refusal.
+    since: Option<Instant>,
+    pause: Duration,
+    conflicts: u32,
+    hiccups: u32,
+}
+
+impl<'a> Retry<'a> {
+    pub(super) fn new(run: &'a Run, key: &'a ObjectRef) -> Self {
+        let notice = run.ledger.notice(key);
+        Self { run, key, notice, since: None, pause: Duration::from_millis(25), conflicts: 0, hiccups: 0 }
+    }
+
+    pub(super) fn after_conflict(&mut self) -> bool {
+        self.conflicts += 1;
+        self.conflicts <= CONFLICT_LIMIT
+    }
+
+    /// Pauses and returns true if the same write may succeed later.
+    pub(super) async fn after(&mut self, refusal: &Refusal, object: &Value) -> bool {
+        let (run, message) = (self.run, refusal.message.as_str());
+        let options = &run.policy.options;
+        let new_kind = run.arriving_kinds.contains(&self.key.group_kind());
+        let new_namespace = run.arriving_namespaces.contains(&self.key.namespace);
+        // The status code of all these is 500, so only their text tells them apart.
+        let patience = match refusal.code {
+            500 if message.starts_with(trim::SCHEMA_MISMATCH) && new_kind => SETTLING,
+            500 if message.starts_with(trim::SCHEMA_MISMATCH) => Duration::ZERO,
+            500.. if message.contains("failed calling webhook") || message.contains("conversion webhook for") => {
+                options.apply_timeout
+            }
+            404 if new_kind || new_namespace => options.apply_timeout,
+            403 if new_namespace && message.contains("not found") => SETTLING,
+            _ if refusal.is_transient() && self.hiccups < HICCUP_LIMIT => {
+                self.hiccups += 1;
+                options.apply_timeout
+            }
+            _ => Duration::ZERO,
+        };
+        let Some(left) = patience.checked_sub(self.since.get_or_insert_with(Instant::now).elapsed()) else {
+            return false;
+        };
+        if patience.is_zero() {
+            return false;
+        }
+        self.notice.say(&run.redactor.clean_about(object, message));
+        self.pause = self.pause.saturating_mul(2).min(options.apply_check_interval).max(Duration::from_millis(50));
+        tokio::time::sleep(self.pause.min(left)).await;
+        true
+    }
+}

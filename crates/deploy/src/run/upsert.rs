@@ -1,0 +1,291 @@
+//! Creates, updates or replaces one object.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::Run;
+use super::retry::Retry;
+use crate::annotations::UpdateStrategy;
+use crate::api::{Refusal, Reply};
+use crate::cluster::Subject;
+use crate::fields::{Stamp, takeover};
+use crate::object::{self, METADATA, Object};
+use crate::plan::compose::{Composed, compose};
+use crate::plan::decide::{Decision, Live, decide};
+use crate::plan::step::Upsert;
+use crate::plan::{crd_safety, explain, trim_warning};
+use crate::policy::{Policy, compute};
+use crate::render::Desired;
+use crate::state::Entry;
+use crate::{Action, Error, names, trim};
+
+/// No object has this resource version. An apply that names it succeeds only as a create, so it cannot overwrite
+/// what another App made a moment ago.
+const MUST_NOT_EXIST: &str = "1";
+const TRIM_LIMIT: usize = 200;
+
+/// Why one attempt did not apply the object.
+enum Setback {
+    Refused(Refusal),
+    Fatal(Error),
+}
+
+impl From<Refusal> for Setback {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+/// The state of the work on one object.
+pub(super) struct Write<'a> {
+    pub desired: &'a Desired,
+    pub policy: &'a Arc<Policy>,
+    pub action: Action,
+    pub live: Option<Value>,
+    pub entry: Entry,
+}
+
+impl Run {
+    /// Returns the object as it now is, if that is known.
+    pub(super) async fn upsert(&self, upsert: &Upsert) -> Result<Option<Value>, Error> {
+        let Upsert { desired, action, live } = upsert;
+        let entry = self.ledger.entry(&desired.key).unwrap_or_default();
+        let live = match action {
+            Action::Await | Action::Leave => return Ok(live.clone()),
+            Action::Keep => {
+                if let Some(live) = live {
+                    self.follow(desired, live, &entry).await;
+                }
+                live.clone()
+            }
+            _ => {
+                self.write(Write { desired, policy: &self.policy, action: *action, live: live.clone(), entry }).await?
+            }
+        };
+        self.ledger.note_applied(desired.key.id(), live.as_ref().and_then(|live| Policy::renewal(desired, live)));
+        Ok(live)
+    }
+
+    /// Tells the watch what to expect from now on.
+    pub(super) async fn follow(&self, desired: &Desired, live: &Value, entry: &Entry) {
+        if self.policy.options.watches_drift() {
+            let mirror = self.target.cluster.mirror(Subject::Deployed, &desired.resource, &desired.key.namespace).await;
+            let interest = self.policy.interest(desired, entry);
+            self.tracker.expect(desired.key.id(), &mirror, Stamp::of(live), live.revision(), interest);
+        }
+    }
+
+    pub(super) async fn write(&self, mut write: Write<'_>) -> Result<Option<Value>, Error> {
+        let desired = write.desired;
+        let key = &desired.key;
+        let _ours = self.tracker.writing(key.id());
+        let mut retry = Retry::new(self, key);
+        let mut stale = write.live.as_ref().is_some_and(|live| self.may_have_moved(desired, live));
+        let mut replaced = false;
+        let reply = loop {
+            if std::mem::take(&mut stale) && !self.reconsider(&mut write).await? {
+                return Ok(write.live);
+            }
+            if let Some(dying) = write.live.take_if(|live| live.is_terminating()) {
+                self.await_gone(&desired.resource, key, dying).await?;
+                write.action = Action::Create;
+            }
+            let attempt = match write.action {
+                Action::Replace if write.live.is_some() => self.clear_the_way(&mut write).await.map(|()| None),
+                _ => self.apply(&mut write).await.map(Some),
+            };
+            let refusal = match attempt {
+                Ok(Some(reply)) => break reply,
+                Ok(None) => {
+                    replaced = true;
+                    continue;
+                }
+                Err(Setback::Fatal(error)) => return Err(explain(error, &self.target, &self.redactor).await),
+                Err(Setback::Refused(refusal)) => refusal,
+            };
+            let unchecked =
+                write.live.is_none() && !self.policy.options.check_existing && !desired.notes.create_falls_back;
+            let may_replace =
+                desired.notes.update == UpdateStrategy::FallbackOnReplace && write.action == Action::Update;
+            match refusal.code {
+                409 if unchecked => {
+                    return Err(
+                        Refusal { code: 409, message: "it already exists".into() }.during(format!("create {key}"))
+                    );
+                }
+                409 if retry.after_conflict() => stale = true,
+                404 if write.live.is_some() && retry.after_conflict() => stale = true,
+                422 if may_replace && !replaced => write.action = Action::Replace,
+                _ if retry.after(&refusal, &desired.body).await => {}
+                _ if self.trim(&mut write, &refusal).await? => {}
+                _ => return Err(self.give_up(refusal, &write)),
+            }
+        };
+        self.record(write, &reply, replaced).await;
+        Ok(Some(reply.body))
+    }
+
+    /// Whether the object may have changed hands since the plan read it, which can be minutes ago.
+    fn may_have_moved(&self, desired: &Desired, live: &Value) -> bool {
+        let old = jiff::Timestamp::now().duration_since(self.policy.now).as_secs() >= 1;
+        old && self.tracker.standing(desired.key.id()).is_none_or(|standing| standing.stamp != Stamp::of(live))
+    }
+
+    /// Reads the object again and decides anew. Returns whether there is still something to write.
+    async fn reconsider(&self, write: &mut Write<'_>) -> Result<bool, Error> {
+        let live = Live::from_read(self.read(&write.desired.resource, &write.desired.key).await?);
+        let decision = self.decide_again(write.desired, &write.entry, &live, write.policy).await?;
+        write.live = live.found().cloned();
+        write.action = decision.action;
+        if let Some(entry) = decision.entry {
+            write.entry = Entry { trimmed: std::mem::take(&mut write.entry.trimmed), ..entry };
+        }
+        if let (Action::Keep, Some(live)) = (write.action, &write.live) {
+            self.ledger
+                .edit_inventory(|inventory| _ = inventory.insert(write.desired.key.clone(), write.entry.clone()));
+            self.follow(write.desired, live, &write.entry).await;
+        }
+        Ok(write.action.writes())
+    }
+
+    pub(super) async fn decide_again(
+        &self,
+        desired: &Desired,
+        entry: &Entry,
+        live: &Live,
+        policy: &Arc<Policy>,
+    ) -> Result<Decision, Error> {
+        let (desired, entry, live, policy) = (desired.clone(), entry.clone(), live.clone(), policy.clone());
+        match compute(policy.config.has_scripts(), move || decide(&desired, Some(&entry), &live, &policy)).await {
+            Err(error) => Err(explain(error, &self.target, &self.redactor).await),
+            decision => decision,
+        }
+    }
+
+    async fn compose(&self, write: &Write<'_>) -> Result<Composed, Error> {
+        if write.live.is_none() || !write.policy.config.has_scripts() {
+            return compose(write.desired, write.live.as_ref(), &write.entry, write.policy);
+        }
+        let (desired, live, entry) = (write.desired.clone(), write.live.clone(), write.entry.clone());
+        let policy = write.policy.clone();
+        compute(true, move || compose(&desired, live.as_ref(), &entry, &policy)).await
+    }
+
+    async fn apply(&self, write: &mut Write<'_>) -> Result<Reply, Setback> {
+        let Desired { key, resource, body: manifest, .. } = write.desired;
+        let _turn = self.turn().await;
+        let adopting = write.live.as_ref().is_some_and(|live| live.label(names::APP) != Some(&self.policy.label_value));
+        if let Some(live) = &mut write.live {
+            if let Some(mut patch) = strategy_switch(manifest, live) {
+                object::set(&mut patch, METADATA, "resourceVersion", live.resource_version());
+                *live = self.api.merge(resource, key, &patch).await?;
+            }
+            if let Some(managers) = takeover(live, manifest, adopting && write.entry.stamp.is_unknown()) {
+                let patch =
+                    json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": managers}});
+                *live = self.api.merge(resource, key, &patch).await?;
+            }
+        }
+        let Composed { mut body, depends_on_live } = self.compose(write).await.map_err(Setback::Fatal)?;
+        match &write.live {
+            None => object::set(&mut body, METADATA, "resourceVersion", MUST_NOT_EXIST),
+            Some(live) if adopting || depends_on_live => {
+                object::set(&mut body, METADATA, "resourceVersion", live.resource_version());
+            }
+            Some(_) => {}
+        }
+        Ok(self.api.apply(resource, key, &body).await?)
+    }
+
+    /// Deletes the object so that it can be made anew, but not if the new one would be refused too.
+    async fn clear_the_way(&self, write: &mut Write<'_>) -> Result<(), Setback> {
+        let Desired { key, resource, .. } = write.desired;
+        let Some(live) = &write.live else { return Ok(()) };
+        if key.is(names::CRD) {
+            crd_safety::check_unused(live, &self.target, &self.policy).await.map_err(Setback::Fatal)?;
+        }
+        let fresh = compose(write.desired, None, &write.entry, write.policy).map_err(Setback::Fatal)?.body;
+        let _turn = self.turn().await;
+        match self.api.try_create(resource, &fresh).await {
+            // These only say that the old object is still there, with its name, address or share of a quota.
+            Err(Refusal { code: 409, .. }) | Ok(()) => {}
+            Err(refusal) if ["already allocated", "exceeded quota"].iter().any(|t| refusal.message.contains(t)) => {}
+            Err(refusal) if refusal.message.contains("does not support dry run") => {}
+            Err(refusal) => return Err(refusal.into()),
+        }
+        write.live = self.api.delete(resource, key, json!({"uid": live.uid()})).await?;
+        write.action = Action::Create;
+        Ok(())
+    }
+
+    /// Leaves out what the server says it does not know. Returns whether that changes the body.
+    async fn trim(&self, write: &mut Write<'_>, refusal: &Refusal) -> Result<bool, Error> {
+        let complaints = trim::complaints(&refusal.message);
+        if complaints.is_empty() || write.entry.trimmed.len() >= TRIM_LIMIT {
+            return Ok(false);
+        }
+        let mut body = self.compose(write).await?.body;
+        let before = write.entry.trimmed.len();
+        write.entry.trimmed.extend(complaints.into_iter().filter(|complaint| trim::obey(&mut body, complaint)));
+        Ok(write.entry.trimmed.len() > before)
+    }
+
+    fn give_up(&self, mut refusal: Refusal, write: &Write) -> Error {
+        let desired = write.desired;
+        if refusal.code == 404 {
+            self.target.cluster.discovery().invalidate(&desired.resource);
+        }
+        if let Some((_, cause)) = refusal.message.strip_prefix(trim::SCHEMA_MISMATCH).and_then(|m| m.split_once("): "))
+        {
+            refusal = Refusal { code: 422, message: cause.into() };
+        }
+        let immutable = write.action == Action::Update && refusal.code == 422 && refusal.message.contains("immutable");
+        let verb = if write.live.is_some() { "update" } else { "create" };
+        let mut error = self.refused(refusal, &desired.body, format!("{verb} {}", desired.key));
+        if let (true, Error::Request { message, .. }) = (immutable, &mut error) {
+            message.push_str(
+                "\nTo have it deleted and made anew, annotate it kapp.k14s.io/update-strategy=fallback-on-replace.",
+            );
+        }
+        error
+    }
+
+    async fn record(&self, write: Write<'_>, reply: &Reply, replaced: bool) {
+        let Write { desired, live: before, entry, .. } = write;
+        let (key, after) = (&desired.key, &reply.body);
+        let entry = Entry {
+            digest: desired.digest,
+            stamp: Stamp::of(after),
+            content: desired.content,
+            ending: entry.ending.filter(|_| !reply.created),
+            ..entry
+        };
+        entry.trimmed.iter().for_each(|complaint| self.ledger.warn(&trim_warning(key, complaint)));
+        for warning in &reply.warnings {
+            self.ledger.warn(&format!("{key}: {}", self.redactor.clean_about(&desired.body, warning)));
+        }
+        if replaced
+            || !reply.created && before.is_none_or(|before| before.resource_version() != after.resource_version())
+        {
+            self.ledger.log(&format!("{} {key}", if replaced { "replaced" } else { "updated" }));
+            self.ledger.edit_outcome(|outcome| outcome.updated.push(key.clone()));
+        } else if reply.created {
+            self.ledger.log(&format!("created {key}"));
+            self.ledger.edit_outcome(|outcome| outcome.created.push(key.clone()));
+        }
+        self.ledger.edit_inventory(|inventory| _ = inventory.insert(key.clone(), entry.clone()));
+        self.follow(desired, after, &entry).await;
+    }
+}
+
+/// The server fills in `rollingUpdate`, which nobody then owns, and refuses it beside any other type of strategy.
+/// No apply can remove it.
+fn strategy_switch(manifest: &Value, live: &Value) -> Option<Value> {
+    let field = [(names::DEPLOYMENT, "strategy"), (names::STATEFUL_SET, "updateStrategy")];
+    let (_, field) = field.into_iter().find(|(kind, _)| live.is(*kind))?;
+    let wanted = manifest["spec"][field]["type"].as_str().filter(|wanted| *wanted != "RollingUpdate")?;
+    live["spec"][field]["rollingUpdate"]
+        .is_object()
+        .then(|| json!({"spec": {field: {"type": wanted, "rollingUpdate": null}}}))
+}

@@ -1,0 +1,239 @@
+//! Waits for an object to become ready, to appear or to go. A watch says when to look again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Run;
+use super::ledger::Notice;
+use crate::api::Resource;
+use crate::cluster::{JobHint, Subject};
+use crate::object::Object;
+use crate::plan::step::Upsert;
+use crate::policy::compute;
+use crate::readiness::{self, Readiness};
+use crate::render::Desired;
+use crate::report::one_line;
+use crate::state::Ending;
+use crate::{Action, Error, Mode, ObjectRef, OnDrift, names};
+
+/// Even with a watch, in case its connection has died unnoticed.
+const LOOK_AT_LEAST_EVERY: Duration = Duration::from_secs(30);
+/// Where no watch covers the object.
+const SLOWEST_POLL: Duration = Duration::from_secs(2);
+/// A workload does not change when one of its Pods gets stuck, so its Pods are looked at on a timer.
+const EXPLAIN_FIRST: Duration = Duration::from_secs(1);
+const EXPLAIN_SLOWEST: Duration = Duration::from_secs(8);
+
+struct Vigil<'a> {
+    run: &'a Run,
+    resource: &'a Arc<Resource>,
+    key: &'a ObjectRef,
+    notice: Notice<'a>,
+    started: Instant,
+    looks: u32,
+}
+
+impl<'a> Vigil<'a> {
+    fn new(run: &'a Run, resource: &'a Arc<Resource>, key: &'a ObjectRef) -> Self {
+        Self { run, resource, key, notice: run.ledger.notice(key), started: Instant::now(), looks: 0 }
+    }
+
+    /// Says `why`, and reads the object again once it may differ from `last`, or after `at_most`.
+    async fn next(&mut self, why: &str, last: Option<&Value>, at_most: Duration) -> Result<Option<Value>, Error> {
+        let (run, key) = (self.run, self.key);
+        self.notice.say(&run.redactor.clean(why));
+        let limit = run.policy.options.wait_timeout;
+        let mut failures = 0;
+        loop {
+            let Some(left) = limit.checked_sub(self.started.elapsed()) else {
+                return Err(Error::TimedOut { object: key.clone().into(), after: limit, why: self.notice.why.clone() });
+            };
+            let _ = timeout(left.min(at_most), self.change(last.filter(|_| failures == 0))).await;
+            self.looks += 1;
+            let _turn = run.reads.acquire().await;
+            match run.api.get(self.resource, key).await {
+                Ok(live) => return Ok(live),
+                // The API server may be restarting, or a conversion webhook not yet up.
+                Err(refusal) if refusal.is_transient() => {
+                    failures += 1;
+                    self.notice.say(&run.redactor.clean(&refusal.message));
+                }
+                Err(refusal) => return Err(refusal.during(format!("read {key}"))),
+            }
+        }
+    }
+
+    async fn change(&self, last: Option<&Value>) {
+        if let Some(last) = last.filter(|last| last.label(names::APP).is_some() && last.revision() != 0) {
+            let mirror = self.run.target.cluster.mirror(Subject::Deployed, self.resource, &self.key.namespace).await;
+            if mirror.is_live() {
+                // An object that never stops changing is not read at its own pace for long.
+                if self.looks > 10 {
+                    sleep(Duration::from_millis(200)).await;
+                }
+                return mirror.changed_since(self.key.id(), last.revision()).await;
+            }
+        }
+        sleep((Duration::from_millis(50) * (1 << self.looks.min(6))).min(SLOWEST_POLL)).await;
+    }
+}
+
+impl Run {
+    pub(super) async fn read(&self, resource: &Resource, key: &ObjectRef) -> Result<Option<Value>, Error> {
+        let _turn = self.reads.acquire().await;
+        self.api.read(resource, key).await
+    }
+
+    pub(super) async fn await_gone(
+        &self,
+        resource: &Arc<Resource>,
+        key: &ObjectRef,
+        mut live: Value,
+    ) -> Result<(), Error> {
+        let mut vigil = Vigil::new(self, resource, key);
+        loop {
+            match vigil.next(&why_still_there(&live), Some(&live), LOOK_AT_LEAST_EVERY).await? {
+                Some(now) if now.uid() == live.uid() => live = now,
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    pub(super) async fn await_ready(
+        &self,
+        upsert: &Upsert,
+        mut live: Option<Value>,
+        unblock: impl Fn(),
+    ) -> Result<(), Error> {
+        let desired = &upsert.desired;
+        let Desired { key, resource, body, .. } = desired;
+        let mut vigil = Vigil::new(self, resource, key);
+        while upsert.action == Action::Await && live.is_none() {
+            live = vigil.next("someone else has yet to create it", None, LOOK_AT_LEAST_EVERY).await?;
+        }
+        let awaited = self.policy.waits_for(body) && readiness::has_rule(body, &self.policy.config);
+        if self.policy.mode != Mode::Sync || !awaited || live.is_none() {
+            return Ok(());
+        }
+        let (mut pods, mut explain_at, mut explain_gap) = (None, Instant::now() + EXPLAIN_FIRST, EXPLAIN_FIRST);
+        let verdict = loop {
+            let why = match self.assess(desired, live.as_ref(), upsert.action).await? {
+                Readiness::Ready => break Ok(()),
+                Readiness::Failed(why) => break Err(why),
+                Readiness::Waiting(why) => why,
+                Readiness::Underway(why) => {
+                    unblock();
+                    why
+                }
+            };
+            let mut at_most = LOOK_AT_LEAST_EVERY;
+            if let Some(workload) = live.as_ref().filter(|live| super::explain::has_pods(live)) {
+                if explain_at <= Instant::now() {
+                    pods = self.pod_trouble(workload).await;
+                    explain_at = Instant::now() + explain_gap;
+                    explain_gap = (explain_gap * 2).min(EXPLAIN_SLOWEST);
+                }
+                at_most = explain_at.saturating_duration_since(Instant::now());
+            }
+            let why = pods.as_ref().map_or_else(|| why.clone(), |pods| format!("{why}; {pods}"));
+            match vigil.next(&why, live.as_ref(), at_most).await {
+                Ok(now) => live = now,
+                Err(error) => {
+                    self.show_logs(upsert, live.as_ref()).await;
+                    return Err(error);
+                }
+            }
+        };
+        self.show_logs(upsert, live.as_ref()).await;
+        self.note_ending(desired, live.as_ref(), verdict.is_ok());
+        if let Err(mut why) = verdict {
+            if let Some(workload) = live.as_ref().filter(|live| super::explain::has_pods(live))
+                && let Some(pods) = self.pod_trouble(workload).await
+            {
+                why = format!("{why}; {pods}");
+            }
+            return Err(Error::ObjectFailed {
+                object: key.clone().into(),
+                why: one_line(&self.redactor.clean(&why), 1500),
+            });
+        }
+        if !vigil.notice.why.is_empty() {
+            self.ledger.log(&format!("ready: {key}"));
+        }
+        match &live {
+            Some(live) => self.tracker.set_ready(key.id(), live),
+            None => self.tracker.release(key.id()),
+        }
+        Ok(())
+    }
+
+    async fn assess(&self, desired: &Desired, live: Option<&Value>, action: Action) -> Result<Readiness, Error> {
+        let Some(live) = live else { return Ok(self.assess_absence(desired, action).await) };
+        let config = self.policy.config.clone();
+        let readiness = if config.wait_rule(live).is_some_and(|rule| rule.script.is_some()) {
+            let live = live.clone();
+            compute(true, move || Ok(readiness::judge(&live, &config))).await?
+        } else {
+            readiness::judge(live, &config)
+        };
+        Ok(match (readiness, desired.notes.minimum_replicas) {
+            (Readiness::Waiting(_), Some(minimum)) if self.has_minimum_replicas(live, minimum).await => {
+                Readiness::Ready
+            }
+            (readiness, _) => readiness,
+        })
+    }
+
+    async fn assess_absence(&self, desired: &Desired, action: Action) -> Readiness {
+        if desired.expires() {
+            let mirror = self.target.cluster.mirror(Subject::Deployed, &desired.resource, &desired.key.namespace).await;
+            // The watch may not have shown the Job's last moments yet.
+            for _ in 0..20 {
+                if mirror.contains(desired.key.id()) {
+                    sleep(Duration::from_millis(50)).await;
+                }
+            }
+            match mirror.job_hint(desired.key.id()) {
+                JobHint::Stopped => return Readiness::Failed("it did not complete, and has since been removed".into()),
+                JobHint::Completed | JobHint::Unknown => return Readiness::Ready,
+                JobHint::Running => {}
+            }
+        }
+        let entry = self.ledger.entry(&desired.key).unwrap_or_default();
+        let is_pod_job = desired.runs_once() && desired.key.is(names::POD);
+        let mended = self.policy.options.on_drift == OnDrift::Repair
+            && self.policy.interest(desired, &entry).guarded
+            && !is_pod_job;
+        let why = "it was deleted before it became ready".into();
+        if mended || action == Action::Await { Readiness::Waiting(why) } else { Readiness::Failed(why) }
+    }
+
+    fn note_ending(&self, desired: &Desired, live: Option<&Value>, succeeded: bool) {
+        if live.map_or(desired.expires(), readiness::has_finished) {
+            let ending = if succeeded { Ending::Succeeded } else { Ending::Failed };
+            self.ledger.edit_inventory(|inventory| {
+                if let Some(entry) = inventory.get_mut(&desired.key) {
+                    entry.ending = Some(ending);
+                }
+            });
+        }
+    }
+}
+
+fn why_still_there(live: &Value) -> String {
+    let conditions = live["status"]["conditions"].items().iter().filter(|condition| condition["status"] == "True");
+    let explains = |condition: &&Value| {
+        ["DeleteFailed", "NamespaceContentRemaining"].contains(&condition["type"].text())
+            || condition["type"].text().starts_with("NamespaceDeletion")
+    };
+    let finalizers: Vec<_> = live["metadata"]["finalizers"].items().iter().map(Object::text).collect();
+    match conditions.into_iter().find(explains) {
+        _ if !live.is_terminating() => "its owner has yet to delete it".into(),
+        Some(condition) => format!("it is being deleted; {}", readiness::explanation(condition)),
+        None if finalizers.is_empty() => "it is being deleted".into(),
+        None => format!("it is being deleted, and has the finalizers {}", finalizers.join(", ")),
+    }
+}

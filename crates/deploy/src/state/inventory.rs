@@ -1,0 +1,123 @@
+//! The list of an App's objects, and its stored form.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::ops::{Deref, DerefMut};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use serde::{Deserialize, Serialize};
+
+use crate::fields::Stamp;
+use crate::{ObjectRef, digest};
+
+const VERSION: u32 = 1;
+/// A ConfigMap holds 1 MiB in all.
+const STORED_LIMIT: usize = 1000 * 1000;
+const UNPACKED_LIMIT: u64 = 16 << 20;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Ending {
+    Succeeded,
+    Failed,
+}
+
+/// What is remembered of one object. A digest of 0 is unknown.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Entry {
+    /// Of the desired object last applied. Cleared before another is applied, so a crash cannot leave it false.
+    #[serde(rename = "d", skip_serializing_if = "is_default")]
+    pub digest: u64,
+    /// Unknown until the object has been seen to exist.
+    #[serde(rename = "s", skip_serializing_if = "is_default")]
+    pub stamp: Stamp,
+    #[serde(rename = "c", skip_serializing_if = "is_default")]
+    pub content: u64,
+    /// An adopted Service, whose selector must go on matching Pods that lack our label.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unscoped: bool,
+    /// How a Job or Pod that runs once was seen to end.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ending: Option<Ending>,
+    /// The server's complaints about fields that were then left out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trimmed: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Inventory(BTreeMap<ObjectRef, Entry>);
+
+impl Deref for Inventory {
+    type Target = BTreeMap<ObjectRef, Entry>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Inventory {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<Text: Ord, Item> {
+    version: u32,
+    /// Of kapp's record beside it. If that has changed, kapp has run since.
+    record: u64,
+    /// By group, kind, namespace and name.
+    objects: BTreeMap<Text, BTreeMap<Text, BTreeMap<Text, BTreeMap<Text, Item>>>>,
+}
+
+impl Inventory {
+    pub(crate) fn existed(&self, key: &ObjectRef) -> bool {
+        self.get(key).is_some_and(|entry| !entry.stamp.is_unknown())
+    }
+
+    /// Gzipped JSON, in base64. `None` if it would not fit in a ConfigMap.
+    pub(crate) fn encode(&self, record: &str) -> Option<String> {
+        let mut stored = Stored { version: VERSION, record: digest::of_parts(&[record]), objects: BTreeMap::new() };
+        for (key, entry) in &self.0 {
+            let kinds = stored.objects.entry(key.group.as_str()).or_default();
+            kinds.entry(&key.kind).or_default().entry(&key.namespace).or_default().insert(&key.name, entry);
+        }
+        let mut packer = GzEncoder::new(Vec::new(), Compression::default());
+        packer.write_all(&serde_json::to_vec(&stored).ok()?).ok()?;
+        let packed = packer.finish().ok()?;
+        (packed.len() + record.len() <= STORED_LIMIT).then(|| BASE64_STANDARD.encode(packed))
+    }
+
+    /// `None` if it is damaged, of another version, or older than `record`. It is then rebuilt from labels.
+    pub(crate) fn decode(text: &str, record: &str) -> Option<Self> {
+        let packed = BASE64_STANDARD.decode(text).ok()?;
+        let mut json = Vec::new();
+        GzDecoder::new(packed.as_slice()).take(UNPACKED_LIMIT).read_to_end(&mut json).ok()?;
+        let stored: Stored<String, Entry> = serde_json::from_slice(&json).ok()?;
+        if stored.version != VERSION || stored.record != digest::of_parts(&[record]) {
+            return None;
+        }
+        let mut inventory = Self::default();
+        for (group, kinds) in stored.objects {
+            for (kind, namespaces) in kinds {
+                for (namespace, names) in namespaces {
+                    let longest = [&group, &kind, &namespace].iter().map(|part| part.len()).max();
+                    if longest > Some(512) {
+                        return None;
+                    }
+                    let keyed = |(name, entry): (String, _)| (ObjectRef::new(&group, &kind, &namespace, &name), entry);
+                    inventory.extend(names.into_iter().map(keyed));
+                }
+            }
+        }
+        Some(inventory)
+    }
+}
