@@ -83,8 +83,12 @@ wire_structs! {
 
     /// Rendered objects, kept in Secrets that the App owns.
     pub struct StoredRender {
-        /// Digest of the stored content.
+        /// Digest of the objects and of the settings that they are deployed with.
         pub digest: String,
+        /// Whether a deploy of this render has succeeded.
+        pub applied: bool,
+        /// SHA-256 of the stored bytes. Content that differs is never deployed.
+        pub checksum: String,
         /// The Secrets that hold it, in order.
         pub secrets: Vec<String>,
     }

@@ -46,7 +46,7 @@ pub enum InputError {
 }
 
 /// The content of everything in [`AppSpec::references`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Inputs(BTreeMap<Reference, Arc<Content>>);
 
 impl Inputs {
@@ -77,6 +77,8 @@ impl AppSpec {
         for step in &self.fetch {
             found.extend(step.secret_ref().map(|secret| Reference::Secret(secret.name.clone())));
             found.extend(step.inline.iter().flat_map(inline_references));
+            let keys = step.verify().and_then(|verify| verify.secret_ref.as_ref());
+            found.extend(keys.map(|secret| Reference::Secret(secret.name.clone())));
         }
         for step in &self.template {
             let values = [

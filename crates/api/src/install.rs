@@ -24,6 +24,7 @@ wire_structs! {
         printcolumn(name = "Description", type_ = "string", json_path = ".status.friendlyDescription"),
         printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     )]
+    #[schemars(extend("required" = ["packageRef"]))]
     pub struct PackageInstallSpec {
         /// The package, and which of its versions are acceptable.
         pub package_ref: Option<PackageRef>,
@@ -57,6 +58,7 @@ wire_structs! {
     }
 
     /// A package, and which of its versions are acceptable.
+    #[schemars(extend("required" = ["refName", "versionSelection"]))]
     pub struct PackageRef {
         /// The spec.refName of the Packages to choose from, in this namespace and the global one.
         pub ref_name: String,

@@ -1,1 +1,40 @@
 //! The reconcilers, their indexes, the status writer and metrics.
+//!
+//! Watches fill the stores and wake a queue. Each resource has one worker, which observes, decides, acts and reports.
+
+mod app;
+mod clients;
+mod config;
+mod context;
+mod effective;
+mod failure;
+mod finalizer;
+mod install;
+mod metrics;
+mod names;
+mod owned_secrets;
+mod queue;
+mod references;
+mod schedule;
+mod server;
+mod settings;
+mod start;
+mod status;
+mod store;
+mod watches;
+
+pub use settings::Settings;
+pub use start::{StartError, run};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A panic in one reconcile must not stop the others, and no update under these locks can be left half done.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A stable fingerprint, in hex.
+fn digest(value: &impl serde::Serialize) -> String {
+    use sha2::Digest;
+    hex::encode(sha2::Sha256::digest(serde_json::to_vec(value).unwrap_or_default()))
+}

@@ -1,0 +1,68 @@
+//! Reconciles an App: fetch, template, deploy; then keep in sync, repair drift, and delete.
+
+mod admission;
+mod decide;
+mod delete;
+mod drift;
+mod fights;
+mod prepare;
+mod renders;
+mod report;
+mod run;
+mod sync;
+mod target;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use davit_api::AppSpec;
+
+use self::decide::{Action, Memory, decide};
+use self::run::Run;
+use crate::context::Context;
+use crate::names::Key;
+use crate::queue::{Inbox, Next, Reconciler};
+use crate::references::Reader;
+
+pub(crate) struct Apps(pub Arc<Context>);
+
+/// Identifies what a spec asks for. Pausing and resuming leave it the same.
+pub(crate) fn spec_digest(spec: &AppSpec) -> String {
+    crate::digest(&AppSpec { paused: false, canceled: false, ..spec.clone() })[..32].to_owned()
+}
+
+impl Reconciler for Apps {
+    const KIND: &'static str = "App";
+    type Memory = Memory;
+
+    async fn reconcile(&self, key: &Key, memory: &mut Memory, inbox: &Inbox) -> Next {
+        let context = &self.0;
+        memory.causes.merge(inbox.take());
+        let app = context.apps.get(key);
+        let uid = app.as_ref().and_then(|app| app.metadata.uid.clone());
+        if memory.uid != uid {
+            memory.disconnect(key);
+            *memory = Memory { uid, ..Memory::default() };
+        }
+        let Some(app) = app else {
+            context.references.unsubscribe(Reader::App, key);
+            return Next::Never;
+        };
+        let config = context.config();
+        let action = decide(&app, config.revision, memory, Instant::now());
+        if let Action::Wait(next) = action {
+            return next;
+        }
+        let mut run = Run::new(context, key, app, config, memory, inbox);
+        match action {
+            Action::Hold => return run.hold().await,
+            Action::Sync(depth) => run.sync(depth).await,
+            Action::CompareInputs => run.compare_inputs().await,
+            Action::CheckDrift => run.check_drift().await,
+            Action::Delete => run.delete().await,
+            Action::Wait(_) => {}
+        }
+        // More may have happened meanwhile, so decide again.
+        Next::After(Duration::ZERO)
+    }
+}

@@ -1,0 +1,109 @@
+//! The cluster that an App deploys to: this one, or another by kubeconfig.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+
+use davit_api::{Inputs, Reference, RemoteCluster};
+use davit_deploy::{AppId, Cluster};
+use kube::Client;
+use tokio::sync::Semaphore;
+
+use super::{connect, kubeconfig};
+use crate::failure::Failure;
+use crate::metrics::Metrics;
+use crate::names::Key;
+use crate::queue::{Cause, Queue};
+use crate::{digest, lock};
+
+const WRITES_IN_FLIGHT: usize = 32;
+
+/// Where, and as whom, a spec asks to deploy.
+#[derive(Clone, Copy)]
+pub(crate) enum Destination<'a> {
+    Account(&'a str),
+    Remote { secret: &'a str, key: &'a str, namespace: &'a str },
+}
+
+impl<'a> Destination<'a> {
+    pub fn of(account: &'a str, cluster: Option<&'a RemoteCluster>) -> Result<Self, Failure> {
+        if !account.is_empty() {
+            return Ok(Self::Account(account));
+        }
+        let remote = cluster.and_then(|cluster| Some((cluster.kubeconfig_secret_ref.as_ref()?, &cluster.namespace)));
+        let (secret, namespace) = remote.ok_or_else(|| {
+            Failure::invalid_spec(
+                "set spec.serviceAccountName, or spec.cluster.kubeconfigSecretRef, to say who deploys",
+            )
+        })?;
+        Ok(Self::Remote {
+            secret: &secret.name,
+            key: if secret.key.is_empty() { "value" } else { &secret.key },
+            namespace,
+        })
+    }
+
+    pub fn account(self) -> Option<&'a str> {
+        match self {
+            Self::Account(name) => Some(name),
+            Self::Remote { .. } => None,
+        }
+    }
+
+    pub fn kubeconfig_secret(self) -> Option<Reference> {
+        match self {
+            Self::Account(_) => None,
+            Self::Remote { secret, .. } => Some(Reference::Secret(secret.to_owned())),
+        }
+    }
+}
+
+pub(crate) struct Connection {
+    pub cluster: Cluster,
+    /// For each cluster, so that one that hangs holds up no other.
+    pub write_slots: Arc<Semaphore>,
+    /// Acts as the kubeconfig's user. The controller's own cluster has none.
+    pub remote: Option<Client>,
+}
+
+pub(crate) struct Clusters {
+    local: Arc<Connection>,
+    /// By digest of the kubeconfig. A connection and its watches end with the last App that uses it.
+    remote: Mutex<HashMap<String, Weak<Connection>>>,
+    apps: Queue,
+    metrics: Arc<Metrics>,
+}
+
+fn connection(observer: Client, remote: Option<Client>, apps: Queue) -> Arc<Connection> {
+    let cluster =
+        Cluster::new(observer, move |app: &AppId| apps.wake(&Key::new(&app.namespace, &app.name), Cause::Drift));
+    Arc::new(Connection { cluster, write_slots: Arc::new(Semaphore::new(WRITES_IN_FLIGHT)), remote })
+}
+
+impl Clusters {
+    pub fn new(client: Client, apps: Queue, metrics: Arc<Metrics>) -> Self {
+        Self { local: connection(client, None, apps.clone()), remote: Mutex::default(), apps, metrics }
+    }
+
+    /// Makes no request. `inputs` must hold the destination's kubeconfig Secret.
+    pub async fn get(&self, destination: Destination<'_>, inputs: &Inputs) -> Result<Arc<Connection>, Failure> {
+        let Destination::Remote { secret, key, .. } = destination else { return Ok(self.local.clone()) };
+        let secret = Reference::Secret(secret.to_owned());
+        let invalid = |problem: &dyn std::fmt::Display| Failure::new("InvalidKubeconfig", problem);
+        let entries = inputs.entries(&secret, key).map_err(|error| invalid(&error).during("Reading the kubeconfig"))?;
+        let text = String::from_utf8_lossy(entries.first().map_or(&[][..], |(_, bytes)| bytes));
+        let id = digest(&text);
+        if let Some(known) = lock(&self.remote).get(&id).and_then(Weak::upgrade) {
+            return Ok(known);
+        }
+        let unusable = |problem: &str| invalid(&format!("the kubeconfig in {secret} {problem}"));
+        let config = kubeconfig::restricted(&text).await.map_err(|problem| unusable(&problem))?;
+        let client = connect(config, self.metrics.clone())
+            .map_err(|_| unusable("has a certificate, key, token or proxy that cannot be used"))?;
+        let mut remote = lock(&self.remote);
+        remote.retain(|_, connection| connection.strong_count() > 0);
+        let made = remote.get(&id).and_then(Weak::upgrade);
+        let made = made.unwrap_or_else(|| connection(client.clone(), Some(client), self.apps.clone()));
+        remote.insert(id, Arc::downgrade(&made));
+        Ok(made)
+    }
+}

@@ -1,0 +1,103 @@
+//! Reads a tenant's kubeconfig, which must neither run a command nor read a file in the controller's Pod.
+
+use kube::Config;
+use kube::config::{AuthInfo, Cluster, KubeConfigOptions, Kubeconfig};
+
+/// The error completes "the kubeconfig ...", and never quotes it.
+pub(super) async fn restricted(text: &str) -> Result<Config, String> {
+    let mut kubeconfig = Kubeconfig::from_yaml(text).map_err(|_| "is not valid YAML in the shape of a kubeconfig")?;
+    for user in kubeconfig.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
+        *user = allowed_user(std::mem::take(user))?;
+    }
+    for cluster in kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
+        *cluster = allowed_cluster(std::mem::take(cluster))?;
+    }
+    let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+    config.map_err(|_| "needs a current-context that names a cluster with a valid server and certificate".into())
+}
+
+fn refuse_any(fields: &[(&str, bool)]) -> Result<(), String> {
+    match fields.iter().find(|(_, present)| *present) {
+        Some((field, _)) => Err(format!(
+            "uses {field}, which is refused because it would run a command or read a file in the controller; \
+             embed a token, or certificates as *-data fields"
+        )),
+        None => Ok(()),
+    }
+}
+
+fn allowed_user(user: AuthInfo) -> Result<AuthInfo, String> {
+    refuse_any(&[
+        ("exec", user.exec.is_some()),
+        ("auth-provider", user.auth_provider.is_some()),
+        ("tokenFile", user.token_file.is_some()),
+        ("client-certificate", user.client_certificate.is_some()),
+        ("client-key", user.client_key.is_some()),
+    ])?;
+    Ok(AuthInfo {
+        username: user.username,
+        password: user.password,
+        token: user.token,
+        client_certificate_data: user.client_certificate_data,
+        client_key_data: user.client_key_data,
+        impersonate: user.impersonate,
+        impersonate_uid: user.impersonate_uid,
+        impersonate_groups: user.impersonate_groups,
+        impersonate_user_extra: user.impersonate_user_extra,
+        ..AuthInfo::default()
+    })
+}
+
+fn allowed_cluster(cluster: Cluster) -> Result<Cluster, String> {
+    refuse_any(&[("certificate-authority", cluster.certificate_authority.is_some())])?;
+    Ok(Cluster {
+        server: cluster.server,
+        insecure_skip_tls_verify: cluster.insecure_skip_tls_verify,
+        certificate_authority_data: cluster.certificate_authority_data,
+        proxy_url: cluster.proxy_url,
+        tls_server_name: cluster.tls_server_name,
+        ..Cluster::default()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kubeconfig(cluster: &str, user: &str) -> String {
+        format!(
+            "current-context: c\ncontexts: [{{name: c, context: {{cluster: k, user: u, namespace: far}}}}]\n\
+             clusters: [{{name: k, cluster: {{server: 'https://127.0.0.1:1', {cluster}}}}}]\n\
+             users: [{{name: u, user: {{{user}}}}}]\n"
+        )
+    }
+
+    #[tokio::test]
+    async fn a_token_works_however_the_file_was_saved() {
+        let text = format!("\u{feff}# prod\n---\n{}", kubeconfig("", "token: abc")).replace('\n', "\r\n");
+        let config = restricted(&text).await.unwrap();
+        assert_eq!(config.default_namespace, "far");
+        assert!(config.auth_info.token.is_some());
+    }
+
+    #[tokio::test]
+    async fn commands_and_files_are_refused_by_name() {
+        let users = [
+            "exec: {command: x}",
+            "auth-provider: {name: x}",
+            "tokenFile: x",
+            "client-key: x",
+            "client-certificate: x",
+        ];
+        for (cluster, user) in users.map(|user| ("", user)).into_iter().chain([("certificate-authority: x", "")]) {
+            let field = format!("{cluster}{user}").split(':').next().unwrap().to_owned();
+            let problem = restricted(&kubeconfig(cluster, user)).await.unwrap_err();
+            assert!(problem.starts_with(&format!("uses {field},")), "{problem}");
+        }
+    }
+
+    #[tokio::test]
+    async fn errors_quote_nothing() {
+        assert!(!restricted("users: hunter2").await.unwrap_err().contains("hunter2"));
+    }
+}

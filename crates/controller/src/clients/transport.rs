@@ -1,0 +1,68 @@
+//! A client with bounded concurrency, deadlines, and patience for 429.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::RETRY_AFTER;
+use http::{Request, Response, StatusCode};
+use kube::client::Body;
+use kube::{Client, Config};
+use tokio::sync::Semaphore;
+use tower::BoxError;
+
+use crate::metrics::Metrics;
+
+/// The client speaks HTTP/1.1, so each request in flight is a connection and a TLS handshake.
+const MAX_IN_FLIGHT: usize = 40;
+/// The API server answers within a minute, if only with a timeout of its own.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(65);
+/// Longer than a watch lasts.
+const READ_TIMEOUT: Duration = Duration::from_secs(330);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const THROTTLE_RETRIES: u32 = 5;
+const MAX_RETRY_AFTER_SECONDS: u64 = 10;
+
+pub(crate) fn connect(mut config: Config, metrics: Arc<Metrics>) -> Result<Client, kube::Error> {
+    // kube's own policy also retries a 503 for minutes, which would hide a broken APIService or webhook.
+    config.default_retry = false;
+    config.read_timeout = Some(READ_TIMEOUT);
+    config.connect_timeout = Some(CONNECT_TIMEOUT);
+    let namespace = config.default_namespace.clone();
+    let shared = Arc::new((Client::try_from(config)?, Semaphore::new(MAX_IN_FLIGHT), metrics));
+    let service = tower::service_fn(move |request| {
+        let shared = shared.clone();
+        async move { send(&shared.0, &shared.1, &shared.2, request).await }
+    });
+    Ok(Client::new(service, namespace))
+}
+
+async fn send(
+    client: &Client,
+    in_flight: &Semaphore,
+    metrics: &Metrics,
+    mut request: Request<Body>,
+) -> Result<Response<Body>, BoxError> {
+    let mut retries = 0;
+    loop {
+        let again = duplicate(&request).filter(|_| retries < THROTTLE_RETRIES);
+        let permit = in_flight.acquire().await?;
+        metrics.api_requests.inc();
+        let answer = tokio::time::timeout(ANSWER_TIMEOUT, client.send(request)).await;
+        drop(permit);
+        let response = answer.map_err(|_| format!("no answer within {ANSWER_TIMEOUT:?}"))??;
+        let Some(again) = again.filter(|_| response.status() == StatusCode::TOO_MANY_REQUESTS) else {
+            return Ok(response);
+        };
+        let asked = response.headers().get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+        tokio::time::sleep(Duration::from_secs(asked.unwrap_or(1).min(MAX_RETRY_AFTER_SECONDS))).await;
+        (request, retries) = (again, retries + 1);
+    }
+}
+
+pub(super) fn duplicate(request: &Request<Body>) -> Option<Request<Body>> {
+    let mut copy = Request::new(request.body().try_clone()?);
+    *copy.method_mut() = request.method().clone();
+    *copy.uri_mut() = request.uri().clone();
+    *copy.headers_mut() = request.headers().clone();
+    Some(copy)
+}

@@ -1,0 +1,226 @@
+//! Reconciles a PackageInstall: selects a version, writes the App, and reports on it.
+
+mod desired;
+mod mirror;
+mod owned_app;
+mod select;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use davit_api::{App, AppSpec, Package, PackageInstall, PackageInstallStatus, Reference, Timestamp};
+use kube::ResourceExt;
+use kube::api::{DeleteParams, Preconditions};
+
+pub(crate) use self::desired::VERSION_ANNOTATION;
+use self::desired::{REF_NAME_ANNOTATION, desired_app, with_controls};
+use self::select::{Catalog, refuse_downgrade};
+use crate::clients::Destination;
+use crate::context::Context;
+use crate::failure::{Failure, status_code};
+use crate::names::Key;
+use crate::queue::{Inbox, Next, Reconciler};
+use crate::references::Reader;
+use crate::schedule::backoff;
+use crate::status::{self, Hold, State, Verdict};
+use crate::{finalizer, lock, owned_secrets};
+
+/// No watch tells of a cluster upgrade, which can change the version that fits.
+const PLATFORM_RECHECK: Duration = Duration::from_secs(600);
+
+pub(crate) struct Installs(pub Arc<Context>);
+
+impl Reconciler for Installs {
+    const KIND: &'static str = "PackageInstall";
+    /// Failures in a row.
+    type Memory = u32;
+
+    async fn reconcile(&self, key: &Key, failures: &mut u32, inbox: &Inbox) -> Next {
+        inbox.take();
+        let context = &*self.0;
+        let Some(install) = context.installs.get(key) else {
+            context.references.unsubscribe(Reader::Install, key);
+            return Next::Never;
+        };
+        let status = install.status.clone().unwrap_or_default();
+        let mut pass = Pass { context, key, install: &install, status, next: Next::WhenWoken };
+        let result = match install.metadata.deletion_timestamp {
+            Some(_) => pass.uninstall().await,
+            None => pass.install().await,
+        };
+        match result {
+            Ok(()) => {
+                *failures = 0;
+                pass.next
+            }
+            Err(failure) => {
+                tracing::debug!("retrying after: {}", failure.cause());
+                *failures += 1;
+                Next::After(backoff(*failures))
+            }
+        }
+    }
+}
+
+/// One reconcile of one install.
+struct Pass<'a> {
+    context: &'a Context,
+    key: &'a Key,
+    install: &'a PackageInstall,
+    status: PackageInstallStatus,
+    next: Next,
+}
+
+impl Pass<'_> {
+    fn app(&self) -> Option<Arc<App>> {
+        self.context.apps.get(self.key)
+    }
+
+    async fn install(&mut self) -> Result<(), Failure> {
+        let result = self.write_app().await;
+        let app = self.app().filter(|app| owned_app::is_ours(app));
+        if let Some(running) = app.as_deref().map_or(Some(String::new()), mirror::running_version) {
+            self.status.running_version = running;
+        }
+        let mut verdict = mirror::while_installed(app.as_deref());
+        if let Err(failure) = &result {
+            verdict.state = State::Failed(failure.clone());
+        }
+        verdict.hold = Hold::of(self.install.spec.paused, self.install.spec.canceled);
+        self.report(&verdict).await.and(result)
+    }
+
+    async fn write_app(&mut self) -> Result<(), Failure> {
+        let (context, install) = (self.context, self.install);
+        finalizer::add(&context.installs, install, finalizer::INSTALL).await?;
+        let app = self.app();
+        if app.as_deref().is_some_and(|app| !owned_app::is_ours(app)) {
+            let message =
+                format!("App {} exists and was not made by this install; delete it or use another name", self.key);
+            return Err(Failure::new("AppConflict", message));
+        }
+        let chosen = self.choose(app.as_deref()).await;
+        let desired = chosen.and_then(|package| desired_app(install, &package, &context.config().defaults));
+        let desired = match (desired, &app) {
+            (Ok(desired), _) => desired,
+            (Err(failure), Some(app)) => return self.pass_on_controls(app).await.and(Err(failure)),
+            (Err(failure), None) => return Err(failure),
+        };
+        if app.as_deref().is_some_and(owned_app::is_manual) {
+            return Ok(());
+        }
+
+        let placeholders: BTreeSet<_> = desired.placeholders.iter().cloned().map(Reference::Secret).collect();
+        let read = placeholders.iter().cloned().chain(self.destination().ok().and_then(Destination::kubeconfig_secret));
+        context.references.subscribe(Reader::Install, self.key, &read.collect(), None);
+        owned_app::ensure_placeholders(context, install, &placeholders, app.is_some()).await?;
+        let sync_period = desired.sync_period.clone();
+        match app {
+            Some(app) => owned_app::update(context, install, &app, &desired.spec, &desired.annotations).await?,
+            None => owned_app::create(context, install, desired).await?,
+        }
+        self.status.sync_period = Some(sync_period);
+        self.status.last_attempted_version = self.status.version.clone();
+        Ok(())
+    }
+
+    /// Selects a Package and records its version, even if it then refuses it.
+    async fn choose(&mut self, app: Option<&App>) -> Result<Arc<Package>, Failure> {
+        self.status.version.clear();
+        let ref_name = self.install.spec.package_ref.as_ref().map_or("", |package| &package.ref_name);
+        let mut namespaces = vec![self.key.namespace.as_str()];
+        if !lock(&self.context.without_global_packages).contains(&self.key.namespace) {
+            namespaces.push(&self.context.settings.global_namespace);
+            namespaces.dedup();
+        }
+        let catalog = Catalog::new(&self.context.packages.indexed(ref_name), &namespaces);
+        let mut kubernetes = None;
+        if catalog.needs_kubernetes_version(self.install) {
+            kubernetes = Some(self.kubernetes_version().await?);
+            self.next = Next::After(PLATFORM_RECHECK);
+        }
+        let package = catalog.select(self.install, kubernetes.as_deref())?;
+        self.status.version.clone_from(&package.spec.version);
+
+        // The App is written before the status, so after a crash it knows better.
+        let annotation = |name| app.and_then(|app| app.annotations().get(name));
+        let last_attempted = annotation(VERSION_ANNOTATION).unwrap_or(&self.status.last_attempted_version);
+        if annotation(REF_NAME_ANNOTATION).is_none_or(|installed| installed == ref_name) {
+            let running = app.and_then(mirror::running_version).unwrap_or_else(|| self.status.running_version.clone());
+            refuse_downgrade(self.install, &package.spec.version, last_attempted, &running)?;
+        }
+        Ok(package)
+    }
+
+    fn destination(&self) -> Result<Destination<'_>, Failure> {
+        Destination::of(&self.install.spec.service_account_name, self.install.spec.cluster.as_ref())
+    }
+
+    async fn kubernetes_version(&self) -> Result<String, Failure> {
+        let destination = self.destination()?;
+        let kubeconfig = destination.kubeconfig_secret().into_iter().collect();
+        let inputs = self.context.references.read(&self.key.namespace, &kubeconfig).await?.inputs;
+        Ok(self.context.clusters.get(destination, &inputs).await?.cluster.version().await?)
+    }
+
+    /// With no Package to build on, the App still has to hear of a pause, another account or `noopDelete`.
+    async fn pass_on_controls(&self, app: &App) -> Result<(), Failure> {
+        if owned_app::is_manual(app) {
+            return Ok(());
+        }
+        // Moving the old version's objects is not what was asked for.
+        let default_namespace = app.spec.default_namespace.clone();
+        let spec = AppSpec { default_namespace, ..with_controls(app.spec.clone(), self.install) };
+        owned_app::update(self.context, self.install, app, &spec, &BTreeMap::new()).await
+    }
+
+    async fn uninstall(&mut self) -> Result<(), Failure> {
+        let (context, install) = (self.context, self.install);
+        if !finalizer::has(install, finalizer::INSTALL) {
+            return Ok(());
+        }
+        let owns = |app: &Arc<App>| {
+            app.owner_references().iter().any(|owner| Some(&owner.uid) == install.metadata.uid.as_ref())
+        };
+        // `kubectl delete --cascade=orphan` asks for the App to stay.
+        let orphaning = finalizer::has(install, "orphan");
+        let app = self.app();
+        let Some(app) = app.clone().filter(owns).filter(|_| !orphaning) else {
+            if app.is_none() {
+                owned_secrets::delete_all(&context.client, install).await;
+            }
+            return finalizer::remove(&context.installs, install, finalizer::INSTALL).await;
+        };
+        let result = self.delete_app(&app).await;
+        let verdict = match &result {
+            Ok(()) => mirror::while_deleting(self.app().as_deref()),
+            Err(failure) => State::DeleteFailed(failure.clone()).into(),
+        };
+        self.report(&verdict).await.and(result)
+    }
+
+    async fn delete_app(&self, app: &App) -> Result<(), Failure> {
+        self.pass_on_controls(app).await?;
+        if app.metadata.deletion_timestamp.is_some() {
+            return Ok(());
+        }
+        let params = DeleteParams::background().preconditions(Preconditions { uid: app.uid(), resource_version: None });
+        match self.context.apps.api(&self.key.namespace).delete(&self.key.name, &params).await {
+            Err(error) if status_code(&error) == Some(404) => self.context.apps.deleted(app),
+            Err(error) => return Err(Failure::request(format!("delete App {}", self.key), &error)),
+            Ok(_) => {}
+        }
+        Ok(())
+    }
+
+    async fn report(&mut self, verdict: &Verdict) -> Result<(), Failure> {
+        let mut summary = verdict.summary(self.install.metadata.generation, &self.status.summary, &Timestamp::now());
+        if let Some(hold) = verdict.hold {
+            let description = format!("{} ({})", hold.as_str(), summary.friendly_description);
+            summary.friendly_description = status::one_line(&description, status::DESCRIPTION_LIMIT);
+        }
+        self.status.summary = summary;
+        status::write(&self.context.client, &self.context.installs, self.install, &self.status).await
+    }
+}

@@ -1,0 +1,28 @@
+//! Secrets that the controller keeps for an App or an install.
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{DeleteParams, ListParams, ObjectMeta};
+use kube::{Api, Client, ResourceExt};
+
+use crate::store::Stored;
+
+const OWNER_LABEL: &str = "davit.dev/owner-uid";
+
+pub(crate) fn metadata(owner: &impl Stored, name: &str) -> ObjectMeta {
+    ObjectMeta {
+        name: Some(name.to_owned()),
+        namespace: owner.namespace(),
+        labels: Some([(OWNER_LABEL.to_owned(), owner.uid().unwrap_or_default())].into()),
+        owner_references: Some(owner.controller_owner_ref(&()).into_iter().collect()),
+        ..ObjectMeta::default()
+    }
+}
+
+/// Deletes them now, so that nothing is left when the owner goes. The garbage collector covers a failure.
+pub(crate) async fn delete_all(client: &Client, owner: &impl Stored) {
+    let secrets = Api::<Secret>::namespaced(client.clone(), &owner.namespace().unwrap_or_default());
+    let owned = ListParams::default().labels(&format!("{OWNER_LABEL}={}", owner.uid().unwrap_or_default()));
+    if let Err(error) = secrets.delete_collection(&DeleteParams::default(), &owned).await {
+        tracing::debug!(code = crate::failure::status_code(&error), "leaving owned Secrets to the garbage collector");
+    }
+}

@@ -1,0 +1,165 @@
+//! One worker for each resource, asleep until it is woken or due.
+//!
+//! A worker is a task, not a slot in a pool, so a slow or waiting resource delays no other.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::FutureExt;
+use tokio::sync::{Notify, mpsc};
+use tracing::Instrument;
+
+use crate::lock;
+use crate::names::Key;
+
+const PAUSE_AFTER_PANIC: Duration = Duration::from_secs(30);
+
+/// Why a worker is woken.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Cause {
+    /// The resource, or something in the stores that it depends on, changed.
+    Changed,
+    /// A Secret or ConfigMap that it reads may have changed.
+    Input,
+    /// Its service account was created or changed.
+    AccountPresent,
+    AccountGone,
+    /// Someone else changed a deployed object.
+    Drift,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Causes(u8);
+
+impl Causes {
+    pub fn add(&mut self, cause: Cause) {
+        self.0 |= 1 << cause as u8;
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+
+    pub fn has(self, cause: Cause) -> bool {
+        self.0 & 1 << cause as u8 != 0
+    }
+
+    /// Removes `cause`, and says whether it was there.
+    pub fn take(&mut self, cause: Cause) -> bool {
+        let present = self.has(cause);
+        self.0 &= !(1 << cause as u8);
+        present
+    }
+}
+
+/// The causes that a worker has not looked at yet.
+#[derive(Default)]
+pub(crate) struct Inbox {
+    causes: Mutex<Causes>,
+    notify: Notify,
+}
+
+impl Inbox {
+    pub fn take(&self) -> Causes {
+        std::mem::take(&mut lock(&self.causes))
+    }
+
+    fn is_empty(&self) -> bool {
+        *lock(&self.causes) == Causes::default()
+    }
+
+    /// Returns once there is a cause. Safe to cancel.
+    pub async fn filled(&self) {
+        while self.is_empty() {
+            self.notify.notified().await;
+        }
+    }
+}
+
+/// When a worker runs again, unless it is woken first.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Next {
+    After(Duration),
+    WhenWoken,
+    /// The resource is gone, so the worker ends.
+    Never,
+}
+
+pub(crate) trait Reconciler: Send + Sync + 'static {
+    const KIND: &'static str;
+    /// What a worker remembers between reconciles. It is lost on a restart.
+    type Memory: Default + Send;
+
+    /// Must empty `inbox` before it reads the state that it acts on.
+    fn reconcile(&self, key: &Key, memory: &mut Self::Memory, inbox: &Inbox) -> impl Future<Output = Next> + Send;
+}
+
+#[derive(Clone)]
+pub(crate) struct Queue {
+    inboxes: Arc<Mutex<HashMap<Key, Arc<Inbox>>>>,
+    newcomers: mpsc::UnboundedSender<(Key, Arc<Inbox>)>,
+}
+
+/// Starts workers for a queue. Until it runs, wake-ups are kept.
+pub(crate) struct Dispatcher {
+    queue: Queue,
+    newcomers: mpsc::UnboundedReceiver<(Key, Arc<Inbox>)>,
+}
+
+impl Queue {
+    pub fn new() -> (Self, Dispatcher) {
+        let (sender, newcomers) = mpsc::unbounded_channel();
+        let queue = Self { inboxes: Arc::default(), newcomers: sender };
+        (queue.clone(), Dispatcher { queue, newcomers })
+    }
+
+    pub fn wake(&self, key: &Key, cause: Cause) {
+        let mut inboxes = lock(&self.inboxes);
+        let inbox = inboxes.entry(key.clone()).or_insert_with(|| {
+            let inbox = Arc::<Inbox>::default();
+            // This fails only during shutdown.
+            let _ = self.newcomers.send((key.clone(), inbox.clone()));
+            inbox
+        });
+        lock(&inbox.causes).add(cause);
+        inbox.notify.notify_one();
+    }
+
+    /// Forgets a worker, unless it has been woken again.
+    fn retire(&self, key: &Key, inbox: &Inbox) -> bool {
+        let mut inboxes = lock(&self.inboxes);
+        inbox.is_empty() && inboxes.remove(key).is_some()
+    }
+}
+
+impl Dispatcher {
+    pub async fn run<R: Reconciler>(mut self, reconciler: R) {
+        let reconciler = Arc::new(reconciler);
+        while let Some((key, inbox)) = self.newcomers.recv().await {
+            tokio::spawn(work(self.queue.clone(), reconciler.clone(), key, inbox));
+        }
+    }
+}
+
+async fn work<R: Reconciler>(queue: Queue, reconciler: Arc<R>, key: Key, inbox: Arc<Inbox>) {
+    let mut memory = R::Memory::default();
+    loop {
+        let span = tracing::info_span!("reconcile", kind = R::KIND, resource = %key);
+        // Boxed, so that a sleeping worker is small.
+        let reconcile = Box::pin(reconciler.reconcile(&key, &mut memory, &inbox).instrument(span));
+        match AssertUnwindSafe(reconcile).catch_unwind().await {
+            Ok(Next::After(Duration::ZERO)) => tokio::task::yield_now().await,
+            Ok(Next::After(delay)) => drop(tokio::time::timeout(delay, inbox.filled()).await),
+            Ok(Next::WhenWoken) => inbox.filled().await,
+            Ok(Next::Never) if queue.retire(&key, &inbox) => return,
+            Ok(Next::Never) => memory = R::Memory::default(),
+            Err(_) => {
+                tracing::error!(kind = R::KIND, resource = %key, "the reconcile panicked; this is a bug in davit");
+                memory = R::Memory::default();
+                tokio::time::sleep(PAUSE_AFTER_PANIC).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Who reads which Secret, ConfigMap and account, and a cache of what they read.
+//!
+//! The watches carry metadata only, and nothing is kept for an object that nobody reads.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+
+use davit_api::{Content, Inputs, Reference};
+use davit_fetch::Cache;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::{Api, Client};
+
+use crate::failure::Failure;
+use crate::lock;
+use crate::names::{Key, is_object_name};
+use crate::queue::{Cause, Queue};
+use crate::store::version_of;
+
+const CACHE_BYTES: usize = 16 << 20;
+const ENTRY_BYTES: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    Secret,
+    ConfigMap,
+    ServiceAccount,
+}
+
+/// The kind of worker that reads. Its key is that of its resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Reader {
+    App,
+    Install,
+    Config,
+}
+
+type Target = (Kind, Key);
+
+pub(crate) struct References {
+    client: Client,
+    queues: HashMap<Reader, Queue>,
+    index: Mutex<Index>,
+    contents: Cache<(Target, u64), Arc<Content>>,
+}
+
+#[derive(Default)]
+struct Index {
+    targets: HashMap<Target, Entry>,
+    readers: HashMap<(Reader, Key), BTreeSet<Target>>,
+}
+
+#[derive(Default)]
+struct Entry {
+    readers: HashSet<(Reader, Key)>,
+    /// The newest resource version heard of. Cached content counts only at this version.
+    version: u64,
+    /// Whether the list under way has yet to show the object.
+    unlisted: bool,
+}
+
+/// Content as of one moment.
+#[derive(Clone)]
+pub(crate) struct Snapshot {
+    pub inputs: Inputs,
+    /// Differs whenever one of the objects has changed, appeared or gone.
+    pub versions: Vec<u64>,
+    pub missing: Vec<Reference>,
+}
+
+fn target(namespace: &str, reference: &Reference) -> Target {
+    match reference {
+        Reference::Secret(name) => (Kind::Secret, Key::new(namespace, name)),
+        Reference::ConfigMap(name) => (Kind::ConfigMap, Key::new(namespace, name)),
+    }
+}
+
+impl References {
+    pub fn new(client: Client, queues: HashMap<Reader, Queue>) -> Self {
+        Self { client, queues, index: Mutex::default(), contents: Cache::new(CACHE_BYTES) }
+    }
+
+    /// Makes these the only objects whose changes wake the worker. They are in its own namespace.
+    pub fn subscribe(&self, reader: Reader, key: &Key, references: &BTreeSet<Reference>, account: Option<&str>) {
+        let account = account.map(|name| (Kind::ServiceAccount, Key::new(&key.namespace, name)));
+        let wanted: BTreeSet<_> = references.iter().map(|each| target(&key.namespace, each)).chain(account).collect();
+        let reader = (reader, key.clone());
+        let mut index = lock(&self.index);
+        let before = index.readers.remove(&reader).unwrap_or_default();
+        for dropped in before.difference(&wanted) {
+            if index
+                .targets
+                .get_mut(dropped)
+                .is_some_and(|entry| entry.readers.remove(&reader) && entry.readers.is_empty())
+                && let Some(entry) = index.targets.remove(dropped)
+            {
+                self.contents.remove(&(dropped.clone(), entry.version));
+            }
+        }
+        for added in wanted.difference(&before) {
+            index.targets.entry(added.clone()).or_default().readers.insert(reader.clone());
+        }
+        if !wanted.is_empty() {
+            index.readers.insert(reader, wanted);
+        }
+    }
+
+    pub fn unsubscribe(&self, reader: Reader, key: &Key) {
+        self.subscribe(reader, key, &BTreeSet::new(), None);
+    }
+
+    /// Reads objects. Those that someone has subscribed to cost no request until they change.
+    pub async fn read(&self, namespace: &str, references: &BTreeSet<Reference>) -> Result<Snapshot, Failure> {
+        let reads = references.iter().map(|reference| self.read_one(namespace, reference));
+        let found = futures::future::try_join_all(reads).await?;
+        let mut snapshot = Snapshot { inputs: Inputs::default(), versions: Vec::new(), missing: Vec::new() };
+        for (reference, found) in references.iter().cloned().zip(found) {
+            snapshot.versions.push(found.as_ref().map_or(0, |(version, _)| *version));
+            match found {
+                Some((_, content)) => snapshot.inputs.insert(reference, content),
+                None => snapshot.missing.push(reference),
+            }
+        }
+        Ok(snapshot)
+    }
+
+    async fn read_one(&self, namespace: &str, reference: &Reference) -> Result<Option<(u64, Arc<Content>)>, Failure> {
+        let target = target(namespace, reference);
+        let known = lock(&self.index).targets.get(&target).map(|entry| entry.version);
+        if let Some(hit) = known.and_then(|version| Some((version, self.contents.get(&(target.clone(), version))?))) {
+            return Ok(Some(hit));
+        }
+        if !is_object_name(&target.1.name) {
+            return Err(Failure::invalid_spec(format!("{reference} has no valid name")));
+        }
+        let failed = |error| Failure::request(format!("read {reference}"), &error);
+        let found = match reference {
+            Reference::Secret(name) => {
+                let secret = Api::<Secret>::namespaced(self.client.clone(), namespace).get_opt(name).await;
+                secret.map_err(failed)?.map(|secret| (version_of(&secret), secret_content(secret)))
+            }
+            Reference::ConfigMap(name) => {
+                let map = Api::<ConfigMap>::namespaced(self.client.clone(), namespace).get_opt(name).await;
+                map.map_err(failed)?.map(|map| (version_of(&map), config_map_content(map)))
+            }
+        };
+        Ok(found.map(|(version, content)| (version, self.remember(target, version, content))))
+    }
+
+    /// Takes a Secret that the controller has just written, to save reading it back.
+    pub fn written(&self, secret: Secret) {
+        self.remember((Kind::Secret, Key::of(&secret)), version_of(&secret), secret_content(secret));
+    }
+
+    fn remember(&self, target: Target, version: u64, content: Content) -> Arc<Content> {
+        let size = ENTRY_BYTES + content.data.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
+        let mut index = lock(&self.index);
+        match index.targets.get_mut(&target) {
+            Some(entry) if entry.version <= version => {
+                entry.version = version;
+                self.contents.insert((target, version), Arc::new(content), size)
+            }
+            _ => Arc::new(content),
+        }
+    }
+
+    /// Takes one event from a watch.
+    pub fn observed(&self, kind: Kind, key: Key, version: u64, event: Seen) {
+        let target = (kind, key);
+        if let Some(entry) = lock(&self.index).targets.get_mut(&target) {
+            entry.unlisted = false;
+            // After an etcd restore, a list shows versions that have gone backwards.
+            if version > entry.version || (event == Seen::Listed && version != entry.version) {
+                self.changed(&target, entry, version, event);
+            }
+        }
+    }
+
+    pub fn list_started(&self, kind: Kind) {
+        for (_, entry) in lock(&self.index).targets.iter_mut().filter(|(target, _)| target.0 == kind) {
+            entry.unlisted = true;
+        }
+    }
+
+    /// Whatever the list did not show was deleted while there was no watch.
+    pub fn list_ended(&self, kind: Kind) {
+        let mut index = lock(&self.index);
+        for (target, entry) in index.targets.iter_mut().filter(|(target, entry)| target.0 == kind && entry.unlisted) {
+            entry.unlisted = false;
+            self.changed(target, entry, 0, Seen::Deleted);
+        }
+    }
+
+    fn changed(&self, target: &Target, entry: &mut Entry, version: u64, event: Seen) {
+        self.contents.remove(&(target.clone(), entry.version));
+        entry.version = version;
+        let cause = match (target.0, event) {
+            (Kind::ServiceAccount, Seen::Deleted) => Cause::AccountGone,
+            (Kind::ServiceAccount, _) => Cause::AccountPresent,
+            _ => Cause::Input,
+        };
+        for (reader, key) in &entry.readers {
+            if let Some(queue) = self.queues.get(reader) {
+                queue.wake(key, cause);
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Seen {
+    Listed,
+    Changed,
+    Deleted,
+}
+
+fn secret_content(secret: Secret) -> Content {
+    let data = secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect();
+    Content { secret_type: secret.type_.unwrap_or_default(), data }
+}
+
+fn config_map_content(map: ConfigMap) -> Content {
+    let data = map.data.into_iter().flatten().map(|(key, value)| (key, value.into_bytes())).collect();
+    Content { secret_type: String::new(), data }
+}

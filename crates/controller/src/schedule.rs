@@ -1,0 +1,39 @@
+//! How long to wait before the next try.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
+use crate::names::Key;
+
+/// Nothing wakes an App when an image is pushed or a right is granted, so a failed one never sleeps longer.
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
+const MAX_JITTER: Duration = Duration::from_secs(5);
+
+/// The wait after `failures` failures in a row: 2, 4, 8 ... seconds.
+pub(crate) fn backoff(failures: u32) -> Duration {
+    Duration::from_secs(2u64.saturating_pow(failures)).min(MAX_BACKOFF)
+}
+
+/// `period` plus up to a tenth, so that Apps made together do not sync together forever.
+pub(crate) fn jittered(period: Duration, key: &Key) -> Duration {
+    let mut hasher = DefaultHasher::new();
+    key.hash(&mut hasher);
+    period + (period / 10).min(MAX_JITTER) * (hasher.finish() % 1000) as u32 / 1000
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backoff_doubles_up_to_a_minute() {
+        assert_eq!([1, 2, 5, 6, u32::MAX].map(|failures| backoff(failures).as_secs()), [2, 4, 32, 60, 60]);
+    }
+
+    #[test]
+    fn jitter_spreads_apps_over_five_seconds() {
+        let period = Duration::from_secs(600);
+        let extra = (0..200).map(|n| (jittered(period, &Key::new("team", &n.to_string())) - period).as_secs());
+        assert_eq!(extra.collect::<std::collections::BTreeSet<_>>(), (0..5).collect());
+    }
+}

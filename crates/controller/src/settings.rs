@@ -1,0 +1,53 @@
+//! What is fixed when the controller starts.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use davit_api::DriftPolicy;
+
+/// The kapp-controller release whose API davit serves. Packages' constraints and templates see this version.
+pub(crate) const SERVED_VERSION: &str = "0.53.1";
+
+/// Start from the defaults and set fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Serves `/healthz`, `/readyz` and `/metrics`.
+    pub listen: SocketAddr,
+    /// Holds `kapp-controller-config`.
+    pub system_namespace: String,
+    /// Its Packages can be installed in every namespace.
+    pub global_namespace: String,
+    /// The only namespaces whose installs and Apps are reconciled. Empty means all.
+    pub namespaces: Vec<String>,
+    /// Apps that plan and apply at once. One that waits does not count.
+    pub concurrency: usize,
+    pub minimum_sync_period: Duration,
+    pub drift_policy: DriftPolicy,
+    pub managed_by: Option<String>,
+    pub fetch: davit_fetch::Settings,
+    pub template: davit_template::Settings,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            listen: SocketAddr::from(([0, 0, 0, 0], 8080)),
+            system_namespace: "davit-system".into(),
+            global_namespace: "kapp-controller-packaging-global".into(),
+            namespaces: Vec::new(),
+            concurrency: 10,
+            minimum_sync_period: Duration::from_secs(30),
+            drift_policy: DriftPolicy::Repair,
+            managed_by: None,
+            fetch: davit_fetch::Settings::default(),
+            template: davit_template::Settings::default(),
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn covers(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|covered| covered == namespace)
+    }
+}

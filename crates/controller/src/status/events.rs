@@ -1,0 +1,114 @@
+//! Events: one for each change of state.
+
+use davit_api::{Phase, Summary};
+use k8s_openapi::api::core::v1::{Event, EventSource};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Client};
+
+use super::summary::{DRIFTED, PAUSED, READY};
+use super::text::{MESSAGE_LIMIT, one_line};
+use crate::names::{Key, derived_name};
+use crate::store::Stored;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Notice {
+    warning: bool,
+    reason: String,
+    message: String,
+}
+
+impl Notice {
+    pub fn normal(reason: &str, message: &str) -> Self {
+        Self { warning: false, reason: reason.to_owned(), message: one_line(message, MESSAGE_LIMIT) }
+    }
+
+    pub fn warning(reason: &str, message: &str) -> Self {
+        Self { warning: true, ..Self::normal(reason, message) }
+    }
+}
+
+/// What changed between two stored statuses. Comparing those makes a retry or a restart repeat nothing.
+pub(super) fn changes(old: &Summary, new: &Summary) -> Vec<Notice> {
+    let said = |summary: &Summary, kind| summary.condition(kind).map(|it| (it.reason.clone(), it.message.clone()));
+    let mut notices = Vec::new();
+    match (said(old, PAUSED), said(new, PAUSED)) {
+        (Some(_), None) if new.phase() != Some(Phase::Deleting) => {
+            notices.push(Notice::normal("Resumed", "Runs start again"))
+        }
+        (before, Some(now)) if before.as_ref() != Some(&now) => notices.push(Notice::normal(&now.0, &now.1)),
+        _ => {}
+    }
+    if let Some((reason, message)) = said(new, READY) {
+        let in_progress = matches!(new.phase(), Some(Phase::Reconciling | Phase::Deleting));
+        let failed = matches!(new.phase(), Some(Phase::ReconcileFailed | Phase::DeleteFailed));
+        if old.phase() != new.phase() || (!in_progress && said(old, READY) != said(new, READY)) {
+            notices.push(Notice { warning: failed, ..Notice::normal(&reason, &message) });
+        }
+    }
+    if let Some((reason, message)) = said(new, DRIFTED).filter(|now| said(old, DRIFTED).as_ref() != Some(now)) {
+        notices.push(Notice::warning(&reason, &message));
+    }
+    notices
+}
+
+/// Logs a notice and records it in the background. An Event that cannot be written holds nothing up.
+pub(crate) fn announce(client: &Client, object: &impl Stored, notice: Notice) {
+    let Notice { warning, reason, message } = notice;
+    match warning {
+        true => tracing::warn!(reason, "{message}"),
+        false => tracing::info!(reason, "{message}"),
+    }
+    let (key, now) = (Key::of(object), Timestamp::now());
+    let name = derived_name(&key.name, &format!(".{:x}", now.as_nanosecond()));
+    let event = Event {
+        metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
+        involved_object: object.object_ref(&()),
+        type_: Some(if warning { "Warning" } else { "Normal" }.to_owned()),
+        reason: Some(reason),
+        message: Some(message),
+        source: Some(EventSource { component: Some("davit".to_owned()), host: None }),
+        count: Some(1),
+        first_timestamp: Some(Time(now)),
+        last_timestamp: Some(Time(now)),
+        ..Event::default()
+    };
+    let events = Api::<Event>::namespaced(client.clone(), &key.namespace);
+    tokio::spawn(async move {
+        if let Err(error) = events.create(&PostParams::default(), &event).await {
+            tracing::debug!(resource = %key, "cannot record an Event: {error}");
+        }
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::failure::Failure;
+    use crate::status::{Hold, State, Verdict};
+
+    #[test]
+    fn each_change_is_told_once() {
+        let failed = |message| Verdict::from(State::Failed(Failure::new("FetchFailed", message)));
+        let succeeded = Verdict::from(State::Succeeded(String::new()));
+        let history = [
+            State::Working(String::new()).into(),
+            State::Working("waiting".into()).into(),
+            failed("a"),
+            failed("a"),
+            failed("b"),
+            succeeded.clone(),
+            succeeded.clone(),
+            Verdict { hold: Some(Hold::Paused), ..succeeded.clone() },
+            succeeded,
+        ];
+        let (mut old, mut reasons) = (Summary::default(), Vec::new());
+        for verdict in history {
+            let new = verdict.summary(Some(1), &old, &davit_api::Timestamp::now());
+            reasons.extend(changes(&old, &new).into_iter().map(|notice| notice.reason));
+            old = new;
+        }
+        assert_eq!(reasons, ["Reconciling", "FetchFailed", "FetchFailed", "ReconcileSucceeded", "Paused", "Resumed"]);
+    }
+}

@@ -1,0 +1,187 @@
+//! The controller's flags. Each has a `DAVIT_*` variable, and takes its default from the crate that uses it.
+
+use std::net::SocketAddr;
+use std::num::NonZeroU16;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use davit_api::{DriftPolicy, GoDuration};
+use davit_controller::Settings;
+
+const MIB: usize = 1 << 20;
+
+fn defaults() -> Settings {
+    Settings::default()
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Address for /healthz, /readyz and /metrics
+    #[arg(long, env = "DAVIT_LISTEN", value_name = "ADDR", default_value_t = defaults().listen, value_parser = address)]
+    listen: SocketAddr,
+    /// How log lines look
+    #[arg(long, env = "DAVIT_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub(super) log_format: LogFormat,
+    /// error, warn, info or debug
+    #[arg(long, env = "DAVIT_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub(super) log_level: tracing::Level,
+    /// Reconciles installs and Apps only in these namespaces [default: all]
+    #[arg(long = "namespace", env = "DAVIT_NAMESPACE", value_name = "NAMES", value_delimiter = ',')]
+    namespaces: Vec<String>,
+    /// Namespace that holds kapp-controller-config
+    #[arg(long, env = "DAVIT_SYSTEM_NAMESPACE", value_name = "NAME", default_value_t = defaults().system_namespace)]
+    system_namespace: String,
+    /// Namespace whose Packages can be installed everywhere
+    #[arg(long, env = "DAVIT_PACKAGING_GLOBAL_NAMESPACE", value_name = "NAME", default_value_t = defaults().global_namespace)]
+    packaging_global_namespace: String,
+    /// Apps that plan and apply at once; one that waits does not count
+    #[arg(long, env = "DAVIT_CONCURRENCY", value_name = "N", default_value = defaults().concurrency.to_string())]
+    concurrency: NonZeroU16,
+    /// Shorter sync periods are raised to this
+    #[arg(long, env = "DAVIT_MINIMUM_SYNC_PERIOD", value_name = "DURATION", value_parser = duration,
+        default_value = GoDuration::from(defaults().minimum_sync_period).to_string())]
+    minimum_sync_period: Duration,
+    /// For Apps that set no driftPolicy
+    #[arg(long, env = "DAVIT_DRIFT_POLICY", value_name = "POLICY", default_value = "Repair", ignore_case = true)]
+    drift_policy: Drift,
+    /// Label app.kubernetes.io/managed-by for Apps that set no managedBy; empty adds none
+    /// [default: davit, unless the manifest sets the label]
+    #[arg(long, env = "DAVIT_MANAGED_BY", value_name = "VALUE")]
+    managed_by: Option<String>,
+    #[command(flatten, next_help_heading = "Fetch limits")]
+    fetch: FetchArgs,
+    #[command(flatten, next_help_heading = "Template limits")]
+    template: TemplateArgs,
+}
+
+#[derive(clap::Args)]
+struct FetchArgs {
+    /// Most that one step may download
+    #[arg(long, env = "DAVIT_FETCH_MAX_DOWNLOAD_MIB", value_name = "MIB", default_value_t = (defaults().fetch.max_download_bytes >> 20) as u32)]
+    fetch_max_download_mib: u32,
+    /// Most that one App's content may unpack to
+    #[arg(long, env = "DAVIT_FETCH_MAX_UNPACKED_MIB", value_name = "MIB", default_value_t = (defaults().fetch.max_unpacked_bytes >> 20) as u32)]
+    fetch_max_unpacked_mib: u32,
+    /// Most files in one App's content
+    #[arg(long, env = "DAVIT_FETCH_MAX_FILES", value_name = "N", default_value_t = defaults().fetch.max_files)]
+    fetch_max_files: usize,
+    /// How long a source may make no progress
+    #[arg(long, env = "DAVIT_FETCH_STALL_TIMEOUT", value_name = "DURATION", value_parser = duration,
+        default_value = GoDuration::from(defaults().fetch.stall_timeout).to_string())]
+    fetch_stall_timeout: Duration,
+    /// How long one step may take
+    #[arg(long, env = "DAVIT_FETCH_TIMEOUT", value_name = "DURATION", value_parser = duration,
+        default_value = GoDuration::from(defaults().fetch.step_timeout).to_string())]
+    fetch_timeout: Duration,
+    /// Fetched content kept for later syncs
+    #[arg(long, env = "DAVIT_FETCH_CACHE_MIB", value_name = "MIB", default_value_t = (defaults().fetch.cache_bytes / MIB) as u32)]
+    fetch_cache_mib: u32,
+    /// Permits sources at link-local addresses, where clouds serve node credentials
+    #[arg(long, env = "DAVIT_FETCH_ALLOW_LINK_LOCAL")]
+    fetch_allow_link_local: bool,
+}
+
+#[derive(clap::Args)]
+struct TemplateArgs {
+    /// Levels of nesting in YAML, code and values
+    #[arg(long, env = "DAVIT_TEMPLATE_MAX_DEPTH", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000),
+        default_value_t = defaults().template.limits.depth as u16)]
+    template_max_depth: u16,
+    /// Function calls, loads and libraries in progress at once
+    #[arg(long, env = "DAVIT_TEMPLATE_MAX_CALL_DEPTH", value_name = "N", default_value_t = defaults().template.limits.call_depth)]
+    template_max_call_depth: usize,
+    /// Nodes that aliases may add to one YAML file
+    #[arg(long, env = "DAVIT_TEMPLATE_MAX_ALIAS_NODES", value_name = "N", default_value_t = defaults().template.limits.alias_nodes)]
+    template_max_alias_nodes: usize,
+    /// Work in one render, in steps
+    #[arg(long, env = "DAVIT_TEMPLATE_MAX_STEPS", value_name = "N", default_value_t = defaults().template.limits.steps)]
+    template_max_steps: u64,
+    /// Memory for one render
+    #[arg(long, env = "DAVIT_TEMPLATE_MAX_MEMORY_MIB", value_name = "MIB", default_value_t = (defaults().template.limits.memory_bytes / MIB) as u32)]
+    template_max_memory_mib: u32,
+    /// Output of one render
+    #[arg(long, env = "DAVIT_TEMPLATE_MAX_OUTPUT_MIB", value_name = "MIB", default_value_t = (defaults().template.limits.output_bytes / MIB) as u32)]
+    template_max_output_mib: u32,
+    /// How long one render may take
+    #[arg(long, env = "DAVIT_TEMPLATE_TIMEOUT", value_name = "DURATION", value_parser = duration,
+        default_value = GoDuration::from(defaults().template.limits.time).to_string())]
+    template_timeout: Duration,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "PascalCase")]
+enum Drift {
+    Repair,
+    Report,
+    Ignore,
+}
+
+/// Also takes `:8080`, as Go programs do, and `localhost:8080`.
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.replace("localhost:", "127.0.0.1:") };
+    text.parse().map_err(|_| "expected an IP address and a port, such as 127.0.0.1:8080")
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let duration = text.parse::<GoDuration>().map_err(|error| error.to_string())?.get();
+    if duration < Duration::from_secs(1) { Err("must be at least 1s".to_owned()) } else { Ok(duration) }
+}
+
+impl Args {
+    pub(super) fn settings(self) -> Settings {
+        let bytes = |mib: u32| (mib as usize).saturating_mul(MIB);
+        let mut settings = defaults();
+        settings.listen = self.listen;
+        settings.namespaces = self.namespaces.into_iter().filter(|name| !name.is_empty()).collect();
+        settings.system_namespace = self.system_namespace;
+        settings.global_namespace = self.packaging_global_namespace;
+        settings.concurrency = self.concurrency.get().into();
+        settings.minimum_sync_period = self.minimum_sync_period;
+        settings.managed_by = self.managed_by;
+        settings.drift_policy = match self.drift_policy {
+            Drift::Repair => DriftPolicy::Repair,
+            Drift::Report => DriftPolicy::Report,
+            Drift::Ignore => DriftPolicy::Ignore,
+        };
+
+        let fetch = &mut settings.fetch;
+        fetch.max_download_bytes = bytes(self.fetch.fetch_max_download_mib) as u64;
+        fetch.max_unpacked_bytes = bytes(self.fetch.fetch_max_unpacked_mib) as u64;
+        fetch.max_files = self.fetch.fetch_max_files;
+        fetch.stall_timeout = self.fetch.fetch_stall_timeout;
+        fetch.step_timeout = self.fetch.fetch_timeout;
+        fetch.cache_bytes = bytes(self.fetch.fetch_cache_mib);
+        fetch.allow_link_local = self.fetch.fetch_allow_link_local;
+
+        let limits = &mut settings.template.limits;
+        limits.depth = self.template.template_max_depth.into();
+        limits.call_depth = self.template.template_max_call_depth;
+        limits.alias_nodes = self.template.template_max_alias_nodes;
+        limits.steps = self.template.template_max_steps;
+        limits.memory_bytes = bytes(self.template.template_max_memory_mib);
+        limits.output_bytes = bytes(self.template.template_max_output_mib);
+        limits.time = self.template.template_timeout;
+        settings
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Args as _;
+
+    #[test]
+    fn each_flag_has_its_variable_and_is_in_the_manual() {
+        let manual = include_str!("../../../../docs/settings.md");
+        for flag in super::Args::augment_args(clap::Command::new("controller")).get_arguments() {
+            let name = flag.get_long().unwrap();
+            assert_eq!(flag.get_env().unwrap(), &*format!("DAVIT_{}", name.to_uppercase().replace('-', "_")));
+            assert!(manual.contains(&format!("`--{name}`")), "{name}");
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! `davit controller`.
+
+mod args;
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+pub(crate) use self::args::Args;
+use self::args::LogFormat;
+
+/// How long a render that is under way may hold up the exit.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
+
+pub(crate) fn run(args: Args) -> crate::Outcome {
+    start_logging(&args)?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(async {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        tokio::select! {
+            result = davit_controller::run(args.settings()) => result?,
+            _ = terminate.recv() => tracing::info!("stopping on SIGTERM"),
+            _ = interrupt.recv() => tracing::info!("stopping on SIGINT"),
+        }
+        Ok(())
+    });
+    runtime.shutdown_timeout(SHUTDOWN_GRACE);
+    outcome
+}
+
+fn start_logging(args: &Args) -> crate::Outcome {
+    // Libraries stay silent, as some log the bodies of replies, which can hold Secrets.
+    let filter = EnvFilter::try_new(format!("davit={}", args.log_level))?;
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    match args.log_format {
+        LogFormat::Text => {
+            logs.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).init()
+        }
+        LogFormat::Json => logs.json().flatten_event(true).with_span_list(false).init(),
+    }
+    Ok(())
+}

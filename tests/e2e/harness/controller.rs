@@ -1,0 +1,86 @@
+//! A `davit controller` process.
+
+use std::fs::File;
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use super::{block_on, cluster, eventually, until};
+
+pub struct Controller {
+    child: Child,
+    log: NamedTempFile,
+    args: Vec<String>,
+}
+
+/// The binary that was built along with these tests.
+pub fn davit() -> Command {
+    let tests = std::env::current_exe().unwrap();
+    Command::new(tests.parent().unwrap().with_file_name("davit"))
+}
+
+fn spawn(args: &[String], log: &NamedTempFile) -> Child {
+    let mut command = davit();
+    command.args(["controller", "--listen", "127.0.0.1:0"]).args(args).stdin(Stdio::null());
+    command.env("KUBECONFIG", cluster().dir.join("davit.kubeconfig"));
+    command.env("DAVIT_LOG_FORMAT", "json").env("DAVIT_LOG_LEVEL", "debug");
+    command.stderr(File::options().append(true).open(log.path()).unwrap()).spawn().unwrap()
+}
+
+impl Controller {
+    /// Returns once it is ready.
+    pub fn start(args: Vec<String>) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let mut controller = Self { child: spawn(&args, &log), log, args };
+        until("the controller to be ready", || {
+            assert!(controller.child.try_wait().unwrap().is_none(), "the controller exited");
+            controller.log().contains(r#""message":"ready""#)
+        });
+        controller
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.log.path()).unwrap()
+    }
+
+    /// The status and body of a page that it serves.
+    pub fn get(&self, path: &str) -> (u16, String) {
+        let log = self.log();
+        let line: Value = serde_json::from_str(log.lines().rfind(|line| line.contains("listening")).unwrap()).unwrap();
+        block_on(async {
+            let url = format!("http://{}{path}", line["address"].as_str().unwrap());
+            let reply = super::registry::http().get(url).send().await.unwrap();
+            (reply.status().as_u16(), reply.text().await.unwrap())
+        })
+    }
+
+    pub fn terminate(&mut self) -> ExitStatus {
+        Command::new("sh").args(["-c", "kill -TERM $0", &self.child.id().to_string()]).status().unwrap();
+        eventually("the controller to exit", || self.child.try_wait().unwrap())
+    }
+
+    pub fn kill(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
+    /// After a kill with no warning. It does not wait for the new process.
+    pub fn restart(&mut self) {
+        self.kill();
+        self.child = spawn(&self.args, &self.log);
+    }
+}
+
+impl Drop for Controller {
+    fn drop(&mut self) {
+        self.kill();
+        let log = self.log();
+        if std::thread::panicking() {
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("the end of the controller's log:\n{}", lines[lines.len().saturating_sub(15)..].join("\n"));
+        } else {
+            assert!(!log.contains("panicked"), "{log}");
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! A namespace with an all-powerful account `installer`, and a controller that serves only it.
+
+use std::ops::Deref;
+use std::time::SystemTime;
+
+use serde_json::{Value, json};
+
+use super::*;
+
+pub struct Tenant {
+    pub namespace: String,
+    pub controller: Controller,
+}
+
+impl Deref for Tenant {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        cluster()
+    }
+}
+
+impl Tenant {
+    pub fn new(test: &str) -> Self {
+        Self::with_flags(test, &[])
+    }
+
+    /// The controller also serves the namespace `<namespace>-inner`, and reads its configuration from this one.
+    pub fn with_flags(test: &str, flags: &[&str]) -> Self {
+        let namespace = format!("{test}-{:05x}", SystemTime::UNIX_EPOCH.elapsed().unwrap().subsec_micros());
+        cluster().apply(&object("Namespace", "", &namespace));
+        for object in admin_account(&namespace, "installer") {
+            cluster().apply(&object);
+        }
+        let served = format!("{namespace},{namespace}-inner");
+        let own = ["--namespace", &served, "--system-namespace", &namespace, "--minimum-sync-period", "1s"];
+        let controller = Controller::start(own.iter().chain(flags).map(|flag| flag.to_string()).collect());
+        Self { namespace, controller }
+    }
+
+    pub fn object(&self, kind: &str, name: &str) -> Value {
+        object(kind, &self.namespace, name)
+    }
+
+    pub fn find(&self, kind: &str, name: &str) -> Option<Value> {
+        self.get(&self.object(kind, name))
+    }
+
+    /// What a [`config_map`] holds.
+    pub fn value(&self, name: &str) -> Option<String> {
+        Some(self.find("ConfigMap", name)?["data"]["value"].as_str()?.to_owned())
+    }
+
+    #[track_caller]
+    pub fn await_value(&self, name: &str, value: &str) {
+        until(&format!("ConfigMap {name} to hold {value:?}"), || self.value(name).as_deref() == Some(value));
+    }
+
+    pub fn secret(&self, name: &str, entries: &[(&str, &str)]) -> Value {
+        let data: serde_json::Map<_, _> = entries.iter().map(|(key, text)| (key.to_string(), json!(text))).collect();
+        self.apply(&merged(self.object("Secret", name), json!({"stringData": data})))
+    }
+
+    /// Applies an App that syncs too rarely for a test to see it, unless `spec` says otherwise.
+    #[track_caller]
+    pub fn app(&self, name: &str, spec: Value) -> Value {
+        let spec = merged(json!({"serviceAccountName": "installer", "syncPeriod": "1h"}), spec);
+        self.apply(&merged(self.object("App", name), json!({"spec": spec})))
+    }
+
+    pub fn ref_name(&self) -> String {
+        format!("{}.example.com", self.namespace)
+    }
+
+    pub fn package_manifest(&self, version: &str, template: Value) -> Value {
+        let name = format!("{}.{}", self.ref_name(), version.replace('+', "-"));
+        let spec = json!({"refName": self.ref_name(), "version": version, "template": {"spec": template}});
+        merged(self.object("Package", &name), json!({"spec": spec}))
+    }
+
+    /// Applies a version of this tenant's one package.
+    #[track_caller]
+    pub fn package(&self, version: &str, template: Value) -> Value {
+        self.apply(&self.package_manifest(version, template))
+    }
+
+    /// A version whose ConfigMap `release` holds its number.
+    pub fn release(&self, version: &str) -> Value {
+        self.package(version, inline(&stream(&[config_map("release", version)])))
+    }
+
+    /// Applies an install, named `web`, of this tenant's package.
+    #[track_caller]
+    pub fn install(&self, constraints: &str, spec: Value) -> Value {
+        let package = json!({"refName": self.ref_name(), "versionSelection": {"constraints": constraints}});
+        let spec = merged(json!({"serviceAccountName": "installer", "packageRef": package}), spec);
+        self.apply(&merged(self.object("PackageInstall", "web"), json!({"spec": spec})))
+    }
+
+    /// Returns the live resource once `holds` is true of it.
+    #[track_caller]
+    pub fn wait(&self, resource: &Value, what: &str, mut holds: impl FnMut(&Value) -> bool) -> Value {
+        let mut last = LastSeen(Value::Null);
+        eventually(&format!("{} {what}", url_of(resource)), || {
+            last.0 = self.get(resource)?;
+            holds(&last.0).then(|| last.0.clone())
+        })
+    }
+
+    #[track_caller]
+    pub fn succeeded(&self, resource: &Value) -> Value {
+        self.wait(resource, "to succeed", |live| phase(live) == "ReconcileSucceeded")
+    }
+
+    /// Waits for a failure whose one-line description has all of `parts`.
+    #[track_caller]
+    pub fn failed(&self, resource: &Value, parts: &[&str]) -> Value {
+        self.wait(resource, &format!("to fail with {parts:?}"), |live| {
+            phase(live).ends_with("Failed") && parts.iter().all(|part| description(live).contains(part))
+        })
+    }
+
+    #[track_caller]
+    pub fn running(&self, install: &Value, version: &str) -> Value {
+        self.wait(install, &format!("to run {version}"), |live| {
+            phase(live) == "ReconcileSucceeded" && live["status"]["runningVersion"] == version
+        })
+    }
+
+    #[track_caller]
+    pub fn gone(&self, resource: &Value) {
+        let mut last = LastSeen(Value::Null);
+        until(&format!("{} to go", url_of(resource)), || self.get(resource).map(|live| last.0 = live).is_none());
+    }
+
+    #[track_caller]
+    pub fn remove(&self, resource: &Value) {
+        self.delete(resource);
+        self.gone(resource);
+    }
+
+    /// Waits for `count` more successful syncs of an App.
+    #[track_caller]
+    pub fn synced(&self, app: &Value, count: u64) {
+        let before = successes(&self.succeeded(app));
+        self.wait(app, "to sync again", |live| successes(live) >= before + count);
+    }
+
+    /// The reason and message of each Event about a resource, oldest first.
+    pub fn events(&self, resource: &Value) -> Vec<(String, String)> {
+        let uid = resource["metadata"]["uid"].as_str().unwrap();
+        let events = self
+            .list(&format!("/api/v1/namespaces/{}/events?fieldSelector=involvedObject.uid%3D{uid}", self.namespace));
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        events.iter().map(|event| (text(&event["reason"]), text(&event["message"]))).collect()
+    }
+
+    /// The URLs that the account `installer` has written to.
+    pub fn writes(&self) -> Vec<String> {
+        let requests = self.audit(&format!(r#""username":"system:serviceaccount:{}:installer""#, self.namespace));
+        let writes =
+            requests.iter().filter(|request| !matches!(request["verb"].as_str(), Some("get" | "list" | "watch")));
+        writes.map(|request| request["requestURI"].as_str().unwrap().to_owned()).collect()
+    }
+}
+
+pub fn admin_account(namespace: &str, name: &str) -> [Value; 2] {
+    let binding = json!({
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}],
+    });
+    [
+        object("ServiceAccount", namespace, name),
+        merged(object("ClusterRoleBinding", "", &format!("{namespace}-{name}")), binding),
+    ]
+}
+
+/// Prints a resource's status if the wait for it fails.
+struct LastSeen(Value);
+
+impl Drop for LastSeen {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("last seen, at generation {}: {:#}", self.0["metadata"]["generation"], self.0["status"]);
+        }
+    }
+}

@@ -1,1 +1,0 @@
-//! End-to-end tests against a real API server and registry.
