@@ -67,6 +67,8 @@ wire_structs! {
         pub secret_ref: Option<LocalRef>,
         /// Keeps only this directory of the image.
         pub sub_path: String,
+        /// Refuses the image unless it is signed by one of these keys.
+        pub verify: Option<Verify>,
     }
 
     /// The files of an imgpkg bundle.
@@ -76,6 +78,14 @@ wire_structs! {
         /// Picks the highest matching tag. The reference then carries no tag.
         pub tag_selection: Option<TagSelection>,
         /// Secret with registry credentials. Default: anonymous.
+        pub secret_ref: Option<LocalRef>,
+        /// Refuses the bundle unless it is signed by one of these keys.
+        pub verify: Option<Verify>,
+    }
+
+    /// Demands a cosign signature.
+    pub struct Verify {
+        /// Secret whose values are cosign public keys in PEM form. Any one of them may have signed.
         pub secret_ref: Option<LocalRef>,
     }
 
@@ -117,7 +127,7 @@ wire_structs! {
     pub struct HelmChartSource {
         /// Name of the chart.
         pub name: String,
-        /// Version of the chart. Default: the latest.
+        /// Version of the chart, or a range such as ^1.2. Default: the latest.
         pub version: String,
         /// Where the chart is published.
         pub repository: Option<HelmRepository>,
@@ -153,6 +163,12 @@ wire_structs! {
 }
 
 impl FetchStep {
+    /// The signature that this step itself demands.
+    pub fn verify(&self) -> Option<&Verify> {
+        let of_image = self.image.as_ref().and_then(|source| source.verify.as_ref());
+        of_image.or_else(|| self.imgpkg_bundle.as_ref()?.verify.as_ref())
+    }
+
     /// The Secret that holds this step's credentials.
     pub fn secret_ref(&self) -> Option<&LocalRef> {
         let repository = self.helm_chart.as_ref().and_then(|chart| chart.repository.as_ref());
