@@ -91,8 +91,26 @@ impl Refusal {
     }
 
     pub(crate) fn during(self, action: impl Into<String>) -> Error {
-        Error::Request { action: action.into(), code: self.code, message: one_line(&self.message, 1500) }
+        Error::Request { action: action.into(), code: self.code, message: abridge(&self.message) }
     }
+}
+
+/// The server quotes a refused value in full, even a whole Pod template, and only then gives its reason.
+fn abridge(message: &str) -> String {
+    const LABEL: &str = "Invalid value: ";
+    const HALF: usize = 700;
+    let (mut short, mut rest) = (String::new(), message);
+    while let Some((before, after)) = rest.split_once(LABEL) {
+        let mut values = serde_json::Deserializer::from_str(after).into_iter::<serde::de::IgnoredAny>();
+        let length = if matches!(values.next(), Some(Ok(_))) { values.byte_offset() } else { 0 };
+        short.extend([before, LABEL, if length > 120 { "..." } else { &after[..length] }]);
+        rest = &after[length..];
+    }
+    let mut short = one_line(&(short + rest), usize::MAX);
+    if short.len() > 2 * HALF + 8 {
+        short.replace_range(short.floor_char_boundary(HALF)..short.floor_char_boundary(short.len() - HALF), " ... ");
+    }
+    short
 }
 
 pub(crate) struct Reply {

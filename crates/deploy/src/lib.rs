@@ -36,6 +36,8 @@ mod run;
 mod script;
 mod state;
 mod target;
+#[cfg(test)]
+mod tests;
 mod trim;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -2,6 +2,8 @@
 
 mod discovery;
 mod mirror;
+#[cfg(test)]
+mod tests;
 mod tracker;
 mod watch;
 

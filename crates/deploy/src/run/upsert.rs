@@ -240,7 +240,9 @@ impl Run {
         {
             refusal = Refusal { code: 422, message: cause.into() };
         }
-        let immutable = write.action == Action::Update && refusal.code == 422 && refusal.message.contains("immutable");
+        let immutable = write.action == Action::Update
+            && refusal.code == 422
+            && ["immutable", "updates to"].iter().any(|words| refusal.message.contains(words));
         let verb = if write.live.is_some() { "update" } else { "create" };
         let mut error = self.refused(refusal, &desired.body, format!("{verb} {}", desired.key));
         if let (true, Error::Request { message, .. }) = (immutable, &mut error) {

@@ -1,0 +1,59 @@
+use proptest::prelude::*;
+use serde_json::json;
+
+use super::seeded;
+use crate::fields::Stamp;
+use crate::state::{Ending, Entry, Inventory};
+use crate::{Footprint, ObjectRef, digest};
+
+fn entry(seed: &str) -> Entry {
+    let stamp = Stamp::of(
+        &json!({"metadata": {"uid": seed, "managedFields": [{"manager": "davit", "operation": "Apply", "fieldsV1": seed}]}}),
+    );
+    Entry { digest: digest::of_parts(&[seed]), stamp, ..Entry::default() }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn an_inventory_is_read_back_unless_kapp_has_run_since(keys in prop::collection::vec(["\\PC{0,3}", "[ab]", "\\PC{0,3}", "\\PC{0,9}"], 0..9)) {
+        let mut inventory = Inventory::default();
+        for [group, kind, namespace, name] in &keys {
+            let ending = name.is_empty().then_some(Ending::Failed);
+            inventory.insert(ObjectRef::new(group, kind, namespace, name), Entry { ending, trimmed: vec![name.clone()], ..entry(name) });
+        }
+        let text = inventory.encode("record").unwrap();
+        prop_assert_eq!(Inventory::decode(&text, "record"), Some(inventory));
+        prop_assert_eq!(Inventory::decode(&text, "kapp's"), None);
+        prop_assert_eq!(Inventory::decode(&text[..text.len() - 8], "record"), None);
+    }
+}
+
+#[test]
+fn ten_thousand_objects_fit() {
+    let mut inventory = Inventory::default();
+    for n in 0..10_000 {
+        let name = format!("some-component-{:x}-{n}", digest::of_parts(&[&n.to_string()]));
+        inventory.insert(ObjectRef::new("apps", "Deployment", &format!("team-{}", n % 100), &name), entry(&name));
+    }
+    assert!(inventory.encode("").is_some());
+}
+
+/// Stored inventories hold these, so a change here would make every App rewrite its objects.
+#[test]
+fn digests_never_change() {
+    assert_eq!(digest::of_parts(&["a", "b"]), 0x8872_fa7b_26b0_c523);
+    assert_eq!(digest::of_json(&json!({"b": [1, null], "a": "x"})), 0xe6ac_5813_7a17_fd81);
+}
+
+#[test]
+fn a_footprint_survives_the_status() {
+    let footprint =
+        Footprint::of("1", &[ObjectRef::new("", "Namespace", "", "a"), ObjectRef::new("apps", "Deployment", "a", "b")]);
+    assert_eq!(footprint.namespaces, ["(cluster)", "a"]);
+    let mut status = footprint.to_status();
+    assert_eq!(Footprint::from_status(&status), Some(footprint));
+    status.label = "kapp.k14s.io/app=1,other".into();
+    assert_eq!(Footprint::from_status(&status), None);
+}

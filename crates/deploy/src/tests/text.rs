@@ -1,0 +1,48 @@
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use proptest::prelude::*;
+use serde_json::json;
+
+use super::seeded;
+use crate::api::Refusal;
+use crate::redact::Redactor;
+use crate::{LOG_LIMIT, Progress, trim};
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_secrets_value_is_hidden_in_each_spelling(value in "[A-Z0-9é]{1,4}([\"\\\\ ][A-Z0-9]{1,8})?") {
+        let encoded = BASE64_STANDARD.encode(&value);
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "data": {"key": encoded}});
+        let text = format!("denied: {value}, {encoded}, {value:?}");
+        prop_assert_eq!(Redactor::new([&secret]).clean_about(&secret, &text), "denied: <hidden>, <hidden>, \"<hidden>\"");
+    }
+
+    #[test]
+    fn a_log_keeps_its_first_and_last_lines_within_its_limit(lengths in prop::collection::vec(0..20_000_usize, 0..6)) {
+        let mut progress = Progress::default();
+        progress.append("first");
+        lengths.iter().for_each(|length| progress.append(&"é".repeat(*length)));
+        progress.append("last");
+        prop_assert!(progress.log.len() <= LOG_LIMIT && progress.log.starts_with("first\n") && progress.log.ends_with("last\n"));
+    }
+
+    #[test]
+    fn a_complaint_removes_the_field_it_names_and_no_other(key in "[a-z.\\[\\]=]{1,5}", item in "[a-z\",=\\] ]{0,5}") {
+        prop_assume!(key != "name");
+        let mut body = json!({"a.b": [{"name": "other", &key: 1}, {"name": item, &key: 1}]});
+        let complaint = format!(".a.b[name={item:?}].{key}: field not declared in schema");
+        prop_assert!(trim::obey(&mut body, &complaint));
+        prop_assert_eq!(body, json!({"a.b": [{"name": "other", &key: 1}, {"name": item}]}));
+    }
+}
+
+#[test]
+fn the_servers_reason_survives_a_long_value() {
+    for value in [json!({"a": "x".repeat(9000)}).to_string(), format!("core.Spec{{{}}}", "x".repeat(9000))] {
+        let message = format!("spec.template: Invalid value: {value}: field is immutable");
+        let error = Refusal { code: 422, message }.during("update it").to_string();
+        assert!(error.len() < 1500 && error.contains("spec.template") && error.ends_with("field is immutable"));
+    }
+}

@@ -1,0 +1,58 @@
+use crate::harness::*;
+
+const RULES: &str = "[{apiGroups: ['', apps], resources: [configmaps, services, deployments], verbs: [get, list, create, update, patch, delete]}]";
+
+async fn lifecycle(lab: &Lab) {
+    let yaml = cm("a", "1", &[]) + &deployment(&[], "replicas: 0,", "");
+    lab.sync(&(yaml.clone() + &service(&[], ""))).await;
+    lab.remove("configmaps", "web.app").await;
+    assert_eq!(names_of(&lab.sync(&yaml).await.deleted), ["web"]);
+    lab.wire.take();
+    lab.sync(&yaml).await;
+    assert_eq!(lab.wire.take_writes(), [""; 0]);
+    let secret = lab.try_sync(&object("v1", "Secret", "s", &[], "data: {}")).await.unwrap_err();
+    assert_eq!((secret.reason(), secret.status_code()), ("Forbidden", Some(403)));
+    assert_eq!(lab.delete().await.deleted.len(), 2);
+}
+
+#[tokio::test]
+async fn an_account_with_only_namespaced_rights_works() {
+    let mut lab = Lab::new().await;
+    lab.restrict(RULES, false).await;
+    lifecycle(&lab).await;
+}
+
+#[tokio::test]
+async fn an_observer_that_may_not_watch_falls_back_to_reading() {
+    let mut lab = Lab::new().await;
+    lab.restrict(RULES, true).await;
+    lifecycle(&lab).await;
+}
+
+#[tokio::test]
+async fn an_observer_with_namespaced_rights_watches_the_namespace() {
+    let mut lab = Lab::new().await;
+    lab.restrict(&RULES.replace("list,", "list, watch,"), true).await;
+    lab.sync(&cm("a", "1", &[])).await;
+    assert!(lab.is_settled());
+    lab.remove("configmaps", "a").await;
+    eventually("on_change", async || lab.changes() == 1).await;
+}
+
+#[tokio::test]
+async fn a_broken_api_service_harms_only_its_users() {
+    let lab = Lab::new().await;
+    let spec = "spec: {group: $NS.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1,
+        insecureSkipTLSVerify: true, service: {namespace: $NS, name: absent}}";
+    lab.create("test", &object("apiregistration.k8s.io/v1", "APIService", "v1.$NS.example.com", &[], spec)).await;
+    let_watches_catch_up().await;
+    // It holds up every namespace deletion in the cluster, so it goes before anything is asserted.
+    let (unrelated, user) =
+        (lab.try_sync(&cm("a", "1", &[])).await, lab.app("user").try_sync(&widget("w", &[], "")).await);
+    let (versions, deleted) = (lab.target.cluster.api_versions().await, lab.try_delete(&[]).await);
+    lab.remove("apiservices", "v1.$NS.example.com").await;
+    assert_eq!((unrelated.unwrap().created.len(), deleted.unwrap().deleted.len()), (1, 1));
+    assert!(user.unwrap_err().to_string().contains("Widget"));
+    assert!(versions.unwrap().contains(&"apps/v1".to_owned()));
+    assert!(lab.target.cluster.version().await.unwrap().starts_with("1."));
+}

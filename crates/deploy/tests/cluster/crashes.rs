@@ -1,0 +1,56 @@
+//! A run is cut off after each of its writes in turn, and a new controller carries on with other input.
+
+use std::sync::atomic::Ordering;
+
+use crate::harness::*;
+
+/// Returns whether `work` got to its end before write number `cut`.
+async fn cut_off<T>(lab: &Lab, cut: usize, work: impl Future<Output = T>) -> bool {
+    lab.wire.cut_after.store(cut, Ordering::SeqCst);
+    let finished = tokio::select! {
+        _ = work => true,
+        () = lab.wire.cut.notified() => false,
+    };
+    lab.wire.cut_after.store(0, Ordering::SeqCst);
+    finished
+}
+
+fn version(value: &str, extra: &str) -> String {
+    cm("same", "1", &[]) + &cm("changing", value, &[]) + &object("v1", "Secret", extra, &[], "data: {}")
+}
+
+#[tokio::test]
+async fn a_deploy_that_is_cut_off_leaks_nothing_and_loses_nothing() {
+    let mut lab = Lab::new().await.with(&["--apply-concurrency=1"]);
+    lab.sync(&version("1", "one")).await;
+    let uid = lab.get("configmaps", "same").await["metadata"]["uid"].clone();
+    for cut in 1.. {
+        let finished = cut_off(&lab, cut, lab.sync(&version("2", "two"))).await;
+        lab.restart();
+        lab.sync(&version("1", "one")).await;
+        assert_eq!(lab.names("secrets").await, ["one"], "cut after write {cut}");
+        assert_eq!(lab.get("configmaps", "changing").await["data"]["key"], "1", "cut after write {cut}");
+        if finished {
+            assert_eq!(cut, 6);
+            break;
+        }
+    }
+    assert_eq!(lab.get("configmaps", "same").await["metadata"]["uid"], uid);
+}
+
+#[tokio::test]
+async fn an_install_and_a_deletion_that_are_cut_off_leave_nothing() {
+    let mut lab = Lab::new().await.with(&["--apply-concurrency=1"]);
+    for cut in 1..=5 {
+        assert!(!cut_off(&lab, cut, lab.sync(&version("1", "one"))).await);
+        lab.restart();
+        cut_off(&lab, cut.div_ceil(2), lab.delete()).await;
+        lab.restart();
+        lab.delete().await;
+        assert_eq!(
+            [lab.names("secrets").await, lab.names("configmaps").await].concat(),
+            [""; 0],
+            "cut after write {cut}"
+        );
+    }
+}

@@ -1,0 +1,60 @@
+use crate::harness::*;
+
+#[tokio::test]
+async fn a_namespace_and_a_crd_come_before_their_objects_even_without_waiting() {
+    let lab = Lab::new().await.with(&["--wait=false"]);
+    let inner = widget("w", &[], "").replace("name: w", "name: w, namespace: $NS-inner");
+    let outcome = lab.sync(&(inner.clone() + &crd() + &object("v1", "Namespace", "$NS-inner", &[], ""))).await;
+    assert_eq!(outcome.created.last().unwrap().name, "w");
+    // Dropping them while their object stays would delete that object too.
+    let outcome = lab.sync(&inner).await;
+    assert_eq!(outcome.warnings.len(), 2);
+    assert!(lab.has("namespaces", "$NS-inner").await && lab.has("customresourcedefinitions", CRD_NAME).await);
+    lab.remove("customresourcedefinitions", CRD_NAME).await;
+    eventually("the CRD to go", async || !lab.has("customresourcedefinitions", CRD_NAME).await).await;
+    lab.delete().await;
+}
+
+#[tokio::test]
+async fn a_crd_with_other_peoples_objects_is_not_pruned() {
+    let lab = Lab::new().await;
+    lab.sync(&(crd() + &widget("ours", &[], ""))).await;
+    lab.app("user").sync(&widget("theirs", &[], "")).await;
+    lab.wire.take();
+    let error = lab.try_sync(&cm("new", "1", &[])).await.unwrap_err().to_string();
+    assert!(error.contains("/theirs") && error.contains("--dangerous-prune-crds-in-use=true"), "{error}");
+    assert_eq!(lab.wire.take_writes(), [""; 0]);
+    let outcome = lab.with(&["--dangerous-prune-crds-in-use=true"]).sync(&cm("new", "1", &[])).await;
+    assert_eq!(
+        outcome.deleted.iter().map(|object| &object.kind).collect::<Vec<_>>(),
+        ["Widget", "CustomResourceDefinition"]
+    );
+    let user = lab.app("user");
+    eventually("the kind to be forgotten", async || {
+        user.try_sync(&widget("theirs", &[], "")).await.unwrap_err().reason() == "UnknownKind"
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_stored_version_is_not_dropped() {
+    let lab = Lab::new().await;
+    lab.sync(&crd()).await;
+    lab.wire.take();
+    let refusal = lab.refusal(&(crd_with("v2", "{type: object}") + &cm("new", "1", &[]))).await;
+    assert!(refusal.contains("would drop version v1"), "{refusal}");
+    assert_eq!(lab.wire.take_writes(), [""; 0]);
+    assert_eq!(lab.sync(&cm("new", "1", &[])).await.deleted.len(), 1);
+}
+
+#[tokio::test]
+async fn a_field_that_was_unknown_is_applied_once_the_crd_knows_it() {
+    let lab = Lab::new().await;
+    let yaml = |fields| {
+        crd_with("v1", &format!("{{type: object, properties: {{{fields}}}}}")) + &widget("w", &[], "a: x, b: x")
+    };
+    assert_eq!(lab.sync(&yaml("a: {type: string}")).await.warnings.len(), 1);
+    assert!(lab.sync(&yaml("a: {type: string}, b: {type: string}")).await.warnings.is_empty());
+    assert_eq!(lab.get("widgets", "w").await["spec"]["b"], "x");
+    lab.delete().await;
+}

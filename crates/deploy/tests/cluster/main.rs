@@ -1,0 +1,19 @@
+//! The deploy engine against a real API server, which `hack/test` provides.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod access;
+mod annotations;
+mod apply;
+mod config;
+mod crashes;
+mod crds;
+mod deletion;
+mod drift;
+mod harness;
+mod managed_by;
+mod options;
+mod packages;
+mod secrets;
+mod takeover;
+mod versioned;
+mod waiting;
