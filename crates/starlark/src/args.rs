@@ -36,6 +36,12 @@ impl Args {
         Ok((std::array::from_fn(|_| values.next().unwrap_or_default()), std::array::from_fn(|_| values.next())))
     }
 
+    /// For a function that ignores keyword arguments.
+    #[must_use]
+    pub fn without_keywords(self) -> Self {
+        Self { positional: self.positional, named: Vec::new() }
+    }
+
     /// Removes a keyword argument.
     pub fn take(&mut self, name: &str) -> Option<Value> {
         let at = self.named.iter().position(|(key, _)| key.as_bytes() == name.as_bytes())?;

@@ -237,15 +237,16 @@ impl Vm {
         Ok(())
     }
 
-    pub(crate) fn lease(&self, bytes: usize) -> Result<Lease> {
+    /// Charges bytes until the result is dropped.
+    pub fn lease(&self, bytes: usize) -> Result<Lease> {
         let lease = Lease { memory: self.meter.memory.clone(), bytes: Cell::new(0) };
         lease.resize(self, bytes.saturating_add(4 * OVERHEAD))?;
         Ok(lease)
     }
 }
 
-/// A container's share of the memory budget.
-pub(crate) struct Lease {
+/// A share of the memory budget.
+pub struct Lease {
     memory: Rc<Memory>,
     bytes: Cell<usize>,
 }
@@ -253,7 +254,7 @@ pub(crate) struct Lease {
 impl Lease {
     /// Grows to at least this many bytes. Like the container's buffer, it never shrinks.
     #[inline]
-    pub(crate) fn resize(&self, vm: &Vm, bytes: usize) -> Result<()> {
+    pub fn resize(&self, vm: &Vm, bytes: usize) -> Result<()> {
         if bytes > self.bytes.get() {
             vm.charge_memory(bytes - self.bytes.get())?;
             self.bytes.set(bytes);

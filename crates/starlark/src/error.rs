@@ -14,7 +14,7 @@ pub struct Quoted<T>(pub T);
 
 impl<T: Display> Display for Quoted<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = self.0.to_string();
+        let text = format!("{:.*}", LONGEST + 1, self.0);
         let kept = &text[..text.floor_char_boundary(LONGEST)];
         let rest = if kept.len() < text.len() { "..." } else { "" };
         write!(f, "{OPEN}{}{CLOSE}{rest}", kept.replace([OPEN, CLOSE], ""))

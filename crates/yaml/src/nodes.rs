@@ -108,6 +108,17 @@ impl Nodes {
         }
     }
 
+    pub fn pop(&mut self) -> Option<Node> {
+        let shared = Arc::make_mut(&mut self.0);
+        let node = shared.nodes.pop()?;
+        if let Some(KeyIndex { hasher, positions }) = shared.index.get_mut().map(Box::as_mut)
+            && let Ok(found) = positions.find_entry(hasher.hash_one(&node.key), |at| *at as usize == shared.nodes.len())
+        {
+            found.remove();
+        }
+        Some(node)
+    }
+
     /// Replaces the entry with the same key where it stands, or appends.
     pub fn set(&mut self, node: Node) {
         match self.position(&node.key) {

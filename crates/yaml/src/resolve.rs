@@ -129,7 +129,7 @@ pub(crate) fn check_strict(text: &[u8], value: Option<&Value>) -> Result<(), Err
         Some(Value::Bool(_)) if matches!(text, b"true" | b"false") => return Ok(()),
         Some(Value::Int(_) | Value::UInt(_)) if whole(unsigned) => return Ok(()),
         Some(Value::Float(_)) if !whole(unsigned) => {
-            let mantissa = unsigned.split(|byte| *byte == b'e').next().unwrap_or_default();
+            let mantissa = unsigned.split(|byte| matches!(byte, b'e' | b'E')).next().unwrap_or_default();
             let mut parts = mantissa.split(|byte| *byte == b'.');
             if parts.next().is_some_and(whole)
                 && parts.all(|part| !part.is_empty() && part.iter().all(u8::is_ascii_digit))

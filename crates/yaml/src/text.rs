@@ -116,7 +116,9 @@ impl Hash for Text {
 
 impl fmt::Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_string_lossy().fmt(f)
+        // With a precision, a long text is not decoded to its end.
+        let length = f.precision().map_or(self.len(), |characters| self.len().min(characters.saturating_mul(4)));
+        String::from_utf8_lossy(&self[..length]).fmt(f)
     }
 }
 

@@ -3,8 +3,9 @@
 use std::rc::Rc;
 
 use davit_starlark::{Args, Error, Quoted, Result, Value, Vm, bail};
-use davit_yaml::{Origin, Text};
+use davit_yaml::{Node, Origin, Text, Value as Yaml};
 
+use crate::convert::NODE_BYTES;
 use crate::session::Session;
 
 #[derive(Clone)]
@@ -57,6 +58,11 @@ impl Annotations {
         Ok(stored.len() as u32)
     }
 
+    /// Stores these annotations apart from those of some names.
+    pub(crate) fn without(&self, vm: &Vm, is_dropped: impl Fn(&[u8]) -> bool) -> Result<u32> {
+        Self::store(vm, self.all().iter().filter(|each| !is_dropped(&each.name)).cloned().collect())
+    }
+
     pub(crate) fn all(&self) -> &[Annotation] {
         self.0.as_deref().unwrap_or_default()
     }
@@ -74,4 +80,27 @@ impl Annotations {
 /// Adds the place of a node to an error.
 pub(crate) fn at(origin: Origin) -> impl Fn(Error) -> Error {
     move |error| if origin.line == 0 { error } else { error.in_frame("", origin.source, origin.line) }
+}
+
+/// A new value and new annotations for a node, if it is to change.
+type Rewriter<'a> = dyn Fn(&Node, &Annotations) -> Result<Option<(Yaml, u32)>> + 'a;
+
+/// Offers each annotated node below `value` to `change`, and copies only what leads to one that changed.
+pub(crate) fn rewrite(vm: &Vm, value: &Yaml, depth: usize, change: &Rewriter) -> Result<Option<Yaml>> {
+    let depth = vm.descend(depth)?;
+    let mut result = None;
+    for (position, node) in value.children().iter().flat_map(|nodes| nodes.iter()).enumerate() {
+        let own = if node.origin.note == 0 { None } else { change(node, &Annotations::of(vm, node.origin)?)? };
+        let below = rewrite(vm, own.as_ref().map_or(&node.value, |(value, _)| value), depth, change)?;
+        let (new_value, note) = match (own, below) {
+            (None, None) => continue,
+            (None, Some(below)) => (below, node.origin.note),
+            (Some((own, note)), below) => (below.unwrap_or(own), note),
+        };
+        let Some(nodes) = result.get_or_insert_with(|| value.clone()).children_mut() else { break };
+        vm.charge_memory(if nodes.is_shared() { nodes.len() * NODE_BYTES } else { 0 })?;
+        nodes.origin_mut(position).note = note;
+        *nodes.value_mut(position) = new_value;
+    }
+    Ok(result)
 }

@@ -1,27 +1,45 @@
 //! Between YAML trees and Starlark values.
 
-use davit_starlark::{Dict, Error, Limit, Quoted, Result, Value, Vm};
+use davit_starlark::{Dict, Error, Limit, Quoted, Result, Value, Vm, bail};
 use davit_yaml::{ErrorKind, Node, Value as Yaml};
 
+use crate::annotation::Annotations;
 use crate::fragment::Fragment;
+use crate::sharing;
 use crate::structure::Struct;
 
 /// What a node is charged, with its share of its collection's overhead.
 pub(crate) const NODE_BYTES: usize = 96;
 
+/// Such keys hash alike, so many of them would take quadratic time.
+const MAX_COLLECTION_KEYS: usize = 64;
+
 /// A tree that is kept, and so stays charged until the render ends.
 pub(crate) fn to_yaml(vm: &Vm, value: &Value) -> Result<Yaml> {
-    let mut nodes = 0;
-    let tree = build(vm, value, 0, &mut nodes)?;
-    vm.charge_memory(nodes * NODE_BYTES).map(|()| tree)
+    let mut tally = Tally { nodes: 0, is_kept: true };
+    let tree = build(vm, value, 0, &mut tally)?;
+    vm.charge_memory(tally.nodes * NODE_BYTES).map(|()| tree)
 }
 
 /// A tree that the caller drops at once.
 pub(crate) fn to_passing_yaml(vm: &Vm, value: &Value) -> Result<Yaml> {
-    build(vm, value, 0, &mut 0)
+    build(vm, value, 0, &mut Tally { nodes: 0, is_kept: false })
 }
 
-fn build(vm: &Vm, value: &Value, depth: usize, nodes: &mut usize) -> Result<Yaml> {
+struct Tally {
+    nodes: usize,
+    is_kept: bool,
+}
+
+fn child(vm: &Vm, key: Yaml, value: &Value, depth: usize, tally: &mut Tally) -> Result<Node> {
+    let mut node = Node::entry(key, build(vm, value, depth, tally)?);
+    if tally.is_kept {
+        node.origin.note = Annotations::store(vm, Vec::from_iter(sharing::mark(vm, value)?))?;
+    }
+    Ok(node)
+}
+
+fn build(vm: &Vm, value: &Value, depth: usize, tally: &mut Tally) -> Result<Yaml> {
     let depth = vm.descend(depth)?;
     Ok(match value {
         Value::None => Yaml::Null,
@@ -33,33 +51,40 @@ fn build(vm: &Vm, value: &Value, depth: usize, nodes: &mut usize) -> Result<Yaml
         Value::Float(number) => Yaml::Float(*number),
         Value::String(text) => Yaml::String(text.clone()),
         Value::List(_) | Value::Tuple(_) | Value::Set(_) => {
-            count(vm, value, nodes)?;
-            let items = vm.collect(value)?.into_iter().map(|item| build(vm, &item, depth, nodes).map(Node::item));
-            Yaml::Sequence(items.collect::<Result<_>>()?)
+            count(vm, value, tally)?;
+            let mut items = Vec::with_capacity(value.length().unwrap_or(0));
+            for item in vm.collect(value)? {
+                items.push(child(vm, Yaml::Null, &item, depth, tally)?);
+            }
+            Yaml::Sequence(items.into())
         }
         _ => match value.downcast::<Fragment>() {
             Some(fragment) if fragment.is_documents => {
                 let error = Error::new("a YAML node can hold a map, an array or a scalar, but this is a document set");
                 return Err(error.with_hint("insert documents with `--- #@ template.replace(...)`"));
             }
-            Some(fragment) => fragment.value.clone(),
+            Some(fragment) => fragment.value(),
             None => {
-                count(vm, value, nodes)?;
+                count(vm, value, tally)?;
                 let is_data = value.downcast::<Struct>().is_none_or(Struct::is_data);
                 let entries = vm.entries(value)?.filter(|_| is_data).ok_or_else(|| unencodable(value))?;
-                let entries = entries.iter().map(|(key, value)| {
-                    Ok(Node::entry(build(vm, key, depth, nodes)?, build(vm, value, depth, nodes)?))
-                });
-                Yaml::Mapping(entries.collect::<Result<_>>()?)
+                if entries.iter().filter(|(key, _)| matches!(key, Value::Tuple(_))).count() > MAX_COLLECTION_KEYS {
+                    bail!("a map has more than the limit of {MAX_COLLECTION_KEYS} keys that are tuples");
+                }
+                let mut nodes = Vec::with_capacity(entries.len());
+                for (key, value) in &entries {
+                    nodes.push(child(vm, build(vm, key, depth, tally)?, value, depth, tally)?);
+                }
+                Yaml::Mapping(nodes.into())
             }
         },
     })
 }
 
-fn count(vm: &Vm, collection: &Value, nodes: &mut usize) -> Result<()> {
-    *nodes += 1 + collection.length().unwrap_or(0);
+fn count(vm: &Vm, collection: &Value, tally: &mut Tally) -> Result<()> {
+    tally.nodes += 1 + collection.length().unwrap_or(0);
     vm.charge_steps(4)?;
-    vm.check_memory(*nodes * NODE_BYTES)
+    vm.check_memory(tally.nodes * NODE_BYTES)
 }
 
 fn unencodable(value: &Value) -> Error {

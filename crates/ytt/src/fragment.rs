@@ -1,3 +1,4 @@
+use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 
 use davit_starlark::{Object, Result, Value, Vm};
@@ -7,18 +8,28 @@ use crate::convert::{charge_leaf, to_fragment, to_passing_yaml};
 
 /// YAML as a value in code. It is null when a function added no node.
 pub(crate) struct Fragment {
-    pub(crate) value: Yaml,
+    value: RefCell<Yaml>,
+    /// Some node is [marked](crate::sharing) with it.
+    pub(crate) is_placed: Cell<bool>,
     /// The value is a sequence of documents.
     pub(crate) is_documents: bool,
 }
 
 impl Fragment {
     pub(crate) fn wrap(value: Yaml, is_documents: bool) -> Value {
-        Value::Object(Rc::new(Self { value, is_documents }))
+        Value::Object(Rc::new(Self { value: value.into(), is_placed: Cell::new(false), is_documents }))
     }
 
-    fn nodes(&self) -> &[Node] {
-        self.value.children().map_or(&[], |nodes| nodes)
+    pub(crate) fn value(&self) -> Yaml {
+        self.value.borrow().clone()
+    }
+
+    pub(crate) fn set_value(&self, value: Yaml) {
+        self.value.replace(value);
+    }
+
+    fn nodes(&self) -> Ref<'_, [Node]> {
+        Ref::map(self.value.borrow(), |value| value.children().map_or(&[][..], |nodes| nodes))
     }
 }
 
@@ -28,7 +39,7 @@ impl Object for Fragment {
     }
 
     fn repr(&self) -> String {
-        let kind = match self.value {
+        let kind = match self.value() {
             _ if self.is_documents => "*yamlmeta.DocumentSet",
             Yaml::Mapping(_) => "*yamlmeta.Map",
             Yaml::Sequence(_) => "*yamlmeta.Array",
@@ -46,7 +57,8 @@ impl Object for Fragment {
     }
 
     fn get(&self, vm: &Vm, key: &Value) -> Result<Option<Value>> {
-        let found = match (&self.value, key) {
+        let value = self.value();
+        let found = match (&value, key) {
             (Yaml::Mapping(entries), _) => {
                 let key = to_passing_yaml(vm, key)?;
                 charge_leaf(vm, &key)?;
@@ -61,12 +73,13 @@ impl Object for Fragment {
     }
 
     fn elements(&self, _: &Vm) -> Result<Vec<Value>> {
-        let is_mapping = matches!(self.value, Yaml::Mapping(_));
+        let is_mapping = matches!(self.value(), Yaml::Mapping(_));
         Ok(self.nodes().iter().map(|node| to_fragment(if is_mapping { &node.key } else { &node.value })).collect())
     }
 
     fn entries(&self, _: &Vm) -> Result<Option<Vec<(Value, Value)>>> {
-        let entries = self.nodes().iter().map(|node| (to_fragment(&node.key), to_fragment(&node.value)));
-        Ok((!matches!(self.value, Yaml::Sequence(_))).then(|| entries.collect()))
+        let nodes = self.nodes();
+        let entries = nodes.iter().map(|node| (to_fragment(&node.key), to_fragment(&node.value)));
+        Ok((!matches!(self.value(), Yaml::Sequence(_))).then(|| entries.collect()))
     }
 }

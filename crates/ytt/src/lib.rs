@@ -18,7 +18,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `template` | Compiles a file to a program, and builds YAML or text as that runs. Static subtrees are shared. |
-//! | `convert`, `fragment`, `structure` | YAML trees as Starlark values, and back. |
+//! | `convert`, `fragment`, `sharing`, `structure` | YAML trees as Starlark values, and back. |
 //! | `overlay`, `schema` | Operations on YAML trees. |
 //! | `modules` | What `load("@ytt:...")` gives. |
 //! | `library` | One library's run: schema, data values, templates, overlays. |
@@ -41,6 +41,7 @@ mod render;
 mod report;
 mod schema;
 mod session;
+mod sharing;
 mod structure;
 mod template;
 

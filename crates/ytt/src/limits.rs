@@ -10,7 +10,7 @@ pub struct Limits {
     pub call_depth: usize,
     /// Nodes that aliases may add to one YAML file.
     pub alias_nodes: usize,
-    /// Work: about one step for an expression, a node visited, or 16 bytes processed.
+    /// Work: about one step for an expression, a node visited, 8 bytes scanned or 128 copied.
     pub steps: u64,
     /// Bytes held by parsed files, values and YAML nodes.
     pub memory_bytes: usize,

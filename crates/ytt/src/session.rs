@@ -12,6 +12,7 @@ use crate::annotation::Annotation;
 use crate::cache::Key;
 use crate::files::{Files, MarkedFile};
 use crate::library::Scope;
+use crate::sharing::Sharing;
 use crate::template::{self, Builder, Dialect, Template};
 use crate::{Cache, Options, modules};
 
@@ -25,9 +26,11 @@ pub(crate) struct Session {
     /// The file behind each source number.
     pub(crate) sources: RefCell<HashMap<u32, MarkedFile>>,
     templates: RefCell<HashMap<(usize, Dialect), Arc<Template>>>,
-    /// By scope number and file. `None` while the file runs.
-    modules: RefCell<HashMap<(usize, usize), Option<Rc<Module>>>>,
+    /// `None` while the file runs.
+    modules: RefCell<HashMap<ModuleKey, Option<Rc<Module>>>>,
     scopes: Cell<usize>,
+    fragments: Cell<usize>,
+    pub(crate) sharing: Cell<Sharing>,
     pub(crate) annotations: RefCell<Vec<Rc<[Annotation]>>>,
     /// One for each file or function in progress that has template content.
     pub(crate) builders: RefCell<Vec<Builder>>,
@@ -44,6 +47,9 @@ pub(crate) struct Place {
     pub(crate) root: Rc<str>,
 }
 
+/// The scope's number, the file, and the address of the module that loads it, or 0 for any.
+type ModuleKey = (usize, usize, usize);
+
 struct Context {
     place: Place,
     template: Arc<Template>,
@@ -59,6 +65,8 @@ impl Session {
             templates: RefCell::default(),
             modules: RefCell::default(),
             scopes: Cell::new(0),
+            fragments: Cell::new(0),
+            sharing: Cell::default(),
             annotations: RefCell::default(),
             builders: RefCell::default(),
             patterns: modules::Patterns::default(),
@@ -126,21 +134,28 @@ impl Session {
         Ok((builder, Some(module?)))
     }
 
-    /// A loadable file's globals. It runs once in each scope.
-    pub(crate) fn module(&self, vm: &Vm, place: Place) -> Result<Option<Rc<Module>>> {
-        let key = (place.scope.number, place.file);
-        match self.modules.borrow().get(&key) {
-            Some(Some(module)) => return Ok(Some(module.clone())),
+    pub(crate) fn count_fragment(&self) {
+        self.fragments.set(self.fragments.get() + 1);
+    }
+
+    /// A loadable file's globals. ytt runs the file for each load; here it runs once in a scope, unless it makes
+    /// fragments, which overlays can change.
+    pub(crate) fn module(&self, vm: &Vm, place: Place, loader: Option<&Module>) -> Result<Option<Rc<Module>>> {
+        let common = (place.scope.number, place.file, 0);
+        let own = (common.0, common.1, loader.map_or(1, |loader| std::ptr::from_ref(loader).addr()));
+        match [common, own].iter().find_map(|key| self.modules.borrow().get(key).cloned()) {
+            Some(Some(module)) => return Ok(Some(module)),
             Some(None) => bail!("cycle in load graph"),
-            None => {}
-        }
-        self.modules.borrow_mut().insert(key, None);
-        let module = self.run(vm, place).map(|(_, module)| module);
-        match &module {
-            Ok(Some(module)) => self.modules.borrow_mut().insert(key, Some(module.clone())),
-            _ => self.modules.borrow_mut().remove(&key),
+            None => self.modules.borrow_mut().insert(common, None),
         };
-        module
+        let fragments = self.fragments.get();
+        let result = self.run(vm, place).map(|(_, module)| module);
+        let mut modules = self.modules.borrow_mut();
+        modules.remove(&common);
+        if let Ok(Some(module)) = &result {
+            modules.insert(if fragments == self.fragments.get() { common } else { own }, Some(module.clone()));
+        }
+        result
     }
 }
 
@@ -185,7 +200,7 @@ fn context(module: &Module) -> Result<&Context> {
 
 impl Host for Session {
     fn load(&self, vm: &Vm, from: &Module, path: &Text, name: &Text) -> Result<Value> {
-        let (from, path) = (&context(from)?.place, path.to_string_lossy());
+        let (loader, from, path) = (from, &context(from)?.place, path.to_string_lossy());
         let found = || {
             if let Some(module) = path.strip_prefix("@ytt:") {
                 return Ok(Some(modules::load(vm, module, from)?).filter(|_| module.as_bytes() == name.as_bytes()));
@@ -195,7 +210,7 @@ impl Host for Session {
                 let error = Error::new("expected a library file");
                 return Err(error.with_hint("a library file's name ends with '.lib.yml', '.lib.txt' or '.star'"));
             }
-            Ok(self.module(vm, place)?.and_then(|module| module.export(name)))
+            Ok(self.module(vm, place, Some(loader))?.and_then(|module| module.export(name)))
         };
         found()
             .map_err(|error| error.within(format_args!("cannot load {}", Quoted(&path))))?
@@ -215,6 +230,7 @@ impl Host for Session {
     }
 
     fn end(&self, vm: &Vm) -> Result<Value> {
+        self.count_fragment();
         self.builders.borrow_mut().pop().unwrap_or_default().into_value(vm)
     }
 

@@ -93,7 +93,7 @@ impl Object for Struct {
 
     fn repr(&self) -> String {
         match &self.role {
-            Role::Module(name) => format!("<module {name:?}>"),
+            Role::Module(name) => format!("<module \"{name:.1024}\">"),
             _ => "struct(...)".into(),
         }
     }

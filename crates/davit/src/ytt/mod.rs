@@ -2,6 +2,8 @@
 
 mod inputs;
 mod outputs;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::io::Write;
@@ -71,6 +73,12 @@ pub struct Args {
     /// Print the ytt version that templates see
     #[arg(long)]
     version: bool,
+    /// List the input files and the render's duration on standard error
+    #[arg(long)]
+    debug: bool,
+    /// Caught here so that they fail with ytt's exit status, 1.
+    #[arg(hide = true, allow_hyphen_values = true)]
+    unknown: Vec<String>,
 }
 
 /// As in ytt, a switch can be written `--strict=false`.
@@ -78,7 +86,13 @@ fn accept_go_syntax(arg: clap::Arg) -> clap::Arg {
     if !matches!(arg.get_action(), clap::ArgAction::SetTrue) {
         return arg;
     }
-    let arg = arg.action(clap::ArgAction::Set).num_args(0..=1).require_equals(true).required(false).value_name("BOOL");
+    let arg = arg
+        .action(clap::ArgAction::Set)
+        .num_args(0..=1)
+        .require_equals(true)
+        .value_parser(clap::builder::BoolishValueParser::new())
+        .required(false)
+        .value_name("BOOL");
     arg.default_value("false").default_missing_value("true").hide_default_value(true).hide_possible_values(true)
 }
 
@@ -110,8 +124,11 @@ pub fn run(args: Args) -> ExitCode {
 }
 
 fn render(args: &Args) -> Result<(), Error> {
-    if args.version {
+    if args.version || args.unknown == ["version"] {
         return outputs::print(&format!("ytt version {}\n", davit_ytt::YTT_VERSION));
+    }
+    if let Some(unknown) = args.unknown.first() {
+        return Err(Error::Usage(format!("unknown argument '{unknown}'; see --help")));
     }
     let format = outputs::Format::of(args)?;
     let limits = limits(&args.limit)?;
@@ -132,7 +149,13 @@ fn render(args: &Args) -> Result<(), Error> {
         (_, _, true) => Mode::DataValues,
         _ => Mode::Templates,
     };
-    let output = davit_ytt::render(&input, &limits, &Cache::new(0))?;
+    let started = std::time::Instant::now();
+    let output = davit_ytt::render(&input, &limits, &Cache::new(0));
+    if args.debug {
+        let paths: Vec<_> = input.files.iter().map(davit_ytt::File::path).collect();
+        let _ = writeln!(std::io::stderr(), "files: {}\ntotal: {:?}", paths.join(", "), started.elapsed());
+    }
+    let output = output?;
     let _ = std::io::stderr().write_all(output.printed().as_bytes());
     let result = outputs::write(args, format, &output, input.options.mode);
     // The process ends now, which frees a large tree sooner than dropping it would.

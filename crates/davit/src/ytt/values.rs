@@ -67,6 +67,9 @@ fn split(pair: &str) -> Result<(&str, &str), Error> {
 }
 
 fn files(reader: &mut Reader, path: &str) -> Result<Vec<File>, Error> {
+    if path.contains('=') && !Path::new(path).exists() {
+        return reader.files(path);
+    }
     if Path::new(path).is_dir() {
         let is_data = |file: &File| [".yml", ".yaml", ".json"].iter().any(|extension| file.path().ends_with(extension));
         return Ok(reader.files(path)?.into_iter().filter(is_data).collect());

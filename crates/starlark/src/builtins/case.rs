@@ -6,6 +6,11 @@ use crate::{Args, Result, Value, Vm};
 /// Whether a letter is upper case, given the character before it.
 type Casing = fn(Option<char>) -> bool;
 
+/// A decimal digit of any script, but no fraction, superscript or numeral.
+pub(super) fn is_digit(c: char) -> bool {
+    c.is_numeric() && matches!(c, '0'..='9' | '\u{660}'..='\u{1FFF}' | '\u{A620}'..='\u{FF19}')
+}
+
 fn is_cased(c: char) -> bool {
     c.is_lowercase() || c.is_uppercase()
 }

@@ -20,13 +20,12 @@ pub(super) fn ord(_: &Vm, _: &Value, args: Args) -> Result<Value> {
     }
 }
 
-/// Java's string hash, as the language specifies.
+/// Java's string hash, over code points.
 pub(super) fn hash(vm: &Vm, _: &Value, args: Args) -> Result<Value> {
     let [value] = args.exactly()?;
     let text = value.to_text()?;
     vm.charge_scan(text.len())?;
-    let sum =
-        text.to_string_lossy().encode_utf16().fold(0i32, |sum, unit| sum.wrapping_mul(31).wrapping_add(unit.into()));
+    let sum = text.to_string_lossy().chars().fold(0i32, |sum, unit| sum.wrapping_mul(31).wrapping_add(unit as i32));
     Ok(Value::Int(sum.into()))
 }
 
@@ -37,7 +36,7 @@ pub(super) fn float(vm: &Vm, _: &Value, args: Args) -> Result<Value> {
         Value::String(text) => {
             vm.charge_scan(text.len())?;
             let overflows = |number: &f64| number.is_infinite() && text.iter().any(u8::is_ascii_digit);
-            match text.as_str().and_then(|text| text.parse().ok()) {
+            match text.as_str().and_then(|text| text.replace('_', "").parse().ok()) {
                 Some(number) if !overflows(&number) => number,
                 _ => bail!("invalid float literal: {}", Quoted(&text)),
             }

@@ -114,11 +114,10 @@ fn key_of(vm: &Vm, key: Option<&Value>, item: &Value) -> Result<Value> {
 
 fn extreme(vm: &Vm, mut args: Args, is_max: bool) -> Result<Value> {
     let key = args.take("key");
-    let items = if args.positional.len() > 1 {
-        vm.tuple(std::mem::take(&mut args.positional))?
-    } else {
-        args.exactly::<1>()?[0].clone()
-    };
+    if args.positional.len() > 1 {
+        args.positional = vec![vm.tuple(std::mem::take(&mut args.positional))?];
+    }
+    let [items] = args.exactly()?;
     let mut best: Option<(Value, Value)> = None;
     for item in vm.iterate(&items)? {
         let rank = key_of(vm, key.as_ref(), &item)?;

@@ -19,9 +19,12 @@ pub(super) static METHODS: &[Native] = &[
     Native { name: "find", call: |vm, this, args| Ok(find(vm, this, args, memmem::find)?.unwrap_or(Value::Int(-1))) },
     Native { name: "format", call: brace_format },
     Native { name: "index", call: |vm, this, args| find(vm, this, args, memmem::find)?.ok_or_else(not_found) },
-    Native { name: "isalnum", call: |vm, this, args| case::all(vm, this, args, char::is_alphanumeric) },
+    Native {
+        name: "isalnum",
+        call: |vm, this, args| case::all(vm, this, args, |c| c.is_alphabetic() || case::is_digit(c)),
+    },
     Native { name: "isalpha", call: |vm, this, args| case::all(vm, this, args, char::is_alphabetic) },
-    Native { name: "isdigit", call: |vm, this, args| case::all(vm, this, args, char::is_numeric) },
+    Native { name: "isdigit", call: |vm, this, args| case::all(vm, this, args, case::is_digit) },
     Native { name: "islower", call: |vm, this, args| case::has_case(vm, this, args, |_| false) },
     Native { name: "isspace", call: |vm, this, args| case::all(vm, this, args, char::is_whitespace) },
     Native { name: "istitle", call: |vm, this, args| case::has_case(vm, this, args, case::starts_word) },
@@ -94,7 +97,7 @@ fn find(vm: &Vm, this: &Value, args: Args, search: fn(&[u8], &[u8]) -> Option<us
     let text = this.to_text()?;
     let window = super::window(text.len(), start, end)?;
     let found = search(&text[window.clone()], scanned(vm, &part)?);
-    vm.charge_scan(window.len() / 4)?;
+    vm.charge_scan(window.len())?;
     Ok(found.map(|at| (window.start + at).into()))
 }
 

@@ -263,7 +263,8 @@ impl Parser<'_> {
                 clauses.push(Clause::For(self.loop_target()?, self.binary(1)?));
             } else {
                 self.expect(Token::Keyword(Keyword::If))?;
-                clauses.push(Clause::If(self.binary(1)?));
+                let is_lambda = self.token == Token::Keyword(Keyword::Lambda);
+                clauses.push(Clause::If(if is_lambda { self.lambda()? } else { self.binary(1)? }));
             }
         }
         self.depth = depth;

@@ -29,11 +29,16 @@ struct HookSite {
 
 impl Source {
     /// Adds code that starts on `line` of the file, and ends its last line.
+    ///
+    /// As in ytt, each line loses its indentation, even inside a string, unless it follows a backslash.
     pub fn code(&mut self, code: &[u8], line: u32) {
-        let count = memchr::memchr_iter(b'\n', code).count() as u32;
-        self.lines.extend((0..=count).map(|offset| line.saturating_add(offset)));
-        self.text.extend_from_slice(code);
-        self.text.push(b'\n');
+        for (offset, text) in code.split(|byte| *byte == b'\n').enumerate() {
+            let text = text.strip_suffix(b"\r").unwrap_or(text);
+            let is_continuation = self.text.ends_with(b"\\\n");
+            self.text.extend_from_slice(if is_continuation { text } else { text.trim_ascii_start() });
+            self.text.push(b'\n');
+            self.lines.push(line.saturating_add(offset as u32));
+        }
     }
 
     /// Adds a statement that passes `arguments`, written as in a call, to [`Host::hook`](crate::Host::hook).

@@ -21,6 +21,11 @@ fn float_text(number: f64, conversion: u8) -> String {
     }
 }
 
+/// The standard library tells only through escaping, where a combining mark counts as printable after a letter.
+fn is_printable(c: char) -> bool {
+    String::from_iter(['a', c]).escape_debug().count() == 2
+}
+
 /// Writes values into one buffer.
 struct Printer<'a> {
     vm: &'a Vm,
@@ -87,6 +92,7 @@ impl<'a> Printer<'a> {
             }
             Value::Function(closure) => self.put(format!("<function {}>", closure.name())),
             Value::Native(native) => self.put(format!("<built-in function {}>", native.name)),
+            Value::Bound(bound) if bound.0.name.contains('.') => self.repr(&Value::Native(bound.0), depth),
             Value::Bound(bound) => {
                 self.put(format!("<built-in method {} of {} value>", bound.0.name, bound.1.type_name()))
             }
@@ -123,6 +129,10 @@ impl<'a> Printer<'a> {
                     '"' | '\\' => self.put([b'\\', c as u8])?,
                     '\x07'..='\r' => self.put([b'\\', b"abtnvfr"[c as usize - 7]])?,
                     ..' ' | '\x7F' => self.put(format!("\\x{:02x}", c as u32))?,
+                    _ if !c.is_ascii() && !is_printable(c) => match c as u32 {
+                        code @ ..0x10000 => self.put(format!("\\u{code:04x}"))?,
+                        code => self.put(format!("\\U{code:08x}"))?,
+                    },
                     _ => self.put(c.encode_utf8(&mut [0; 4]))?,
                 }
             }

@@ -15,6 +15,8 @@ impl<'a> Parser<'a> {
         let (start, first_line) = (self.open_collection()?, self.line);
         self.at += 1;
         loop {
+            // ytt places an item on the line of the bracket or comma before it, which decides whose a comment is.
+            let item_line = self.line;
             self.skip_in_flow()?;
             if self.at_document_end() {
                 return Err(Error::at(ErrorKind::Syntax(problem), first_line));
@@ -23,7 +25,7 @@ impl<'a> Parser<'a> {
                 self.at += 1;
                 return if is_mapping { self.close_mapping(start) } else { Ok(self.close_sequence(start)) };
             }
-            self.flow_entry(is_mapping)?;
+            self.flow_entry(is_mapping, item_line)?;
             match self.peek() {
                 b',' => self.at += 1,
                 next if next == close || self.at_document_end() => {}
@@ -32,7 +34,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn flow_entry(&mut self, in_mapping: bool) -> Result<(), Error> {
+    fn flow_entry(&mut self, in_mapping: bool, item_line: u32) -> Result<(), Error> {
         let line = self.line;
         let explicit = self.peek() == b'?';
         if explicit {
@@ -43,7 +45,7 @@ impl<'a> Parser<'a> {
         let key = self.finish(content, properties)?;
         let has_value = self.peek() == b':';
         if !in_mapping && !has_value && !explicit {
-            return self.add(Value::Null, key, line);
+            return self.add(Value::Null, key, item_line);
         }
         let pair = if in_mapping { None } else { Some(self.open_collection()?) };
         let mut value = Value::Null;
@@ -59,7 +61,7 @@ impl<'a> Parser<'a> {
         }
         if let Some(start) = pair {
             let mapping = self.close_mapping(start)?;
-            self.add(Value::Null, mapping, line)?;
+            self.add(Value::Null, mapping, item_line)?;
         }
         Ok(())
     }

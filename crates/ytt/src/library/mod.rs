@@ -73,7 +73,8 @@ impl Library {
                 FileType::Data if !file.is_for_output() => {}
                 _ if !file.is_for_output() => {
                     modules.extend(
-                        if file.is_module() { session.module(vm, place)? } else { None }.map(|module| (index, module)),
+                        if file.is_module() { session.module(vm, place, None)? } else { None }
+                            .map(|module| (index, module)),
                     );
                 }
                 FileType::TextTemplate | FileType::TextPlain => {

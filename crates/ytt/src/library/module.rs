@@ -7,6 +7,7 @@ use davit_yaml::{Node, Value as Yaml};
 
 use super::Library;
 use super::supplied::{Purpose, Supplied};
+use crate::annotation::{at, rewrite};
 use crate::convert::to_yaml;
 use crate::fragment::Fragment;
 use crate::modules::place_of;
@@ -88,6 +89,17 @@ fn with_data_values(vm: &Vm, this: &Value, mut args: Args) -> Result<Value> {
 fn with(vm: &Vm, this: &Value, args: Args, purpose: Purpose) -> Result<Value> {
     let mut instance = Instance::of(this)?.clone();
     let document = Node::item(to_yaml(vm, &args.exactly::<1>()?[0])?);
+    if let Purpose::PlainValues(_) = purpose {
+        rewrite(
+            vm,
+            &document.value,
+            0,
+            &|_, annotations| match annotations.all().iter().find(|it| !it.name.is_empty()) {
+                Some(found) => Err(at(found.origin)(Error::new("expected plain YAML, without annotations"))),
+                None => Ok(None),
+            },
+        )?;
+    }
     instance.library.supplied.push(Rc::new(Supplied::new(purpose, document)));
     instance.into_value(vm)
 }

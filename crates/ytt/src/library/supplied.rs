@@ -11,7 +11,7 @@ use crate::convert::NODE_BYTES;
 use crate::files::MarkedFile;
 use crate::input::ValuesContent;
 use crate::session::Session;
-use crate::{DataValues, File, overlay, template};
+use crate::{DataValues, File, overlay, sharing, template};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
@@ -124,14 +124,15 @@ impl Supplied {
     }
 
     /// The first document is taken as it is.
-    pub(super) fn apply(&self, vm: &Vm, target: &mut Option<Node>, has_schema: bool) -> Result<()> {
+    pub(super) fn apply(&self, vm: &Vm, target: &mut Option<Node>) -> Result<()> {
+        let document = sharing::detach_node(vm, &self.document)?;
         match (target, self.purpose) {
             (Some(left), Purpose::PlainValues(levels)) => {
-                overlay::merge_plain(vm, &mut left.value, &self.document.value, levels, 0)
+                overlay::merge_plain(vm, &mut left.value, &document.value, levels, 0)
             }
-            (Some(left), _) => overlay::apply_to_document(vm, left, &self.document, has_schema),
+            (Some(left), _) => overlay::apply_to_document(vm, left, &document),
             (target, _) => {
-                *target = Some(self.document.clone());
+                *target = Some(document);
                 Ok(())
             }
         }

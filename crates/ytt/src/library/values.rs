@@ -26,7 +26,7 @@ impl Library {
         let name = if is_schema { SCHEMA } else { VALUES };
         let mut found = Vec::new();
         for index in session.files.below(vm, &self.root)? {
-            if session.files.all[index].file_type() != FileType::YamlTemplate {
+            if session.files.all[index].file_type() != FileType::YamlTemplate || session.files.all[index].is_module() {
                 continue;
             }
             let template = session.template(vm, index, &self.options)?;
@@ -60,7 +60,7 @@ impl Library {
         let (own, forwarded) = self.gather(vm, true, Vec::new())?;
         let mut document = None;
         own.iter()
-            .try_for_each(|supplied| supplied.apply(vm, &mut document, false))
+            .try_for_each(|supplied| supplied.apply(vm, &mut document))
             .map_err(|error| error.within("overlaying schemas"))?;
         Ok((document.map(|document| Type::of_document(vm, &document)).transpose()?, forwarded))
     }
@@ -74,9 +74,7 @@ impl Library {
         let mut document =
             schema.as_ref().map(|schema| Node { origin: schema.origin, ..Node::item(schema.default.clone()) });
         for supplied in own {
-            supplied
-                .apply(vm, &mut document, schema.is_some())
-                .map_err(|error| error.within("overlaying data values"))?;
+            supplied.apply(vm, &mut document).map_err(|error| error.within("overlaying data values"))?;
             if let (Some(schema), Some(document)) = (&schema, &mut document) {
                 schema::conform(vm, schema, &mut document.value, supplied.origin())?;
             }

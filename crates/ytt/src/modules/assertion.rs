@@ -1,6 +1,6 @@
 //! The checks behind `assert.min` and its kin, which the named validation rules share.
 
-use davit_starlark::{Args, Error, Native, Quoted, Result, Value, Vm, bail};
+use davit_starlark::{Args, Dict, Error, Native, Quoted, Result, Value, Vm, bail};
 
 use crate::convert::{to_passing_yaml, to_plain};
 use crate::fragment::Fragment;
@@ -81,7 +81,7 @@ fn verdict(holds: bool, reason: impl FnOnce() -> String) -> Result<Value> {
 fn within_bound(vm: &Vm, bound: &Value, args: Args, is_min: bool) -> Result<Value> {
     let value = plain(vm, &subject(args)?)?;
     let is_outside = if is_min { vm.is_less(&value, bound)? } else { vm.is_less(bound, &value)? };
-    let shown = vm.str(bound)?;
+    let shown = if is_outside { vm.str(bound)? } else { Default::default() };
     verdict(!is_outside, || format!("value {} {}", if is_min { '<' } else { '>' }, Quoted(shown)))
 }
 
@@ -105,14 +105,15 @@ fn has_one_not_null(vm: &Vm, keys: &Value, args: Args) -> Result<Value> {
         bail!("value must be a map or dict, but was '{found}'")
     };
     let mut present = Vec::new();
-    for (key, value) in &entries {
-        if !value.is_none() && (keys.is_none() || vm.contains(keys, key)?) {
-            present.push(key.clone());
+    let entries = Dict::from_entries(vm, entries)?;
+    for key in if keys.is_none() { entries.keys().collect() } else { vm.collect(keys)? } {
+        if entries.get(vm, &key)?.is_some_and(|value| !value.is_none()) {
+            present.push(key);
         }
     }
     match present.len() {
         1 => Ok(Value::Bool(true)),
-        0 if entries.is_empty() => bail!("value is empty"),
+        0 if entries.length() == 0 => bail!("value is empty"),
         0 => bail!("all values are null"),
         _ => bail!("{} are not null", vm.quote(&vm.list(present)?)),
     }

@@ -1,12 +1,14 @@
 //! `@ytt:base64`, `@ytt:json` and `@ytt:yaml`
 
+use std::time::Instant;
+
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::{Engine, alphabet};
 use davit_starlark::{Args, Dict, Error, Native, Quoted, Result, Value, Vm, bail};
 use davit_yaml::{JsonStyle, Text, Value as Yaml};
 use serde_json::Value as Json;
 
-use super::{flag, sole_text};
+use super::{charge_time, flag, sole_text};
 use crate::convert::{to_passing_yaml, to_plain, yaml_error};
 use crate::fragment::Fragment;
 use crate::session::Session;
@@ -17,7 +19,10 @@ pub(super) static JSON: &[Native] =
     &[Native { name: "json.decode", call: json_decode }, Native { name: "json.encode", call: json_encode }];
 pub(super) static YAML: &[Native] = &[
     Native { name: "yaml.decode", call: yaml_decode },
-    Native { name: "yaml.encode", call: |vm, _, args| to_yaml_text(vm, &args.exactly::<1>()?[0]).map(Value::String) },
+    Native {
+        name: "yaml.encode",
+        call: |vm, _, args| to_yaml_text(vm, &args.without_keywords().exactly::<1>()?[0]).map(Value::String),
+    },
 ];
 
 fn base64_engine(args: &mut Args) -> Result<GeneralPurpose> {
@@ -60,25 +65,30 @@ pub(super) fn indent(args: &mut Args) -> Result<usize> {
     }
 }
 
-/// Charges for an encoder's work, which stops at the output limit.
-fn written(vm: &Vm, text: Result<String, davit_yaml::Error>) -> Result<Text> {
-    let text = text.map_err(|error| {
+/// Runs an encoder, which stops at the output limit, and charges for it.
+fn written(vm: &Vm, encode: impl FnOnce() -> Result<String, davit_yaml::Error>) -> Result<Text> {
+    let started = Instant::now();
+    let text = match encode().map_err(|error| yaml_error(&error)) {
+        Ok(text) => text,
+        Err(error) if error.limit().is_some() => return Err(error),
         // How far it got is unknown, and a template can catch the error and try again.
-        vm.charge_steps(1 << 20).err().unwrap_or_else(|| yaml_error(&error))
-    })?;
+        Err(error) => return charge_time(vm, started).and(Err(error)),
+    };
     vm.charge_steps(8 + text.len() / 2)?;
     vm.text(text.as_bytes())
 }
 
 pub(super) fn to_yaml_text(vm: &Vm, value: &Value) -> Result<Text> {
     let limits = &Session::of(vm)?.limits;
-    if let Some(Fragment { value: Yaml::Sequence(documents), is_documents: true }) = value.downcast() {
+    if let Some(Yaml::Sequence(documents)) =
+        value.downcast::<Fragment>().filter(|it| it.is_documents).map(Fragment::value)
+    {
         vm.charge_steps(documents.len())?;
         let documents = documents.iter().map(|document| &document.value).filter(|value| !value.is_empty());
-        return written(vm, davit_yaml::to_yaml(documents, limits));
+        return written(vm, || davit_yaml::to_yaml(documents, limits));
     }
     let value = to_passing_yaml(vm, value)?;
-    written(vm, davit_yaml::to_yaml(Some(&value).filter(|value| !value.is_null()), limits))
+    written(vm, || davit_yaml::to_yaml(Some(&value).filter(|value| !value.is_null()), limits))
 }
 
 fn yaml_decode(vm: &Vm, _: &Value, args: Args) -> Result<Value> {
@@ -100,7 +110,8 @@ fn json_encode(vm: &Vm, _: &Value, mut args: Args) -> Result<Value> {
     let mut style = JsonStyle::default();
     (style.indent, style.keep_html) = (indent(&mut args)?, !flag(&mut args, "escape_html", true)?);
     let value = to_passing_yaml(vm, &args.exactly::<1>()?[0])?;
-    written(vm, davit_yaml::to_json_text(&value, style, &Session::of(vm)?.limits)).map(Value::String)
+    let limits = &Session::of(vm)?.limits;
+    written(vm, || davit_yaml::to_json_text(&value, style, limits)).map(Value::String)
 }
 
 /// Charges for a decoder that cannot be stopped: each byte that is structure may cost `bytes_per_mark`.

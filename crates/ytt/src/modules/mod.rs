@@ -15,6 +15,7 @@ mod url;
 mod url_value;
 
 use std::rc::Rc;
+use std::time::Instant;
 
 use davit_starlark::{Args, Native, Object, Quoted, Result, Value, Vm, bail};
 
@@ -22,7 +23,7 @@ pub(crate) use regexp::Patterns;
 
 use crate::convert::to_yaml;
 use crate::fragment::Fragment;
-use crate::session::Place;
+use crate::session::{Place, Session};
 use crate::structure::{Role, Struct, to_struct};
 use crate::template::Replacement;
 use crate::{YTT_VERSION, library, overlay};
@@ -67,7 +68,11 @@ pub(crate) fn load(vm: &Vm, name: &str, place: &Place) -> Result<Value> {
         "yaml" => encoding::YAML,
         _ => bail!("the builtin ytt library has no module '{}'", Quoted(name)),
     };
-    let receiver = if matches!(name, "data" | "library") { Value::Object(Rc::new(place.clone())) } else { Value::None };
+    let receiver = if matches!(name, "data" | "library" | "template") {
+        Value::Object(Rc::new(place.clone()))
+    } else {
+        Value::None
+    };
     let constants = match name {
         "data" => vec![("values", to_struct(vm, &place.scope.values, 0)?)],
         "math" => vec![("e", Value::Float(std::f64::consts::E)), ("pi", Value::Float(std::f64::consts::PI))],
@@ -76,24 +81,50 @@ pub(crate) fn load(vm: &Vm, name: &str, place: &Place) -> Result<Value> {
     Struct::of_functions(vm, Role::Module(name.into()), functions, &receiver, constants)
 }
 
-/// The one string that a function takes, with a pass over it charged.
+/// The one string that a function takes, with a pass over it charged. As in ytt, unknown keywords are ignored.
 fn sole_text(vm: &Vm, args: Args) -> Result<davit_yaml::Text> {
-    let text = args.exactly::<1>()?[0].to_text()?.clone();
+    let text = args.without_keywords().exactly::<1>()?[0].to_text()?.clone();
     vm.charge_scan(text.len()).map(|()| text)
+}
+
+/// Charges for work whose size is known only from how long it took.
+fn charge_time(vm: &Vm, started: Instant) -> Result<()> {
+    const NANOSECONDS_PER_STEP: u128 = 25;
+    vm.charge_steps(1 + (started.elapsed().as_nanos() / NANOSECONDS_PER_STEP) as usize)
 }
 
 fn flag(args: &mut Args, name: &str, default: bool) -> Result<bool> {
     args.take(name).map_or(Ok(default), |value| value.to_bool())
 }
 
-fn replace(vm: &Vm, _: &Value, args: Args) -> Result<Value> {
-    let [value] = args.exactly()?;
-    Ok(Value::Object(Rc::new(match value.downcast::<Fragment>() {
+fn replace(vm: &Vm, this: &Value, args: Args) -> Result<Value> {
+    let [value] = args.without_keywords().exactly()?;
+    let replacement = match value.downcast::<Fragment>() {
         Some(fragment) => {
-            Replacement { value: fragment.value.clone(), is_fragment: true, is_documents: fragment.is_documents }
+            Replacement { value: fragment.value(), is_fragment: true, is_documents: fragment.is_documents }
         }
         None => Replacement { value: to_yaml(vm, &value)?, is_fragment: false, is_documents: false },
-    })))
+    };
+    let overrides = place_of(this)?.scope.options.implicit_map_key_overrides;
+    Session::of(vm)?
+        .builders
+        .borrow_mut()
+        .last_mut()
+        .map_or(Ok(()), |builder| builder.replace(vm, &replacement, overrides))?;
+    Ok(Value::Object(Rc::new(Replaced)))
+}
+
+/// What `template.replace` returns. It cannot be encoded.
+struct Replaced;
+
+impl Object for Replaced {
+    fn type_name(&self) -> &'static str {
+        "noop"
+    }
+
+    fn repr(&self) -> String {
+        "noop".into()
+    }
 }
 
 fn require_at_least(vm: &Vm, _: &Value, args: Args) -> Result<Value> {

@@ -15,9 +15,11 @@ pub(super) static FUNCTIONS: &[Native] =
     &[Native { name: "regexp.match", call: is_match }, Native { name: "regexp.replace", call: replace }];
 
 const MAX_PATTERN_BYTES: usize = 64 << 10;
-const MAX_COMPILED_BYTES: usize = 4 << 20;
+const MAX_COMPILED_BYTES: usize = 16 << 20;
+/// A pattern that compiles to more than this is kept only until the next is compiled.
+const SMALL_BYTES: usize = 256 << 10;
 const MAX_KEPT: usize = 16;
-const NANOSECONDS_PER_STEP: u128 = 25;
+
 /// How many automaton states a search can advance in the time of one step.
 const STATES_PER_STEP: u64 = 4;
 
@@ -29,13 +31,14 @@ struct Pattern {
     regex: Regex,
     /// About how many states it has.
     size: u64,
+    is_small: bool,
 }
 
 /// Charges for work by the time it took: a search is mostly hundreds of times quicker than its worst case.
 fn timed<T>(vm: &Vm, work: impl FnOnce() -> T) -> Result<T> {
     let started = Instant::now();
     let result = work();
-    vm.charge_steps(1 + (started.elapsed().as_nanos() / NANOSECONDS_PER_STEP) as usize).map(|()| result)
+    super::charge_time(vm, started).map(|()| result)
 }
 
 fn compile(vm: &Vm, text: &Text) -> Result<Pattern> {
@@ -45,10 +48,13 @@ fn compile(vm: &Vm, text: &Text) -> Result<Pattern> {
     vm.charge_steps(text.len())?;
     let invalid = |problem: &str| Error::new(format!("error parsing regexp: {problem}: `{}`", Quoted(text)));
     let (translated, size) = super::regexp_syntax::translate(&text.to_string_lossy()).map_err(invalid)?;
-    let build =
-        || RegexBuilder::new(&translated).octal(true).size_limit(MAX_COMPILED_BYTES).dfa_size_limit(256 << 10).build();
-    match timed(vm, build)? {
-        Ok(regex) => Ok(Pattern { regex, size }),
+    let build = |limit| RegexBuilder::new(&translated).octal(true).size_limit(limit).dfa_size_limit(256 << 10).build();
+    if let Ok(regex) = timed(vm, || build(SMALL_BYTES))? {
+        return Ok(Pattern { regex, size, is_small: true });
+    }
+    vm.check_memory(3 * MAX_COMPILED_BYTES)?;
+    match timed(vm, || build(MAX_COMPILED_BYTES))? {
+        Ok(regex) => Ok(Pattern { regex, size, is_small: false }),
         Err(regex::Error::CompiledTooBig(limit)) => {
             Err(invalid(&format!("it compiles to more than the limit of {limit} bytes")))
         }
@@ -63,6 +69,7 @@ fn prepare(vm: &Vm, pattern: &Value, subject: &[u8]) -> Result<Rc<Pattern>> {
     let pattern = match patterns.get(text) {
         Some(pattern) => pattern.clone(),
         None => {
+            patterns.retain(|_, pattern| pattern.is_small);
             if patterns.len() == MAX_KEPT {
                 patterns.clear();
             }
@@ -78,14 +85,14 @@ fn prepare(vm: &Vm, pattern: &Value, subject: &[u8]) -> Result<Rc<Pattern>> {
 }
 
 fn is_match(vm: &Vm, _: &Value, args: Args) -> Result<Value> {
-    let [pattern, subject] = args.exactly()?;
+    let [pattern, subject] = args.without_keywords().exactly()?;
     let subject = subject.to_text()?;
     let pattern = prepare(vm, &pattern, subject)?;
     timed(vm, || Value::Bool(pattern.regex.is_match(subject)))
 }
 
 fn replace(vm: &Vm, _: &Value, args: Args) -> Result<Value> {
-    let [pattern, subject, replacement] = args.exactly()?;
+    let [pattern, subject, replacement] = args.without_keywords().exactly()?;
     let subject = subject.to_text()?;
     let pattern = prepare(vm, &pattern, subject)?;
     let template = if replacement.is_callable() { None } else { Some(replacement.to_text()?) };
@@ -93,7 +100,7 @@ fn replace(vm: &Vm, _: &Value, args: Args) -> Result<Value> {
     let groups = pattern.regex.captures_len();
     vm.check_memory((pattern.size as usize).saturating_mul(groups * 64))?;
     vm.charge_steps((pattern.size as usize).saturating_mul(subject.len()).saturating_mul(groups / 8) / 64)?;
-    let (mut result, mut done) = (Vec::new(), 0);
+    let (mut result, mut done, lease) = (Vec::new(), 0, vm.lease(0)?);
     let (mut matches, is_text) = (pattern.regex.captures_iter(subject), subject.as_str().is_some());
     while let Some(captures) = timed(vm, || matches.next())? {
         let found = captures.get_match();
@@ -104,7 +111,11 @@ fn replace(vm: &Vm, _: &Value, args: Args) -> Result<Value> {
         vm.append(&mut result, &subject[done..found.start()])?;
         match template {
             Some(template) => expand(vm, template, &captures, &mut result)?,
-            None => vm.append(&mut result, vm.call(&replacement, [vm.string(found.as_bytes())?].into())?.to_text()?)?,
+            None => {
+                // The function may recur, with this buffer and this pattern still held.
+                lease.resize(vm, result.capacity() + if pattern.is_small { 0 } else { MAX_COMPILED_BYTES })?;
+                vm.append(&mut result, vm.call(&replacement, [vm.string(found.as_bytes())?].into())?.to_text()?)?;
+            }
         }
         done = found.end();
     }
@@ -127,7 +138,8 @@ fn expand(vm: &Vm, mut template: &[u8], captures: &Captures, result: &mut Vec<u8
             continue;
         }
         let name = String::from_utf8_lossy(&template[braces..braces + length]);
-        let group = name.parse().map_or_else(|_| captures.name(&name), |number| captures.get(number));
+        let number = name.parse().ok().filter(|_| name == "0" || !name.starts_with('0'));
+        let group = number.map_or_else(|| captures.name(&name), |number| captures.get(number));
         vm.append(result, group.map_or(b"", |group| group.as_bytes()))?;
         template = &template[length + 2 * braces..];
     }

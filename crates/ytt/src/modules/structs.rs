@@ -9,9 +9,12 @@ pub(super) static STRUCT: &[Native] = &[
     Native { name: "struct.bind", call: bind },
     Native {
         name: "struct.decode",
-        call: |vm, _, args| to_plain(vm, &to_passing_yaml(vm, &args.exactly::<1>()?[0])?, 0),
+        call: |vm, _, args| to_plain(vm, &to_passing_yaml(vm, &args.without_keywords().exactly::<1>()?[0])?, 0),
     },
-    Native { name: "struct.encode", call: |vm, _, args| to_struct(vm, &to_yaml(vm, &args.exactly::<1>()?[0])?, 0) },
+    Native {
+        name: "struct.encode",
+        call: |vm, _, args| to_struct(vm, &to_yaml(vm, &args.without_keywords().exactly::<1>()?[0])?, 0),
+    },
     Native { name: "struct.make", call: make },
     Native { name: "struct.make_and_bind", call: make_and_bind },
 ];

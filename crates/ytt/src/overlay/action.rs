@@ -6,8 +6,9 @@ use davit_yaml::{Node, Value as Yaml};
 use super::matcher::{Matcher, is_subset};
 use super::siblings::Siblings;
 use super::{Context, Kind, MATCH, descend};
-use crate::annotation::{Annotation, Annotations};
+use crate::annotation::{Annotation, Annotations, at};
 use crate::convert::{self, to_fragment, to_yaml};
+use crate::sharing;
 
 const ACTIONS: [&str; 6] =
     ["overlay/merge", "overlay/remove", "overlay/replace", "overlay/insert", "overlay/append", "overlay/assert"];
@@ -35,7 +36,9 @@ pub(super) fn run(
     if let Some(defaults) = annotations.get("overlay/match-child-defaults") {
         inner.defaults = outer.defaults.with(defaults.keywords(["expects", "missing_ok", "when"])?);
     }
-    let targets = if targets.is_some() { targets } else { select(vm, left, right, annotations.get(MATCH), outer)? };
+    let rule = annotations.get(MATCH);
+    let at_rule = at(rule.map(|rule| rule.origin).unwrap_or_default());
+    let targets = if targets.is_some() { targets } else { select(vm, left, right, rule, outer).map_err(at_rule)? };
     let Some(targets) = targets else { return Ok(()) };
     match (name, action) {
         (b"overlay/remove", _) => targets.into_iter().for_each(|at| left.remove(at)),
@@ -44,7 +47,7 @@ pub(super) fn run(
         (b"overlay/assert", Some(action)) => {
             for at in targets {
                 assert(vm, &left.nodes[at].value, &right.value, action)?;
-                descend(vm, left.nodes.value_mut(at), &right.value, &inner)?;
+                descend_at(vm, left, at, right, &inner)?;
                 left.changed(vm, at)?;
             }
         }
@@ -76,9 +79,23 @@ fn select(
     Ok(outer.defaults.with([expects, missing_ok, when]).admits(vm, found.len())?.then_some(found))
 }
 
+/// Like [`descend`], through the fragment that the node shares with others if there is one.
+fn descend_at(vm: &Vm, left: &mut Siblings, at: usize, right: &Node, context: &Context) -> Result<bool> {
+    let annotations = Annotations::of(vm, left.nodes[at].origin)?;
+    let value = left.nodes.value_mut(at);
+    let Some(fragment) = sharing::marked_with(&annotations) else { return descend(vm, value, &right.value, context) };
+    *value = fragment.value();
+    let descended = descend(vm, value, &right.value, context)?;
+    sharing::change(vm, fragment, value.clone()).map(|()| descended)
+}
+
 fn merge(vm: &Vm, left: &mut Siblings, at: usize, right: &Node, context: &Context) -> Result<()> {
     vm.charge_steps(2)?;
-    if !descend(vm, left.nodes.value_mut(at), &right.value, context)? {
+    if !descend_at(vm, left, at, right, context)? {
+        let annotations = Annotations::of(vm, left.nodes[at].origin)?;
+        if sharing::marked_with(&annotations).is_some() {
+            left.nodes.origin_mut(at).note = sharing::unmarked(vm, &annotations)?;
+        }
         *left.nodes.value_mut(at) = right.value.clone();
         let origin = left.nodes.origin_mut(at);
         (origin.source, origin.line) = (right.origin.source, right.origin.line);

@@ -7,22 +7,15 @@ pub(super) struct Expectation {
     expects: Option<Value>,
     missing_ok: Option<Value>,
     when: Option<Value>,
-    /// With none of the three given, no match is fine too.
-    is_lenient: bool,
 }
 
 impl Expectation {
-    pub(super) fn lenient(is_lenient: bool) -> Self {
-        Self { is_lenient, ..Self::default() }
-    }
-
     /// These defaults, with what an annotation gives in their place.
     pub(super) fn with(&self, [expects, missing_ok, when]: [Option<&Value>; 3]) -> Self {
         Self {
             expects: expects.or(self.expects.as_ref()).cloned(),
             missing_ok: missing_ok.or(self.missing_ok.as_ref()).cloned(),
             when: when.or(self.when.as_ref()).cloned(),
-            is_lenient: self.is_lenient,
         }
     }
 
@@ -32,7 +25,7 @@ impl Expectation {
             (None, None, Some(when)) => return satisfies(vm, when, count, 0),
             (Some(expects), None, None) if satisfies(vm, expects, count, 0)? => return Ok(true),
             (Some(expects), None, None) => (false, vm.quote(expects).to_string()),
-            (None, missing_ok, None) => match missing_ok.as_ref().map_or(Ok(self.is_lenient), Value::to_bool)? {
+            (None, missing_ok, None) => match missing_ok.as_ref().map_or(Ok(false), Value::to_bool)? {
                 _ if count == 1 => return Ok(true),
                 true => (count == 0, "0 or 1".into()),
                 false => (false, "1".into()),

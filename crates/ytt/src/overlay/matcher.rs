@@ -3,9 +3,11 @@
 use davit_starlark::{Args, Native, Result, Value, Vm, bail};
 use davit_yaml::{Text, Value as Yaml};
 
-use super::{Context, apply_documents, descend, stripped, type_conflict};
+use super::{Context, apply_documents, descend, type_conflict, without_overlay_annotations};
 use crate::convert::{self, charge_leaf, to_fragment, to_passing_yaml, to_yaml};
 use crate::fragment::Fragment;
+use crate::session::Session;
+use crate::sharing;
 
 pub(crate) static FUNCTIONS: &[Native] = &[
     Native { name: ALL, call: |_, _, args| args.exactly::<3>().map(|_| Value::Bool(true)) },
@@ -23,7 +25,9 @@ pub(crate) static FUNCTIONS: &[Native] = &[
     Native { name: "overlay.or_op", call: |vm, _, args| combine(vm, &OR, args) },
     Native {
         name: "overlay.subset",
-        call: |vm, _, args| Ok(SUBSET.bind(Fragment::wrap(to_yaml(vm, &args.exactly::<1>()?[0])?, false))),
+        call: |vm, _, args| {
+            Ok(SUBSET.bind(Fragment::wrap(to_yaml(vm, &args.without_keywords().exactly::<1>()?[0])?, false)))
+        },
     },
 ];
 
@@ -59,7 +63,7 @@ impl Matcher {
             Value::Bound(bound) if is(bound.0, &INDEX) => Self::Index(bound.1.to_index()?),
             Value::Bound(bound) if is(bound.0, &MAP_KEY) => key(bound.1.to_text()?),
             Value::Bound(bound) if is(bound.0, &SUBSET) => {
-                Self::Subset(bound.1.downcast::<Fragment>().map(|pattern| pattern.value.clone()).unwrap_or_default())
+                Self::Subset(bound.1.downcast::<Fragment>().map(|pattern| pattern.value()).unwrap_or_default())
             }
             _ if by.is_callable() => Self::Function(by.clone()),
             _ => return Err(by.mismatch("a string or a function for 'by'")),
@@ -139,7 +143,7 @@ fn any_gives(vm: &Vm, matchers: &Value, args: Args, wanted: bool) -> Result<bool
 /// A value as YAML, and whether that is a set of documents.
 fn operand(vm: &Vm, value: &Value) -> Result<(Yaml, bool)> {
     match value.downcast::<Fragment>() {
-        Some(fragment) => Ok((fragment.value.clone(), fragment.is_documents)),
+        Some(fragment) => Ok((fragment.value(), fragment.is_documents)),
         None => Ok((to_yaml(vm, value)?, false)),
     }
 }
@@ -148,7 +152,8 @@ fn apply(vm: &Vm, _: &Value, args: Args) -> Result<Value> {
     let Some((first, overlays)) = args.positional.split_first() else { bail!("expected at least one argument") };
     let (mut left, is_documents) = operand(vm, first)?;
     for overlay in overlays {
-        match (&mut left, operand(vm, overlay)?) {
+        let (right, right_is_documents) = operand(vm, overlay)?;
+        match (&mut left, (sharing::detach(vm, right)?, right_is_documents)) {
             (_, (right, _)) if right.children().is_none() => {}
             (Yaml::Sequence(left), (Yaml::Sequence(right), true)) if is_documents => apply_documents(vm, left, &right)?,
             (_, (_, right_is_documents)) if is_documents || right_is_documents => {
@@ -158,6 +163,11 @@ fn apply(vm: &Vm, _: &Value, args: Args) -> Result<Value> {
             (left, (right, _)) => drop(descend(vm, left, &right, &Context::default())?),
         }
     }
-    let result = if overlays.is_empty() { left } else { stripped(vm, &left, 0)?.unwrap_or(left) };
-    Ok(if is_documents { Fragment::wrap(result, true) } else { to_fragment(&result) })
+    let result = if overlays.is_empty() { left } else { without_overlay_annotations(vm, sharing::refresh(vm, left)?)? };
+    Session::of(vm)?.count_fragment();
+    // As in ytt, a fragment is changed in place.
+    match first.downcast::<Fragment>() {
+        Some(fragment) if !result.is_null() => sharing::change(vm, fragment, result).map(|()| first.clone()),
+        _ => Ok(to_fragment(&result)),
+    }
 }

@@ -13,8 +13,9 @@ pub(crate) use matcher::FUNCTIONS;
 
 use self::expectation::Expectation;
 use self::siblings::Siblings;
-use crate::annotation::{Annotations, at};
+use crate::annotation::{at, rewrite};
 use crate::convert::{self, NODE_BYTES};
+use crate::sharing;
 
 pub(crate) const MATCH: &str = "overlay/match";
 
@@ -34,15 +35,25 @@ struct Context {
 
 /// Applies overlay documents in order.
 pub(crate) fn apply_documents(vm: &Vm, left: &mut Nodes, right: &[Node]) -> Result<()> {
-    apply_nodes(vm, Kind::Documents, left, right, &Context::default())
+    let right = right.iter().map(|node| sharing::detach_node(vm, node)).collect::<Result<Vec<_>>>()?;
+    refresh(vm, left)?;
+    apply_nodes(vm, Kind::Documents, left, &right, &Context::default())?;
+    refresh(vm, left)
+}
+
+fn refresh(vm: &Vm, documents: &mut Nodes) -> Result<()> {
+    if let Yaml::Sequence(fresh) = sharing::refresh(vm, Yaml::Sequence(std::mem::take(documents)))? {
+        *documents = fresh;
+    }
+    Ok(())
 }
 
 /// Applies one document to another without matching them first, as data values and schemas are combined.
-pub(crate) fn apply_to_document(vm: &Vm, left: &mut Node, right: &Node, allow_new_keys: bool) -> Result<()> {
+pub(crate) fn apply_to_document(vm: &Vm, left: &mut Node, right: &Node) -> Result<()> {
     let mut documents = Nodes::from(vec![std::mem::take(left)]);
-    let context = Context { defaults: Expectation::lenient(allow_new_keys), depth: 0 };
+
     let mut siblings = Siblings::new(vm, Kind::Documents, &mut documents)?;
-    action::run(vm, &mut siblings, right, Some(vec![0]), &context).map_err(at(right.origin))?;
+    action::run(vm, &mut siblings, right, Some(vec![0]), &Context::default()).map_err(at(right.origin))?;
     siblings.compact();
     *left = documents.edit().drain(..).next().unwrap_or_default();
     Ok(())
@@ -105,27 +116,11 @@ pub(crate) fn merge_plain(vm: &Vm, left: &mut Yaml, right: &Yaml, levels: usize,
     Ok(())
 }
 
-/// The value without overlay annotations; `None` if it has none.
-fn stripped(vm: &Vm, value: &Yaml, depth: usize) -> Result<Option<Yaml>> {
-    let depth = vm.descend(depth)?;
-    let mut result = None;
-    for (position, node) in value.children().iter().flat_map(|nodes| nodes.iter()).enumerate() {
-        let child = stripped(vm, &node.value, depth)?;
-        if child.is_none() && node.origin.note == 0 {
-            continue;
-        }
-        let annotations = Annotations::of(vm, node.origin)?;
-        let kept: Vec<_> =
-            annotations.all().iter().filter(|each| !each.name.starts_with(b"overlay/")).cloned().collect();
-        if child.is_none() && kept.len() == annotations.all().len() {
-            continue;
-        }
-        let Some(nodes) = result.get_or_insert_with(|| value.clone()).children_mut() else { break };
-        vm.charge_memory(if nodes.is_shared() { nodes.len() * NODE_BYTES } else { 0 })?;
-        nodes.origin_mut(position).note = Annotations::store(vm, kept)?;
-        if let Some(child) = child {
-            *nodes.value_mut(position) = child;
-        }
-    }
-    Ok(result)
+fn without_overlay_annotations(vm: &Vm, value: Yaml) -> Result<Yaml> {
+    let is_overlay = |name: &[u8]| name.starts_with(b"overlay/");
+    let stripped = rewrite(vm, &value, 0, &|node, annotations| {
+        let has_any = annotations.all().iter().any(|each| is_overlay(&each.name));
+        has_any.then(|| Ok((node.value.clone(), annotations.without(vm, is_overlay)?))).transpose()
+    })?;
+    Ok(stripped.unwrap_or(value))
 }

@@ -14,6 +14,7 @@ pub(crate) use validate::validate;
 use self::validate::Validation;
 use crate::annotation::{Annotations, at};
 use crate::convert::{self, NODE_BYTES, to_yaml};
+use crate::sharing;
 
 pub(crate) struct Type {
     shape: Shape,
@@ -39,6 +40,11 @@ enum Shape {
 
 impl Type {
     pub(crate) fn of_document(vm: &Vm, document: &Node) -> Result<Self> {
+        if Annotations::of(vm, document.origin)?.has("schema/deprecated") {
+            return Err(at(document.origin)(Error::new(
+                "invalid schema: @schema/deprecated is not supported on a document",
+            )));
+        }
         Self::of(vm, document, false, 0).map_err(|error| error.within("invalid schema"))
     }
 
@@ -100,7 +106,7 @@ impl Type {
             if is_item {
                 bail!("@schema/default is not supported on an array item; put it on the array");
             }
-            let mut value = to_yaml(vm, &sole_argument("schema/default", &default.args)?)?;
+            let mut value = sharing::detach(vm, to_yaml(vm, &sole_argument("schema/default", &default.args)?)?)?;
             conform(vm, &this, &mut value, node.origin)
                 .map_err(|error| error.within("@schema/default is the wrong type"))?;
             this.default = value;

@@ -30,7 +30,7 @@ fn describe(this: &Type) -> Yaml {
     };
     let is_map = properties.is_some();
     let fields = [
-        ("title", this.title.clone().map(Yaml::String)),
+        ("title", this.title.clone().filter(|text| !text.is_empty()).map(Yaml::String)),
         ("type", name.map(Yaml::from)),
         ("additionalProperties", is_map.then_some(Yaml::Bool(false))),
         ("format", (name == Some("number")).then(|| "float".into())),

@@ -1,20 +1,23 @@
 //! Building YAML or text as a template's hooks run.
 
-use davit_starlark::{Args, Error, Object, Result, Value, Vm, bail};
+use std::rc::Rc;
+
+use davit_starlark::{Args, Error, Result, Value, Vm, bail};
 use davit_yaml::{Node, Nodes, Text, Value as Yaml};
 
 use super::{Hook, Kind, NodeValue, TEXT_CONTENT, Template};
-use crate::Options;
 use crate::annotation::{Annotation, Annotations};
 use crate::convert::{self, NODE_BYTES, to_yaml};
 use crate::fragment::Fragment;
+use crate::{Options, sharing};
 
 const KEY_OVERRIDE: &str = "yaml/map-key-override";
 
 /// What one file or function call has built so far.
 #[derive(Default)]
 pub(crate) struct Builder {
-    is_text: bool,
+    /// For a function, the group of its hooks.
+    group: Option<u8>,
     /// The collections being filled, outermost first.
     open: Vec<Open>,
     text: Vec<u8>,
@@ -22,6 +25,8 @@ pub(crate) struct Builder {
     text_charged: usize,
     next_annotations: Vec<Annotation>,
     next_key: Option<Text>,
+    /// The node added last is still the last child of the innermost collection.
+    has_current: bool,
 }
 
 struct Open {
@@ -33,6 +38,10 @@ struct Open {
 }
 
 impl Open {
+    fn documents(documents: Vec<Node>) -> Self {
+        Self { id: 0, kind: Kind::Documents, children: documents.into(), owner: Node::default() }
+    }
+
     fn value(kind: Kind, children: Nodes) -> Yaml {
         if kind == Kind::Map { Yaml::Mapping(children) } else { Yaml::Sequence(children) }
     }
@@ -54,32 +63,24 @@ impl Open {
     }
 }
 
-/// What `template.replace` returns: nodes that take the place of the one it is the value of.
+/// The nodes that `template.replace` puts in place of one.
 pub(crate) struct Replacement {
     pub(crate) value: Yaml,
     pub(crate) is_fragment: bool,
     pub(crate) is_documents: bool,
 }
 
-impl Object for Replacement {
-    fn type_name(&self) -> &'static str {
-        "template.replace"
-    }
-
-    fn repr(&self) -> String {
-        "noop".into()
-    }
-}
-
 impl Builder {
     pub(crate) fn for_function(group: u8) -> Self {
-        Self { is_text: group == TEXT_CONTENT, ..Self::default() }
+        Self { group: Some(group), ..Self::default() }
     }
 
     pub(crate) fn of_static(template: &Template) -> Self {
-        let documents =
-            Open { id: 0, kind: Kind::Documents, children: template.documents.clone().into(), owner: Node::default() };
-        Self { open: vec![documents], text: template.text.to_vec(), ..Self::default() }
+        Self {
+            open: vec![Open::documents(template.documents.clone())],
+            text: template.text.to_vec(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn run(&mut self, vm: &Vm, template: &Template, id: u32, args: Args, options: &Options) -> Result<()> {
@@ -89,8 +90,9 @@ impl Builder {
             }
             Some(Hook::Add { parent, node, value }) => {
                 self.return_to(template, *parent)?;
-                self.add(vm, template, node, value, args, options.implicit_map_key_overrides)?;
+                self.add(vm, template, node, value, options.implicit_map_key_overrides)?;
             }
+            Some(Hook::SetValue) => self.set_value(vm, &args.exactly::<1>()?[0])?,
             Some(Hook::BeginText) => self.text.clear(),
             Some(Hook::TextAsKey) => self.next_key = Some(vm.text(&self.text)?),
             Some(Hook::Literal(text)) => self.write(vm, text)?,
@@ -138,31 +140,19 @@ impl Builder {
         }
     }
 
-    fn add(
-        &mut self,
-        vm: &Vm,
-        template: &Template,
-        written: &Node,
-        value: &NodeValue,
-        args: Args,
-        overrides: bool,
-    ) -> Result<()> {
+    fn add(&mut self, vm: &Vm, template: &Template, written: &Node, value: &NodeValue, overrides: bool) -> Result<()> {
         let Some(parent) = self.open.last_mut() else { return Ok(()) };
         let annotations = std::mem::take(&mut self.next_annotations);
         let key = self.next_key.take().map_or_else(|| written.key.clone(), Yaml::String);
-        let argument = args.positional.first().unwrap_or(&Value::None);
-        if let Some(replacement) = argument.downcast::<Replacement>() {
-            return splice(vm, parent, replacement, overrides).map_err(|error| error.within("template.replace"));
-        }
         let may_override = overrides || annotations.iter().any(|each| each.name.as_bytes() == KEY_OVERRIDE.as_bytes());
         parent.claim(vm, &key, may_override)?;
         vm.charge_memory(NODE_BYTES)?;
         vm.charge_steps(2)?;
         let mut node = Node { key, value: Yaml::Null, origin: written.origin };
         node.origin.note = Annotations::store(vm, annotations)?;
+        self.has_current = !matches!(value, NodeValue::Open(_));
         node.value = match *value {
             NodeValue::Static => written.value.clone(),
-            NodeValue::Computed => to_yaml(vm, argument)?,
             NodeValue::Text => Yaml::String(vm.text(&self.text)?),
             NodeValue::Open(id) => {
                 vm.charge_memory(2 * NODE_BYTES)?;
@@ -179,9 +169,39 @@ impl Builder {
         Ok(())
     }
 
+    /// It does nothing if computing the value has replaced the node.
+    fn set_value(&mut self, vm: &Vm, value: &Value) -> Result<()> {
+        let Some(Open { children, .. }) = self.open.last_mut().filter(|_| self.has_current) else { return Ok(()) };
+        let last = children.len() - 1;
+        *children.value_mut(last) = to_yaml(vm, value)?;
+        // A call's result has no other holder, and so nothing to share with.
+        if matches!(value, Value::Object(object) if Rc::strong_count(object) > 1)
+            && let Some(mark) = sharing::mark(vm, value)?
+        {
+            let annotations = [Annotations::of(vm, children[last].origin)?.all(), &[mark]].concat();
+            children.origin_mut(last).note = Annotations::store(vm, annotations)?;
+        }
+        Ok(())
+    }
+
+    /// Replaces the node that was added last, whether the call is its value or a statement below it.
+    pub(crate) fn replace(&mut self, vm: &Vm, replacement: &Replacement, overrides: bool) -> Result<()> {
+        // Code above a file's first `---` stands in an empty document.
+        if self.open.is_empty() && self.group.is_none() {
+            self.open.push(Open::documents(vec![Node::default()]));
+            self.has_current = true;
+        }
+        let Some(parent) = self.open.last_mut().filter(|_| self.has_current) else {
+            bail!("expected to be the value of a document, a map item or an array item");
+        };
+        self.has_current = false;
+        parent.children.pop();
+        splice(vm, parent, replacement, overrides)
+    }
+
     /// A function's result.
     pub(crate) fn into_value(mut self, vm: &Vm) -> Result<Value> {
-        if self.is_text {
+        if self.group == Some(TEXT_CONTENT) {
             return vm.string(self.text);
         }
         self.close_to(1);

@@ -43,9 +43,8 @@ pub(super) fn attach<'a>(
         let beside = after.checked_sub(1).map(|at| lines[at]).filter(|(node_line, _)| node_line == line);
         let number = beside.or(lines.get(after).copied()).map_or(lines.len(), |(_, number)| number as usize);
         let directive = match text.split_first() {
-            _ if text.split(|byte| *byte == b' ').next() == Some(b"@comment") => continue,
-            Some((b'@', rest)) => directive(rest, beside.is_some()),
-            Some((b'!', _)) => continue,
+            Some((_, rest)) if is_directive(text) => directive(rest, beside.is_some()),
+            Some((b'!' | b'@', _)) => continue,
             _ if ignore_unknown => continue,
             _ => {
                 return Err(Error::new("a template has a comment that is not ytt's")
@@ -56,6 +55,11 @@ pub(super) fn attach<'a>(
         attached.entry(number).or_default().push(Attached { line: *line, directive });
     }
     Ok(attached)
+}
+
+/// `#@comment` is only a comment.
+pub(super) fn is_directive(text: &[u8]) -> bool {
+    text.starts_with(b"@") && text.split(|byte| *byte == b' ').next() != Some(b"@comment")
 }
 
 fn list_lines(nodes: &[Node], lines: &mut Vec<(u32, u32)>) {

@@ -73,6 +73,8 @@ enum Hook {
         node: Node,
         value: NodeValue,
     },
+    /// Makes its argument the value of the node just added.
+    SetValue,
     /// Starts the text of a templated key or value.
     BeginText,
     /// Makes that text the next node's key.
@@ -87,8 +89,7 @@ enum NodeValue {
     Static,
     /// This collection, which later hooks fill.
     Open(u32),
-    /// The hook's argument.
-    Computed,
+
     /// The text since `BeginText`.
     Text,
 }
@@ -135,7 +136,7 @@ pub(crate) fn compile(
     let mut compiler = Compiler { vm, code: Source::default(), template };
     let unmarked = content.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(content);
     match dialect.file_type {
-        FileType::Starlark => compiler.code.code(&unix_lines(unmarked), 1),
+        FileType::Starlark => compiler.code.code(unmarked, 1),
         FileType::TextTemplate => compiler.text(content, 1)?,
         FileType::TextPlain | FileType::Data => return Ok(Template { text: Text::new(content), ..compiler.template }),
         FileType::YamlTemplate | FileType::YamlPlain => {
@@ -157,7 +158,7 @@ pub(crate) fn compile(
 
 /// The line of the first comment that is code or an annotation.
 pub(crate) fn first_code_line(stream: &Stream) -> Option<u32> {
-    stream.comments.iter().find(|comment| comment.text.starts_with(b"@")).map(|comment| comment.line)
+    stream.comments.iter().find(|comment| comments::is_directive(&comment.text)).map(|comment| comment.line)
 }
 
 pub(crate) fn parse(
@@ -172,9 +173,4 @@ pub(crate) fn parse(
     options.refuse_merge_lists = true;
     davit_yaml::parse_stream(content, &options, limits)
         .map_err(|error| yaml_error(&error).in_frame("", source, error.line().unwrap_or(1)))
-}
-
-fn unix_lines(code: &[u8]) -> Vec<u8> {
-    let lines = code.split(|byte| *byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
-    lines.collect::<Vec<_>>().join(&b'\n')
 }

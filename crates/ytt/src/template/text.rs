@@ -32,10 +32,11 @@ impl Compiler<'_> {
             let literal_line = line;
             line += count_lines(literal);
             if trims_start {
-                literal = literal.trim_ascii_start();
+                literal =
+                    str::from_utf8(literal).map_or(literal.trim_ascii_start(), |text| text.trim_start().as_bytes());
             }
             if open.is_some_and(|open| rest.get(open + 2) == Some(&b'-')) {
-                literal = literal.trim_ascii_end();
+                literal = str::from_utf8(literal).map_or(literal.trim_ascii_end(), |text| text.trim_end().as_bytes());
             }
             self.hook(Hook::Literal(Text::new(literal)), b"", literal_line)?;
             let Some(open) = open else { return Ok(()) };
@@ -47,12 +48,12 @@ impl Compiler<'_> {
             let code = &rest[..close];
             trims_start = code.ends_with(b"-");
             let code = code.strip_prefix(b"-").unwrap_or(code);
-            let code = super::unix_lines(code.strip_suffix(b"-").unwrap_or(code));
+            let code = code.strip_suffix(b"-").unwrap_or(code);
             match code.strip_prefix(b"=") {
                 Some(expression) => self.value_hook(Hook::Print, expression, line)?,
-                None => self.code.code(&code, line),
+                None => self.code.code(code, line),
             }
-            line += count_lines(&code);
+            line += count_lines(code);
             rest = &rest[close + 2..];
         }
     }

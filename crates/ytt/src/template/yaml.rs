@@ -33,6 +33,12 @@ fn templated(value: &Yaml, is_on: bool) -> Option<&Text> {
     }
 }
 
+/// Whether code might replace the node before it, which then cannot be inside a static subtree.
+fn may_replace(directives: &[Attached]) -> bool {
+    let calls_replace = |code| memchr::memmem::find(code, b"template.replace").is_some();
+    directives.iter().any(|attached| matches!(attached.directive, Directive::Code(code) if calls_replace(code)))
+}
+
 /// Counts the nodes below a value; `None` if one needs work at run time even without a directive.
 fn count_static(value: &Yaml, has_templated_text: bool) -> Option<usize> {
     let Some(nodes) = value.children() else { return templated(value, has_templated_text).is_none().then_some(0) };
@@ -80,14 +86,18 @@ impl Compiler<'_> {
         }
         let add = |value| Hook::Add { parent, node: node.clone(), value };
         let static_below = count_static(&node.value, has_templated_text)
-            .filter(|count| walk.directives.range(walk.next..walk.next + count).next().is_none());
+            .filter(|count| walk.directives.range(walk.next..walk.next + count).next().is_none())
+            .filter(|count| {
+                *count == 0 || !walk.directives.get(&(walk.next + count)).is_some_and(|next| may_replace(next))
+            });
         if let Some(Attached { line, directive: Directive::Value(expression) }) = extras.value {
             if !node.value.is_null() {
                 let error =
                     self.fail("expected a YAML node to have either a computed or a YAML value, but found both", *line);
                 return Err(error.with_hint("put code that is not the value on a line of its own"));
             }
-            self.value_hook(add(NodeValue::Computed), expression, *line)?;
+            self.hook(add(NodeValue::Static), b"", *line)?;
+            self.value_hook(Hook::SetValue, expression, *line)?;
         } else if let Some(count) = static_below {
             walk.next += count;
             self.hook(add(NodeValue::Static), b"", line)?;

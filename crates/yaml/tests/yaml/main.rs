@@ -1,0 +1,5 @@
+#![cfg(test)]
+
+mod limits;
+mod properties;
+mod reading;
