@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use davit_api::{FetchStep, Inputs, VersionSelection};
+use davit_api::{FetchStep, Inputs, Verify, VersionSelection};
 
 use crate::error::{Cause, Error};
 use crate::lock_config::{self, Resolved};
@@ -61,7 +61,21 @@ impl Fetcher {
 
     /// Runs the steps in order. Dropping the future cancels it without harm to others that share its downloads.
     pub async fn fetch(&self, steps: &[FetchStep], inputs: &Inputs) -> Result<Fetched, Error> {
+        self.fetch_verified(steps, &[], inputs).await
+    }
+
+    /// As [`fetch`](Self::fetch), and every step must also meet each of `demands`.
+    pub async fn fetch_verified(
+        &self,
+        steps: &[FetchStep],
+        demands: &[Verify],
+        inputs: &Inputs,
+    ) -> Result<Fetched, Error> {
         let overall = |cause| Error::new("fetch", cause);
+        let demanded = !demands.is_empty() || !self.settings.cosign_public_keys.trim().is_empty();
+        if demanded || steps.iter().any(|step| step.verify().is_some()) {
+            return Err(overall(Cause::Refused("signatures cannot be checked yet".into())));
+        }
         if steps.is_empty() || steps.len() > MAX_STEPS {
             return Err(overall(Cause::Invalid(format!("at least one step is needed, and at most {MAX_STEPS}"))));
         }

@@ -32,6 +32,8 @@ pub struct Settings {
     pub no_proxy: Option<String>,
     /// Permits link-local addresses, where clouds serve node credentials.
     pub allow_link_local: bool,
+    /// PEM public keys, one of which must have signed the content of every step. Empty demands nothing.
+    pub cosign_public_keys: String,
 }
 
 impl Default for Settings {
@@ -49,6 +51,7 @@ impl Default for Settings {
             https_proxy: None,
             no_proxy: None,
             allow_link_local: false,
+            cosign_public_keys: String::new(),
         }
     }
 }
