@@ -16,6 +16,8 @@ use crate::{Error, ObjectRef};
 /// Longer than the API server's own limit of a minute, so that its reason arrives first.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
 const JSON: &str = "application/json";
+const APPLY: &str = "application/apply-patch+yaml";
+const MERGE: &str = "application/merge-patch+json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// A kind as one API version serves it.
@@ -88,6 +90,11 @@ impl Refusal {
     /// The same request may well succeed in a moment.
     pub(crate) fn is_transient(&self) -> bool {
         matches!(self.code, 0 | 429 | 500..)
+    }
+
+    /// A webhook with side effects is in the way.
+    pub(crate) fn forbids_dry_run(&self) -> bool {
+        self.message.contains("does not support dry run")
     }
 
     pub(crate) fn during(self, action: impl Into<String>) -> Error {
@@ -239,14 +246,28 @@ impl Api {
     }
 
     pub(crate) async fn apply(&self, resource: &Resource, key: &ObjectRef, body: &Value) -> Result<Reply, Refusal> {
-        // The default validation parses the body a second time, only to warn of duplicate keys.
-        let path = format!("{}?fieldManager={FIELD_MANAGER}&force=true&fieldValidation=Ignore", resource.path(key));
-        self.write(Method::PATCH, &path, "application/apply-patch+yaml", body).await
+        self.write(Method::PATCH, &apply_path(resource, key), APPLY, body).await
+    }
+
+    /// Returns the object as it would be.
+    pub(crate) async fn try_apply(&self, resource: &Resource, key: &ObjectRef, body: &Value) -> Result<Value, Refusal> {
+        let path = format!("{}&dryRun=All", apply_path(resource, key));
+        Ok(self.write(Method::PATCH, &path, APPLY, body).await?.body)
+    }
+
+    pub(crate) async fn try_merge(&self, resource: &Resource, key: &ObjectRef, patch: &Value) -> Result<(), Refusal> {
+        self.write(Method::PATCH, &format!("{}?dryRun=All", resource.path(key)), MERGE, patch).await.map(drop)
+    }
+
+    pub(crate) async fn try_delete(&self, resource: &Resource, key: &ObjectRef) -> Result<(), Refusal> {
+        // The server ignores the query of a deletion that has a body.
+        let body = json!({"propagationPolicy": "Background", "dryRun": ["All"]});
+        self.write(Method::DELETE, &format!("{}?dryRun=All", resource.path(key)), JSON, &body).await.map(drop)
     }
 
     pub(crate) async fn merge(&self, resource: &Resource, key: &ObjectRef, patch: &Value) -> Result<Value, Refusal> {
         let path = format!("{}?fieldManager={FIELD_MANAGER}", resource.path(key));
-        Ok(self.write(Method::PATCH, &path, "application/merge-patch+json", patch).await?.body)
+        Ok(self.write(Method::PATCH, &path, MERGE, patch).await?.body)
     }
 
     pub(crate) async fn create(&self, resource: &Resource, body: &Value) -> Result<Value, Refusal> {
@@ -278,6 +299,11 @@ impl Api {
             Err(refusal) => Err(refusal),
         }
     }
+}
+
+fn apply_path(resource: &Resource, key: &ObjectRef) -> String {
+    // The default validation parses the body a second time, only to warn of duplicate keys.
+    format!("{}?fieldManager={FIELD_MANAGER}&force=true&fieldValidation=Ignore", resource.path(key))
 }
 
 type RawReply = (http::response::Parts, Vec<u8>);

@@ -64,7 +64,8 @@ pub async fn delete(
     // A write that a crash cut off may still be on its way.
     let unconfirmed = inventory.keys().any(|key| !inventory.existed(key));
     let redactor = Arc::new(Redactor::default());
-    let diff = options.diff_changes.then(|| diff::render(&phases[0], &inventory, &policy, &redactor));
+    let diff =
+        options.diff_changes.then(|| diff::render(&phases[0], &inventory, &policy, &redactor, options.diff_mask));
     let tracker = target.cluster.tracker(&target.app);
     target.cluster.forget(&target.app);
     let run = Run::new(target.clone(), tracker, policy.clone(), redactor, slots, Ledger::new(progress, inventory), &[]);

@@ -1,6 +1,7 @@
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::ObjectRef;
+use crate::{GroupKind, ObjectRef};
 
 /// Why a deploy, a deletion or an inspection stopped.
 ///
@@ -115,6 +116,19 @@ impl Error {
             Self::Several { first, .. } => first.status_code(),
             _ => None,
         }
+    }
+
+    /// The kinds that the cluster does not serve, sorted; empty if anything else went wrong too.
+    pub fn unserved_kinds(&self) -> Vec<GroupKind> {
+        let errors = match self {
+            Self::Several { first, rest } => std::iter::once(&**first).chain(rest).collect(),
+            only => vec![only],
+        };
+        let kinds = errors.into_iter().map(|error| match error {
+            Self::UnknownKind { object, .. } => Some(object.group_kind()),
+            _ => None,
+        });
+        kinds.collect::<Option<BTreeSet<_>>>().into_iter().flatten().collect()
     }
 
     pub(crate) fn manifest(object: impl ToString, problem: impl Into<String>) -> Self {

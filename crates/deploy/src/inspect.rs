@@ -67,7 +67,7 @@ fn documents(found: Vec<Found>, policy: &Policy, redactor: &Redactor) -> String 
     for Found { key, mut live, .. } in found {
         if policy.options.raw {
             object::take(&mut live, METADATA, "managedFields");
-            mask(&mut Value::Null, &mut live, policy);
+            mask(&mut Value::Null, &mut live, policy, policy.options.diff_mask);
         } else {
             live = json!({"object": key.to_string(), "status": live["status"]});
         }

@@ -1,7 +1,8 @@
 //! Deploys rendered objects to a cluster, with server-side apply and kapp's bookkeeping.
 //!
-//! [`plan`] reads and decides, and writes nothing. [`Plan::execute`] applies, waits and prunes. [`delete`] removes an
-//! App from its state alone. Each can be dropped, or its process killed, at any point.
+//! [`plan`] reads and decides, and writes nothing. [`Plan::execute`] applies, waits and prunes, and
+//! [`Plan::preview`] has the server try the same changes. [`delete`] removes an App from its state alone.
+//! Each can be dropped, or its process killed, at any point.
 //!
 //! ```text
 //! documents ─render─▶ desired objects ─plan─▶ steps ─run─▶ live objects
@@ -21,6 +22,7 @@ mod delete;
 mod digest;
 mod error;
 mod fields;
+mod handback;
 mod inspect;
 mod names;
 mod object;
@@ -50,7 +52,7 @@ pub use object::ObjectRef;
 pub use options::{ManagedBy, OnDrift, Options, Scope, option_name};
 use plan::decide::Action;
 pub use plan::diff::DIFF_LIMIT;
-pub use plan::{Plan, plan};
+pub use plan::{Plan, Preview, plan};
 pub use policy::Mode;
 pub use report::{Drift, LOG_LIMIT, Outcome, Progress};
 pub use target::{AppId, Footprint, GroupKind, Target};

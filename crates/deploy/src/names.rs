@@ -73,12 +73,17 @@ pub(crate) const SECRET: Kind = ("", "Secret");
 pub(crate) const SERVICE: Kind = ("", "Service");
 pub(crate) const SERVICE_ACCOUNT: Kind = ("", "ServiceAccount");
 pub(crate) const STATEFUL_SET: Kind = ("apps", "StatefulSet");
+pub(crate) const VOLUME: Kind = ("", "PersistentVolume");
 
 /// The kinds with a Pod template at `spec.template` and a selector that cannot change.
 pub(crate) const WORKLOADS: [Kind; 5] = [DEPLOYMENT, REPLICA_SET, STATEFUL_SET, DAEMON_SET, JOB];
 pub(crate) const WEBHOOKS: [Kind; 2] = [
     ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"),
     ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"),
+];
+pub(crate) const POLICY_BINDINGS: [Kind; 2] = [
+    ("admissionregistration.k8s.io", "MutatingAdmissionPolicyBinding"),
+    ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding"),
 ];
 
 pub(crate) fn is_kubernetes_group(group: &str) -> bool {

@@ -21,6 +21,24 @@ pub enum Mode {
     Sync,
     /// Only restore drifted objects. Nothing is pruned or awaited, and no nonce or renewal falls due.
     Repair,
+    /// Decide as a sync would, but leave the App's watches as they are. For [`Plan::preview`](crate::Plan::preview);
+    /// such a plan cannot be executed.
+    Preview,
+    /// Sync the last good render, undoing the syncs that failed since. What they added is pruned, except claims,
+    /// bound volumes, Namespaces, CRDs and what they adopted: see [`Outcome::kept`](crate::Outcome::kept).
+    Rollback,
+}
+
+impl Mode {
+    /// Whether it is about the whole render, and not only about drift.
+    pub(crate) fn is_full(self) -> bool {
+        self != Self::Repair
+    }
+
+    /// Whether nonces and renewals fall due.
+    fn renews(self) -> bool {
+        matches!(self, Self::Sync | Self::Preview)
+    }
 }
 
 #[derive(Clone)]
@@ -41,12 +59,21 @@ impl Policy {
     }
 
     pub(crate) fn is_renewal_due(&self, desired: &Desired, live: &Value) -> bool {
-        self.mode == Mode::Sync && Self::renewal(desired, live).is_some_and(|due| due <= self.now)
+        self.mode.renews() && Self::renewal(desired, live).is_some_and(|due| due <= self.now)
+    }
+
+    /// A rollback leaves a nonce alone, unless the Job that it set off has failed.
+    pub(crate) fn is_nonce_due(&self, desired: &Desired, live: Option<&Value>) -> bool {
+        let failed = |live: &Value| {
+            live.is(names::JOB) && live.condition_is("Failed", "True")
+                || live.is(names::POD) && live["status"]["phase"] == "Failed"
+        };
+        desired.notes.nonce && (self.mode.renews() || self.mode == Mode::Rollback && live.is_some_and(failed))
     }
 
     /// Whether this run must update the object although its manifest is the same.
     pub(crate) fn is_due(&self, desired: &Desired, live: Option<&Value>) -> bool {
-        self.mode == Mode::Sync && desired.notes.nonce || live.is_some_and(|live| self.is_renewal_due(desired, live))
+        self.is_nonce_due(desired, live) || live.is_some_and(|live| self.is_renewal_due(desired, live))
     }
 
     pub(crate) fn waits_for(&self, object: &Value) -> bool {

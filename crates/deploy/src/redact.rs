@@ -19,7 +19,12 @@ pub(crate) struct Redactor {
 
 impl Redactor {
     pub(crate) fn new<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Self {
-        let mut values = Vec::new();
+        Self::default().with(objects)
+    }
+
+    /// Also hides the values of the Secrets among `objects`.
+    pub(crate) fn with<'a>(&self, objects: impl IntoIterator<Item = &'a Value>) -> Self {
+        let mut values = self.values.clone();
         let secrets = objects.into_iter().filter(|object| object.is(names::SECRET));
         for (_, encoded) in secrets.flat_map(|secret| secret["data"].entries()) {
             values.push(encoded.text().to_owned());

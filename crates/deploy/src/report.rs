@@ -7,13 +7,18 @@ use crate::{Footprint, ObjectRef};
 /// The most bytes in a log. A longer one loses lines from its middle.
 pub const LOG_LIMIT: usize = 32 * 1024;
 
-/// How a run is going. After a failure it holds the run's log.
+/// How a run is going. After a failure it holds the run's log, and what the run had changed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
     pub log: String,
     /// One line, such as `waiting for Deployment team/web: 0 of 2 replicas are ready`, while the run waits.
     pub waiting: Option<String>,
+    /// What the run has done so far, as in [`Outcome`]. These only grow, in place: borrow to read them.
+    pub created: Vec<ObjectRef>,
+    pub updated: Vec<ObjectRef>,
+    pub deleted: Vec<ObjectRef>,
+    pub kept: Vec<ObjectRef>,
 }
 
 impl Progress {
@@ -39,8 +44,11 @@ pub struct Outcome {
     pub created: Vec<ObjectRef>,
     /// Replaced objects too. A write that the server found to change nothing is left out.
     pub updated: Vec<ObjectRef>,
-    /// Orphaned objects too.
+    /// Orphaned objects too, except in a rollback.
     pub deleted: Vec<ObjectRef>,
+    /// What a rollback did not undo: objects that it released instead of pruning them, and those, such as a CRD with
+    /// a new stored version, that it left as the bad version made them.
+    pub kept: Vec<ObjectRef>,
     /// Drift that began, and was undone, while the run was waiting.
     pub repaired: Vec<Drift>,
     /// Dropped unknown fields, the API server's own warnings, and the like: at most 50, each a line.

@@ -103,3 +103,13 @@ impl Selector {
         }
     }
 }
+
+/// Leaves out of `body` what `message` complains of, and adds those complaints to `trimmed`. Returns whether it did.
+pub(crate) fn learn(trimmed: &mut Vec<String>, body: &mut Value, message: &str) -> bool {
+    const LIMIT: usize = 200;
+    let before = trimmed.len();
+    if before < LIMIT {
+        trimmed.extend(complaints(message).into_iter().filter(|complaint| obey(body, complaint)));
+    }
+    trimmed.len() > before
+}

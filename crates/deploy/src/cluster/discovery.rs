@@ -72,6 +72,23 @@ impl Discovery {
         }
     }
 
+    /// As [`Self::resource`], with a moment's patience: discovery lists a kind only after its CRD is established, and
+    /// that may be just what set off this run.
+    pub(crate) async fn awaited_resource(
+        &self,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Option<Arc<Resource>>, Refusal> {
+        let mut found = self.resource(api_version, kind).await?;
+        for pause in [100, 400] {
+            if found.is_none() {
+                tokio::time::sleep(Duration::from_millis(pause)).await;
+                found = self.lookup(api_version, kind, Some(Instant::now())).await?;
+            }
+        }
+        Ok(found)
+    }
+
     /// The kind in the most preferred version that serves it.
     pub(crate) async fn any_version(&self, kind: &GroupKind) -> Result<Option<Arc<Resource>>, Refusal> {
         if kind.group.is_empty() {
@@ -99,6 +116,28 @@ impl Discovery {
         all.push("v1".into());
         all.sort();
         Ok(all)
+    }
+
+    pub(crate) async fn api_kinds(&self, max_age: Duration) -> Result<Vec<String>, Refusal> {
+        let (api_versions, not_before) = (self.api_versions(max_age).await?, Instant::now().checked_sub(max_age));
+        let kinds = api_versions.iter().map(async |api_version| {
+            let (group, version) = split_api_version(api_version);
+            let path = api_root(group, version);
+            // A group that stops answering keeps its kinds, or a chart would drop the objects that depend on them.
+            let document = match self.document(&path, not_before).await {
+                Ok(document) => document,
+                Err(_) => self.last_answer(&path).await.unwrap_or_default(),
+            };
+            Vec::from_iter(
+                resources(&document, group, version, |_| true).map(|it| format!("{api_version}/{}", it.kind)),
+            )
+        });
+        Ok(futures::future::join_all(kinds).await.concat())
+    }
+
+    async fn last_answer(&self, path: &str) -> Option<Arc<Value>> {
+        let cell = lock(&self.documents).get(path).cloned()?;
+        cell.lock().await.as_ref().map(|(_, document)| document.clone())
     }
 
     /// Every kind that can be listed and deleted, in the groups that answer.

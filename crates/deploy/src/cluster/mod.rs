@@ -78,6 +78,11 @@ impl Cluster {
         versions.map_err(|refusal| refusal.during("list the API versions"))
     }
 
+    /// Every served kind, such as `v1/Pod` and `apps/v1/Deployment`. Cached for five seconds.
+    pub async fn api_kinds(&self) -> Result<Vec<String>, Error> {
+        self.0.discovery.api_kinds(Duration::from_secs(5)).await.map_err(|refusal| refusal.during("list the kinds"))
+    }
+
     /// Whether deploying the same input again would do nothing: the last deploy succeeded, and live watches show that
     /// no object has moved, may have lost its readiness, or is due for renewal. Makes no request.
     pub fn is_settled(&self, app: &AppId) -> bool {

@@ -175,7 +175,8 @@ fn project_value(live: &Value, desired: &Value, asked: &Value, owned: Option<&Va
             let mut kept = Map::new();
             for (key, value) in map {
                 let child = if whole && desired.is_null() { owned } else { owned.and_then(|node| field(node, key)) };
-                let lost_from_whole = whole && !desired.is_null() && value.is_string() && !is_default(key);
+                let may_be_ours = value.is_string() || !is_zero(value) && !is_zero(desired);
+                let lost_from_whole = whole && !desired.is_null() && may_be_ours && !is_default(key);
                 if desired.get(key).is_some() || asked.get(key).is_some() || child.is_some() || lost_from_whole {
                     let child = if whole { owned } else { child };
                     kept.insert(key.clone(), project_value(value, &desired[key], &asked[key], child));
@@ -213,5 +214,5 @@ fn has_unit(value: &Value) -> bool {
 
 /// Keys that the server fills in inside values that are replaced whole.
 fn is_default(key: &str) -> bool {
-    matches!(key, "apiVersion" | "apiGroup" | "kind" | "protocol" | "scope" | "volumeMode" | "phase")
+    matches!(key, "apiVersion" | "apiGroup" | "kind" | "protocol" | "scope" | "volumeMode" | "phase" | "status")
 }

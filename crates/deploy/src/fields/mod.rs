@@ -20,6 +20,8 @@ pub(crate) struct Stamp(u64);
 
 impl Stamp {
     pub(crate) const UNKNOWN: Self = Self(0);
+    /// Of an object that existed, and of which nothing else is remembered.
+    pub(crate) const GONE: Self = Self(1);
 
     pub(crate) fn of(object: &Value) -> Self {
         let entry = our_entry(object).unwrap_or(&Value::Null);

@@ -11,7 +11,7 @@ use crate::path::{self, Path, Step};
 use crate::policy::Policy;
 use crate::render::{Desired, strip_server_fields};
 use crate::state::Entry;
-use crate::{Error, Mode, names, script, trim};
+use crate::{Error, names, script, trim};
 
 pub(crate) struct Composed {
     pub body: Value,
@@ -40,7 +40,7 @@ pub(crate) fn compose(
     }
     let live_annotation = |key| live.and_then(|live| live.annotation(key)).map(str::to_owned);
     if desired.notes.nonce {
-        let kept = live_annotation(names::NONCE).filter(|_| policy.mode == Mode::Repair);
+        let kept = live_annotation(names::NONCE).filter(|_| !policy.is_nonce_due(desired, live));
         object::set(body, ANNOTATIONS, names::NONCE, kept.unwrap_or_else(|| policy.now.as_nanosecond().to_string()));
     }
     if live.is_some_and(|live| policy.is_renewal_due(desired, live)) {

@@ -13,18 +13,23 @@ pub(crate) fn kind_of(crd: &Value) -> GroupKind {
     GroupKind { group: crd["spec"]["group"].text().into(), kind: crd["spec"]["names"]["kind"].text().into() }
 }
 
+/// A version in which objects may be stored, and that `desired` lacks.
+pub(super) fn dropped_version<'a>(desired: &Value, live: &'a Value) -> Option<&'a str> {
+    let kept = |stored: &&Value| desired["spec"]["versions"].items().iter().any(|version| version["name"] == **stored);
+    live["status"]["storedVersions"].items().iter().find(|stored| !kept(stored)).map(Object::text)
+}
+
+pub(super) fn serves(crd: &Value, version: &str) -> bool {
+    crd["spec"]["versions"].items().iter().any(|own| own["name"] == version && own["served"] == true)
+}
+
 pub(super) async fn check(steps: &[Step], target: &Target, policy: &Policy) -> Result<(), Error> {
     for step in steps {
         match step {
             _ if !step.key().is(names::CRD) => {}
             Step::Upsert(Upsert { desired, action, live: Some(live) }) if action.writes() && !live.is_terminating() => {
-                let kept =
-                    |stored: &&Value| desired.body["spec"]["versions"].items().iter().any(|v| v["name"] == **stored);
-                if let Some(version) = live["status"]["storedVersions"].items().iter().find(|stored| !kept(stored)) {
-                    return Err(Error::StoredVersionDropped {
-                        crd: live.name().into(),
-                        version: version.text().into(),
-                    });
+                if let Some(version) = dropped_version(&desired.body, live) {
+                    return Err(Error::StoredVersionDropped { crd: live.name().into(), version: version.into() });
                 }
                 if *action == Action::Replace {
                     check_unused(live, target, policy).await?;

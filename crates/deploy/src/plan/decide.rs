@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::compose::compose;
+use super::rollback::holds_data;
 use crate::annotations::{Role, UpdateStrategy};
 use crate::cluster::JobHint;
 use crate::fields::{Comparison, Stamp};
@@ -10,7 +11,7 @@ use crate::object::{self, ANNOTATIONS, Object};
 use crate::policy::Policy;
 use crate::render::Desired;
 use crate::render::versioned::has_same_content;
-use crate::state::{Ending, Entry};
+use crate::state::{Arrival, Ending, Entry};
 use crate::{Drift, Error, Mode, names, readiness};
 
 /// What is known of the live object.
@@ -70,7 +71,7 @@ pub(crate) struct Decision {
 /// Whether this run has any business with the object.
 pub(crate) fn is_in_play(desired: &Desired, policy: &Policy) -> bool {
     policy.options.filter.admits(&desired.key)
-        && (desired.notes.role == Role::Deployed || desired.notes.role == Role::Awaited && policy.mode == Mode::Sync)
+        && (desired.notes.role == Role::Deployed || desired.notes.role == Role::Awaited && policy.mode.is_full())
 }
 
 pub(crate) fn decide(
@@ -119,13 +120,17 @@ impl Case<'_> {
         let mut entry = self.entry.cloned().unwrap_or_default();
         if !self.same_manifest() {
             let content = if self.desired.versioned { self.desired.content } else { 0 };
-            entry = Entry { content, stamp: entry.stamp, unscoped: entry.unscoped, ..Entry::default() };
+            let Entry { stamp, unscoped, arrival, .. } = entry;
+            entry = Entry { content, stamp, unscoped, arrival, ..Entry::default() };
         }
         entry
     }
 
     fn missing(&self, job: JobHint, lost: bool) -> Decision {
         let desired = self.desired;
+        if self.policy.mode == Mode::Rollback && desired.runs_once() && job != JobHint::Running {
+            return self.already_run();
+        }
         let existed = !self.last_stamp().is_unknown() || lost && self.repairing();
         let ending = self.entry.and_then(|entry| entry.ending);
         let may_have_finished = ending.is_some() || desired.runs_once() && job != JobHint::Running;
@@ -142,7 +147,19 @@ impl Case<'_> {
             fields: Vec::new(),
             managers: Vec::new(),
         });
-        Decision { action: Action::Create, drift, entry: Some(self.pending_entry()) }
+        let mut entry = self.pending_entry();
+        if self.last_stamp().is_unknown() && !self.repairing() && entry.arrival != Some(Arrival::Forgotten) {
+            entry.arrival = Some(Arrival::Created);
+        }
+        Decision { action: Action::Create, drift, entry: Some(entry) }
+    }
+
+    /// A Job of the good render that is gone did its work then, whatever a failed run has made of its entry.
+    fn already_run(&self) -> Decision {
+        let Desired { digest, content, .. } = *self.desired;
+        let stamp = Some(self.last_stamp()).filter(|stamp| !stamp.is_unknown()).unwrap_or(Stamp::GONE);
+        let entry = Entry { digest, content, stamp, ending: Some(Ending::Succeeded), ..Entry::default() };
+        Decision { action: Action::Leave, drift: None, entry: Some(entry) }
     }
 
     fn found(&self, live: &Value) -> Result<Decision, Error> {
@@ -186,6 +203,9 @@ impl Case<'_> {
             return Ok(Decision { action: Action::Keep, drift: None, entry: Some(entry) });
         }
 
+        if self.entry.is_none() || adopting {
+            entry.arrival = Some(Arrival::Adopted);
+        }
         let selector = &live["spec"]["selector"];
         entry.unscoped |= adopting
             && self.last_stamp().is_unknown()
@@ -196,7 +216,9 @@ impl Case<'_> {
             0 => !has_same_content(desired, live),
             content => content != desired.content,
         };
-        let replace = desired.notes.update == UpdateStrategy::AlwaysReplace && (due || drifted || other_content());
+        let replace = desired.notes.update == UpdateStrategy::AlwaysReplace
+            && (due || drifted || other_content())
+            && !(policy.mode == Mode::Rollback && holds_data(live));
         let drift = drifted.then(|| Drift {
             object: desired.key.clone(),
             deleted: false,

@@ -7,32 +7,89 @@ use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
 use super::compose::compose;
-use super::step::{Disposal, Step};
+use super::step::{Disposal, Removal, Step, Upsert};
 use crate::fields::project;
 use crate::object::{self, ANNOTATIONS, Object};
 use crate::path::{self, Path};
 use crate::policy::Policy;
 use crate::redact::Redactor;
 use crate::state::Inventory;
-use crate::{Options, names, script};
+use crate::{ObjectRef, Options, names, script};
 
 /// The most bytes in a diff.
 pub const DIFF_LIMIT: usize = 256 * 1024;
+const CUT_OFF: &str = "[the rest is left out]\n";
 const LINE_LIMIT: usize = 500;
 
-pub(crate) fn render(steps: &[Step], inventory: &Inventory, policy: &Policy, redactor: &Redactor) -> String {
+/// One change, with the part of its object that it can touch.
+pub(crate) struct Shown {
+    pub verb: &'static str,
+    pub key: ObjectRef,
+    pub old: Value,
+    pub new: Value,
+}
+
+impl Shown {
+    pub(super) fn upsert(key: &ObjectRef, verb: &'static str, live: Option<&Value>, new: Value) -> Self {
+        Self { verb, key: key.clone(), old: live.map(|live| project(live, &new)).unwrap_or_default(), new }
+    }
+
+    pub(super) fn removal(Removal { found, disposal }: &Removal, verb: &'static str) -> Self {
+        let names = serde_json::json!({"apiVersion": "", "kind": "", "metadata": {"name": ""}});
+        let old = if *disposal == Disposal::Delete { project(&found.live, &names) } else { Value::Null };
+        Self { verb, key: found.key.clone(), old, new: Value::Null }
+    }
+
+    fn planned(step: &Step, inventory: &Inventory, policy: &Policy) -> Option<Self> {
+        let verb = step.verb()?;
+        let Upsert { desired, live, .. } = match step {
+            Step::Remove(removal) => return Some(Self::removal(removal, verb)),
+            Step::Upsert(upsert) => upsert,
+        };
+        let entry = inventory.get(&desired.key).cloned().unwrap_or_default();
+        let live = live.as_ref().filter(|live| !live.is_terminating());
+        let new = compose(desired, live, &entry, policy).map_or_else(|_| desired.body.clone(), |new| new.body);
+        Some(Self::upsert(&desired.key, verb, live, new))
+    }
+}
+
+/// Secrets are always masked; with `by_rules`, so are the paths of `diffMaskRules`.
+pub(crate) fn render(
+    steps: &[Step],
+    inventory: &Inventory,
+    policy: &Policy,
+    redactor: &Redactor,
+    by_rules: bool,
+) -> String {
+    let changes = steps.iter().filter_map(|step| Shown::planned(step, inventory, policy));
+    write(changes, policy, &with_old_secrets(redactor, steps), by_rules)
+}
+
+/// A value that a Secret is losing may stand in the old lines of another object.
+pub(super) fn with_old_secrets(redactor: &Redactor, steps: &[Step]) -> Redactor {
+    redactor.with(steps.iter().filter_map(|step| match step {
+        Step::Upsert(upsert) => upsert.live.as_ref(),
+        Step::Remove(removal) => Some(&removal.found.live),
+    }))
+}
+
+pub(super) fn write(
+    changes: impl IntoIterator<Item = Shown>,
+    policy: &Policy,
+    redactor: &Redactor,
+    by_rules: bool,
+) -> String {
     let mut text = String::new();
-    for step in steps {
-        let Some(verb) = step.verb() else { continue };
+    for Shown { verb, key, mut old, mut new } in changes {
         if text.len() > DIFF_LIMIT {
+            text.push_str(CUT_OFF);
             break;
         }
-        let _ = writeln!(text, "@@ {verb} {} @@", step.key());
-        let (mut old, mut new) = sides(step, inventory, policy);
+        let _ = writeln!(text, "@@ {verb} {key} @@");
         for side in [&mut old, &mut new] {
             policy.config.remove_excluded(side);
         }
-        mask(&mut old, &mut new, policy);
+        mask(&mut old, &mut new, policy, by_rules);
         write_lines(&mut text, &yaml(&old), &yaml(&new), &policy.options);
     }
     // Values are hidden before lines are cut, or half of one could be left.
@@ -40,7 +97,7 @@ pub(crate) fn render(steps: &[Step], inventory: &Inventory, policy: &Policy, red
     for line in redactor.clean(&text).lines() {
         let cut = line.floor_char_boundary(LINE_LIMIT);
         if shown.len() + cut + 32 > DIFF_LIMIT {
-            shown.push_str("[the rest is left out]\n");
+            shown.push_str(CUT_OFF);
             break;
         }
         let _ = writeln!(shown, "{}{}", &line[..cut], if cut < line.len() { "..." } else { "" });
@@ -48,30 +105,12 @@ pub(crate) fn render(steps: &[Step], inventory: &Inventory, policy: &Policy, red
     shown
 }
 
-fn sides(step: &Step, inventory: &Inventory, policy: &Policy) -> (Value, Value) {
-    match step {
-        Step::Remove(removal) if removal.disposal == Disposal::Delete => {
-            let live = &removal.found.live;
-            let names = serde_json::json!({"apiVersion": "", "kind": "", "metadata": {"name": ""}});
-            (project(live, &names), Value::Null)
-        }
-        Step::Remove(_) => (Value::Null, Value::Null),
-        Step::Upsert(upsert) => {
-            let entry = inventory.get(&upsert.desired.key).cloned().unwrap_or_default();
-            let live = upsert.live.as_ref().filter(|live| !live.is_terminating());
-            let new =
-                compose(&upsert.desired, live, &entry, policy).map_or_else(|_| upsert.desired.body.clone(), |c| c.body);
-            (live.map(|live| project(live, &new)).unwrap_or_default(), new)
-        }
-    }
-}
-
 /// Hides what must not be shown of two states of an object, saying only whether each value changed.
-pub(crate) fn mask(old: &mut Value, new: &mut Value, policy: &Policy) {
+pub(crate) fn mask(old: &mut Value, new: &mut Value, policy: &Policy, by_rules: bool) {
     let sample = if new.is_null() { &*old } else { &*new };
     let secret = [Path::new("data"), Path::new("stringData")];
     let mut paths: Vec<&Path> = secret.iter().filter(|_| sample.is(names::SECRET)).collect();
-    if policy.options.diff_mask {
+    if by_rules {
         paths.extend(policy.config.paths(sample, |document| &document.diff_mask_rules));
     }
     for path in paths {

@@ -16,7 +16,7 @@ use crate::object::Object;
 use crate::policy::Policy;
 use crate::render::versioned::Versions;
 use crate::render::{Desired, Render, Resources};
-use crate::state::{Found, Inventory, Search, State};
+use crate::state::{Arrival, Entry, Found, Inventory, Search, State};
 use crate::{Cluster, Error, Footprint, GroupKind, Mode, ObjectRef, Target, names};
 
 /// How the cluster serves each kind in the render. Kinds that it does not serve are left out.
@@ -28,7 +28,7 @@ pub(super) async fn resources(cluster: &Cluster, render: &Render) -> Result<Reso
         let name = (api_version.to_owned(), kind.to_owned());
         if !resources.contains_key(&name) {
             lookups.push(async move {
-                let found = cluster.discovery().resource(api_version, kind).await;
+                let found = cluster.discovery().awaited_resource(api_version, kind).await;
                 let found =
                     found.map_err(|refusal| refusal.during(format!("look up the kind {kind} in {api_version}")))?;
                 Ok::<_, Error>(found.map(|resource| (name, resource)))
@@ -102,7 +102,8 @@ impl<'a> Survey<'a> {
                 self.strays.push(found);
                 continue;
             }
-            self.inventory.entry(found.key.clone()).or_default();
+            let forgotten = Entry { arrival: Some(Arrival::Forgotten), ..Entry::default() };
+            self.inventory.entry(found.key.clone()).or_insert(forgotten);
             if versions.contains(&(found.live.api_version(), found.live.kind())) {
                 self.read.insert(found.key, Some(found.live));
             }
@@ -126,7 +127,12 @@ impl<'a> Survey<'a> {
         let versions = Versions::of(desired, &self.inventory);
         let mut wanted = Vec::new();
         for object in desired {
-            wanted.extend(versions.to_read(object, &self.inventory).into_iter().map(|key| (&*object.resource, key)));
+            wanted.extend(
+                versions
+                    .to_read(object, &self.inventory, self.policy.mode)
+                    .into_iter()
+                    .map(|key| (&*object.resource, key)),
+            );
         }
         self.fetch(wanted).await?;
         // Versions that kapp made are never applied again, so this is the only time they get a stamp.
@@ -135,7 +141,7 @@ impl<'a> Survey<'a> {
                 && entry.stamp.is_unknown()
                 && live.has_annotation(names::VERSIONED)
                 && key.was_deployed(live, &self.policy.label_value)
-                && self.policy.mode == Mode::Sync
+                && self.policy.mode.is_full()
             {
                 entry.stamp = Stamp::of(live);
             }
@@ -163,6 +169,7 @@ impl<'a> Survey<'a> {
         let cluster = &self.target.cluster;
         let followed = |object: &Desired| {
             self.policy.options.watches_drift()
+                && self.policy.mode != Mode::Preview
                 && object.notes.role == Role::Deployed
                 && self.policy.options.filter.admits(&object.key)
                 && self.inventory.existed(&object.key)
@@ -193,12 +200,12 @@ impl<'a> Survey<'a> {
         let vouched = standing.as_expected && standing.stamp == entry.stamp && !entry.stamp.is_unknown();
         let timed = object.notes.nonce || object.notes.renew_after.is_some();
         let unsettled = entry.digest != object.digest || timed || standing.interest.awaited && !standing.ready;
-        !vouched || self.policy.options.filter.uses_age() || self.policy.mode == Mode::Sync && unsettled
+        !vouched || self.policy.options.filter.uses_age() || self.policy.mode.is_full() && unsettled
     }
 
     /// What there is of each desired object.
     pub(super) async fn lives(&mut self, desired: &[Desired], tracker: &Tracker) -> Result<Vec<Live>, Error> {
-        if self.policy.mode == Mode::Sync {
+        if self.policy.mode.is_full() {
             self.reconsider_trimmed(desired);
         }
         let mirrors = self.follow(desired, tracker).await;
@@ -231,11 +238,16 @@ impl<'a> Survey<'a> {
     pub(super) async fn surplus(&mut self, wanted: &HashSet<&ObjectRef>) -> Result<Vec<Found>, Error> {
         let (policy, cluster) = (self.policy, &self.target.cluster);
         let options = &policy.options;
-        if policy.mode == Mode::Repair || !options.prune {
+        if policy.mode == Mode::Repair {
             return Ok(Vec::new());
         }
-        let unwanted = |key: &ObjectRef| !wanted.contains(key) && options.filter.admits(key);
-        let mut keys: Vec<ObjectRef> = self.inventory.keys().filter(|key| unwanted(key)).cloned().collect();
+        let unwanted = |key: &ObjectRef| options.prune && !wanted.contains(key) && options.filter.admits(key);
+        // The good render's options say nothing about what another render added.
+        let to_undo = |key: &ObjectRef, inventory: &Inventory| {
+            policy.mode == Mode::Rollback && inventory.is_unproven(key) && !wanted.contains(key)
+        };
+        let keys = self.inventory.keys().filter(|key| unwanted(key) || to_undo(key, &self.inventory));
+        let mut keys: Vec<ObjectRef> = keys.cloned().collect();
         let kinds: BTreeSet<GroupKind> = keys.iter().map(ObjectRef::group_kind).collect();
         let mut lookups = Vec::new();
         for kind in &kinds {
@@ -269,7 +281,9 @@ impl<'a> Survey<'a> {
         if options.apply_ignored {
             surplus.extend(self.strays.drain(..).filter(|stray| unwanted(&stray.key)));
         }
-        surplus.retain(|found| options.filter.admits_age(Some(&found.live), policy.now));
+        surplus.retain(|found| {
+            to_undo(&found.key, &self.inventory) || options.filter.admits_age(Some(&found.live), policy.now)
+        });
         Ok(surplus)
     }
 }

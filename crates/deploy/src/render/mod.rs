@@ -4,8 +4,8 @@ mod labels;
 mod normalise;
 pub(crate) mod versioned;
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -16,7 +16,7 @@ use crate::api::Resource;
 use crate::config::Config;
 use crate::object::{self, ANNOTATIONS, LABELS, METADATA, Object, split_api_version};
 use crate::policy::Policy;
-use crate::{Error, ObjectRef, digest, names};
+use crate::{Error, ObjectRef, digest, handback, names};
 
 /// Rendered output, sorted into objects and rules.
 #[derive(Default)]
@@ -128,12 +128,12 @@ pub(crate) fn prepare(
 ) -> Result<Vec<Desired>, Error> {
     let mut prepared: Vec<Desired> = Vec::with_capacity(objects.len());
     let mut positions: HashMap<ObjectRef, usize> = HashMap::with_capacity(objects.len());
+    let mut unserved = BTreeMap::new();
     for mut body in objects {
-        let Some(resource) = resources.get(&(body.api_version().into(), body.kind().into())).cloned() else {
-            return Err(Error::UnknownKind {
-                object: ObjectRef::of(&body).into(),
-                api_version: body.api_version().into(),
-            });
+        let kind = (body.api_version().to_owned(), body.kind().to_owned());
+        let Some(resource) = resources.get(&kind).cloned() else {
+            unserved.entry(kind).or_insert_with(|| ObjectRef::of(&body));
+            continue;
         };
         place(&mut body, &resource, default_namespace, policy).map_err(|p| Error::manifest(ObjectRef::of(&body), p))?;
         let key = resource.key(&body);
@@ -149,7 +149,8 @@ pub(crate) fn prepare(
             }
         }
     }
-    Ok(prepared)
+    let unknown = |((api_version, _), object)| Error::UnknownKind { object: Box::new(object), api_version };
+    Error::from_all(unserved.into_iter().map(unknown).collect()).map_or(Ok(prepared), Err)
 }
 
 fn place(body: &mut Value, resource: &Resource, default_namespace: &str, policy: &Policy) -> Result<(), String> {
@@ -177,11 +178,14 @@ impl Desired {
         if self.content == 0 && self.notes.update == UpdateStrategy::AlwaysReplace {
             self.content = digest::of_json(&self.body);
         }
-        let managed_by = policy.options.managed_by.value(self.body.label(names::MANAGED_BY));
-        if self.versioned {
-            versioned::record_original(&mut self.body, managed_by);
+        if self.versioned || self.key.is(names::JOB) {
+            handback::record_original(&mut self.body);
         }
-        if let Some(value) = managed_by {
+        if names::is_kubernetes_group(&self.key.group) {
+            // To an apply, a null claims the field and resets it.
+            strip_nulls(&mut self.body);
+        }
+        if let Some(value) = policy.options.managed_by.value(self.body.label(names::MANAGED_BY)) {
             object::set(&mut self.body, LABELS, names::MANAGED_BY, value);
         }
         let identity = self.key.identity(self.body.api_version());

@@ -12,10 +12,7 @@ use crate::path::{self, Path};
 /// The error never shows a value.
 pub(crate) fn normalise(body: &mut Value, resource: &Resource) -> Result<(), String> {
     blank_null_texts(body, resource);
-    if names::is_kubernetes_group(&resource.group) {
-        // To an apply, a null claims the field and resets it.
-        strip_nulls(body);
-    } else if let Some(metadata) = body.get_mut("metadata") {
+    if let Some(metadata) = body.get_mut("metadata") {
         strip_nulls(metadata);
     }
     for map in ["labels", "annotations"] {

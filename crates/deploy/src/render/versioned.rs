@@ -2,10 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use md5::{Digest, Md5};
 use serde_json::Value;
 
-use super::{Desired, normalise};
+use super::{Desired, normalise, strip_nulls};
 use crate::annotations::Role;
 use crate::fields::{covers, kapp_original};
 use crate::object::{self, ANNOTATIONS, METADATA, Object};
@@ -13,9 +12,6 @@ use crate::path::{self, Step};
 use crate::policy::Policy;
 use crate::state::Inventory;
 use crate::{Error, Mode, ObjectRef, digest, names, script};
-
-/// What all annotations of an object may weigh together.
-const ANNOTATION_LIMIT: usize = 256 * 1024;
 
 /// The versions in the inventory, lowest first, by base name.
 pub(crate) struct Versions(HashMap<ObjectRef, Vec<(u64, ObjectRef)>>);
@@ -55,12 +51,12 @@ impl Versions {
     }
 
     /// The versions that must be read to choose a name for `desired`.
-    pub(crate) fn to_read<'a>(&'a self, desired: &Desired, inventory: &Inventory) -> Vec<&'a ObjectRef> {
+    pub(crate) fn to_read<'a>(&'a self, desired: &Desired, inventory: &Inventory, mode: Mode) -> Vec<&'a ObjectRef> {
         let versions = self.of_object(desired);
         let needed = |index: usize, key| {
             let Some(entry) = inventory.get(key) else { return false };
-            let newest = index + 1 == versions.len();
-            entry.stamp.is_unknown() || newest && (entry.content == 0 || desired.notes.renew_after.is_some())
+            let candidate = index + 1 == versions.len() || mode == Mode::Rollback;
+            entry.stamp.is_unknown() || candidate && (entry.content == 0 || desired.notes.renew_after.is_some())
         };
         versions.iter().enumerate().filter(|(index, (_, key))| needed(*index, key)).map(|(_, (_, key))| key).collect()
     }
@@ -209,9 +205,15 @@ fn number(
         content => content == object.content,
     };
     let newest = existing.last();
+    let is_current = |key: &ObjectRef| same(key) && !policy.is_due(object, live(key));
+    let proven: Vec<_> = existing.iter().filter(|(_, key)| !inventory.is_unproven(key)).collect();
     let chosen = match policy.mode {
         Mode::Repair => existing.iter().rfind(|(_, key)| same(key)),
-        Mode::Sync => newest.filter(|(_, key)| same(key) && !policy.is_due(object, live(key))),
+        Mode::Sync | Mode::Preview => newest.filter(|(_, key)| is_current(key)),
+        Mode::Rollback => {
+            let good = proven.iter().copied().rfind(|(_, key)| is_current(key));
+            good.or_else(|| existing.iter().rfind(|(_, key)| is_current(key)))
+        }
     };
     let name = match (chosen, newest) {
         (Some((_, key)), _) => key.name.clone(),
@@ -221,7 +223,11 @@ fn number(
         }
         (None, _) => format!("{}-ver-{}", object.key.name, newest.map_or(0, |(number, _)| *number) + 1),
     };
-    retained.keys.extend(existing.iter().rev().take(object.notes.versions_kept).map(|(_, key)| key.clone()));
+    let earlier = match policy.mode {
+        Mode::Rollback => proven.into_iter().filter(|version| chosen.is_none_or(|chosen| *version <= chosen)).collect(),
+        _ => existing.iter().collect::<Vec<_>>(),
+    };
+    retained.keys.extend(earlier.iter().rev().take(object.notes.versions_kept).map(|(_, key)| key.clone()));
     retained.surplus |= chosen.is_none() && existing.len() >= object.notes.versions_kept;
     object::set(&mut object.body, METADATA, "name", name.as_str());
     object.key.name = name;
@@ -231,6 +237,7 @@ fn number(
 /// Whether `live` was made from the same manifest, where no digest remembers.
 pub(crate) fn has_same_content(desired: &Desired, live: &Value) -> bool {
     let essence = |mut body: Value| {
+        strip_nulls(&mut body);
         object::take(&mut body, METADATA, "name");
         object::take(&mut body, object::LABELS, names::MANAGED_BY);
         if let Some(annotations) = object::make_map(&mut body, ANNOTATIONS) {
@@ -245,28 +252,4 @@ pub(crate) fn has_same_content(desired: &Desired, live: &Value) -> bool {
     }
     let same_keys = |map: &&str| wanted[map].entries().count() == live[map].entries().count();
     covers(&wanted, live) && ["data", "binaryData"].iter().all(same_keys)
-}
-
-/// Leaves kapp what it needs to keep this version, should it take the App back: the manifest, and the fingerprint
-/// of the patch from the stored object to it. For a ConfigMap, that patch only undoes the managed-by label.
-pub(super) fn record_original(body: &mut Value, managed_by: Option<&str>) {
-    if body.is(names::SECRET) || body.has_annotation(names::DISABLE_ORIGINAL) {
-        return;
-    }
-    let original = body.to_string();
-    let others: usize = body["metadata"]["annotations"].entries().map(|(k, v)| k.len() + v.text().len()).sum();
-    // The margin is for the identity, and for annotations that others add.
-    if original.len() + others + 4096 > ANNOTATION_LIMIT {
-        return;
-    }
-    let path = "  path: /metadata/labels/app.kubernetes.io~1managed-by";
-    let patch = match (managed_by, body.label(names::MANAGED_BY)) {
-        (Some(ours), None) => format!("- type: test\n{path}\n  value: {ours}\n- type: remove\n{path}\n"),
-        (Some(ours), Some(own)) if ours != own => {
-            format!("- type: test\n{path}\n  value: {ours}\n- type: replace\n{path}\n  value: {own}\n")
-        }
-        _ => "[]\n".into(),
-    };
-    object::set(body, ANNOTATIONS, names::ORIGINAL, original);
-    object::set(body, ANNOTATIONS, names::ORIGINAL_DIFF, hex::encode(Md5::digest(patch)));
 }

@@ -28,24 +28,30 @@ impl Plan {
     /// Each write in flight holds one permit of `slots`; a wait holds none. `progress` gets the log and what the run
     /// waits for, and keeps the log if the run fails.
     pub async fn execute(self, slots: Arc<Semaphore>, progress: watch::Sender<Progress>) -> Result<Outcome, Error> {
-        let Plan { target, tracker, policy, redactor, mut state, work, leaves_surplus, .. } = self;
+        let Plan { target, tracker, policy, redactor, mut state, work, diff, leaves_surplus, .. } = self;
+        if policy.mode == Mode::Preview {
+            return Err(Error::Internal("a plan made for a preview cannot be executed".into()));
+        }
+        let unmasked = policy.options.diff_changes && !policy.options.diff_mask;
         let (rules, secrets) = (policy.clone(), redactor.clone());
         let describe = move || {
-            let diff = rules.options.diff_changes.then(|| diff::render(&work.steps, &work.inventory, &rules, &secrets));
-            Ok((work, diff))
+            let diff =
+                if unmasked { diff::render(&work.steps, &work.inventory, &rules, &secrets, false) } else { diff };
+            Ok((work, rules.options.diff_changes.then_some(diff)))
         };
-        let (work, diff) = compute(policy.options.diff_changes, describe).await?;
-        let Work { steps, graph, inventory, drift, warnings } = work;
+        let (work, diff) = compute(unmasked, describe).await?;
+        let Work { steps, stages, inventory, drift, kept, warnings } = work;
         let must_announce = !is_covered(&inventory, &steps, &state);
         let run = Run::new(target, tracker, policy, redactor, slots, Ledger::new(progress, inventory), &steps);
         drift.iter().for_each(|drift| run.ledger.log(&format!("drift: {drift}")));
         warnings.iter().for_each(|warning| run.ledger.warn(warning));
+        kept.iter().for_each(|key| run.ledger.note("kept", key, |done| &mut done.kept));
         run.announce(&steps, diff.as_deref());
         if run.policy.options.diff_run {
             return Ok(run.ledger.finish(&run.policy.label_value));
         }
 
-        let syncing = run.policy.mode == Mode::Sync;
+        let syncing = run.policy.mode.is_full();
         let changes = syncing && steps.iter().any(|step| step.verb().is_some());
         let begins = must_announce || changes && state.last_result() != Some(false);
         if begins && (syncing || state.stored().is_none()) {
@@ -54,11 +60,20 @@ impl Plan {
         if must_announce {
             run.save(&mut state).await?;
         }
+        let drive = async {
+            for (range, graph) in &stages {
+                run.drive(&steps[range.clone()], graph).await?;
+            }
+            Ok(())
+        };
         let result = tokio::select! {
-            result = run.drive(&steps, &graph) => result,
+            result = drive => result,
             never = run.checkpoint(&mut state) => match never {},
             never = run.mend(&steps) => match never {},
         };
+        if syncing && result.is_ok() {
+            run.ledger.edit_inventory(|inventory| inventory.values_mut().for_each(|entry| entry.arrival = None));
+        }
         if syncing && state.last_result() != Some(result.is_ok()) {
             state.finish_change(result.is_ok());
             if changes && run.policy.options.change_records > 0 {
@@ -107,7 +122,7 @@ impl Run {
         let resource = Resource::well_known(names::CONFIG_MAP);
         let mirror = self.target.cluster.mirror(Subject::State, &resource, &state.key.namespace).await;
         self.tracker.expect(state.key.id(), &mirror, Stamp::of_version(stored), stored.revision(), Interest::default());
-        if self.policy.mode != Mode::Sync {
+        if !self.policy.mode.is_full() {
             return;
         }
         let mut followed = HashSet::from([state.key.id()]);

@@ -68,6 +68,14 @@ impl Ledger {
         self.progress.send_modify(|progress| progress.append(lines));
     }
 
+    /// Logs a change to `key`, and adds it to one of the lists.
+    pub(super) fn note(&self, done: &str, key: &ObjectRef, list: impl FnOnce(&mut Progress) -> &mut Vec<ObjectRef>) {
+        self.progress.send_modify(|progress| {
+            progress.append(&format!("{done} {key}"));
+            list(progress).push(key.clone());
+        });
+    }
+
     pub(crate) fn warn(&self, warning: &str) {
         let warning = one_line(warning, 600);
         let mut outcome = lock(&self.outcome);
@@ -125,8 +133,13 @@ impl Ledger {
     }
 
     pub(crate) fn finish(&self, label_value: &str) -> Outcome {
+        let Progress { log, created, updated, deleted, kept, .. } = self.progress.borrow().clone();
         Outcome {
-            log: self.progress.borrow().log.clone(),
+            log,
+            created,
+            updated,
+            deleted,
+            kept,
             footprint: crate::Footprint::of(label_value, lock(&self.inventory).keys()),
             ..std::mem::take(&mut lock(&self.outcome))
         }

@@ -21,7 +21,7 @@ const REPORTED: usize = 100;
 
 impl Run {
     pub(super) async fn mend(&self, steps: &[Step]) -> Infallible {
-        if self.policy.mode != Mode::Sync || self.policy.options.on_drift != OnDrift::Repair {
+        if !self.policy.mode.is_full() || self.policy.options.on_drift != OnDrift::Repair {
             return std::future::pending().await;
         }
         let mut pause = FIRST_PAUSE;

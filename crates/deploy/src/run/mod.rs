@@ -4,6 +4,7 @@ mod execute;
 mod explain;
 mod ledger;
 mod mend;
+mod refusal;
 mod remove;
 mod retry;
 mod upsert;
@@ -18,6 +19,8 @@ use futures::stream::FuturesUnordered;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 
 pub(crate) use self::ledger::Ledger;
+pub(crate) use self::refusal::{explain_refusal, is_only_in_the_way};
+pub(crate) use self::upsert::strategy_switch;
 use crate::api::{Api, Refusal};
 use crate::cluster::Tracker;
 use crate::object::Object;

@@ -7,7 +7,7 @@ use super::retry::Retry;
 use crate::object::{self, LABELS, Object};
 use crate::plan::step::{Disposal, Removal};
 use crate::state::Found;
-use crate::{Error, names};
+use crate::{Error, Mode, names};
 
 impl Run {
     /// Returns the object if it has yet to go.
@@ -48,8 +48,11 @@ impl Run {
                 }
             }
         };
-        self.ledger.log(&format!("{} {key}", if disposal == Disposal::Orphan { "orphaned" } else { "deleted" }));
-        self.ledger.edit_outcome(|outcome| outcome.deleted.push(key.clone()));
+        match (disposal, self.policy.mode) {
+            (Disposal::Orphan, Mode::Rollback) => self.ledger.note("kept and released", key, |done| &mut done.kept),
+            (Disposal::Orphan, _) => self.ledger.note("orphaned", key, |done| &mut done.deleted),
+            _ => self.ledger.note("deleted", key, |done| &mut done.deleted),
+        }
         Ok(lingering)
     }
 

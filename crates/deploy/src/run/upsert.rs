@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::Run;
 use super::retry::Retry;
+use super::{Run, explain_refusal, is_only_in_the_way};
 use crate::annotations::UpdateStrategy;
 use crate::api::{Refusal, Reply};
 use crate::cluster::Subject;
@@ -13,17 +13,17 @@ use crate::fields::{Stamp, takeover};
 use crate::object::{self, METADATA, Object};
 use crate::plan::compose::{Composed, compose};
 use crate::plan::decide::{Decision, Live, decide};
+use crate::plan::rollback::holds_data;
 use crate::plan::step::Upsert;
 use crate::plan::{crd_safety, explain, trim_warning};
 use crate::policy::{Policy, compute};
 use crate::render::Desired;
 use crate::state::Entry;
-use crate::{Action, Error, names, trim};
+use crate::{Action, Error, Mode, handback, names, trim};
 
 /// No object has this resource version. An apply that names it succeeds only as a create, so it cannot overwrite
 /// what another App made a moment ago.
 const MUST_NOT_EXIST: &str = "1";
-const TRIM_LIMIT: usize = 200;
 
 /// Why one attempt did not apply the object.
 enum Setback {
@@ -106,8 +106,13 @@ impl Run {
             };
             let unchecked =
                 write.live.is_none() && !self.policy.options.check_existing && !desired.notes.create_falls_back;
-            let may_replace =
-                desired.notes.update == UpdateStrategy::FallbackOnReplace && write.action == Action::Update;
+            let undoing = write.live.as_ref().filter(|_| write.policy.mode == Mode::Rollback);
+            let must_stay = undoing.is_some_and(holds_data);
+            // What the bad version could only change by replacing it goes back the same way.
+            let was_replaced = undoing.and_then(|live| live.annotation(names::UPDATE_STRATEGY));
+            let was_replaced = matches!(was_replaced, Some("fallback-on-replace" | "always-replace"));
+            let may_replace = (desired.notes.update == UpdateStrategy::FallbackOnReplace || was_replaced)
+                && write.action == Action::Update;
             match refusal.code {
                 409 if unchecked => {
                     return Err(
@@ -116,10 +121,11 @@ impl Run {
                 }
                 409 if retry.after_conflict() => stale = true,
                 404 if write.live.is_some() && retry.after_conflict() => stale = true,
+                403 | 422 if must_stay => return Ok(self.keep_newer(write, &refusal).await),
                 422 if may_replace && !replaced => write.action = Action::Replace,
                 _ if retry.after(&refusal, &desired.body).await => {}
                 _ if self.trim(&mut write, &refusal).await? => {}
-                _ => return Err(self.give_up(refusal, &write)),
+                _ => return Err(explain_refusal(refusal, desired, write.action, &self.target, &self.redactor).await),
             }
         };
         self.record(write, &reply, replaced).await;
@@ -195,7 +201,20 @@ impl Run {
             }
             Some(_) => {}
         }
-        Ok(self.api.apply(resource, key, &body).await?)
+        handback::guess_fingerprint(&mut body, write.live.as_ref());
+        let reply = self.api.apply(resource, key, &body).await?;
+        if !handback::refresh_fingerprint(&mut body, &reply.body) {
+            return Ok(reply);
+        }
+        // The uid keeps this from creating the object again, if it has already gone.
+        object::set(&mut body, METADATA, "uid", reply.body.uid());
+        match depends_on_live {
+            true => object::set(&mut body, METADATA, "resourceVersion", reply.body.resource_version()),
+            false => _ = object::take(&mut body, METADATA, "resourceVersion"),
+        }
+        // The object is deployed either way, so a failure here is not the run's.
+        let again = self.api.apply(resource, key, &body).await;
+        Ok(Reply { body: again.map_or(reply.body, |again| again.body), ..reply })
     }
 
     /// Deletes the object so that it can be made anew, but not if the new one would be refused too.
@@ -208,11 +227,8 @@ impl Run {
         let fresh = compose(write.desired, None, &write.entry, write.policy).map_err(Setback::Fatal)?.body;
         let _turn = self.turn().await;
         match self.api.try_create(resource, &fresh).await {
-            // These only say that the old object is still there, with its name, address or share of a quota.
-            Err(Refusal { code: 409, .. }) | Ok(()) => {}
-            Err(refusal) if ["already allocated", "exceeded quota"].iter().any(|t| refusal.message.contains(t)) => {}
-            Err(refusal) if refusal.message.contains("does not support dry run") => {}
-            Err(refusal) => return Err(refusal.into()),
+            Err(refusal) if !is_only_in_the_way(&refusal) && !refusal.forbids_dry_run() => return Err(refusal.into()),
+            _ => {}
         }
         write.live = self.api.delete(resource, key, json!({"uid": live.uid()})).await?;
         write.action = Action::Create;
@@ -221,36 +237,23 @@ impl Run {
 
     /// Leaves out what the server says it does not know. Returns whether that changes the body.
     async fn trim(&self, write: &mut Write<'_>, refusal: &Refusal) -> Result<bool, Error> {
-        let complaints = trim::complaints(&refusal.message);
-        if complaints.is_empty() || write.entry.trimmed.len() >= TRIM_LIMIT {
+        if trim::complaints(&refusal.message).is_empty() {
             return Ok(false);
         }
         let mut body = self.compose(write).await?.body;
-        let before = write.entry.trimmed.len();
-        write.entry.trimmed.extend(complaints.into_iter().filter(|complaint| trim::obey(&mut body, complaint)));
-        Ok(write.entry.trimmed.len() > before)
+        Ok(trim::learn(&mut write.entry.trimmed, &mut body, &refusal.message))
     }
 
-    fn give_up(&self, mut refusal: Refusal, write: &Write) -> Error {
-        let desired = write.desired;
-        if refusal.code == 404 {
-            self.target.cluster.discovery().invalidate(&desired.resource);
-        }
-        if let Some((_, cause)) = refusal.message.strip_prefix(trim::SCHEMA_MISMATCH).and_then(|m| m.split_once("): "))
-        {
-            refusal = Refusal { code: 422, message: cause.into() };
-        }
-        let immutable = write.action == Action::Update
-            && refusal.code == 422
-            && ["immutable", "updates to"].iter().any(|words| refusal.message.contains(words));
-        let verb = if write.live.is_some() { "update" } else { "create" };
-        let mut error = self.refused(refusal, &desired.body, format!("{verb} {}", desired.key));
-        if let (true, Error::Request { message, .. }) = (immutable, &mut error) {
-            message.push_str(
-                "\nTo have it deleted and made anew, annotate it kapp.k14s.io/update-strategy=fallback-on-replace.",
-            );
-        }
-        error
+    /// Leaves an object as the bad version made it, so that the rest of a rollback can go on.
+    async fn keep_newer(&self, write: Write<'_>, refusal: &Refusal) -> Option<Value> {
+        let (key, live) = (&write.desired.key, write.live?);
+        let why = self.redactor.clean(&refusal.message);
+        self.ledger.warn(&format!("{key} stays as it is: {why}"));
+        self.ledger.note("kept", key, |done| &mut done.kept);
+        let entry = Entry { stamp: Stamp::of(&live), ..write.entry };
+        self.ledger.edit_inventory(|inventory| _ = inventory.insert(key.clone(), entry.clone()));
+        self.follow(write.desired, &live, &entry).await;
+        Some(live)
     }
 
     async fn record(&self, write: Write<'_>, reply: &Reply, replaced: bool) {
@@ -270,11 +273,9 @@ impl Run {
         if replaced
             || !reply.created && before.is_none_or(|before| before.resource_version() != after.resource_version())
         {
-            self.ledger.log(&format!("{} {key}", if replaced { "replaced" } else { "updated" }));
-            self.ledger.edit_outcome(|outcome| outcome.updated.push(key.clone()));
+            self.ledger.note(if replaced { "replaced" } else { "updated" }, key, |done| &mut done.updated);
         } else if reply.created {
-            self.ledger.log(&format!("created {key}"));
-            self.ledger.edit_outcome(|outcome| outcome.created.push(key.clone()));
+            self.ledger.note("created", key, |done| &mut done.created);
         }
         self.ledger.edit_inventory(|inventory| _ = inventory.insert(key.clone(), entry.clone()));
         self.follow(desired, after, &entry).await;
@@ -283,7 +284,7 @@ impl Run {
 
 /// The server fills in `rollingUpdate`, which nobody then owns, and refuses it beside any other type of strategy.
 /// No apply can remove it.
-fn strategy_switch(manifest: &Value, live: &Value) -> Option<Value> {
+pub(crate) fn strategy_switch(manifest: &Value, live: &Value) -> Option<Value> {
     let field = [(names::DEPLOYMENT, "strategy"), (names::STATEFUL_SET, "updateStrategy")];
     let (_, field) = field.into_iter().find(|(kind, _)| live.is(*kind))?;
     let wanted = manifest["spec"][field]["type"].as_str().filter(|wanted| *wanted != "RollingUpdate")?;

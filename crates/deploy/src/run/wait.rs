@@ -17,7 +17,7 @@ use crate::readiness::{self, Readiness};
 use crate::render::Desired;
 use crate::report::one_line;
 use crate::state::Ending;
-use crate::{Action, Error, Mode, ObjectRef, OnDrift, names};
+use crate::{Action, Error, ObjectRef, OnDrift, names};
 
 /// Even with a watch, in case its connection has died unnoticed.
 const LOOK_AT_LEAST_EVERY: Duration = Duration::from_secs(30);
@@ -115,7 +115,7 @@ impl Run {
             live = vigil.next("someone else has yet to create it", None, LOOK_AT_LEAST_EVERY).await?;
         }
         let awaited = self.policy.waits_for(body) && readiness::has_rule(body, &self.policy.config);
-        if self.policy.mode != Mode::Sync || !awaited || live.is_none() {
+        if !self.policy.mode.is_full() || !awaited || live.is_none() {
             return Ok(());
         }
         let (mut pods, mut explain_at, mut explain_gap) = (None, Instant::now() + EXPLAIN_FIRST, EXPLAIN_FIRST);

@@ -29,6 +29,15 @@ pub(crate) enum Ending {
     Failed,
 }
 
+/// How an object came to be the App's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Arrival {
+    Created,
+    Adopted,
+    /// The entry was rebuilt from the object's label.
+    Forgotten,
+}
+
 /// What is remembered of one object. A digest of 0 is unknown.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -41,6 +50,9 @@ pub(crate) struct Entry {
     pub stamp: Stamp,
     #[serde(rename = "c", skip_serializing_if = "is_default")]
     pub content: u64,
+    /// Set until a run succeeds with the object, so that a rollback knows what failed runs added.
+    #[serde(rename = "a", skip_serializing_if = "is_default")]
+    pub arrival: Option<Arrival>,
     /// An adopted Service, whose selector must go on matching Pods that lack our label.
     #[serde(skip_serializing_if = "is_default")]
     pub unscoped: bool,
@@ -81,6 +93,15 @@ struct Stored<Text: Ord, Item> {
 impl Inventory {
     pub(crate) fn existed(&self, key: &ObjectRef) -> bool {
         self.get(key).is_some_and(|entry| !entry.stamp.is_unknown())
+    }
+
+    pub(crate) fn arrival(&self, key: &ObjectRef) -> Option<Arrival> {
+        self.get(key)?.arrival
+    }
+
+    /// Whether a run that has not succeeded added the object.
+    pub(crate) fn is_unproven(&self, key: &ObjectRef) -> bool {
+        matches!(self.arrival(key), Some(Arrival::Created | Arrival::Adopted))
     }
 
     /// Gzipped JSON, in base64. `None` if it would not fit in a ConfigMap.

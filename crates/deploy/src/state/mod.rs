@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub(crate) use self::inventory::{Ending, Entry, Inventory};
+pub(crate) use self::inventory::{Arrival, Ending, Entry, Inventory};
 pub(crate) use self::scan::{Found, Search};
 use crate::api::{Api, Detail, Refusal, Resource};
 use crate::cluster::Subject;

@@ -109,6 +109,7 @@ fn readiness_of_each_kind() {
 
 #[test]
 fn a_wait_rule_that_never_ends_is_stopped() {
-    let script = "def is_done(r):\n  for i in range(1000000000):\n    pass\n  end\nend\n";
-    assert!(crate::script::is_done(script, &yaml("{a: 1}")).unwrap_err().contains("step"));
+    let script = "def is_done(r):\n  for i in range(1000000000):\n    r = i\n  end\nend\n";
+    let error = crate::script::is_done(script, &yaml("{a: 1}")).unwrap_err();
+    assert!(error.contains("limit"), "{error}");
 }

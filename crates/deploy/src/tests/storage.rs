@@ -3,8 +3,9 @@ use serde_json::json;
 
 use super::seeded;
 use crate::fields::Stamp;
+use crate::object::Object;
 use crate::state::{Ending, Entry, Inventory};
-use crate::{Footprint, ObjectRef, digest};
+use crate::{Footprint, ObjectRef, digest, handback, names};
 
 fn entry(seed: &str) -> Entry {
     let stamp = Stamp::of(
@@ -56,4 +57,18 @@ fn a_footprint_survives_the_status() {
     assert_eq!(Footprint::from_status(&status), Some(footprint));
     status.label = "kapp.k14s.io/app=1,other".into();
     assert_eq!(Footprint::from_status(&status), None);
+}
+
+#[test]
+fn fingerprints_are_the_ones_that_kapp_recorded() {
+    let recorded = include_str!("../../tests/cluster/recorded/kapp-state.jsonl").lines();
+    let objects = recorded.map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    // The recording leaves out the addresses and selectors that the server gave the other kinds.
+    let complete = ["ConfigMap", "Secret", "Deployment", "StatefulSet"];
+    let mut checked = 0;
+    for live in objects.filter(|live| complete.contains(&live.kind()) && live.has_annotation(names::ORIGINAL)) {
+        assert!(!handback::refresh_fingerprint(&mut live.clone(), &live), "{}", live.name());
+        checked += 1;
+    }
+    assert_eq!(checked, 6);
 }

@@ -1,0 +1,203 @@
+//! Has the server try each change of a plan, and store none.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use super::compose::compose;
+use super::diff::{self, Shown};
+use super::step::{Disposal, Removal, Step, Upsert};
+use super::{Plan, crd_safety};
+use crate::annotations::UpdateStrategy;
+use crate::api::{Api, Refusal};
+use crate::fields::{project, takeover};
+use crate::object::{self, ANNOTATIONS, METADATA, Object};
+use crate::policy::compute;
+use crate::run::{explain_refusal, is_only_in_the_way, strategy_switch};
+use crate::state::Entry;
+use crate::{Action, Error, GroupKind, ObjectRef, names, trim};
+
+/// What executing a plan would do.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Preview {
+    pub created: Vec<ObjectRef>,
+    /// Replaced objects too. An update that the server found to change nothing is left out.
+    pub updated: Vec<ObjectRef>,
+    /// Orphaned objects too.
+    pub deleted: Vec<ObjectRef>,
+    /// Those of the above that the server cannot try, mostly because they need another change of the same plan.
+    pub unverified: Vec<ObjectRef>,
+    /// At most [`DIFF_LIMIT`](crate::DIFF_LIMIT) bytes, with secrets masked.
+    pub diff: String,
+}
+
+/// A change that would take place.
+struct Trial {
+    shown: Shown,
+    verified: bool,
+}
+
+struct Rehearsal<'a> {
+    plan: &'a Plan,
+    api: Api,
+    /// What the plan writes, or waits for.
+    changing: HashSet<&'a ObjectRef>,
+    new_namespaces: HashSet<&'a str>,
+    redefined_kinds: HashSet<GroupKind>,
+}
+
+impl Plan {
+    /// Sends each change as a server-side dry run, and writes nothing. It fails if the server would refuse one.
+    pub async fn preview(&self) -> Result<Preview, Error> {
+        let (steps, rehearsal) = (&self.work.steps, Rehearsal::new(self));
+        let trials: Vec<_> = steps.iter().map(|step| rehearsal.try_step(step)).collect();
+        let trials: Vec<_> = stream::iter(trials).buffered(self.policy.options.apply_concurrency).collect().await;
+        let (mut preview, mut changes, mut errors) = (Preview::default(), Vec::new(), Vec::new());
+        for trial in trials {
+            let Ok(Some(Trial { shown, verified })) = trial.map_err(|error| errors.push(error)) else { continue };
+            match shown.verb {
+                "create" => preview.created.push(shown.key.clone()),
+                "update" | "replace" => preview.updated.push(shown.key.clone()),
+                _ => preview.deleted.push(shown.key.clone()),
+            }
+            preview.unverified.extend((!verified).then(|| shown.key.clone()));
+            changes.push(shown);
+        }
+        Error::from_all(errors).map_or(Ok(()), Err)?;
+        let (policy, redactor) = (self.policy.clone(), self.redactor.clone());
+        let redactor = Arc::new(diff::with_old_secrets(&redactor, steps));
+        preview.diff = compute(true, move || Ok(diff::write(changes, &policy, &redactor, true))).await?;
+        if self.state.footprint(&self.target).is_none() {
+            // The first deploy chooses its own, and two previews of one render should be equal.
+            preview.diff = preview.diff.replace(&self.policy.label_value, "(new)");
+        }
+        Ok(preview)
+    }
+}
+
+impl<'a> Rehearsal<'a> {
+    fn new(plan: &'a Plan) -> Self {
+        let pending = || {
+            plan.work.steps.iter().filter_map(|step| match step {
+                Step::Upsert(upsert) if upsert.action.writes() => Some(upsert),
+                Step::Upsert(upsert) if upsert.action == Action::Await && upsert.live.is_none() => Some(upsert),
+                _ => None,
+            })
+        };
+        let of_kind = |kind| pending().filter(move |upsert| upsert.desired.key.is(kind));
+        let new_namespaces = of_kind(names::NAMESPACE).filter(|upsert| upsert.action != Action::Update);
+        Self {
+            plan,
+            api: Api(plan.target.client.clone()),
+            changing: pending().map(|upsert| &upsert.desired.key).collect(),
+            new_namespaces: new_namespaces.map(|upsert| upsert.desired.key.name.as_str()).collect(),
+            redefined_kinds: of_kind(names::CRD).map(|upsert| crd_safety::kind_of(&upsert.desired.body)).collect(),
+        }
+    }
+
+    async fn try_step(&self, step: &Step) -> Result<Option<Trial>, Error> {
+        match (step, step.verb()) {
+            (_, None) => Ok(None),
+            (Step::Upsert(upsert), Some(verb)) => self.try_upsert(upsert, verb).await,
+            (Step::Remove(removal), Some(verb)) => self.try_removal(removal, verb).await.map(Some),
+        }
+    }
+
+    async fn try_removal(&self, removal: &Removal, verb: &'static str) -> Result<Trial, Error> {
+        let (key, resource, live) = (&removal.found.key, &removal.found.resource, &removal.found.live);
+        let result = match removal.disposal {
+            Disposal::Delete if live.is_terminating() => Ok(()),
+            Disposal::Delete => self.api.try_delete(resource, key).await,
+            _ => self.api.try_merge(resource, key, &json!({"metadata": {"labels": {names::APP: null}}})).await,
+        };
+        let verified = match result {
+            Ok(()) | Err(Refusal { code: 404, .. }) => true,
+            Err(refusal) if refusal.forbids_dry_run() => false,
+            Err(refusal) => {
+                let message = self.plan.redactor.clean_about(live, &refusal.message);
+                return Err(Refusal { message, ..refusal }.during(format!("{verb} {key}")));
+            }
+        };
+        Ok(Trial { shown: Shown::removal(removal, verb), verified })
+    }
+
+    async fn try_upsert(&self, upsert: &Upsert, mut verb: &'static str) -> Result<Option<Trial>, Error> {
+        let (desired, mut action) = (&upsert.desired, upsert.action);
+        let (key, resource) = (&desired.key, &desired.resource);
+        let live = upsert.live.as_ref().filter(|live| !live.is_terminating());
+        let mut entry = self.plan.work.inventory.get(key).cloned().unwrap_or_default();
+        let mut body = self.compose(upsert, live, &entry).await?;
+        let mut verified = !self.new_namespaces.contains(key.namespace.as_str())
+            && !self.redefined_kinds.contains(&key.group_kind())
+            // This takes two writes, and a dry run cannot see an earlier one.
+            && live.is_none_or(|live| strategy_switch(&desired.body, live).is_none());
+        while verified {
+            let result = match (action, &upsert.live) {
+                (Action::Update, _) | (_, None) => self.api.try_apply(resource, key, &body).await.map(Some),
+                _ => match self.api.try_create(resource, &self.compose(upsert, None, &entry).await?).await {
+                    Err(refusal) if !is_only_in_the_way(&refusal) => Err(refusal),
+                    _ => Ok(None),
+                },
+            };
+            let refusal = match (result, live) {
+                // Until another manager's fields are taken over, the server does not show which of them would go.
+                (Ok(Some(after)), Some(live)) if takeover(live, &desired.body, false).is_none() => {
+                    let changes = differs(live, &after, &body);
+                    let (old, new) = (project(live, &body), project(&after, &body));
+                    return Ok(changes.then(|| Trial { shown: Shown { verb, key: key.clone(), old, new }, verified }));
+                }
+                (Ok(_), _) => break,
+                (Err(refusal), _) => refusal,
+            };
+            let may_replace = desired.notes.update == UpdateStrategy::FallbackOnReplace && action == Action::Update;
+            if refusal.code == 422 && may_replace {
+                (action, verb) = (Action::Replace, "replace");
+            } else if refusal.forbids_dry_run() || matches!(refusal.code, 403 | 404) && self.needs_another(&body) {
+                verified = false;
+            } else if !trim::learn(&mut entry.trimmed, &mut body, &refusal.message) {
+                let plan = self.plan;
+                return Err(explain_refusal(refusal, desired, action, &plan.target, &plan.redactor).await);
+            }
+        }
+        Ok(Some(Trial { shown: Shown::upsert(key, verb, live, body), verified }))
+    }
+
+    async fn compose(&self, upsert: &Upsert, live: Option<&Value>, entry: &Entry) -> Result<Value, Error> {
+        let (desired, live, entry) = (upsert.desired.clone(), live.cloned(), entry.clone());
+        let policy = self.plan.policy.clone();
+        let heavy = live.is_some() && policy.config.has_scripts();
+        Ok(compute(heavy, move || compose(&desired, live.as_ref(), &entry, &policy)).await?.body)
+    }
+
+    /// Whether admission looks up, for `body`, an object that the plan has yet to write.
+    fn needs_another(&self, body: &Value) -> bool {
+        let (spec, role, namespace) = (&body["spec"], &body["roleRef"], body.namespace());
+        let needed = [
+            (names::CLUSTER_ROLE.0, "Role", namespace, &role["name"]),
+            (names::CLUSTER_ROLE.0, "ClusterRole", "", &role["name"]),
+            ("", "ServiceAccount", namespace, &spec["serviceAccountName"]),
+            ("scheduling.k8s.io", "PriorityClass", "", &spec["priorityClassName"]),
+            ("node.k8s.io", "RuntimeClass", "", &spec["runtimeClassName"]),
+        ];
+        needed
+            .iter()
+            .any(|(group, kind, ns, name)| self.changing.contains(&ObjectRef::new(group, kind, ns, name.text())))
+    }
+}
+
+/// Whether applying `body` makes `after` of `live` by changing something.
+fn differs(live: &Value, after: &Value, body: &Value) -> bool {
+    // If someone else has written since the plan, only our own fields can be compared.
+    let undisturbed = live.resource_version() == after.resource_version();
+    let essence = |object: &Value| {
+        let mut object = if undisturbed { object.clone() } else { project(object, body) };
+        object::take(&mut object, METADATA, "managedFields");
+        object::take(&mut object, METADATA, "generation");
+        object::take(&mut object, ANNOTATIONS, names::ORIGINAL_DIFF);
+        object
+    };
+    essence(live) != essence(after)
+}

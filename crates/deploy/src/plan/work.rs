@@ -1,0 +1,120 @@
+//! Puts the decisions about single objects together. No I/O.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use super::decide::{Action, Live, decide};
+use super::order::Graph;
+use super::step::{self, Disposal, Removal, Step, Upsert};
+use super::{crd_safety, rollback, trim_warning};
+use crate::fields::Stamp;
+use crate::object::Object;
+use crate::policy::Policy;
+use crate::render::Desired;
+use crate::state::{Found, Inventory};
+use crate::{Drift, Error, Mode, ObjectRef, names};
+
+/// The outcome of deciding.
+pub(crate) struct Work {
+    pub steps: Vec<Step>,
+    /// Parts of `steps` that run one after the other, each in its own order.
+    pub stages: Vec<(Range<usize>, Graph)>,
+    /// To be stored before the first write.
+    pub inventory: Inventory,
+    pub drift: Vec<Drift>,
+    /// What stays as a newer render made it.
+    pub kept: Vec<ObjectRef>,
+    pub warnings: Vec<String>,
+}
+
+impl Work {
+    /// `home` is the namespace that holds the App's state.
+    pub(crate) fn decide(
+        desired: Vec<Desired>,
+        lives: Vec<Live>,
+        surplus: Vec<Found>,
+        inventory: Inventory,
+        home: &str,
+        policy: &Policy,
+    ) -> Result<Self, Error> {
+        let (steps, stages, drift, kept, warnings) = Default::default();
+        let mut work = Self { steps, stages, inventory, drift, kept, warnings };
+        let mut removals = removals(surplus, &desired, home, &mut work.warnings);
+        if policy.mode == Mode::Rollback {
+            rollback::spare(&mut removals, &work.inventory, &desired.iter().map(|object| &object.key).collect());
+            work.steps.extend(removals.extract_if(.., |removal| rollback::goes_first(removal)).map(Step::Remove));
+        }
+        let first = work.steps.len();
+        for (desired, live) in desired.into_iter().zip(lives) {
+            let decision = decide(&desired, work.inventory.get(&desired.key), &live, policy)?;
+            work.drift.extend(decision.drift);
+            if let Some(entry) = decision.entry {
+                work.warnings.extend(entry.trimmed.iter().map(|complaint| trim_warning(&desired.key, complaint)));
+                work.inventory.insert(desired.key.clone(), entry);
+            }
+            let live = if let Live::Found(live) = live { Some(live) } else { None };
+            if decision.action != Action::Leave {
+                work.steps.push(Step::Upsert(Upsert { desired, action: decision.action, live }));
+            }
+        }
+        if matches!(policy.mode, Mode::Rollback | Mode::Repair) {
+            work.keep_newer_crds();
+        }
+        work.steps.extend(removals.into_iter().map(Step::Remove));
+        for range in [0..first, first..work.steps.len()].into_iter().filter(|range| !range.is_empty()) {
+            work.stages.push((range.clone(), step::order(&work.steps[range], &policy.config)?));
+        }
+        Ok(work)
+    }
+
+    /// A CRD cannot go back to before one of its stored versions. That must not hold up the other objects.
+    fn keep_newer_crds(&mut self) {
+        let mut newer = HashMap::new();
+        for step in &mut self.steps {
+            if let Step::Upsert(Upsert { desired, action, live: Some(live) }) = step
+                && desired.key.is(names::CRD)
+                && action.writes()
+                && !live.is_terminating()
+                && let Some(version) = crd_safety::dropped_version(&desired.body, live)
+            {
+                let key = &desired.key;
+                self.warnings.push(format!("{key} stays as it is, since objects may be stored in version {version}"));
+                self.inventory.entry(key.clone()).or_default().stamp = Stamp::of(live);
+                self.kept.push(key.clone());
+                newer.insert(crd_safety::kind_of(live), live.clone());
+                *action = Action::Keep;
+            }
+        }
+        let unserved = |step: &mut Step| {
+            let crd = newer.get(&step.key().group_kind());
+            crd.is_some_and(|crd| !crd_safety::serves(crd, &step.resource().version))
+        };
+        for step in self.steps.extract_if(.., unserved) {
+            let (key, version) = (step.key(), &step.resource().version);
+            self.warnings.push(format!("{key} stays as it is, since its CRD no longer serves version {version}"));
+            self.kept.push(key.clone());
+        }
+        self.drift.retain(|drift| !self.kept.contains(&drift.object));
+    }
+}
+
+/// A Namespace or CRD that is dropped from the manifests while its objects stay in them is orphaned, since deleting
+/// it would take those along.
+fn removals(surplus: Vec<Found>, desired: &[Desired], home: &str, warnings: &mut Vec<String>) -> Vec<Removal> {
+    if surplus.is_empty() {
+        return Vec::new();
+    }
+    let namespaces: HashSet<&str> = desired.iter().map(|object| object.key.namespace.as_str()).chain([home]).collect();
+    let kinds: HashSet<_> = desired.iter().map(|object| object.key.group_kind()).collect();
+    let dispose = |found: Found| {
+        let needed = found.key.is(names::NAMESPACE) && namespaces.contains(found.key.name.as_str())
+            || found.key.is(names::CRD) && kinds.contains(&crd_safety::kind_of(&found.live));
+        let mut removal = Removal::of(found);
+        if needed && removal.disposal == Disposal::Delete {
+            warnings.push(format!("{} is orphaned instead of pruned, since the App still needs it", removal.found.key));
+            removal.disposal = Disposal::Orphan;
+        }
+        removal
+    };
+    surplus.into_iter().map(dispose).collect()
+}

@@ -1,0 +1,45 @@
+//! What the server's refusal of a write means.
+
+use crate::api::Refusal;
+use crate::object::Object;
+use crate::redact::Redactor;
+use crate::render::Desired;
+use crate::{Action, Error, Target, trim};
+
+/// Whether the refusal of a create only says that the old object is still there, with its name, address or share
+/// of a quota.
+pub(crate) fn is_only_in_the_way(refusal: &Refusal) -> bool {
+    refusal.code == 409 || ["already allocated", "exceeded quota"].iter().any(|text| refusal.message.contains(text))
+}
+
+pub(crate) async fn explain_refusal(
+    mut refusal: Refusal,
+    desired: &Desired,
+    action: Action,
+    target: &Target,
+    redactor: &Redactor,
+) -> Error {
+    let Desired { key, resource, body, .. } = desired;
+    if refusal.code == 404 {
+        let discovery = target.cluster.discovery();
+        discovery.invalidate(resource);
+        if let Ok(None) = discovery.resource(body.api_version(), &key.kind).await {
+            return Error::UnknownKind { object: key.clone().into(), api_version: body.api_version().into() };
+        }
+    }
+    if let Some((_, cause)) = refusal.message.strip_prefix(trim::SCHEMA_MISMATCH).and_then(|m| m.split_once("): ")) {
+        refusal = Refusal { code: 422, message: cause.into() };
+    }
+    let immutable = action == Action::Update
+        && refusal.code == 422
+        && ["immutable", "updates to"].iter().any(|words| refusal.message.contains(words));
+    let verb = if action == Action::Create { "create" } else { "update" };
+    refusal.message = redactor.clean_about(body, &refusal.message);
+    let mut error = refusal.during(format!("{verb} {key}"));
+    if let (true, Error::Request { message, .. }) = (immutable, &mut error) {
+        message.push_str(
+            "\nTo have it deleted and made anew, annotate it kapp.k14s.io/update-strategy=fallback-on-replace.",
+        );
+    }
+    error
+}
