@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use crate::harness::*;
 
 /// Returns whether `work` got to its end before write number `cut`.
-async fn cut_off<T>(lab: &Lab, cut: usize, work: impl Future<Output = T>) -> bool {
+pub async fn cut_off<T>(lab: &Lab, cut: usize, work: impl Future<Output = T>) -> bool {
     lab.wire.cut_after.store(cut, Ordering::SeqCst);
     let finished = tokio::select! {
         _ = work => true,

@@ -58,3 +58,29 @@ async fn a_field_that_was_unknown_is_applied_once_the_crd_knows_it() {
     assert_eq!(lab.get("widgets", "w").await["spec"]["b"], "x");
     lab.delete().await;
 }
+
+#[tokio::test]
+async fn unserved_kinds_are_named_and_found_as_soon_as_their_crd_is_there() {
+    let lab = Lab::new().await;
+    let unserved = async |yaml: &str| {
+        let kinds = lab.try_sync(yaml).await.unwrap_err().unserved_kinds();
+        kinds.into_iter().map(|kind| kind.kind).collect::<Vec<_>>()
+    };
+    let (widget, gadget) = (widget("w", &[], ""), object("$NS.example.com/v1", "Gadget", "g", &[], ""));
+    assert_eq!(unserved(&(widget.clone() + &gadget)).await, ["Gadget", "Widget"]);
+    assert_eq!(unserved(&(widget.clone() + &cm("a", "1", &["update-strategy: misspelt"]))).await, [""; 0]);
+    // The second time, discovery has the kind cached when its CRD goes.
+    for _ in 0..2 {
+        lab.create("test", &crd()).await;
+        let established = async || {
+            let conditions = lab.get("customresourcedefinitions", CRD_NAME).await["status"]["conditions"].to_string();
+            conditions.contains("InitialNamesAccepted")
+        };
+        eventually("the CRD", established).await;
+        assert!(!lab.plan(&widget, davit_deploy::Mode::Sync).await.unwrap().diff().is_empty());
+        lab.remove("customresourcedefinitions", CRD_NAME).await;
+        let path = format!("/apis/{}.example.com/v1", lab.ns);
+        eventually("the kind to go", async || send(&lab.admin, "GET", &path, &().into()).await.0 == 404).await;
+        assert_eq!(unserved(&widget).await, ["Widget"]);
+    }
+}

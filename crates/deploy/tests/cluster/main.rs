@@ -13,6 +13,8 @@ mod harness;
 mod managed_by;
 mod options;
 mod packages;
+mod preview;
+mod rollback;
 mod secrets;
 mod takeover;
 mod versioned;
