@@ -1,6 +1,6 @@
 //! The template steps of an App.
 
-use crate::wire::exactly_one_of;
+use crate::wire::{any_object, exactly_one_of};
 use crate::{Inline, LocalRef};
 
 wire_structs! {
@@ -102,6 +102,9 @@ wire_structs! {
         pub secret_ref: Option<KeyRef>,
         /// A ConfigMap in the App's namespace. Each key is a values file, applied in key order.
         pub config_map_ref: Option<KeyRef>,
+        /// Values written in place. Whoever may read the App can read them.
+        #[schemars(schema_with = "any_object")]
+        pub inline: Option<serde_json::Value>,
         /// A fetched file, or "-" for the previous step's output.
         pub path: String,
         /// Values taken from the App's metadata and from the cluster.
@@ -148,5 +151,17 @@ wire_structs! {
     pub struct ApisOverride {
         /// Used in place of the real list.
         pub group_versions: Vec<String>,
+    }
+}
+
+impl TemplateStep {
+    /// `None` for a kind of step that takes no values.
+    pub fn values_from(&self) -> Option<&[ValuesSource]> {
+        match self {
+            Self { ytt: Some(step), .. } => Some(&step.values_from),
+            Self { helm_template: Some(step), .. } => Some(&step.values_from),
+            Self { cue: Some(step), .. } => Some(&step.values_from),
+            _ => None,
+        }
     }
 }

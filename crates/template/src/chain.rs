@@ -5,11 +5,13 @@ use std::sync::Arc;
 use davit_api::{Inputs, TemplateStep};
 use davit_fetch::{Fetcher, Tree};
 
+use crate::budget::Budget;
+use crate::program::Host;
 use crate::secrecy::Secrecy;
 use crate::stream::Stream;
 use crate::values::Sources;
 use crate::workers::Workers;
-use crate::{Context, Error, ErrorKind, Limits, Rendered, kbld, ytt};
+use crate::{Context, Error, ErrorKind, Limits, Rendered, cue, helm, kbld, sops, ytt};
 
 const MAX_STEPS: usize = 100;
 const MAX_LOG_BYTES: usize = 16 << 10;
@@ -17,6 +19,7 @@ const MAX_LOG_BYTES: usize = 16 << 10;
 /// What every render shares.
 pub(crate) struct Tools {
     pub(crate) limits: Limits,
+    pub(crate) host: Host,
     pub(crate) templates: Arc<davit_ytt::Cache>,
     pub(crate) fetcher: Fetcher,
     pub(crate) workers: Workers,
@@ -27,6 +30,9 @@ pub(crate) struct Tools {
 enum Step {
     Ytt(ytt::Step),
     Kbld(kbld::Step),
+    Helm(helm::Step),
+    Sops(sops::Step),
+    Cue(cue::Step),
 }
 
 /// Each step with the name that its errors start with.
@@ -38,6 +44,8 @@ pub(crate) struct State {
     pub(crate) files: Tree,
     pub(crate) stream: Option<Stream>,
     pub(crate) secrecy: Secrecy,
+    /// Whether the stream stems from a Helm chart.
+    pub(crate) may_hold_hooks: bool,
     log: String,
 }
 
@@ -63,25 +71,34 @@ impl Plan {
         let repeated = |kind| kinds.iter().filter(|other| **other == kind).nth(1).is_some();
         let planned = steps.iter().zip(&kinds).enumerate().map(|(index, (step, &kind))| {
             let name = if repeated(kind) { format!("{kind} (step {})", index + 1) } else { kind.to_owned() };
-            let step = plan_step(step, &mut sources).map_err(|error| error.within(&name))?;
+            let step = plan_step(step, &mut sources, context).map_err(|error| error.within(&name))?;
             Ok((name, step))
         });
         planned.collect::<Result<_, _>>().map(Self)
     }
 
     pub(crate) async fn run(self, files: Tree, tools: &Tools, lookups: &mut kbld::Lookups) -> Result<Rendered, Error> {
-        let mut state = State { files, stream: None, secrecy: Secrecy::default(), log: String::new() };
+        let mut state =
+            State { files, stream: None, secrecy: Secrecy::default(), may_hold_hooks: false, log: String::new() };
         for (name, step) in self.0 {
             let next = match step {
                 Step::Ytt(step) => step.run(state, tools).await,
                 Step::Kbld(step) => step.run(state, tools, lookups).await,
+                Step::Helm(step) => step.run(state, tools).await,
+                Step::Sops(step) => step.run(state, tools).await,
+                Step::Cue(step) => step.run(state, tools).await,
             };
             state = next.map_err(|error| error.within(name))?;
         }
         let limits = tools.limits.clone();
         let pack = move || {
-            let stream =
-                state.stream.ok_or_else(|| Error::invalid("at least one step is needed, such as `ytt: {}`"))?;
+            let none = || Error::invalid("at least one step is needed that makes objects, such as `ytt: {}`");
+            let mut stream = state.stream.ok_or_else(none)?;
+            if state.may_hold_hooks
+                && let Some(ordered) = helm::order_hooks(stream.to_json(&mut Budget::new(&limits))?)
+            {
+                stream = Stream::Json(ordered);
+            }
             state.log.shrink_to_fit();
             Rendered::pack(&stream, state.log, &limits)
         };
@@ -107,14 +124,13 @@ fn kind(step: &TemplateStep) -> Result<&'static str, Error> {
     }
 }
 
-fn plan_step(step: &TemplateStep, sources: &mut Sources<'_>) -> Result<Step, Error> {
-    let unsupported = |message| Err(Error::new(ErrorKind::Unsupported, message));
+fn plan_step(step: &TemplateStep, sources: &mut Sources<'_>, context: &Context) -> Result<Step, Error> {
     match step {
         TemplateStep { ytt: Some(spec), .. } => ytt::Step::new(spec, sources).map(Step::Ytt),
         TemplateStep { kbld: Some(spec), .. } => Ok(Step::Kbld(kbld::Step::new(spec))),
-        TemplateStep { kustomize: None, jsonnet: None, .. } => {
-            unsupported("this step is not supported yet; use ytt or kbld")
-        }
-        _ => unsupported("this step is not supported: the API only reserves its name"),
+        TemplateStep { helm_template: Some(spec), .. } => helm::Step::new(spec, sources, context).map(Step::Helm),
+        TemplateStep { sops: Some(spec), .. } => sops::Step::new(spec, sources).map(Step::Sops),
+        TemplateStep { cue: Some(spec), .. } => cue::Step::new(spec, sources).map(Step::Cue),
+        _ => Err(Error::new(ErrorKind::Unsupported, "this step is not supported: the API only reserves its name")),
     }
 }

@@ -1,8 +1,8 @@
 //! What templates may learn about the App and its cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use davit_api::TemplateStep;
+use davit_api::{ApisOverride, TemplateStep, VersionOverride};
 
 /// The source of `downwardAPI` values. Only what the steps read affects the render cache.
 #[derive(Debug, Clone, Default)]
@@ -17,8 +17,30 @@ pub struct Context {
     pub kubernetes_version: Option<String>,
     /// Each served `group/version`, or `v1`. Needed only if [`cluster_needs`] says so.
     pub group_versions: Option<Vec<String>>,
+    /// Each served `group/version/Kind`, or `v1/Kind`, for Helm charts. Needed only if [`cluster_needs`] says so.
+    pub group_version_kinds: Vec<String>,
     /// What `kappControllerVersion` gives.
     pub controller_version: String,
+}
+
+impl Context {
+    /// The given version, or else the cluster's without its suffixes, which would fail most version ranges.
+    pub(crate) fn version_or<'a>(&'a self, given: &'a VersionOverride) -> Result<&'a str, &'static str> {
+        if !given.version.is_empty() {
+            return Ok(&given.version);
+        }
+        let version = self.kubernetes_version.as_deref().ok_or("the cluster's version is not known")?;
+        Ok(version.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default())
+    }
+
+    /// The given APIs, or else the cluster's, sorted so that the order of discovery cannot change a render.
+    pub(crate) fn apis_or<'a>(&'a self, given: &'a ApisOverride) -> Result<Vec<&'a str>, &'static str> {
+        if !given.group_versions.is_empty() {
+            return Ok(given.group_versions.iter().map(String::as_str).collect());
+        }
+        let served = self.group_versions.as_ref().ok_or("the cluster's APIs are not known")?;
+        Ok(BTreeSet::from_iter(served.iter().map(String::as_str)).into_iter().collect())
+    }
 }
 
 /// Which parts of a [`Context`] have to be asked of the cluster.
@@ -27,11 +49,14 @@ pub struct Context {
 pub struct ClusterNeeds {
     pub version: bool,
     pub apis: bool,
+    pub kinds: bool,
 }
 
 pub fn cluster_needs(steps: &[TemplateStep]) -> ClusterNeeds {
     let mut needs = ClusterNeeds::default();
     for step in steps {
+        let helm_apis = step.helm_template.as_ref().and_then(|helm| helm.kubernetes_apis.as_ref());
+        needs.kinds |= helm_apis.is_some_and(|given| given.group_versions.is_empty());
         let sources = (step.ytt.iter().flat_map(|ytt| &ytt.values_from))
             .chain(step.helm_template.iter().flat_map(|helm| &helm.values_from))
             .chain(step.cue.iter().flat_map(|cue| &cue.values_from));

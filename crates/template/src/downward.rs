@@ -1,7 +1,5 @@
 //! `downwardAPI` items.
 
-use std::collections::BTreeSet;
-
 use davit_api::DownwardItem;
 use serde_json::{Value, json};
 
@@ -19,20 +17,10 @@ fn value(item: &DownwardItem, context: &Context) -> Result<Value, String> {
     let DownwardItem { name: _, field_path, kubernetes_version, kapp_controller_version, kubernetes_apis } = item;
     match (field_path.as_str(), kubernetes_version, kapp_controller_version, kubernetes_apis) {
         (path, None, None, None) if !path.is_empty() => field(path, context),
-        ("", Some(given), None, None) | ("", None, Some(given), None) if !given.version.is_empty() => {
-            Ok(json!(given.version))
-        }
-        ("", Some(_), None, None) => {
-            let version = context.kubernetes_version.as_deref().ok_or("the cluster's version is not known")?;
-            Ok(json!(version.trim_start_matches('v').split(['-', '+']).next()))
-        }
+        ("", Some(given), None, None) => Ok(json!(context.version_or(given)?)),
+        ("", None, Some(given), None) if !given.version.is_empty() => Ok(json!(given.version)),
         ("", None, Some(_), None) => Ok(json!(context.controller_version)),
-        ("", None, None, Some(given)) if !given.group_versions.is_empty() => Ok(json!(given.group_versions)),
-        ("", None, None, Some(_)) => {
-            // Sorted, so that the order of discovery cannot change a render.
-            let served = context.group_versions.as_ref().ok_or("the cluster's APIs are not known")?;
-            Ok(json!(BTreeSet::from_iter(served)))
-        }
+        ("", None, None, Some(given)) => Ok(json!(context.apis_or(given)?)),
         _ => Err("set exactly one of fieldPath, kubernetesVersion, kappControllerVersion, kubernetesAPIs".into()),
     }
 }

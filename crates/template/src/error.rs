@@ -22,6 +22,8 @@ pub enum ErrorKind {
     Limit,
     /// A registry did not resolve an image. The same input may work later.
     Registry,
+    /// `helm` or `cue` is missing, or cannot be run. The same input may work later.
+    Program,
     /// A bug in davit.
     Internal,
 }

@@ -6,13 +6,17 @@
 mod budget;
 mod chain;
 mod context;
+mod cue;
 mod downward;
 mod error;
+mod helm;
 mod kbld;
 mod paths;
+mod program;
 mod rendered;
 mod renderer;
 mod secrecy;
+mod sops;
 mod stream;
 mod values;
 mod workers;

@@ -7,7 +7,7 @@ use davit_fetch::{File, Tree, clean_path};
 use crate::Error;
 use crate::stream::Stream;
 
-const PREVIOUS: &str = "-";
+pub(crate) const PREVIOUS: &str = "-";
 
 pub(crate) enum Selection<'a> {
     /// The previous step's output.

@@ -18,6 +18,8 @@ pub struct Rendered {
     deflated: Box<[u8]>,
     digest: String,
     log: String,
+    pub(crate) values_problems: Vec<String>,
+    pub(crate) input_digest: String,
 }
 
 impl Rendered {
@@ -37,7 +39,8 @@ impl Rendered {
             encoder.write_all(&line).map_err(broken)
         })?;
         let digest = format!("sha256:{}", hex::encode(hasher.finalize()));
-        Ok(Self { deflated: encoder.finish().map_err(broken)?.into(), digest, log })
+        let deflated = encoder.finish().map_err(broken)?.into();
+        Ok(Self { deflated, digest, log, values_problems: Vec::new(), input_digest: String::new() })
     }
 
     /// Decodes the documents, anew on each call. None is null; Lists and kapp's Config documents are still there.
@@ -52,13 +55,24 @@ impl Rendered {
         &self.digest
     }
 
+    /// A digest of all that the steps read, registry answers included. Random output does not change it.
+    pub fn input_digest(&self) -> &str {
+        &self.input_digest
+    }
+
     /// What the steps reported, for `status.template.stderr`.
     pub fn log(&self) -> &str {
         &self.log
     }
 
+    /// Where the consumer's values break `spec.valuesSchema`: at most 20 lines, each with a path and what is allowed
+    /// there. None shows a value.
+    pub fn values_problems(&self) -> &[String] {
+        &self.values_problems
+    }
+
     pub(crate) fn footprint(&self) -> usize {
-        self.deflated.len() + self.log.capacity()
+        self.deflated.len() + self.log.capacity() + self.values_problems.iter().map(String::capacity).sum::<usize>()
     }
 }
 

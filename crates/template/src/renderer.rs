@@ -1,14 +1,18 @@
 //! Rendering each distinct input once.
 
+mod by_file;
+
 use std::hash::{Hash, Hasher};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use davit_api::{Inputs, TemplateStep};
+use davit_api::{AppSpec, Inputs};
 use davit_fetch::{Cache, Fetched, Fetcher, InFlight};
 use sha2::{Digest, Sha256};
 
 use crate::chain::{Plan, Tools};
 use crate::kbld::Lookups;
+use crate::program::Host;
 use crate::workers::Workers;
 use crate::{Context, Error, Limits, Rendered};
 
@@ -27,13 +31,24 @@ pub struct Settings {
     pub template_cache_bytes: usize,
     /// Most steps that run at once.
     pub concurrency: usize,
+    /// Where `helm` and `cue` are looked for. Default: `PATH`.
+    pub program_dirs: Vec<PathBuf>,
+    /// Where they get their private directories. Default: `TMPDIR`, or `/tmp`.
+    pub scratch_dir: PathBuf,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         // More than a small machine has cores, so that a few runaway templates leave room for the rest.
         let concurrency = std::thread::available_parallelism().map_or(1, usize::from).clamp(4, 8);
-        Self { limits: Limits::default(), cache_bytes: 32 << 20, template_cache_bytes: 16 << 20, concurrency }
+        Self {
+            limits: Limits::default(),
+            cache_bytes: 32 << 20,
+            template_cache_bytes: 16 << 20,
+            concurrency,
+            program_dirs: std::env::var_os("PATH").iter().flat_map(std::env::split_paths).collect(),
+            scratch_dir: std::env::temp_dir(),
+        }
     }
 }
 
@@ -60,19 +75,21 @@ impl Renderer {
     /// `fetcher` resolves image tags for kbld.
     pub fn new(settings: Settings, fetcher: Fetcher) -> Self {
         let templates = Arc::new(davit_ytt::Cache::new(settings.template_cache_bytes));
-        let tools = Tools { limits: settings.limits, templates, fetcher, workers: Workers::new(settings.concurrency) };
+        let host = Host { program_dirs: settings.program_dirs, scratch_dir: settings.scratch_dir };
+        let tools =
+            Tools { limits: settings.limits, host, templates, fetcher, workers: Workers::new(settings.concurrency) };
         Self(Arc::new(Shared { tools, outputs: Cache::new(settings.cache_bytes), in_flight: InFlight::default() }))
     }
 
     /// Runs the steps, unless the same input was rendered before and every tag that it resolved still stands.
     pub async fn render(
         &self,
-        steps: &[TemplateStep],
+        spec: &AppSpec,
         fetched: &Fetched,
         inputs: &Inputs,
         context: &Context,
     ) -> Result<Arc<Rendered>, Error> {
-        let plan = Plan::new(steps, inputs, context)?;
+        let plan = Plan::new(&spec.template, inputs, context)?;
         let key = key_of((&plan, fetched.tree()));
         let Shared { tools, outputs, in_flight } = &*self.0;
         let work = async {
@@ -83,7 +100,9 @@ impl Renderer {
                     return Ok(entry.rendered);
                 }
             }
-            let rendered = Arc::new(Box::pin(plan.run(fetched.tree().clone(), tools, &mut lookups)).await?);
+            let mut rendered = Box::pin(plan.run(fetched.tree().clone(), tools, &mut lookups)).await?;
+            rendered.input_digest = hex::encode(key_of((key, lookups.resolved())));
+            let rendered = Arc::new(rendered);
             let size = ENTRY_BYTES + rendered.footprint() + lookups.footprint();
             outputs.remove(&key);
             Ok(outputs.insert(key, Entry { rendered, lookups: Arc::new(lookups) }, size).rendered)

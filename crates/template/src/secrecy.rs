@@ -35,13 +35,23 @@ impl Secrecy {
         self.files.values().any(|file| holds(file, text)) || self.values().iter().any(|value| text.contains(value))
     }
 
+    /// Every value in the secret files, however short. A file that is not YAML is one value.
+    pub(crate) fn scalars(&self) -> HashSet<String> {
+        let mut values = HashSet::new();
+        for file in self.files.values() {
+            match davit_yaml::parse(file.content(), &davit_yaml::Limits::default()) {
+                Ok(documents) => documents.iter().for_each(|document| collect_scalars(document, &mut values)),
+                Err(_) => values.extend([String::from_utf8_lossy(file.content()).into_owned()]),
+            }
+        }
+        values
+    }
+
     fn values(&self) -> &HashSet<String> {
         self.values.get_or_init(|| {
-            let mut values = HashSet::new();
+            let mut values = self.scalars();
             for file in self.files.values() {
                 values.extend(String::from_utf8_lossy(file.content()).lines().map(|line| line.trim().to_owned()));
-                let documents = davit_yaml::parse(file.content(), &davit_yaml::Limits::default()).unwrap_or_default();
-                documents.iter().for_each(|document| collect_scalars(document, &mut values));
             }
             values.retain(|value| value.len() >= MIN_VALUE_BYTES);
             values

@@ -37,12 +37,17 @@ impl<'a> Sources<'a> {
     /// In the order they apply.
     pub(crate) fn values(&mut self, sources: &[ValuesSource]) -> Result<Vec<Values>, Error> {
         let mut values = Vec::new();
-        for ValuesSource { secret_ref, config_map_ref, path, downward_api } in sources {
-            match (secret_ref, config_map_ref, path.as_str(), downward_api) {
-                (Some(secret), None, "", None) => values.extend(self.files(secret, Reference::Secret)?),
-                (None, Some(map), "", None) => values.extend(self.files(map, Reference::ConfigMap)?),
-                (None, None, path, None) if !path.is_empty() => values.push(Values::Path(path.to_owned())),
-                (None, None, "", Some(downward)) => {
+        for ValuesSource { secret_ref, config_map_ref, inline, path, downward_api } in sources {
+            match (secret_ref, config_map_ref, inline, path.as_str(), downward_api) {
+                (Some(secret), None, None, "", None) => values.extend(self.files(secret, Reference::Secret)?),
+                (None, Some(map), None, "", None) => values.extend(self.files(map, Reference::ConfigMap)?),
+                (None, None, Some(inline), "", None) => {
+                    let text = davit_yaml::to_yaml([&inline.into()], &davit_yaml::Limits::default())?;
+                    self.charge(text.len())?;
+                    values.push(Values::File { name: "inline".into(), file: File::new(text) });
+                }
+                (None, None, None, path, None) if !path.is_empty() => values.push(Values::Path(path.to_owned())),
+                (None, None, None, "", Some(downward)) => {
                     for item in &downward.items {
                         let document = downward::document(item, self.context)?;
                         self.charge(document.to_string().len())?;
@@ -50,7 +55,7 @@ impl<'a> Sources<'a> {
                     }
                 }
                 _ => {
-                    let kinds = "secretRef, configMapRef, path, downwardAPI";
+                    let kinds = "secretRef, configMapRef, inline, path, downwardAPI";
                     return Err(Error::invalid(format!("each valuesFrom entry needs exactly one of {kinds}")));
                 }
             }
@@ -65,6 +70,16 @@ impl<'a> Sources<'a> {
         })?;
         tree.files_under("").try_for_each(|(_, file)| self.charge(file.content().len()))?;
         Ok(tree)
+    }
+
+    /// Every key of a Secret, with its name for messages.
+    pub(crate) fn secret(&mut self, name: &str) -> Result<Vec<(String, File)>, Error> {
+        let entries = self.inputs.entries(&Reference::Secret(name.to_owned()), "")?;
+        let file = |(key, content): (&str, &[u8])| {
+            self.charge(content.len())?;
+            Ok((format!("secret/{name}/{key}"), File::secret(content.to_vec())))
+        };
+        entries.into_iter().map(file).collect()
     }
 
     fn files(&mut self, KeyRef { name, key }: &KeyRef, kind: fn(String) -> Reference) -> Result<Vec<Values>, Error> {

@@ -126,7 +126,7 @@ impl Reader<'_> {
     }
 }
 
-fn failure(error: davit_ytt::Error) -> Error {
+pub(crate) fn failure(error: davit_ytt::Error) -> Error {
     let kind = if error.limit().is_some() { ErrorKind::Limit } else { ErrorKind::Invalid };
     Error::new(kind, with_headline(&error.to_string()))
 }

@@ -144,6 +144,11 @@ impl Lookups {
         self.answers.get(lookup)
     }
 
+    /// Each image as written and as resolved, in a stable order.
+    pub(crate) fn resolved(&self) -> std::collections::BTreeSet<(&str, &str)> {
+        self.answers.iter().map(|(lookup, answer)| (lookup.text.as_str(), answer.url.as_str())).collect()
+    }
+
     pub(crate) fn footprint(&self) -> usize {
         const PER_ANSWER: usize = 2 << 10;
         self.answers.len() * PER_ANSWER

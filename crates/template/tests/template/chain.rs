@@ -108,7 +108,7 @@ async fn the_first_line_of_an_error_stands_alone() {
     ] {
         app.fails(&steps, expected).await;
     }
-    for kind in ["helmTemplate", "sops", "cue", "kustomize", "jsonnet"] {
+    for kind in ["kustomize", "jsonnet"] {
         let error = app.fails(&json!([{"ytt": {}}, {kind: {}}]), &format!("{kind}: this step is not supported")).await;
         assert_eq!(error.kind(), ErrorKind::Unsupported);
     }

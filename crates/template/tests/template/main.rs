@@ -3,10 +3,15 @@
 
 mod caching;
 mod chain;
+mod cue;
+mod helm;
+mod helm_hooks;
 mod kbld;
 mod kbld_registry;
 mod limits;
 mod packages;
+mod programs;
 mod secrets;
+mod sops;
 mod support;
 mod values;

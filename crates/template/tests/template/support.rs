@@ -3,10 +3,10 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use davit_api::{Content, Inputs, Reference, TemplateStep};
+use davit_api::{Content, Inputs, Reference};
 use davit_fetch::{Fetched, Fetcher, File, TreeBuilder};
 use davit_template::{Context, Error, Rendered, Renderer, Settings};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub const LOAD_DATA: &str = "#@ load('@ytt:data', 'data')\n";
 pub const DIGEST: &str = "sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa";
@@ -17,6 +17,8 @@ pub struct App {
     pub fetched: Fetched,
     pub inputs: Inputs,
     pub context: Context,
+    /// Of the values, or null.
+    pub schema: Value,
 }
 
 pub fn renderer(change: impl FnOnce(&mut Settings)) -> Renderer {
@@ -48,6 +50,7 @@ impl App {
             fetched: tree(files),
             inputs: Inputs::default(),
             context: Context::default(),
+            schema: Value::Null,
         }
     }
 
@@ -66,8 +69,8 @@ impl App {
     }
 
     pub async fn render(&self, steps: &Value) -> Result<Arc<Rendered>, Error> {
-        let steps: Vec<TemplateStep> = serde_json::from_value(steps.clone()).unwrap();
-        self.renderer.render(&steps, &self.fetched, &self.inputs, &self.context).await
+        let spec = json!({"template": steps, "valuesSchema": {"openAPIv3": self.schema}});
+        self.renderer.render(&serde_json::from_value(spec).unwrap(), &self.fetched, &self.inputs, &self.context).await
     }
 
     /// The documents, as a JSON array.
@@ -87,6 +90,14 @@ impl App {
 pub fn skip(what: &str) {
     assert!(std::env::var_os("CI").is_none(), "{what} is missing");
     eprintln!("skipped: {what} is missing");
+}
+
+pub fn has_program(name: &str) -> bool {
+    let found = Settings::default().program_dirs.iter().any(|dir| dir.join(name).is_file());
+    if !found {
+        skip(name);
+    }
+    found
 }
 
 /// `crane registry serve` on loopback.

@@ -1,0 +1,95 @@
+//! Holding a child to the limits on time, memory and output.
+
+use std::io::{self, Read};
+use std::process::{Child, ExitStatus, Output};
+use std::sync::Weak;
+use std::thread::{self, ScopedJoinHandle};
+use std::time::{Duration, Instant};
+
+use crate::Limits;
+
+/// A child can touch only a few MiB more in this time.
+const CHECK_EVERY: Duration = Duration::from_millis(4);
+const MAX_STDERR_BYTES: u64 = 16 << 10;
+
+pub(super) enum Stop {
+    /// Which, as in `time limit of 60s`.
+    Limit(String),
+    Io(io::Error),
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+/// Kills and reaps the child on every way out.
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub(super) fn finish(child: Child, limits: &Limits, wanted: &Weak<()>) -> Result<Output, Stop> {
+    thread::scope(|scope| {
+        let mut child = Running(child);
+        let pipes = child.0.stdout.take().zip(child.0.stderr.take());
+        let (stdout, mut stderr) = pipes.ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
+        // Past the limit the pipe closes, which ends the child.
+        let stdout = thread::Builder::new().spawn_scoped(scope, || head(stdout, limits.output_bytes as u64 + 1))?;
+        let stderr = thread::Builder::new().spawn_scoped(scope, move || {
+            let mut kept = head(&mut stderr, MAX_STDERR_BYTES)?;
+            if io::copy(&mut stderr, &mut io::sink())? > 0 {
+                // Half a secret would not be recognised as one.
+                kept.truncate(kept.iter().rposition(u8::is_ascii_whitespace).unwrap_or_default());
+            }
+            Ok(kept)
+        })?;
+        let status = watch(child, limits, wanted)?;
+        let output = Output { status, stdout: joined(stdout)?, stderr: joined(stderr)? };
+        if output.stdout.len() > limits.output_bytes {
+            return Err(Stop::Limit(format!("output limit of {} bytes", limits.output_bytes)));
+        }
+        Ok(output)
+    })
+}
+
+fn watch(mut child: Running, limits: &Limits, wanted: &Weak<()>) -> Result<ExitStatus, Stop> {
+    let start = Instant::now();
+    loop {
+        if let Some(status) = child.0.try_wait()? {
+            return Ok(status);
+        }
+        if wanted.strong_count() == 0 {
+            return Err(Stop::Io(io::ErrorKind::Interrupted.into()));
+        }
+        if start.elapsed() > limits.time {
+            return Err(Stop::Limit(format!("time limit of {:?}", limits.time)));
+        }
+        if memory_bytes(child.0.id()).is_some_and(|bytes| bytes > limits.memory_bytes) {
+            return Err(Stop::Limit(format!("memory limit of {} bytes", limits.memory_bytes)));
+        }
+        thread::sleep(CHECK_EVERY);
+    }
+}
+
+/// Measured, because an rlimit counts address space, of which Go reserves far more than it uses.
+fn memory_bytes(pid: u32) -> Option<usize> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"))?;
+    kib.trim().parse::<usize>().ok()?.checked_mul(1024)
+}
+
+fn head(pipe: impl Read, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pipe.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn joined(reader: ScopedJoinHandle<'_, io::Result<Vec<u8>>>) -> io::Result<Vec<u8>> {
+    reader.join().map_err(|_| io::Error::other("reading its output failed"))?
+}

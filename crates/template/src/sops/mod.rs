@@ -1,0 +1,96 @@
+//! The `sops` step. No error here quotes a key or a decrypted value.
+
+mod cipher;
+mod data_key;
+mod file;
+mod keys;
+mod shamir;
+mod write;
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use davit_api::{SopsKeys, SopsStep};
+use davit_fetch::{File, TreeBuilder, clean_path};
+
+use self::keys::Keys;
+use crate::budget::Budget;
+use crate::chain::{State, Tools};
+use crate::paths::{self, Selection};
+use crate::values::Sources;
+use crate::{Error, Limits};
+
+#[derive(Hash)]
+pub(crate) struct Step {
+    paths: Vec<String>,
+    /// Each key of the Secret, with its name for messages.
+    age: Vec<(String, File)>,
+    pgp: Vec<(String, File)>,
+}
+
+impl Step {
+    pub(crate) fn new(SopsStep { pgp, age, paths }: &SopsStep, sources: &mut Sources<'_>) -> Result<Self, Error> {
+        let unset = || Error::invalid("set age.privateKeysSecretRef or pgp.privateKeysSecretRef");
+        if age.is_none() && pgp.is_none() {
+            return Err(unset());
+        }
+        let mut read = |keys: &Option<SopsKeys>| match keys {
+            Some(keys) => sources.secret(&keys.private_keys_secret_ref.as_ref().ok_or_else(unset)?.name),
+            None => Ok(Vec::new()),
+        };
+        Ok(Self { paths: paths.clone(), age: read(age)?, pgp: read(pgp)? })
+    }
+
+    pub(crate) async fn run(self, state: State, tools: &Tools) -> Result<State, Error> {
+        let limits = tools.limits.clone();
+        tools.workers.run(move || self.decrypt(state, &limits)).await
+    }
+
+    fn decrypt(self, mut state: State, limits: &Limits) -> Result<State, Error> {
+        if state.stream.is_some() {
+            return Err(Error::invalid("this step decrypts fetched files, so it must come before the other kinds"));
+        }
+        let keys = Keys::read(&self.age, &self.pgp, Instant::now(), limits.time)?;
+        let selected = self.selected(&state)?;
+        let (mut budget, mut tree, mut decrypted) = (Budget::new(limits), TreeBuilder::default(), Vec::new());
+        for (path, file) in state.files.files_under("") {
+            match decrypted_name(path).filter(|_| selected.contains(path)) {
+                Some(name) => {
+                    let text = file::decrypt(file.content(), &keys, &mut budget);
+                    decrypted.push((name, File::secret(text.map_err(|error| error.within(path.escape_debug()))?)));
+                }
+                None => tree.add_file(path.to_owned(), file.clone()),
+            }
+        }
+        if decrypted.is_empty() {
+            state.log("sops: no file is named *.sops.yml or *.sops.yaml");
+        }
+        decrypted.into_iter().for_each(|(name, file)| tree.add_file(name, file));
+        state.files = tree.build();
+        Ok(state)
+    }
+
+    fn selected(&self, state: &State) -> Result<BTreeSet<String>, Error> {
+        let mut selected = BTreeSet::new();
+        for path in paths::or_default(&self.paths, None) {
+            let clean = clean_path(path).unwrap_or_default();
+            match paths::select(path, &state.files, None)? {
+                Selection::Directory(files) => {
+                    let prefix = if clean.is_empty() { clean } else { clean + "/" };
+                    let encrypted = files.iter().filter(|(name, _)| decrypted_name(name).is_some());
+                    selected.extend(encrypted.map(|(name, _)| format!("{prefix}{name}")));
+                }
+                _ if decrypted_name(&clean).is_some() => selected.extend([clean]),
+                _ => return Err(Error::invalid(format!("path {path:?} is not named *.sops.yml or *.sops.yaml"))),
+            }
+        }
+        Ok(selected)
+    }
+}
+
+/// A file named just `.sops.yaml` is the configuration of sops itself.
+fn decrypted_name(path: &str) -> Option<String> {
+    let (stem, extension) = path.rsplit_once(".sops.")?;
+    (matches!(extension, "yml" | "yaml") && !stem.is_empty() && !stem.ends_with('/'))
+        .then(|| format!("{stem}.{extension}"))
+}
