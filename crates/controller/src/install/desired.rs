@@ -1,27 +1,25 @@
 //! The App that an install wants: a pure function of the install, the Package and the controller's defaults.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use davit_api::{
-    AppSpec, ChosenSyncPeriod, InlineRef, InlineSource, KeyRef, LocalRef, Package, PackageInstall, ValuesSource,
-};
+use davit_api::{AppSpec, ChosenSyncPeriod, LocalRef, Package, PackageInstall, Reference};
 use kube::ResourceExt;
 
+use super::values;
 use crate::config::Defaults;
 use crate::effective::{install_sync_period, layer_options};
 use crate::failure::Failure;
-use crate::names::derived_name;
+use crate::placeholders;
 
 pub(crate) const REF_NAME_ANNOTATION: &str = "packaging.carvel.dev/package-ref-name";
 pub(crate) const VERSION_ANNOTATION: &str = "packaging.carvel.dev/package-version";
-const EXTENSION: &str = "ext.packaging.carvel.dev/";
+pub(super) const EXTENSION: &str = "ext.packaging.carvel.dev/";
 
 #[derive(Debug)]
 pub(super) struct DesiredApp {
     pub spec: AppSpec,
     pub annotations: BTreeMap<String, String>,
-    /// Empty registry Secrets, for secretgen-controller to fill.
-    pub placeholders: Vec<String>,
+    pub placeholders: BTreeSet<Reference>,
     pub sync_period: ChosenSyncPeriod,
 }
 
@@ -45,19 +43,24 @@ pub(super) fn desired_app(
         kapp.raw_options = layer_options(&kapp.raw_options, &own.raw_options);
     }
 
-    apply_template_annotations(&mut spec, install);
-    add_values(&mut spec, install, package)?;
-    let placeholders = set_fetch_secrets(&mut spec, install);
+    spec.dependencies.extend(package.spec.dependencies.iter().cloned());
+    values::apply(&mut spec, install, package)?;
+    apply_fetch_annotations(&mut spec, install);
+    let placeholders = placeholders::assign(&mut spec.fetch, &install.name_any());
     let annotations = [(REF_NAME_ANNOTATION, &package.spec.ref_name), (VERSION_ANNOTATION, &package.spec.version)];
     let annotations = annotations.map(|(key, value)| (key.to_owned(), value.clone())).into();
     Ok(DesiredApp { spec, annotations, placeholders, sync_period })
 }
 
-/// Sets what only the consumer decides. An author's values for these never count.
-pub(super) fn with_controls(spec: AppSpec, install: &PackageInstall) -> AppSpec {
+/// Sets what only the consumer decides. An author's values for these never count, but demands for signatures add up.
+pub(super) fn with_controls(mut spec: AppSpec, install: &PackageInstall) -> AppSpec {
+    let demand = install.spec.verify.clone().filter(|demand| !spec.required_signatures.contains(demand));
+    spec.required_signatures.extend(demand);
     AppSpec {
         default_namespace: install.spec.default_namespace.clone(),
         drift_policy: install.spec.drift_policy,
+        change: install.spec.change.clone(),
+        values_validation: install.spec.values_validation,
         managed_by: install.spec.managed_by.clone(),
         service_account_name: install.spec.service_account_name.clone(),
         cluster: install.spec.cluster.clone(),
@@ -68,84 +71,18 @@ pub(super) fn with_controls(spec: AppSpec, install: &PackageInstall) -> AppSpec 
     }
 }
 
-fn extension<'a>(install: &'a PackageInstall, name: &str) -> Option<&'a String> {
+pub(super) fn extension<'a>(install: &'a PackageInstall, name: &str) -> Option<&'a String> {
     install.annotations().get(&format!("{EXTENSION}{name}"))
 }
 
-/// The values of `name` and `name.<suffix>`, in order of suffix.
-fn extensions(install: &PackageInstall, name: &str) -> Vec<KeyRef> {
-    let matches = |key: &str| {
-        let suffix = key.strip_prefix(EXTENSION).and_then(|key| key.strip_prefix(name));
-        suffix.is_some_and(|suffix| suffix.is_empty() || suffix.starts_with('.'))
-    };
-    let found = install.annotations().iter().filter(|(key, _)| matches(key));
-    found.map(|(_, secret)| KeyRef { name: secret.clone(), key: String::new() }).collect()
-}
-
-fn as_files(KeyRef { name, key }: KeyRef) -> InlineSource {
-    InlineSource { secret_ref: Some(InlineRef { name, key, ..InlineRef::default() }), config_map_ref: None }
-}
-
-fn as_values(secret: KeyRef) -> ValuesSource {
-    ValuesSource { secret_ref: Some(secret), ..ValuesSource::default() }
-}
-
-fn apply_template_annotations(spec: &mut AppSpec, install: &PackageInstall) {
-    if let Some(ytt) = spec.template.iter_mut().find_map(|step| step.ytt.as_mut()) {
-        for secret in extensions(install, "ytt-paths-from-secret-name") {
-            ytt.inline.get_or_insert_default().paths_from.push(as_files(secret));
-        }
-    }
-    if let Some(helm) = spec.template.iter_mut().find_map(|step| step.helm_template.as_mut()) {
-        helm.values_from
-            .extend(extensions(install, "helm-template-values-from-secret-name").into_iter().map(as_values));
-        if let Some(name) = extension(install, "helm-template-name") {
-            helm.name.clone_from(name);
-        }
-        if let Some(namespace) = extension(install, "helm-template-namespace") {
-            helm.namespace.clone_from(namespace);
-        }
-    }
-}
-
-fn add_values(spec: &mut AppSpec, install: &PackageInstall, package: &Package) -> Result<(), Failure> {
-    let mut step = spec.template.iter_mut().find(|step| step.ytt.is_some() || step.helm_template.is_some());
-    for (index, values) in install.spec.values.iter().enumerate() {
-        let secret = values.secret_ref.clone().filter(|secret| !secret.name.is_empty());
-        let secret =
-            secret.ok_or_else(|| Failure::invalid_spec(format!("spec.values[{index}] needs secretRef.name")))?;
-        match step.as_mut().map(|step| (&mut step.ytt, &mut step.helm_template)) {
-            Some((Some(ytt), _)) if extension(install, "ytt-data-values-overlays").is_some() => {
-                ytt.inline.get_or_insert_default().paths_from.push(as_files(secret));
-            }
-            Some((Some(ytt), _)) => ytt.values_from.push(as_values(secret)),
-            Some((_, Some(helm))) => helm.values_from.push(as_values(secret)),
-            _ => {
-                let name = package.name_any();
-                let message =
-                    format!("spec.values would have no effect: Package {name} has no ytt or helmTemplate step");
-                return Err(Failure::invalid_spec(message));
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Returns the names of the placeholder Secrets that it refers to.
-fn set_fetch_secrets(spec: &mut AppSpec, install: &PackageInstall) -> Vec<String> {
-    let mut placeholders = Vec::new();
+fn apply_fetch_annotations(spec: &mut AppSpec, install: &PackageInstall) {
     for (index, step) in spec.fetch.iter_mut().enumerate() {
-        let from_registry = step.image.is_some() || step.imgpkg_bundle.is_some();
-        let Some(slot) = step.secret_ref_slot() else { continue };
-        if let Some(name) = extension(install, &format!("fetch-{index}-secret-name")) {
+        if let (Some(slot), Some(name)) =
+            (step.secret_ref_slot(), extension(install, &format!("fetch-{index}-secret-name")))
+        {
             *slot = Some(LocalRef { name: name.clone() });
-        } else if from_registry && slot.is_none() {
-            let name = derived_name(&install.name_any(), &format!("-fetch-{index}"));
-            placeholders.push(name.clone());
-            *slot = Some(LocalRef { name });
         }
     }
-    placeholders
 }
 
 #[cfg(test)]
@@ -176,6 +113,7 @@ mod tests {
         let template = json!({
             "serviceAccountName": "admin", "cluster": {"namespace": "x"}, "paused": true, "noopDelete": true,
             "defaultNamespace": "kube-system", "driftPolicy": "Ignore", "managedBy": "author",
+            "approval": "Manual", "onFailure": "Rollback", "dependsOn": [{"name": "x"}], "runTemplate": {},
         });
         assert_eq!(
             desired(&[], json!({}), template).unwrap(),
@@ -189,34 +127,6 @@ mod tests {
         let install = json!({"deploy": {"kapp": {"rawOptions": ["--wait=true"]}}});
         let app = desired(&[], install, json!({"deploy": [{"kapp": kapp(json!(["--wait=false"]))}]})).unwrap();
         assert_eq!(app["deploy"][0]["kapp"], kapp(json!(["--wait=false", "--wait=true"])));
-    }
-
-    #[test]
-    fn values_go_to_the_first_step_that_takes_them() {
-        let values = json!({"values": [{"secretRef": {"name": "v", "key": "k"}}]});
-        let annotations = [
-            ("helm-template-values-from-secret-name", "h"),
-            ("helm-template-name", "release"),
-            ("helm-template-namespace", "there"),
-            ("ytt-paths-from-secret-name.2", "c"),
-            ("ytt-paths-from-secret-name.10", "b"),
-            ("ytt-paths-from-secret-name", "a"),
-            ("ytt-paths-from-secret-names", "unrelated"),
-        ];
-        let steps = json!({"template": [{"cue": {}}, {"helmTemplate": {}}, {"ytt": {}}, {"ytt": {}}]});
-        let secret = |name| json!({"secretRef": {"name": name}});
-        let expected = json!([
-            {"cue": {}},
-            {"helmTemplate": {"name": "release", "namespace": "there", "valuesFrom": [secret("h"), values["values"][0]]}},
-            {"ytt": {"inline": {"pathsFrom": [secret("a"), secret("b"), secret("c")]}}},
-            {"ytt": {}},
-        ]);
-        assert_eq!(desired(&annotations, values.clone(), steps).unwrap()["template"], expected);
-
-        let as_overlay =
-            desired(&[("ytt-data-values-overlays", "")], values.clone(), json!({"template": [{"ytt": {}}]}));
-        assert_eq!(as_overlay.unwrap()["template"], json!([{"ytt": {"inline": {"pathsFrom": values["values"]}}}]));
-        assert!(desired(&[], values, json!({"template": [{"kbld": {}}]})).unwrap_err().message.contains("no effect"));
     }
 
     #[test]
