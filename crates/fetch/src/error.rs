@@ -28,6 +28,8 @@ pub enum ErrorKind {
     Unavailable,
     /// The content is corrupt, unsafe or past a limit.
     BadContent,
+    /// The content lacks a signature that is demanded.
+    Unverified,
 }
 
 impl Error {
@@ -40,6 +42,7 @@ impl Error {
             Cause::Invalid(_) | Cause::Refused(_) => ErrorKind::Invalid,
             Cause::Unsupported => ErrorKind::Unsupported,
             Cause::MissingInput(_) => ErrorKind::MissingInput,
+            Cause::Unverified(_) => ErrorKind::Unverified,
             Cause::Denied(_) => ErrorKind::Denied,
             Cause::NotFound(_) => ErrorKind::NotFound,
             Cause::Connection { .. }
@@ -79,6 +82,8 @@ pub(crate) enum Cause {
     Denied(String),
     #[error("{0}")]
     NotFound(String),
+    #[error("{0}")]
+    Unverified(String),
     /// A request that policy forbids.
     #[error("{0}")]
     Refused(String),

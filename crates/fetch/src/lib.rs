@@ -14,6 +14,9 @@ mod net;
 mod oci;
 mod path;
 mod settings;
+mod shared;
+mod signature;
+mod store;
 mod tree;
 
 pub use cache::{Cache, InFlight};

@@ -33,6 +33,7 @@ pub struct Settings {
     /// Permits link-local addresses, where clouds serve node credentials.
     pub allow_link_local: bool,
     /// PEM public keys, one of which must have signed the content of every step. Empty demands nothing.
+    /// If they cannot be read, every fetch fails: a typo must not switch the demand off.
     pub cosign_public_keys: String,
 }
 

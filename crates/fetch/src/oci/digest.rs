@@ -32,6 +32,11 @@ impl Digest {
         if actual == self.0 { Ok(()) } else { Err(Cause::DigestMismatch { what, expected: self.0.clone(), actual }) }
     }
 
+    /// The tag that lists this digest's referrers where a registry has no API for them.
+    pub(crate) fn referrers_tag(&self) -> String {
+        self.0.replace(':', "-").chars().take("sha256-".len() + 64).collect()
+    }
+
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }

@@ -1,6 +1,6 @@
 //! The read side of the OCI distribution API.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use oci_client::errors::OciEnvelope;
 use oci_client::manifest::{
@@ -10,6 +10,7 @@ use oci_client::manifest::{
 use reqwest::header::LINK;
 use reqwest::{Method, Response, StatusCode};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::digest::Digest;
 use super::reference::is_tag;
@@ -20,13 +21,26 @@ use crate::net::host_of;
 const MANIFEST_TYPES: [&str; 4] =
     [IMAGE_MANIFEST_MEDIA_TYPE, IMAGE_MANIFEST_LIST_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE];
 pub(super) const MAX_MANIFEST_BYTES: u64 = 4 << 20;
-const MAX_TAG_LIST_BYTES: u64 = 16 << 20;
-const MAX_TAG_PAGES: usize = 2000;
+const MAX_LIST_BYTES: u64 = 16 << 20;
+const MAX_LIST_PAGES: usize = 2000;
 const MAX_ERROR_BYTES: u64 = 16 << 10;
 
 #[derive(Deserialize)]
 struct TagPage {
     tags: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct ReferrerPage {
+    manifests: Option<Vec<Referrer>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Referrer {
+    pub(super) digest: String,
+    pub(super) artifact_type: Option<String>,
+    pub(super) annotations: Option<BTreeMap<String, String>>,
 }
 
 impl Session {
@@ -83,26 +97,56 @@ impl Session {
         if bytes.len() as u64 == size { Ok(bytes) } else { Err(wrong_size()) }
     }
 
+    /// A manifest or index that is named by a tag, so that nothing vouches for its content.
+    pub(super) async fn document<T: DeserializeOwned>(&self, tag: &str) -> Result<T, Cause> {
+        let bytes = self.manifest_bytes(tag).await?;
+        serde_json::from_slice(&bytes).map_err(|_| Cause::Malformed(format!("tag {tag} is not the expected manifest")))
+    }
+
     pub(super) async fn tags(&self) -> Result<Vec<String>, Cause> {
-        let too_large = Cause::TooLarge { what: "tag list", limit: MAX_TAG_LIST_BYTES };
-        let (mut tags, mut bytes, mut visited) = (Vec::new(), 0, HashSet::new());
-        let mut next = Some(self.path("tags/list?n=1000"));
-        while let Some(path) = next {
-            if !visited.insert(Digest::sha256(path.as_bytes())) || visited.len() > MAX_TAG_PAGES {
-                return Err(Cause::Malformed(format!("the tag list repeats or exceeds {MAX_TAG_PAGES} pages")));
-            }
-            let response = self.expect_success(self.send(Method::GET, &path, None).await?, "repository").await?;
-            next = next_page(&response);
-            let body = self.network.read(response, "tag list", MAX_TAG_LIST_BYTES).await?;
-            bytes += body.len() as u64;
-            if bytes > MAX_TAG_LIST_BYTES {
-                return Err(too_large);
-            }
-            let page: TagPage =
-                serde_json::from_slice(&body).map_err(|_| Cause::Malformed("the tag list is not valid JSON".into()))?;
-            tags.extend(page.tags.into_iter().flatten().filter(|tag| is_tag(tag)));
+        let first = self.send(Method::GET, &self.path("tags/list?n=1000"), None).await?;
+        let pages: Vec<TagPage> = self.pages("tag list", self.expect_success(first, "repository").await?, None).await?;
+        Ok(pages.into_iter().filter_map(|page| page.tags).flatten().filter(|tag| is_tag(tag)).collect())
+    }
+
+    /// Empty if the registry has no referrers API, which some say with another status than the specified 404.
+    pub(super) async fn referrers(&self, subject: &Digest) -> Result<Vec<Referrer>, Cause> {
+        let accept = Some(OCI_IMAGE_INDEX_MEDIA_TYPE);
+        let first = self.send(Method::GET, &self.path(&format!("referrers/{subject}")), accept).await?;
+        if first.status().is_client_error() || first.status() == StatusCode::NOT_IMPLEMENTED {
+            return Ok(Vec::new());
         }
-        Ok(tags)
+        let first = self.expect_success(first, "list of referrers").await?;
+        let pages: Vec<ReferrerPage> = self.pages("list of referrers", first, accept).await?;
+        Ok(pages.into_iter().filter_map(|page| page.manifests).flatten().collect())
+    }
+
+    pub(super) async fn referrers_by_tag(&self, tag: &str) -> Result<Vec<Referrer>, Cause> {
+        Ok(self.document::<ReferrerPage>(tag).await?.manifests.unwrap_or_default())
+    }
+
+    async fn pages<T: DeserializeOwned>(
+        &self,
+        what: &'static str,
+        mut response: Response,
+        accept: Option<&str>,
+    ) -> Result<Vec<T>, Cause> {
+        let (mut pages, mut bytes, mut visited) = (Vec::new(), 0, HashSet::new());
+        loop {
+            let next = next_page(&response);
+            let body = self.network.read(response, what, MAX_LIST_BYTES).await?;
+            bytes += body.len() as u64;
+            if bytes > MAX_LIST_BYTES {
+                return Err(Cause::TooLarge { what, limit: MAX_LIST_BYTES });
+            }
+            let invalid = |_| Cause::Malformed(format!("the {what} is not valid JSON"));
+            pages.push(serde_json::from_slice(&body).map_err(invalid)?);
+            let Some(path) = next else { return Ok(pages) };
+            if !visited.insert(Digest::sha256(path.as_bytes())) || pages.len() == MAX_LIST_PAGES {
+                return Err(Cause::Malformed(format!("the {what} repeats or exceeds {MAX_LIST_PAGES} pages")));
+            }
+            response = self.expect_success(self.send(Method::GET, &path, accept).await?, what).await?;
+        }
     }
 
     fn path(&self, rest: &str) -> String {

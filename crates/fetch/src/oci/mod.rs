@@ -14,6 +14,7 @@ mod platform;
 mod reference;
 mod registries;
 mod session;
+mod signatures;
 
 use davit_api::TagSelection;
 
@@ -21,6 +22,7 @@ pub use self::platform::Platform;
 pub use self::reference::Reference;
 pub(crate) use self::registries::Registries;
 use crate::error::{Cause, Error};
+use crate::signature::Demand;
 use crate::tree::Tree;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -35,6 +37,7 @@ pub(crate) struct Source<'a> {
     pub(crate) reference: &'a str,
     pub(crate) selection: Option<&'a TagSelection>,
     pub(crate) secret: Option<&'a str>,
+    pub(crate) demands: &'a [Demand],
 }
 
 pub(crate) struct Pulled {

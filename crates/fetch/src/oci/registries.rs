@@ -10,45 +10,43 @@ use super::credentials::Credentials;
 use super::digest::Digest;
 use super::reference::{Reference, Repository};
 use super::session::Session;
-use super::{Flavor, Platform, Pulled, Source, image};
+use super::{Flavor, Platform, Pulled, Source, image, signatures};
 use crate::cache::{Cache, InFlight};
 use crate::error::{Cause, Error, one_line};
-use crate::net::Network;
-use crate::settings::Settings;
+use crate::shared::Shared;
+use crate::signature::Demand;
 use crate::tree::Tree;
 
 const SESSION_CACHE_BYTES: usize = 8 << 20;
 /// Allows for a token, which is not known yet when the session is stored.
 const SESSION_BYTES: usize = 4 << 10;
-const CONTENT_KEY_BYTES: usize = 1 << 10;
 
 /// Who reads what. It is in every key, so one tenant never gets what only another's credentials could read.
 type Access = (Repository, Credentials);
 type ContentKey = (Access, Flavor, Digest);
+type VerdictKey = (Access, Digest, Vec<Demand>);
 type Flights<K, V> = InFlight<K, Result<V, Cause>>;
 
 pub(crate) struct Registries {
-    settings: Arc<Settings>,
-    network: Arc<Network>,
+    shared: Arc<Shared>,
     sessions: Cache<Access, Arc<Session>>,
-    contents: Cache<ContentKey, Tree>,
+    verifications: Flights<VerdictKey, ()>,
     downloads: Flights<ContentKey, Tree>,
-    pulls_by_tag: Flights<(Access, Flavor, String), (Digest, Tree)>,
+    pulls_by_tag: Flights<(Access, Flavor, String, Vec<Demand>), (Digest, Tree)>,
     tag_checks: Flights<(Access, String), Digest>,
     tag_lists: Flights<Access, Arc<Vec<String>>>,
 }
 
 impl Registries {
-    pub(crate) fn new(settings: Arc<Settings>, network: Arc<Network>) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
         Self {
             sessions: Cache::new(SESSION_CACHE_BYTES),
-            contents: Cache::new(settings.cache_bytes),
+            verifications: InFlight::default(),
             downloads: InFlight::default(),
             pulls_by_tag: InFlight::default(),
             tag_checks: InFlight::default(),
             tag_lists: InFlight::default(),
-            settings,
-            network,
+            shared,
         }
     }
 
@@ -56,7 +54,7 @@ impl Registries {
         let reference = Reference::parse(source.reference.trim()).map_err(|cause| source.error(cause))?;
         let credentials = credentials(source, inputs, &reference.repository).map_err(|cause| source.error(cause))?;
         let access = (reference.repository.clone(), credentials);
-        self.in_time(self.pull_as(&access, &reference, source)).await.map_err(|cause| match cause {
+        self.shared.in_time(self.pull_as(&access, &reference, source)).await.map_err(|cause| match cause {
             Cause::Denied(answer) => source.error(Cause::Denied(format!("{} ({answer})", denial(source, &access)))),
             cause => source.error(cause),
         })
@@ -110,32 +108,51 @@ impl Registries {
             }
         };
         let (digest, tree) = match &reference.digest {
-            Some(digest) => (digest.clone(), self.content(access, source.flavor, digest).await?),
+            Some(digest) => (digest.clone(), self.content(access, source, digest).await?),
             None => {
                 let tag = selected.as_deref().unwrap_or(reference.tag_or_latest());
                 let pull = async {
                     let digest = self.check_tag(access, tag).await?;
-                    let tree = self.content(access, source.flavor, &digest).await?;
+                    let tree = self.content(access, source, &digest).await?;
                     Ok((digest, tree))
                 };
-                self.pulls_by_tag.share((access.clone(), source.flavor, tag.to_owned()), pull).await?
+                self.pulls_by_tag
+                    .share((access.clone(), source.flavor, tag.to_owned(), source.demands.to_vec()), pull)
+                    .await?
             }
         };
         let tag = selected.or_else(|| reference.tag.clone());
         Ok(Pulled { tree, pinned: format!("{}@{digest}", reference.repository), tag })
     }
 
-    async fn content(&self, access: &Access, flavor: Flavor, digest: &Digest) -> Result<Tree, Cause> {
-        let key = (access.clone(), flavor, digest.clone());
+    async fn content(&self, access: &Access, source: &Source<'_>, digest: &Digest) -> Result<Tree, Cause> {
+        if !source.demands.is_empty() {
+            self.verify(access, digest, source.demands).await?;
+        }
+        let Shared { settings, store, .. } = &*self.shared;
+        let key = (access.clone(), source.flavor, digest.clone());
         let download = async {
-            if let Some(tree) = self.contents.get(&key) {
+            if let Some(tree) = store.get(&key) {
                 return Ok(tree);
             }
-            let tree = Box::pin(image::pull(&self.session(access), digest, flavor, &self.settings)).await?;
-            let size = tree.footprint() + CONTENT_KEY_BYTES + 2 * access.1.footprint();
-            Ok(self.contents.insert(key.clone(), tree, size))
+            let tree = Box::pin(image::pull(&self.session(access), digest, source.flavor, settings)).await?;
+            store.put(&key, &tree, tree.footprint());
+            Ok(tree)
         };
         self.downloads.share(key.clone(), download).await
+    }
+
+    /// Only a success is kept, and only for these very keys, so a new signature or key counts at once.
+    async fn verify(&self, access: &Access, digest: &Digest, demands: &[Demand]) -> Result<(), Cause> {
+        let key = (access.clone(), digest.clone(), demands.to_vec());
+        let verify = async {
+            if self.shared.store.get::<_, ()>(&key).is_none() {
+                Box::pin(signatures::verify(&self.session(access), digest, demands)).await?;
+                self.shared.store.put(&key, &(), 0);
+            }
+            Ok(())
+        };
+        self.verifications.share(key.clone(), verify).await
     }
 
     async fn check_tag(&self, access: &Access, tag: &str) -> Result<Digest, Cause> {
@@ -163,18 +180,13 @@ impl Registries {
 
     fn session(&self, access: &Access) -> Arc<Session> {
         self.sessions.get(access).unwrap_or_else(|| {
-            let session = Arc::new(Session::new(self.network.clone(), access.0.clone(), access.1.clone()));
+            let session = Arc::new(Session::new(self.shared.network.clone(), access.0.clone(), access.1.clone()));
             self.sessions.insert(access.clone(), session, SESSION_BYTES + 3 * access.1.footprint())
         })
     }
 
     async fn look_up<T>(&self, image: &Reference, work: impl Future<Output = Result<T, Cause>>) -> Result<T, Error> {
-        self.in_time(work).await.map_err(|cause| Error::new(format!("image {image}"), cause))
-    }
-
-    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Cause>>) -> Result<T, Cause> {
-        let limit = self.settings.step_timeout;
-        tokio::time::timeout(limit, work).await.unwrap_or(Err(Cause::TimedOut(limit)))
+        self.shared.in_time(work).await.map_err(|cause| Error::new(format!("image {image}"), cause))
     }
 }
 

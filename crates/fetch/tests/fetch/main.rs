@@ -8,5 +8,6 @@ mod faults;
 mod inline;
 mod layers;
 mod real_registries;
+mod signatures;
 mod support;
 mod tags;

@@ -88,7 +88,8 @@ impl Mock {
         let (repository, tag) = name.split_once(':').unwrap();
         let manifest = image.manifest.to_string();
         let manifest_digest = digest(manifest.as_bytes());
-        let reply = Reply::ok(manifest).header("Docker-Content-Digest", &manifest_digest);
+        let kind = image.manifest["mediaType"].as_str().unwrap_or("application/vnd.oci.image.index.v1+json");
+        let reply = Reply::ok(manifest).header("Docker-Content-Digest", &manifest_digest).header("Content-Type", kind);
         for key in [tag, &manifest_digest] {
             self.store(&format!("/v2/{repository}/manifests/{key}"), reply.clone());
         }

@@ -3,7 +3,15 @@
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::time::Duration;
+
+static DEAD_END: LazyLock<String> = LazyLock::new(|| {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    url
+});
 
 /// Whether all programs are on PATH. In CI they must be.
 pub fn have(programs: &[&str]) -> bool {
@@ -16,11 +24,23 @@ pub fn have(programs: &[&str]) -> bool {
     missing.is_none()
 }
 
-/// Runs a command of space-separated words in `directory`, which also holds its Docker config.
+/// Runs a command of space-separated words in `directory`, which is also its home.
 pub fn run(directory: &Path, line: &str) -> String {
     let words: Vec<&str> = line.split_whitespace().collect();
     let mut command = Command::new(words[0]);
-    let output = command.args(&words[1..]).current_dir(directory).env("DOCKER_CONFIG", directory).output().unwrap();
+    command.args(&words[1..]).current_dir(directory).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+    command
+        .env("DOCKER_CONFIG", directory)
+        .env("HOME", directory)
+        .env("COSIGN_PASSWORD", "")
+        .env("COSIGN_EXPERIMENTAL", "1");
+    // Go programs use a proxy for all but loopback. With this one, which hangs up, they reach no other host.
+    let output = command
+        .env("HTTP_PROXY", &*DEAD_END)
+        .env("HTTPS_PROXY", &*DEAD_END)
+        .env("no_proxy", "127.0.0.1")
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
 }

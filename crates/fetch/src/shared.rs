@@ -1,0 +1,24 @@
+//! What every source works with.
+
+use crate::error::Cause;
+use crate::net::Network;
+use crate::settings::Settings;
+use crate::store::Store;
+
+pub(crate) struct Shared {
+    pub(crate) settings: Settings,
+    pub(crate) network: std::sync::Arc<Network>,
+    pub(crate) store: Store,
+}
+
+impl Shared {
+    pub(crate) fn new(settings: Settings) -> Result<Self, Cause> {
+        Ok(Self { network: Network::new(&settings)?.into(), store: Store::new(settings.cache_bytes), settings })
+    }
+
+    /// Holds `work` to the time limit of one step.
+    pub(crate) async fn in_time<T>(&self, work: impl Future<Output = Result<T, Cause>>) -> Result<T, Cause> {
+        let limit = self.settings.step_timeout;
+        tokio::time::timeout(limit, work).await.unwrap_or(Err(Cause::TimedOut(limit)))
+    }
+}
