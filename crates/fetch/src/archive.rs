@@ -1,6 +1,6 @@
-//! Reading tar archives into memory, within limits.
+//! Reading tar and zip archives into memory, within limits.
 
-use std::io::{self, Read};
+use std::io::{self, Cursor, Read};
 
 use flate2::read::MultiGzDecoder;
 use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
@@ -36,11 +36,47 @@ impl Unpacker {
         Self { max_bytes, max_entries, stream_bytes: 0, file_bytes: 0, entries: 0 }
     }
 
+    /// The entries of a zip or tar, told by content. `None` for anything else, such as a compressed single file.
+    pub(crate) fn read_if_archive(&mut self, bytes: &[u8]) -> Result<Option<Vec<(String, Item)>>, Cause> {
+        let mut items = match bytes {
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => self.read_zip(bytes)?,
+            _ if starts_as_tar(bytes)? => self.read_tar(bytes)?,
+            _ => return Ok(None),
+        };
+        items.retain(|(path, item)| !is_macos_metadata(path, item));
+        Ok(Some(items))
+    }
+
+    fn read_zip(&mut self, archive: &[u8]) -> Result<Vec<(String, Item)>, Cause> {
+        // The library reads the whole directory first. The margin is for zips stored within the zip.
+        if memchr::memmem::find_iter(archive, b"PK\x01\x02").nth(self.max_entries.saturating_mul(2)).is_some() {
+            return Err(Cause::TooManyFiles(self.max_entries));
+        }
+        let mut archive = zip::ZipArchive::new(Cursor::new(archive)).map_err(unreadable)?;
+        let mut items = Vec::new();
+        for index in 0..archive.len() {
+            self.count_entry()?;
+            let mut entry = archive.by_index(index).map_err(unreadable)?;
+            let path = entry_path(entry.name_raw())?;
+            let item = match entry.name_raw() {
+                [.., b'/' | b'\\'] => Item::Directory,
+                _ if entry.is_symlink() => Item::Other,
+                _ => Item::File(self.read_file(entry.size(), &mut entry)?),
+            };
+            // Reaching the end is what checks the CRC.
+            if matches!(item, Item::File(_)) && entry.read(&mut [0]).map_err(unreadable)? > 0 {
+                return Err(unreadable("an entry is longer than it states"));
+            }
+            items.extend((!path.is_empty()).then_some((path, item)));
+        }
+        Ok(items)
+    }
+
     /// The entries of a plain, gzip or zstd tar, in order, by clean path.
     pub(crate) fn read_tar(&mut self, archive: &[u8]) -> Result<Vec<(String, Item)>, Cause> {
         let allowed = self.max_bytes.saturating_sub(self.stream_bytes).saturating_add(1);
         let mut stream = decompress(archive).take(allowed);
-        let items = self.read_entries(&mut stream);
+        let items = self.read_entries(&mut stream).and_then(|items| check_trailer(&mut stream).map(|()| items));
         self.stream_bytes += allowed - stream.limit();
         if stream.limit() == 0 { Err(self.too_large()) } else { items }
     }
@@ -58,10 +94,7 @@ impl Unpacker {
             if path.is_empty() {
                 continue;
             }
-            self.entries += 1;
-            if self.entries > self.max_entries {
-                return Err(Cause::TooManyFiles(self.max_entries));
-            }
+            self.count_entry()?;
             let item = match kind {
                 EntryType::Directory => Item::Directory,
                 EntryType::Regular if named_as_directory => Item::Directory,
@@ -73,6 +106,11 @@ impl Unpacker {
             items.push((path, item));
         }
         Ok(items)
+    }
+
+    fn count_entry(&mut self) -> Result<(), Cause> {
+        self.entries += 1;
+        if self.entries > self.max_entries { Err(Cause::TooManyFiles(self.max_entries)) } else { Ok(()) }
     }
 
     fn read_file(&mut self, size: u64, entry: &mut impl Read) -> Result<File, Cause> {
@@ -90,8 +128,36 @@ impl Unpacker {
     }
 }
 
-fn unreadable(error: io::Error) -> Cause {
-    Cause::Malformed(format!("the content is not a readable tar archive: {}", one_line(&error.to_string())))
+/// Goes by the checksum of the first header, which every tar dialect has. An empty tar is all zeros.
+fn starts_as_tar(bytes: &[u8]) -> Result<bool, Cause> {
+    const BLOCK: usize = 512;
+    let mut block = Vec::new();
+    decompress(bytes).take(BLOCK as u64).read_to_end(&mut block).map_err(unreadable)?;
+    if block.len() < BLOCK {
+        return Ok(false);
+    }
+    let mut header = tar::Header::from_byte_slice(&block).clone();
+    let stated = header.cksum().ok();
+    header.set_cksum();
+    Ok(stated == header.cksum().ok() || block == [0; BLOCK])
+}
+
+/// A tar ends before gzip's checksum is reached. Padding after that, which bsdtar writes, does no harm.
+fn check_trailer(stream: &mut impl Read) -> Result<(), Cause> {
+    match io::copy(stream, &mut io::sink()) {
+        Err(error) if error.to_string().contains("checksum") => Err(unreadable(error)),
+        _ => Ok(()),
+    }
+}
+
+/// macOS adds a binary `._a.yml` beside each `a.yml` that has extended attributes.
+fn is_macos_metadata(path: &str, item: &Item) -> bool {
+    path.rsplit('/').next().is_some_and(|name| name.starts_with("._"))
+        && matches!(item, Item::File(file) if file.content().starts_with(&[0, 5, 0x16, 7]))
+}
+
+fn unreadable(error: impl ToString) -> Cause {
+    Cause::Malformed(format!("the content is not a readable archive: {}", one_line(&error.to_string())))
 }
 
 fn entry_path(name: &[u8]) -> Result<String, Cause> {

@@ -16,8 +16,6 @@ pub struct Error {
 pub enum ErrorKind {
     /// The spec, a Secret or the settings are wrong.
     Invalid,
-    /// The source kind is not implemented.
-    Unsupported,
     /// A Secret or ConfigMap, or a key of one, does not exist.
     MissingInput,
     /// The source refused the credentials, or wants some.
@@ -38,9 +36,8 @@ impl Error {
     }
 
     pub fn kind(&self) -> ErrorKind {
-        match self.cause {
+        match self.cause.innermost() {
             Cause::Invalid(_) | Cause::Refused(_) => ErrorKind::Invalid,
-            Cause::Unsupported => ErrorKind::Unsupported,
             Cause::MissingInput(_) => ErrorKind::MissingInput,
             Cause::Unverified(_) => ErrorKind::Unverified,
             Cause::Denied(_) => ErrorKind::Denied,
@@ -49,7 +46,8 @@ impl Error {
             | Cause::Stalled { .. }
             | Cause::TimedOut(_)
             | Cause::Throttled { .. }
-            | Cause::Status { .. } => ErrorKind::Unavailable,
+            | Cause::Status { .. }
+            | Cause::Within(..) => ErrorKind::Unavailable,
             Cause::DigestMismatch { .. } | Cause::Malformed(_) | Cause::TooLarge { .. } | Cause::TooManyFiles(_) => {
                 ErrorKind::BadContent
             }
@@ -63,8 +61,8 @@ impl Error {
 
     /// How long the server asked to be left alone, if it did.
     pub fn retry_after(&self) -> Option<Duration> {
-        match self.cause {
-            Cause::Throttled { wait, .. } => Some(wait),
+        match self.cause.innermost() {
+            Cause::Throttled { wait, .. } => Some(*wait),
             _ => None,
         }
     }
@@ -74,8 +72,6 @@ impl Error {
 pub(crate) enum Cause {
     #[error("{0}")]
     Invalid(String),
-    #[error("this source is not supported yet; use imgpkgBundle, image or inline")]
-    Unsupported,
     #[error("{0}")]
     MissingInput(String),
     #[error("{0}")]
@@ -105,6 +101,19 @@ pub(crate) enum Cause {
     TooLarge { what: &'static str, limit: u64 },
     #[error("the content exceeds the limit of {0} files")]
     TooManyFiles(usize),
+    #[error("{0}: {1}")]
+    Within(String, Box<Cause>),
+}
+
+impl Cause {
+    /// Says which part of a step failed.
+    pub(crate) fn within(self, part: &str) -> Self {
+        Self::Within(one_line(part), self.into())
+    }
+
+    fn innermost(&self) -> &Self {
+        if let Self::Within(_, inner) = self { inner.innermost() } else { self }
+    }
 }
 
 impl From<davit_api::InputError> for Cause {

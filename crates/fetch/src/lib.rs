@@ -1,22 +1,30 @@
 //! An App's fetch steps to an in-memory file tree.
 //!
-//! [`Fetcher`] hands each step to the module for its source kind, and `layout` joins the resulting trees. Sources
-//! share `net` for HTTP, `archive` for unpacking, and `cache`. Nothing here touches the disk or Kubernetes.
+//! `sources` hands each step to the module for its kind, and `layout` joins the resulting trees. Sources
+//! share `net` for HTTP, `archive` for unpacking, and `store` as their cache. Nothing here touches Kubernetes,
+//! and only an SSH key is ever written to disk.
 
 mod archive;
 mod cache;
+mod download;
 mod error;
 mod fetcher;
+mod git;
+mod helm;
+mod http;
 mod inline;
 mod layout;
 mod lock_config;
 mod net;
 mod oci;
 mod path;
+mod secret;
 mod settings;
 mod shared;
 mod signature;
+mod sources;
 mod store;
+mod tags;
 mod tree;
 
 pub use cache::{Cache, InFlight};

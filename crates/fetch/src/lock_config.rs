@@ -7,18 +7,24 @@ use crate::error::Cause;
 /// What one step resolved to: its source kind, and the fields that pin it. Keys are in vendir's order.
 pub(crate) struct Resolved {
     kind: &'static str,
-    fields: Value,
+    fields: Vec<(&'static str, Value)>,
 }
 
 impl Resolved {
-    pub(crate) fn new<const N: usize>(kind: &'static str, fields: [(&str, Option<String>); N]) -> Self {
-        Self { kind, fields: Value::mapping(fields.into_iter().filter_map(|(key, text)| Some((key, text?.into())))) }
+    pub(crate) fn new<const N: usize>(kind: &'static str, fields: [(&'static str, Option<String>); N]) -> Self {
+        Self { kind, fields: fields.into_iter().filter_map(|(key, text)| Some((key, text?.into()))).collect() }
+    }
+
+    /// Adds a list of one item, if there is one.
+    pub(crate) fn with_list(mut self, key: &'static str, item: Option<String>) -> Self {
+        self.fields.extend(item.map(|item| (key, Value::sequence([item.into()]))));
+        self
     }
 }
 
 pub(crate) fn text(directories: &[String], resolved: Vec<Resolved>) -> Result<String, Cause> {
     let directory = |(path, Resolved { kind, fields }): (&String, Resolved)| {
-        let content = Value::mapping([(kind, fields), ("path", ".".into())]);
+        let content = Value::mapping([(kind, Value::mapping(fields)), ("path", ".".into())]);
         Value::mapping([("contents", Value::sequence([content])), ("path", path.as_str().into())])
     };
     let config = Value::mapping([

@@ -40,7 +40,7 @@ pub(super) fn check_literal(url: &Url) -> Result<(), Cause> {
     }
 }
 
-fn check_resolved(host: &str, addresses: &[SocketAddr]) -> Result<(), Cause> {
+pub(super) fn check_resolved(host: &str, addresses: &[SocketAddr]) -> Result<(), Cause> {
     match addresses.iter().map(SocketAddr::ip).find(|ip| is_link_local(*ip)) {
         Some(ip) => {
             Err(Cause::Refused(format!("{host} resolves to the link-local address {ip}, which is not allowed")))

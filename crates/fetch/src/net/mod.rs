@@ -2,15 +2,19 @@
 
 mod client;
 mod guard;
+mod remote;
 
 use std::error::Error as _;
+use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
 
-use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderValue, LOCATION, RETRY_AFTER};
+use bytes::Bytes;
+use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue, LOCATION, RETRY_AFTER};
 use reqwest::{Method, Response, StatusCode, Url};
 
 use self::client::Clients;
 pub(crate) use self::guard::is_loopback;
+pub(crate) use self::remote::{Remote, expect_ok, shown};
 use crate::error::{Cause, one_line};
 use crate::settings::Settings;
 
@@ -24,7 +28,26 @@ pub(crate) struct Request<'a> {
     pub(crate) authorization: Option<HeaderValue>,
     /// A body with credentials in it, so it is never redirected elsewhere.
     pub(crate) form: Option<&'a [(&'a str, &'a str)]>,
+    /// Those marked as sensitive are sent to the origin of `url` only.
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Option<Bytes>,
     pub(crate) plain_http: PlainHttp,
+}
+
+impl Request<'_> {
+    pub(crate) fn get(url: Url, plain_http: PlainHttp) -> Self {
+        let headers = HeaderMap::new();
+        Self {
+            method: Method::GET,
+            url,
+            accept: None,
+            authorization: None,
+            form: None,
+            headers,
+            body: None,
+            plain_http,
+        }
+    }
 }
 
 /// Where a request and its redirects may go without TLS.
@@ -32,15 +55,17 @@ pub(crate) struct Request<'a> {
 pub(crate) enum PlainHttp {
     Never,
     Loopback,
+    Anywhere,
 }
 
 impl PlainHttp {
     fn check(self, url: &Url) -> Result<(), Cause> {
         match url.scheme() {
             "https" => Ok(()),
+            "http" if self == Self::Anywhere => Ok(()),
             "http" if self == Self::Loopback && is_loopback(url) => Ok(()),
             scheme => Err(Cause::Refused(format!(
-                "refused to use {}://{}: only a loopback registry may go without TLS",
+                "refused to use {}://{}: this request needs TLS",
                 one_line(scheme),
                 host_of(url)
             ))),
@@ -86,6 +111,12 @@ impl Network {
         if let Some(authorization) = request.authorization.as_ref().filter(|_| same_origin) {
             builder = builder.header(AUTHORIZATION, authorization);
         }
+        for (name, value) in request.headers.iter().filter(|(_, value)| same_origin || !value.is_sensitive()) {
+            builder = builder.header(name, value);
+        }
+        if let Some(body) = &request.body {
+            builder = builder.body(body.clone());
+        }
         if let Some(form) = request.form {
             if !same_origin {
                 return Err(Cause::Refused(format!("refused to send credentials on to {}", host_of(url))));
@@ -100,9 +131,8 @@ impl Network {
         if response.content_length().is_some_and(|length| length > limit) {
             return Err(Cause::TooLarge { what, limit });
         }
-        let url = response.url().clone();
         let mut body = Vec::new();
-        while let Some(chunk) = self.progress(&url, response.chunk()).await? {
+        while let Some(chunk) = self.chunk(&mut response).await? {
             if (body.len() + chunk.len()) as u64 > limit {
                 return Err(Cause::TooLarge { what, limit });
             }
@@ -111,11 +141,30 @@ impl Network {
         Ok(body)
     }
 
-    async fn progress<T>(&self, url: &Url, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Cause> {
-        match tokio::time::timeout(self.stall_timeout, step).await {
-            Ok(result) => result.map_err(|error| connection_failure(url, error)),
-            Err(_) => Err(Cause::Stalled { host: host_of(url), after: self.stall_timeout }),
+    /// The next piece of a body.
+    pub(crate) async fn chunk(&self, response: &mut Response) -> Result<Option<Bytes>, Cause> {
+        let url = response.url().clone();
+        self.progress(&url, response.chunk()).await
+    }
+
+    /// The addresses of a host that is not reached over HTTP, checked as for one that is.
+    pub(crate) async fn resolve(&self, host: &str) -> Result<Vec<IpAddr>, Cause> {
+        let found = self.unless_stalled(host, tokio::net::lookup_host((host, 0))).await?;
+        let failed = |error: std::io::Error| Cause::Connection { host: host.to_owned(), reason: error.to_string() };
+        let addresses: Vec<_> = found.map_err(failed)?.collect();
+        if !self.allow_link_local {
+            guard::check_resolved(host, &addresses)?;
         }
+        Ok(addresses.iter().map(|address| address.ip()).collect())
+    }
+
+    pub(crate) async fn unless_stalled<T>(&self, host: &str, step: impl Future<Output = T>) -> Result<T, Cause> {
+        let stalled = |_| Cause::Stalled { host: host.to_owned(), after: self.stall_timeout };
+        tokio::time::timeout(self.stall_timeout, step).await.map_err(stalled)
+    }
+
+    async fn progress<T>(&self, url: &Url, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Cause> {
+        self.unless_stalled(&host_of(url), step).await?.map_err(|error| connection_failure(url, error))
     }
 }
 
@@ -166,12 +215,13 @@ mod tests {
     }
 
     #[test]
-    fn plain_http_needs_loopback_at_both_ends() {
+    fn plain_http_goes_only_where_allowed() {
         let allowed = |policy: PlainHttp, url: &str| policy.check(&url.parse().unwrap()).is_ok();
         assert!(allowed(PlainHttp::Never, "https://registry.example"));
         assert!(allowed(PlainHttp::Loopback, "http://127.0.0.1:5000"));
         assert!(!allowed(PlainHttp::Never, "http://127.0.0.1:5000"));
         assert!(!allowed(PlainHttp::Loopback, "http://registry.example"));
-        assert!(!allowed(PlainHttp::Loopback, "file:///x"));
+        assert!(allowed(PlainHttp::Anywhere, "http://files.example"));
+        assert!(!allowed(PlainHttp::Anywhere, "file:///x"));
     }
 }

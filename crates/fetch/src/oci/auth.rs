@@ -54,8 +54,8 @@ impl TokenService {
         let scope = format!("repository:{repository}:pull");
         let mut parameters = vec![("scope", scope.as_str())];
         parameters.extend(self.service.as_deref().map(|service| ("service", service)));
-        let (url, authorization) = (self.realm.clone(), credentials.header());
-        let mut request = Request { method: Method::GET, url, accept: None, authorization, form: None, plain_http };
+        let mut request =
+            Request { authorization: credentials.header(), ..Request::get(self.realm.clone(), plain_http) };
         if let Credentials::Identity(token) = credentials {
             parameters.extend([("grant_type", "refresh_token"), ("refresh_token", token), ("client_id", "davit")]);
             (request.method, request.form) = (Method::POST, Some(parameters.as_slice()));

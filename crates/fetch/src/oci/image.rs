@@ -13,6 +13,7 @@ use crate::error::Cause;
 use crate::settings::Settings;
 use crate::tree::Tree;
 
+const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
 const MAX_INDEX_DEPTH: usize = 4;
 const MAX_LAYERS: usize = 256;
 const PARALLEL_LAYERS: usize = 4;
@@ -23,7 +24,14 @@ pub(super) async fn pull(
     flavor: Flavor,
     settings: &Settings,
 ) -> Result<Tree, Cause> {
-    let manifest = image_manifest(session, digest).await?;
+    let mut manifest = image_manifest(session, digest).await?;
+    if flavor == Flavor::Chart {
+        // A chart can have a second layer, with its provenance.
+        manifest.layers.retain(|layer| CHART_LAYERS.contains(&layer.media_type.as_str()));
+        if manifest.layers.is_empty() {
+            return Err(Cause::Invalid(format!("the image is not a chart: it has no {} layer", CHART_LAYERS[0])));
+        }
+    }
     check_sizes(&manifest, settings)?;
     let config = session.blob("config", &manifest.config).await?;
     if flavor == Flavor::Bundle {
@@ -34,7 +42,7 @@ pub(super) async fn pull(
     let unpacker = Unpacker::new(settings);
     let tree = crate::off_thread(move || layers::flatten(blobs, unpacker)).await?;
     match flavor {
-        Flavor::Image => Ok(tree),
+        Flavor::Image | Flavor::Chart => Ok(tree),
         Flavor::Bundle => bundle::relocate(session, digest, tree).await,
     }
 }

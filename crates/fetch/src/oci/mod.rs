@@ -18,10 +18,10 @@ mod signatures;
 
 use davit_api::TagSelection;
 
+pub(crate) use self::digest::Digest;
 pub use self::platform::Platform;
 pub use self::reference::Reference;
 pub(crate) use self::registries::Registries;
-use crate::error::{Cause, Error};
 use crate::signature::Demand;
 use crate::tree::Tree;
 
@@ -29,9 +29,10 @@ use crate::tree::Tree;
 pub(crate) enum Flavor {
     Image,
     Bundle,
+    Chart,
 }
 
-/// An `image` or `imgpkgBundle` step.
+/// What a step wants from a registry.
 pub(crate) struct Source<'a> {
     pub(crate) flavor: Flavor,
     pub(crate) reference: &'a str,
@@ -46,11 +47,4 @@ pub(crate) struct Pulled {
     pub(crate) pinned: String,
     /// The tag that was selected or written.
     pub(crate) tag: Option<String>,
-}
-
-impl Source<'_> {
-    pub(crate) fn error(&self, cause: Cause) -> Error {
-        let kind = if self.flavor == Flavor::Bundle { "imgpkgBundle" } else { "image" };
-        Error::new(format!("{kind} {}", self.reference), cause)
-    }
 }

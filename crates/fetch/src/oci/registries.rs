@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use davit_api::version::{Range, parse_tag};
 use davit_api::{Inputs, VersionSelection};
 use oci_client::manifest::OciManifest;
 
@@ -15,6 +14,7 @@ use crate::cache::{Cache, InFlight};
 use crate::error::{Cause, Error, one_line};
 use crate::shared::Shared;
 use crate::signature::Demand;
+use crate::tags;
 use crate::tree::Tree;
 
 const SESSION_CACHE_BYTES: usize = 8 << 20;
@@ -50,14 +50,14 @@ impl Registries {
         }
     }
 
-    pub(crate) async fn pull(&self, source: &Source<'_>, inputs: &Inputs) -> Result<Pulled, Error> {
-        let reference = Reference::parse(source.reference.trim()).map_err(|cause| source.error(cause))?;
-        let credentials = credentials(source, inputs, &reference.repository).map_err(|cause| source.error(cause))?;
-        let access = (reference.repository.clone(), credentials);
-        self.shared.in_time(self.pull_as(&access, &reference, source)).await.map_err(|cause| match cause {
-            Cause::Denied(answer) => source.error(Cause::Denied(format!("{} ({answer})", denial(source, &access)))),
-            cause => source.error(cause),
-        })
+    pub(crate) async fn pull(&self, source: &Source<'_>, inputs: &Inputs) -> Result<Pulled, Cause> {
+        let (reference, access) = locate(source, inputs)?;
+        self.pull_as(&access, &reference, source).await.map_err(|cause| explain(cause, source, &access))
+    }
+
+    pub(crate) async fn list_tags(&self, source: &Source<'_>, inputs: &Inputs) -> Result<Arc<Vec<String>>, Cause> {
+        let (_, access) = locate(source, inputs)?;
+        self.tags(&access).await.map_err(|cause| explain(cause, source, &access))
     }
 
     pub(crate) async fn resolve_digest(&self, image: &Reference) -> Result<String, Error> {
@@ -161,21 +161,14 @@ impl Registries {
     }
 
     async fn highest_tag(&self, access: &Access, selection: &VersionSelection) -> Result<String, Cause> {
-        let invalid = |error: davit_api::version::RangeError| Cause::Invalid(one_line(&error.to_string()));
-        selection.constraints.parse::<Range>().map_err(invalid)?;
+        tags::check(selection)?;
+        let listed = self.tags(access).await?;
+        tags::highest(selection, listed.iter().map(|tag| (tag.as_str(), tag)).collect()).cloned()
+    }
+
+    async fn tags(&self, access: &Access) -> Result<Arc<Vec<String>>, Cause> {
         let list = async { Box::pin(self.session(access).tags()).await.map(Arc::new) };
-        let tags = self.tag_lists.share(access.clone(), list).await?;
-        let versions: Vec<_> = tags.iter().filter_map(|tag| Some((parse_tag(tag)?, tag))).collect();
-        let (all, admitted) =
-            (versions.len(), versions.iter().filter(|(version, _)| selection.admits(version)).count());
-        let (_, tag) = selection.highest(versions).map_err(invalid)?.ok_or_else(|| {
-            Cause::NotFound(format!(
-                "no tag fits the constraints {:?}: of {} tags, {all} are versions and {admitted} pass the prerelease filter",
-                one_line(&selection.constraints),
-                tags.len()
-            ))
-        })?;
-        Ok(tag.clone())
+        self.tag_lists.share(access.clone(), list).await
     }
 
     fn session(&self, access: &Access) -> Arc<Session> {
@@ -192,6 +185,19 @@ impl Registries {
 
 fn anonymous(image: &Reference) -> Access {
     (image.repository.clone(), Credentials::Anonymous)
+}
+
+fn locate(source: &Source<'_>, inputs: &Inputs) -> Result<(Reference, Access), Cause> {
+    let reference = Reference::parse(source.reference.trim())?;
+    let access = (reference.repository.clone(), credentials(source, inputs, &reference.repository)?);
+    Ok((reference, access))
+}
+
+fn explain(cause: Cause, source: &Source<'_>, access: &Access) -> Cause {
+    match cause {
+        Cause::Denied(answer) => Cause::Denied(format!("{} ({answer})", denial(source, access))),
+        cause => cause,
+    }
 }
 
 fn credentials(source: &Source<'_>, inputs: &Inputs, repository: &Repository) -> Result<Credentials, Cause> {

@@ -191,7 +191,7 @@ impl Session {
     ) -> Result<Response, Cause> {
         let url = self.url(&format!("{}{}", origin.as_str().trim_end_matches('/'), call.path))?;
         let (method, accept, plain_http) = (call.method.clone(), call.accept, plain_http(origin));
-        self.network.send(&Request { method, url, accept, authorization, form: None, plain_http }).await
+        self.network.send(&Request { method, accept, authorization, ..Request::get(url, plain_http) }).await
     }
 
     fn url(&self, text: &str) -> Result<Url, Cause> {

@@ -1,7 +1,6 @@
 //! Inline files, and how several steps are laid out.
 
 use davit_api::{Inputs, Reference};
-use davit_fetch::ErrorKind;
 use serde_json::json;
 
 use crate::support::images::Image;
@@ -63,15 +62,11 @@ async fn bad_steps_name_their_cause() {
         (json!([{"inline": {}, "path": "a/b"}, {"inline": {}, "path": "a-"}, {"inline": {}, "path": "a"}]), "overlap"),
         (json!([{"inline": {}}, {"inline": {}, "path": "0"}]), "overlap"),
         (json!([{"image": {"url": "https://127.0.0.1/a"}}]), "leave out the scheme"),
+        (json!([{"http": {}}]), "not a valid URL"),
+        (json!([{"git": {}}]), "the URL must be"),
+        (json!([{"helmChart": {"name": "stable/web"}}]), "name and repository.url are needed"),
     ] {
         assert_fails(fetch(&fetcher(), steps, &Inputs::default()).await, expected);
-    }
-    for kind in ["http", "git", "helmChart"] {
-        let result = fetch(&fetcher(), json!([{kind: {}}]), &Inputs::default()).await;
-        assert_eq!(
-            assert_fails(result, &format!("{kind}: this source is not supported yet")).kind(),
-            ErrorKind::Unsupported
-        );
     }
 }
 

@@ -110,6 +110,6 @@ async fn limits_cover_all_layers_together() {
 async fn a_broken_archive_is_refused() {
     let whole = tar(&[("a", &"x".repeat(600))]);
     for blob in [b"apiVersion: v1\n".to_vec(), whole[..700].to_vec(), gzip(&whole)[..30].to_vec()] {
-        assert_fails(pull(&fetcher(), vec![blob]).await, "not a readable tar archive");
+        assert_fails(pull(&fetcher(), vec![blob]).await, "not a readable archive");
     }
 }

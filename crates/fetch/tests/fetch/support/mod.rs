@@ -1,6 +1,8 @@
 pub mod images;
 pub mod mock;
 pub mod programs;
+pub mod repository;
+pub mod web;
 
 use davit_api::{Content, FetchStep, Inputs, Reference};
 use davit_fetch::{Error, Fetched, Fetcher, Settings};
@@ -34,6 +36,17 @@ pub async fn private_image(fetcher: &Fetcher, url: &str, data: &[(&str, &str)]) 
     let mut inputs = Inputs::default();
     inputs.insert(Reference::Secret("pull".into()), content(data));
     fetch(fetcher, json!([{"image": {"url": url, "secretRef": {"name": "pull"}}}]), &inputs).await
+}
+
+/// Fetches one step, with a Secret named `login` that holds `data` unless that is empty.
+pub async fn step(fetcher: &Fetcher, kind: &str, mut source: Value, data: &[(&str, &str)]) -> Result<Fetched, Error> {
+    let mut inputs = Inputs::default();
+    if !data.is_empty() {
+        inputs.insert(Reference::Secret("login".into()), content(data));
+        let holder = if kind == "helmChart" { &mut source["repository"] } else { &mut source };
+        holder["secretRef"] = json!({"name": "login"});
+    }
+    fetch(fetcher, json!([{kind: source}]), &inputs).await
 }
 
 pub fn content(data: &[(&str, &str)]) -> Content {

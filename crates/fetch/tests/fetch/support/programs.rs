@@ -1,7 +1,7 @@
-//! Real registries, run from PATH.
+//! Real registries and an SSH server, run from PATH.
 
 use std::net::{TcpListener, TcpStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -13,10 +13,14 @@ static DEAD_END: LazyLock<String> = LazyLock::new(|| {
     url
 });
 
+fn find(program: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).chain(["/usr/sbin".into()]).map(|dir| dir.join(program)).find(|path| path.is_file())
+}
+
 /// Whether all programs are on PATH. In CI they must be.
 pub fn have(programs: &[&str]) -> bool {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let missing = programs.iter().find(|name| !std::env::split_paths(&path).any(|dir| dir.join(name).is_file()));
+    let missing = programs.iter().find(|name| find(name).is_none());
     if let Some(name) = missing {
         assert!(std::env::var_os("CI").is_none(), "{name} is not on PATH");
         eprintln!("skipped: {name} is not on PATH");
@@ -88,18 +92,44 @@ impl Server {
         })
     }
 
+    /// Lets the current user in with the key `client` in `directory`, and runs the programs there before others.
+    /// `settings` are lines of `sshd_config`.
+    pub fn sshd(directory: &Path, settings: &str) -> Self {
+        for name in ["client", "host"].into_iter().filter(|name| !directory.join(name).exists()) {
+            let keygen = Command::new("ssh-keygen")
+                .args(["-q", "-t", "ed25519", "-N", "", "-f"])
+                .arg(directory.join(name))
+                .status();
+            assert!(keygen.unwrap().success());
+        }
+        // Run as root, sshd insists on this.
+        let _ = std::fs::create_dir_all("/run/sshd");
+        Self::start(|host| {
+            let (home, path) = (directory.display(), std::env::var("PATH").unwrap());
+            let config = format!(
+                "ListenAddress {host}\nHostKey {home}/host\nAuthorizedKeysFile {home}/client.pub\nPidFile none\n\
+                 StrictModes no\nAuthenticationMethods publickey\nSetEnv \"PATH={home}:{path}\" HOME={home}\n{settings}\n"
+            );
+            let file = directory.join(format!("sshd-{host}"));
+            std::fs::write(&file, config).unwrap();
+            let mut command = Command::new(find("sshd").unwrap());
+            command.args(["-D", "-e", "-f"]).arg(file);
+            command
+        })
+    }
+
     fn start(command: impl FnOnce(&str) -> Command) -> Self {
         let host = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
         let child = command(&host).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         let mut server = Self { host, child };
         for _ in 0..3000 {
-            assert!(server.child.try_wait().unwrap().is_none(), "the registry stopped");
+            assert!(server.child.try_wait().unwrap().is_none(), "the server stopped");
             if TcpStream::connect(&server.host).is_ok() {
                 return server;
             }
             std::thread::sleep(Duration::from_millis(20));
         }
-        panic!("the registry did not start");
+        panic!("the server did not start");
     }
 }
 

@@ -1,0 +1,73 @@
+//! The `http` source: an archive, or any other single file.
+
+use std::sync::Arc;
+
+use davit_api::{HttpSource, Inputs};
+use percent_encoding::percent_decode_str;
+
+use crate::archive::{Item, Unpacker};
+use crate::download::{Downloadable, Downloads, parse_checksum};
+use crate::error::{Cause, one_line};
+use crate::layout;
+use crate::net::Remote;
+use crate::path::{clean_path, prefix_of};
+use crate::secret::{LOGIN_KEYS, Secret};
+use crate::settings::Settings;
+use crate::tree::{File, Tree, TreeBuilder};
+
+#[derive(Clone)]
+pub(crate) struct Content {
+    tree: Tree,
+    /// Entries that are neither files nor directories.
+    links: Arc<[String]>,
+}
+
+pub(crate) async fn fetch(downloads: &Downloads<Content>, source: &HttpSource, inputs: &Inputs) -> Result<Tree, Cause> {
+    let secret = Secret::read(source.secret_ref.as_ref(), inputs, &LOGIN_KEYS)?;
+    let remote = Remote::parse(&source.url, secret.login())?;
+    let expected = parse_checksum(&source.sha256);
+    if expected.is_none() && !source.sha256.is_empty() {
+        return Err(Cause::Invalid("sha256 must be 64 hex digits".into()));
+    }
+    let content = downloads.get(remote, expected).await.map_err(|cause| secret.explain(cause))?;
+    let tree = layout::narrow(content.tree, &source.sub_path)?;
+    // Leaving it out could drop a manifest, whose objects would then be pruned.
+    let kept = prefix_of(&clean_path(&source.sub_path).unwrap_or_default());
+    match content.links.iter().find(|link| link.starts_with(&kept)) {
+        Some(link) => Err(Cause::Malformed(format!(
+            "archive entry {:?} is a link or device, which is not supported",
+            one_line(link)
+        ))),
+        None => Ok(tree),
+    }
+}
+
+impl Downloadable for Content {
+    const WHAT: &'static str = "file";
+
+    fn read(body: Vec<u8>, remote: &Remote, settings: &Settings) -> Result<Self, Cause> {
+        let items = match Unpacker::new(settings).read_if_archive(&body)? {
+            Some(items) => items,
+            None => vec![(file_name(remote), Item::File(File::new(body.into_boxed_slice())))],
+        };
+        let (mut tree, mut links) = (TreeBuilder::default(), Vec::new());
+        for (path, item) in items {
+            match item {
+                Item::File(file) => tree.add_file(path, file),
+                Item::Directory => tree.add_directory(&path),
+                Item::Other => links.push(path),
+            }
+        }
+        Ok(Self { tree: tree.build(), links: links.into() })
+    }
+
+    fn footprint(&self) -> usize {
+        self.tree.footprint() + self.links.iter().map(|link| link.len() + size_of::<String>()).sum::<usize>()
+    }
+}
+
+fn file_name(remote: &Remote) -> String {
+    let path = percent_decode_str(remote.url.path()).decode_utf8_lossy();
+    let name = path.rsplit('/').next().and_then(clean_path).filter(|name| !name.is_empty());
+    name.unwrap_or_else(|| "content".to_owned())
+}
