@@ -29,6 +29,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|command| command == "ytt") {
+        return ytt::main();
+    }
     match Cli::parse().command {
         Command::Controller(args) => finish(controller::run(*args)),
         Command::Crds => finish(crds::print()),

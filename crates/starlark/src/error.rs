@@ -70,6 +70,12 @@ impl Error {
         Self(Box::new(Details { message: message.into(), ..Details::default() }))
     }
 
+    /// A failure that the program asked for.
+    #[cold]
+    pub fn requested(message: impl Display) -> Self {
+        Self::new(message.to_string()).with_hint("the template's own check failed; look at the values that it tests")
+    }
+
     #[cold]
     pub fn past_limit(limit: Limit, setting: impl Display) -> Self {
         let mut error = Self::new(format!("exceeded the {limit} limit of {setting}"));
@@ -80,6 +86,15 @@ impl Error {
     #[must_use]
     pub fn with_hint(mut self, hint: &'static str) -> Self {
         self.0.hint = Some(hint);
+        self
+    }
+
+    /// A general hint, for an error that has no better one. Passing a limit has a hint of its own.
+    #[must_use]
+    pub fn or_hint(mut self, hint: &'static str) -> Self {
+        if self.0.limit.is_none() {
+            self.0.hint.get_or_insert(hint);
+        }
         self
     }
 

@@ -1,6 +1,7 @@
 use std::fmt;
 use std::hash::BuildHasher;
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::fast::RandomState;
@@ -54,6 +55,7 @@ pub struct Nodes(Arc<Shared>);
 struct Shared {
     nodes: Vec<Node>,
     index: OnceLock<Box<KeyIndex>>,
+    is_computed: AtomicBool,
 }
 
 #[derive(Default)]
@@ -144,6 +146,16 @@ impl Nodes {
         &mut shared.nodes
     }
 
+    /// Whether code made this collection. It takes no part in comparisons, and is false until it is set.
+    pub fn is_computed(&self) -> bool {
+        self.0.is_computed.load(Ordering::Relaxed)
+    }
+
+    /// This holds for every clone that still shares the nodes.
+    pub fn set_computed(&self, is_computed: bool) {
+        self.0.is_computed.store(is_computed, Ordering::Relaxed);
+    }
+
     /// Whether a change would have to copy the nodes first.
     pub fn is_shared(&self) -> bool {
         Arc::strong_count(&self.0) > 1
@@ -152,7 +164,8 @@ impl Nodes {
 
 impl Clone for Shared {
     fn clone(&self) -> Self {
-        Self { nodes: self.nodes.clone(), index: OnceLock::new() }
+        let is_computed = self.is_computed.load(Ordering::Relaxed).into();
+        Self { nodes: self.nodes.clone(), index: OnceLock::new(), is_computed }
     }
 }
 
@@ -189,7 +202,7 @@ impl Deref for Nodes {
 
 impl From<Vec<Node>> for Nodes {
     fn from(nodes: Vec<Node>) -> Self {
-        Self(Arc::new(Shared { nodes, index: OnceLock::new() }))
+        Self(Arc::new(Shared { nodes, index: OnceLock::new(), is_computed: false.into() }))
     }
 }
 

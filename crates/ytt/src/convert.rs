@@ -1,7 +1,10 @@
 //! Between YAML trees and Starlark values.
+//!
+//! As in ytt, a list or a dict that code puts into a tree comes out of it as a list or a dict again, until an
+//! overlay has [settled](settle) the tree. Every other collection comes out as a fragment.
 
 use davit_starlark::{Dict, Error, Limit, Quoted, Result, Value, Vm, bail};
-use davit_yaml::{ErrorKind, Node, Value as Yaml};
+use davit_yaml::{ErrorKind, Node, Nodes, Value as Yaml};
 
 use crate::annotation::Annotations;
 use crate::fragment::Fragment;
@@ -56,7 +59,7 @@ fn build(vm: &Vm, value: &Value, depth: usize, tally: &mut Tally) -> Result<Yaml
             for item in vm.collect(value)? {
                 items.push(child(vm, Yaml::Null, &item, depth, tally)?);
             }
-            Yaml::Sequence(items.into())
+            Yaml::Sequence(computed(items))
         }
         _ => match value.downcast::<Fragment>() {
             Some(fragment) if fragment.is_documents => {
@@ -75,10 +78,33 @@ fn build(vm: &Vm, value: &Value, depth: usize, tally: &mut Tally) -> Result<Yaml
                 for (key, value) in &entries {
                     nodes.push(child(vm, build(vm, key, depth, tally)?, value, depth, tally)?);
                 }
-                Yaml::Mapping(nodes.into())
+                Yaml::Mapping(computed(nodes))
             }
         },
     })
+}
+
+fn computed(nodes: Vec<Node>) -> Nodes {
+    let nodes = Nodes::from(nodes);
+    nodes.set_computed(true);
+    nodes
+}
+
+/// Makes each computed collection in a tree like a written one, for all who hold the tree.
+pub(crate) fn settle(vm: &Vm, value: &Yaml, depth: usize) -> Result<()> {
+    let Some(nodes) = value.children() else { return Ok(()) };
+    let depth = vm.descend(depth)?;
+    vm.charge_scan(nodes.len())?;
+    // Written collections are shared with other threads, and so are only read.
+    if nodes.is_computed() {
+        nodes.set_computed(false);
+    }
+    nodes.iter().filter(|node| node.value.children().is_some()).try_for_each(|node| settle(vm, &node.value, depth))
+}
+
+/// Whether ytt leaves this document out. It keeps a computed `{}` or `[]`.
+pub(crate) fn is_omitted(document: &Yaml) -> bool {
+    document.is_empty() && !document.children().is_some_and(Nodes::is_computed)
 }
 
 fn count(vm: &Vm, collection: &Value, tally: &mut Tally) -> Result<()> {
@@ -108,17 +134,29 @@ pub(crate) fn to_fragment(value: &Yaml) -> Value {
     }
 }
 
+/// A part of a fragment as code sees it.
+pub(crate) fn to_value(vm: &Vm, value: &Yaml, depth: usize) -> Result<Value> {
+    if value.children().is_some_and(Nodes::is_computed) {
+        unpack(vm, value, depth, to_value)
+    } else {
+        Ok(to_fragment(value))
+    }
+}
+
 /// Collections as lists and dicts.
 pub(crate) fn to_plain(vm: &Vm, value: &Yaml, depth: usize) -> Result<Value> {
+    unpack(vm, value, depth, to_plain)
+}
+
+fn unpack(vm: &Vm, value: &Yaml, depth: usize, part: fn(&Vm, &Yaml, usize) -> Result<Value>) -> Result<Value> {
     let depth = vm.descend(depth)?;
+    vm.charge_steps(value.children().map_or(0, |nodes| nodes.len()))?;
     match value {
-        Yaml::Sequence(items) => {
-            vm.list(items.iter().map(|item| to_plain(vm, &item.value, depth)).collect::<Result<_>>()?)
-        }
+        Yaml::Sequence(items) => vm.list(items.iter().map(|item| part(vm, &item.value, depth)).collect::<Result<_>>()?),
         Yaml::Mapping(entries) => {
             let dict = Dict::new(vm)?;
             for entry in entries.iter() {
-                dict.fill(vm, to_plain(vm, &entry.key, depth)?, to_plain(vm, &entry.value, depth)?)?;
+                dict.fill(vm, part(vm, &entry.key, depth)?, part(vm, &entry.value, depth)?)?;
             }
             Ok(Value::Dict(dict))
         }
@@ -169,6 +207,9 @@ pub(crate) fn yaml_error(error: &davit_yaml::Error) -> Error {
         ErrorKind::Aliases(limit) => Error::past_limit(Limit::Aliases, format_args!("{limit} nodes")),
         ErrorKind::Output(limit) => Error::past_limit(Limit::Output, format_args!("{limit} bytes")),
         kind @ ErrorKind::NotJson(_) => Error::new(kind.to_string()),
-        kind => Error::new(format!("invalid YAML: {kind}")),
+        kind => Error::new(format!("invalid YAML: {kind}")).with_hint(match kind {
+            ErrorKind::Strict(_) => "strict mode accepts only YAML that has one reading",
+            _ => "check the indentation, quotes and brackets on this line and the one above",
+        }),
     }
 }

@@ -40,7 +40,9 @@ impl MarkedFile {
     }
 
     pub(crate) fn is_for_output(&self) -> bool {
-        self.marked_for_output.unwrap_or_else(|| self.file_type() != FileType::Data && !self.is_module())
+        let is_marked_template = matches!(self.marked_type, Some(FileType::YamlTemplate | FileType::TextTemplate));
+        self.marked_for_output
+            .unwrap_or_else(|| is_marked_template || (self.file_type() != FileType::Data && !self.is_module()))
     }
 
     /// With its closing `/`, or empty.

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use davit_starlark::{Object, Result, Value, Vm};
 use davit_yaml::{Node, Value as Yaml};
 
-use crate::convert::{charge_leaf, to_fragment, to_passing_yaml};
+use crate::convert::{charge_leaf, to_passing_yaml, to_value};
 
 /// YAML as a value in code. It is null when a function added no node.
 pub(crate) struct Fragment {
@@ -69,17 +69,17 @@ impl Object for Fragment {
             }
             _ => None,
         };
-        Ok(found.map(to_fragment))
+        found.map(|value| to_value(vm, value, 0)).transpose()
     }
 
-    fn elements(&self, _: &Vm) -> Result<Vec<Value>> {
+    fn elements(&self, vm: &Vm) -> Result<Vec<Value>> {
         let is_mapping = matches!(self.value(), Yaml::Mapping(_));
-        Ok(self.nodes().iter().map(|node| to_fragment(if is_mapping { &node.key } else { &node.value })).collect())
+        self.nodes().iter().map(|node| to_value(vm, if is_mapping { &node.key } else { &node.value }, 0)).collect()
     }
 
-    fn entries(&self, _: &Vm) -> Result<Option<Vec<(Value, Value)>>> {
+    fn entries(&self, vm: &Vm) -> Result<Option<Vec<(Value, Value)>>> {
         let nodes = self.nodes();
-        let entries = nodes.iter().map(|node| (to_fragment(&node.key), to_fragment(&node.value)));
-        Ok((!matches!(self.value(), Yaml::Sequence(_))).then(|| entries.collect()))
+        let entries = nodes.iter().map(|node| Ok((to_value(vm, &node.key, 0)?, to_value(vm, &node.value, 0)?)));
+        (!matches!(self.value(), Yaml::Sequence(_))).then(|| entries.collect()).transpose()
     }
 }

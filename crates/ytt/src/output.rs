@@ -14,7 +14,7 @@ pub struct Output {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum OutputFile {
-    /// Holds no empty document.
+    /// Holds an empty document only where code computed `{}` or `[]`.
     Yaml {
         path: String,
         documents: Vec<Value>,
@@ -34,8 +34,12 @@ impl OutputFile {
 }
 
 impl Output {
-    /// The YAML documents in order, without the empty ones: what `ytt` prints.
+    /// The YAML documents in order, without the empty ones.
     pub fn documents(&self) -> impl Iterator<Item = &Value> {
+        self.all_documents().filter(|document| !document.is_empty())
+    }
+
+    fn all_documents(&self) -> impl Iterator<Item = &Value> {
         self.files.iter().flat_map(|file| match file {
             OutputFile::Yaml { documents, .. } => documents.as_slice(),
             OutputFile::Text { .. } => &[],
@@ -64,13 +68,13 @@ impl Output {
 
     /// The text that `ytt` prints.
     pub fn to_yaml(&self) -> Result<String, Error> {
-        davit_yaml::to_yaml(self.documents(), &self.limits).map_err(unwritable)
+        davit_yaml::to_yaml(self.all_documents(), &self.limits).map_err(unwritable)
     }
 
     /// The text that `ytt -o json` prints: the documents back to back.
     pub fn to_json(&self) -> Result<String, Error> {
         let text = |document| davit_yaml::to_json_text(document, JsonStyle::default(), &self.limits);
-        self.documents().map(text).collect::<Result<_, _>>().map_err(unwritable)
+        self.all_documents().map(text).collect::<Result<_, _>>().map_err(unwritable)
     }
 }
 

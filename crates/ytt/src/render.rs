@@ -3,6 +3,7 @@
 use davit_starlark::{Budget, Error as Failure, Limit, Result, Vm};
 use davit_yaml::{Node, Value as Yaml};
 
+use crate::convert::is_omitted;
 use crate::files::Files;
 use crate::library::{self, Library};
 use crate::report::Report;
@@ -42,7 +43,8 @@ fn by_file(vm: &Vm, result: library::Rendered) -> Result<Vec<OutputFile>> {
         result.texts.into_iter().map(|(file, content)| OutputFile::Text { path: files[file].path.clone(), content });
     let yaml = result.documents.chunk_by(|a, b| a.key == b.key).filter_map(|nodes: &[Node]| {
         let Yaml::Int(file) = nodes[0].key else { return None };
-        let documents: Vec<_> = nodes.iter().map(|node| node.value.clone()).filter(|value| !value.is_empty()).collect();
+        let documents: Vec<_> =
+            nodes.iter().map(|node| node.value.clone()).filter(|value| !is_omitted(value)).collect();
         (!documents.is_empty()).then(|| OutputFile::Yaml { path: files[file as usize].path.clone(), documents })
     });
     Ok(texts.chain(yaml).collect())

@@ -47,7 +47,7 @@ impl<'a> Report<'a> {
             }
         }
         lines.dedup();
-        lines.extend(error.hint().map(|hint| format!("hint: {hint}")));
+        lines.push(format!("hint: {}", error.hint().unwrap_or_else(|| general_hint(error))));
         let printed = self.printed();
         if !printed.is_empty() {
             let recent = &printed[printed.ceil_char_boundary(printed.len().saturating_sub(2048))..];
@@ -71,5 +71,12 @@ impl<'a> Report<'a> {
             None => String::new(),
         };
         Some(format!("{function}    {}:{} | {}", file.path, frame.line.max(1), text.trim()))
+    }
+}
+
+fn general_hint(error: &Error) -> &'static str {
+    match error.limit() {
+        Some(_) => "if the template really needs more, raise this limit in the settings",
+        None => "check the values that this line uses; print(...) and type(...) show them",
     }
 }

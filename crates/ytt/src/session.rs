@@ -160,25 +160,29 @@ impl Session {
 }
 
 impl Place {
+    /// Like [`Place::resolve`], and `@library:path` is a file of a private library.
+    fn resolve_module(&self, vm: &Vm, path: &str) -> Result<Self> {
+        let Some((library, path)) = path.strip_prefix('@').and_then(|rest| rest.split_once(':')) else {
+            return self.resolve(vm, path);
+        };
+        let inside = Self { root: self.private_library(vm, library)?, ..self.clone() };
+        inside.resolve(vm, &format!("/{}", path.strip_prefix('/').unwrap_or(path)))
+    }
+
     /// The file that `path`, written in this file, names.
     pub(crate) fn resolve(&self, vm: &Vm, path: &str) -> Result<Self> {
         let files = &Session::of(vm)?.files;
         vm.charge_scan(path.len())?;
-        let (root, file) = match (path.strip_prefix('@').and_then(|rest| rest.split_once(':')), path.strip_prefix('/'))
-        {
-            (Some((library, path)), _) => {
-                let root = self.private_library(vm, library)?;
-                (root.clone(), files.find(&root, path))
-            }
-            (None, Some(path)) => (self.root.clone(), files.find(&self.root, path)),
-            (None, None) => (self.root.clone(), files.find(files.all[self.file].directory(), path)),
+        let file = match path.strip_prefix('/') {
+            Some(path) => files.find(&self.root, path),
+            None => files.find(files.all[self.file].directory(), path),
         };
         let missing = || {
             Error::new(format!("expected to find file '{}', but did not", Quoted(path))).with_hint(
                 "a path starts at this file's directory, or with '/' at the top; the file must be among the inputs",
             )
         };
-        Ok(Self { scope: self.scope.clone(), file: file.ok_or_else(missing)?, root })
+        Ok(Self { file: file.ok_or_else(missing)?, ..self.clone() })
     }
 
     /// The directory of a library in the `_ytt_lib` beside this file.
@@ -205,7 +209,7 @@ impl Host for Session {
             if let Some(module) = path.strip_prefix("@ytt:") {
                 return Ok(Some(modules::load(vm, module, from)?).filter(|_| module.as_bytes() == name.as_bytes()));
             }
-            let place = from.resolve(vm, &path)?;
+            let place = from.resolve_module(vm, &path)?;
             if !self.files.all[place.file].is_module() {
                 let error = Error::new("expected a library file");
                 return Err(error.with_hint("a library file's name ends with '.lib.yml', '.lib.txt' or '.star'"));

@@ -76,9 +76,25 @@ pub struct Args {
     /// List the input files and the render's duration on standard error
     #[arg(long)]
     debug: bool,
-    /// Caught here so that they fail with ytt's exit status, 1.
-    #[arg(hide = true, allow_hyphen_values = true)]
-    unknown: Vec<String>,
+    /// ytt's own subcommands, of which `template` is the default.
+    #[arg(hide = true, value_parser = ["template", "tpl", "t", "version"])]
+    command: Option<String>,
+}
+
+#[derive(clap::Parser)]
+#[command(name = "davit ytt", bin_name = "davit ytt")]
+struct Cli {
+    #[command(flatten)]
+    args: Args,
+}
+
+/// Runs `davit ytt` without building the other commands' flags. As in ytt, a wrong flag gives exit status 1.
+pub fn main() -> ExitCode {
+    match <Cli as clap::Parser>::try_parse_from(std::env::args_os().skip(1)) {
+        Ok(cli) => run(cli.args),
+        Err(error) if error.print().is_err() || error.use_stderr() => ExitCode::FAILURE,
+        Err(_) => ExitCode::SUCCESS,
+    }
 }
 
 /// As in ytt, a switch can be written `--strict=false`.
@@ -124,11 +140,8 @@ pub fn run(args: Args) -> ExitCode {
 }
 
 fn render(args: &Args) -> Result<(), Error> {
-    if args.version || args.unknown == ["version"] {
+    if args.version || args.command.as_deref() == Some("version") {
         return outputs::print(&format!("ytt version {}\n", davit_ytt::YTT_VERSION));
-    }
-    if let Some(unknown) = args.unknown.first() {
-        return Err(Error::Usage(format!("unknown argument '{unknown}'; see --help")));
     }
     let format = outputs::Format::of(args)?;
     let limits = limits(&args.limit)?;

@@ -3,11 +3,7 @@ use std::path::Path;
 
 use clap::Parser;
 
-#[derive(Parser)]
-struct Cli {
-    #[command(flatten)]
-    args: super::Args,
-}
+use super::Cli;
 
 const SHOW_VALUES: &str = "#@ load('@ytt:data', 'data')\n--- #@ data.values\n";
 
@@ -24,16 +20,20 @@ fn directory(files: &[(&str, &str)]) -> tempfile::TempDir {
 /// `~` in a flag stands for the directory.
 fn run(directory: &Path, flags: &str) -> Result<(), String> {
     let flags = flags.split(' ').map(|flag| flag.replace('~', directory.to_str().unwrap()));
-    super::render(&Cli::parse_from(["ytt".to_owned()].into_iter().chain(flags)).args).map_err(|error| error.to_string())
+    let cli = Cli::try_parse_from(["ytt".to_owned()].into_iter().chain(flags)).map_err(|error| error.to_string())?;
+    super::render(&cli.args).map_err(|error| error.to_string())
 }
 
 #[test]
 fn value_flags_apply_in_ytts_order_and_directories_give_their_data_files() {
-    let files =
-        [("c/t.yml", SHOW_VALUES), ("v/1.yml", "{a: 1, b: 1, c: 1}"), ("v/2.json", "{\"b\": 2}"), ("v/notes.md", "[")];
+    let files = [
+        ("c/t.yml", SHOW_VALUES),
+        ("v/1.yml", "{a: 1, b: 1, c: 1}"),
+        ("v/2.json", "{\"b\": 2}"),
+        ("v/doc/notes.md", "["),
+    ];
     let root = directory(&files);
-    let flags =
-        "-f ~/c --data-value-yaml c=[3] -v c=2 --data-value-file d=~/v/notes.md --data-values-file ~/v --strict=false";
+    let flags = "template -f~/c --data-value-yaml c=[3] -v c=2 --data-value-file d=~/v/doc/notes.md --data-values-file ~/v --strict=false";
     run(root.path(), &format!("{flags} --output-files ~/out")).unwrap();
     assert_eq!(fs::read_to_string(root.path().join("out/t.yml")).unwrap(), "a: 1\nb: 2\nc:\n- 3\nd: '['\n");
 }

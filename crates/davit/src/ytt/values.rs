@@ -71,7 +71,9 @@ fn files(reader: &mut Reader, path: &str) -> Result<Vec<File>, Error> {
         return reader.files(path);
     }
     if Path::new(path).is_dir() {
-        let is_data = |file: &File| [".yml", ".yaml", ".json"].iter().any(|extension| file.path().ends_with(extension));
+        // As in ytt, a file directly in the directory is read whatever its name.
+        let is_data =
+            |file: &File| !file.path().contains('/') || [".yml", ".yaml"].iter().any(|end| file.path().ends_with(end));
         return Ok(reader.files(path)?.into_iter().filter(is_data).collect());
     }
     Ok(vec![File::new(if path == "-" { "stdin.yml" } else { path }, reader.content(path)?)])

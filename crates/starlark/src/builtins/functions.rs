@@ -14,7 +14,7 @@ pub(super) static FUNCTIONS: &[Native] = &[
     Native { name: "dict", call: dict },
     Native { name: "dir", call: dir },
     Native { name: "enumerate", call: enumerate },
-    Native { name: "fail", call: |vm, _, args| bail!("{}", Quoted(message(vm, args)?)) },
+    Native { name: "fail", call: |vm, _, args| Err(Error::requested(Quoted(message(vm, args)?))) },
     Native { name: "float", call: convert::float },
     Native { name: "getattr", call: getattr },
     Native { name: "hasattr", call: hasattr },

@@ -89,7 +89,8 @@ impl Closure {
         vm.charge_steps(function.slots / 4)?;
         // Recursion multiplies a frame, so a large one is charged.
         let _lease = (function.slots > 64).then(|| vm.lease(function.slots * size_of::<Slot>())).transpose()?;
-        let mut frame = Frame { vm, module: &self.module, slots: self.bind(vm, args)? };
+        let slots = self.bind(vm, args).map_err(|error| error.or_hint("compare the call with the function's 'def'"))?;
+        let mut frame = Frame { vm, module: &self.module, slots };
         if function.collects != 0 {
             vm.host.begin(function.collects);
         }

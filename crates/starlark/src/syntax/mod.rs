@@ -80,6 +80,8 @@ impl Program {
             let globals = resolve::file(&mut top_level)?;
             Ok(Self { source: id, top_level: Arc::new(top_level), globals })
         };
-        compile().map_err(|error: crate::Error| error.in_frame("", id, 0))
+        compile().map_err(|error: crate::Error| {
+            error.or_hint("check the Starlark syntax here, and for an open bracket or quote above").in_frame("", id, 0)
+        })
     }
 }

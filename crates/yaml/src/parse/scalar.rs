@@ -137,14 +137,22 @@ impl<'a> Parser<'a> {
     }
 
     fn code_point(&mut self, width: usize) -> Result<char, Error> {
-        let digits = self.text.get(self.at..self.at + width);
+        let number = match self.hexadecimal(width) {
+            // JSON writes a character beyond the basic plane as two escapes.
+            Some(high @ 0xD800..0xDC00) if self.text[self.at..].starts_with(b"\\u") => {
+                self.at += 2;
+                let low = self.hexadecimal(4).filter(|low| (0xDC00..0xE000).contains(low));
+                low.map(|low| 0x10000 + ((high - 0xD800) << 10) + (low - 0xDC00))
+            }
+            number => number,
+        };
+        number.and_then(char::from_u32).ok_or_else(|| self.syntax("found an invalid Unicode escape"))
+    }
+
+    fn hexadecimal(&mut self, width: usize) -> Option<u32> {
+        let digits = self.text.get(self.at..self.at + width)?;
         self.at += width;
-        digits
-            .and_then(|digits| {
-                digits.iter().try_fold(0, |sum, digit| Some(sum << 4 | char::from(*digit).to_digit(16)?))
-            })
-            .and_then(char::from_u32)
-            .ok_or_else(|| self.syntax("found an invalid Unicode escape"))
+        digits.iter().try_fold(0, |sum, digit| Some(sum << 4 | char::from(*digit).to_digit(16)?))
     }
 
     /// Reads `|` or `>` text, and stops at the first token of the line after it.

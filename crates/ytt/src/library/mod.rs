@@ -13,7 +13,7 @@ pub(crate) use module::FUNCTIONS;
 
 use self::supplied::Supplied;
 use crate::annotation::Annotations;
-use crate::convert::NODE_BYTES;
+use crate::convert::{NODE_BYTES, is_omitted};
 use crate::input::FileType;
 use crate::session::{Place, Session};
 use crate::{Input, Options, overlay};
@@ -90,7 +90,7 @@ impl Library {
                         let document = Node { key: Yaml::Int(index as i64), ..document };
                         if Annotations::of(vm, document.origin)?.has(overlay::MATCH) {
                             overlays.push(document);
-                        } else if !document.value.is_empty() {
+                        } else if !is_omitted(&document.value) {
                             documents.push(document);
                         }
                     }

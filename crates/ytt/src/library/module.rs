@@ -8,7 +8,7 @@ use davit_yaml::{Node, Value as Yaml};
 use super::Library;
 use super::supplied::{Purpose, Supplied};
 use crate::annotation::{at, rewrite};
-use crate::convert::to_yaml;
+use crate::convert::{settle, to_yaml};
 use crate::fragment::Fragment;
 use crate::modules::place_of;
 use crate::session::Session;
@@ -74,6 +74,9 @@ fn get(vm: &Vm, this: &Value, mut args: Args) -> Result<Value> {
     ] {
         *option = args.take(name).map_or(Ok(*option), |value| value.to_bool())?;
     }
+    // A library cannot turn validation back on.
+    options.skip_validation |=
+        args.take("dangerous_data_values_disable_validation").map_or(Ok(false), |value| value.to_bool())?;
     let alias = args.take("alias").unwrap_or("".into());
     let (alias, path) = (alias.to_text()?, args.exactly::<1>()?[0].to_text()?.to_string());
     vm.charge_memory(alias.len() + 2 * path.len())?;
@@ -89,6 +92,7 @@ fn with_data_values(vm: &Vm, this: &Value, mut args: Args) -> Result<Value> {
 fn with(vm: &Vm, this: &Value, args: Args, purpose: Purpose) -> Result<Value> {
     let mut instance = Instance::of(this)?.clone();
     let document = Node::item(to_yaml(vm, &args.exactly::<1>()?[0])?);
+    settle(vm, &document.value, 0)?;
     if let Purpose::PlainValues(_) = purpose {
         rewrite(
             vm,

@@ -7,7 +7,7 @@ use davit_starlark::{Error, Quoted, Result, Vm, bail};
 use davit_yaml::{Node, Origin, Text, Value as Yaml};
 
 use crate::annotation::{Annotation, Annotations, at};
-use crate::convert::NODE_BYTES;
+use crate::convert::{self, NODE_BYTES};
 use crate::files::MarkedFile;
 use crate::input::ValuesContent;
 use crate::session::Session;
@@ -123,6 +123,10 @@ impl Supplied {
         Err(at(self.origin())(error.with_hint("no template evaluated a library of that path or alias")))
     }
 
+    pub(super) fn settle(&self, vm: &Vm) -> Result<()> {
+        convert::settle(vm, &self.document.value, 0)
+    }
+
     /// The first document is taken as it is.
     pub(super) fn apply(&self, vm: &Vm, target: &mut Option<Node>) -> Result<()> {
         let document = sharing::detach_node(vm, &self.document)?;
@@ -143,13 +147,21 @@ fn marked(file: &File, secret: bool) -> MarkedFile {
     MarkedFile::new(&File { secret, ..file.clone() })
 }
 
+fn last_line(nodes: &[Node]) -> u32 {
+    let below = |node: &Node| node.value.children().map_or(0, |children| last_line(children));
+    nodes.last().map_or(0, |node| node.origin.line.max(below(node)))
+}
+
 fn read(vm: &Vm, file: &File, secret: bool, strict: bool, refuse_code: bool) -> Result<Vec<Node>> {
     let session = Session::of(vm)?;
     let source = session.register(marked(file, secret));
     vm.charge_memory(file.content.len())?;
     let stream = template::parse(&file.content, strict, false, source, &session.limits)?;
     vm.charge_memory(stream.node_count * NODE_BYTES)?;
-    if let Some(line) = template::first_code_line(&stream).filter(|_| refuse_code) {
+    // As in ytt, a comment below the last node does not count.
+    if let Some(line) =
+        template::first_code_line(&stream).filter(|line| refuse_code && *line <= last_line(&stream.documents))
+    {
         return Err(Error::new(format!("expected data values file '{}' to be plain YAML, but it has '#@'", file.path))
             .with_hint("remove '#@data/values' and other annotations, or give the file as a template instead")
             .in_frame("", source, line));

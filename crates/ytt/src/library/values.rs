@@ -29,12 +29,21 @@ impl Library {
             if session.files.all[index].file_type() != FileType::YamlTemplate || session.files.all[index].is_module() {
                 continue;
             }
+            // Faulty code in a file that declares no values matters only if that file is rendered.
+            let content = &session.files.all[index].content;
+            vm.charge_copy(content.len())?;
+            if memchr::memmem::find(content, VALUES.as_bytes()).is_none() {
+                continue;
+            }
             let template = session.template(vm, index, &self.options)?;
             if !if is_schema { template.has_schema } else { template.has_data_values } {
                 continue;
             }
             for document in session.run(vm, self.place(&scope, index))?.0.into_documents() {
                 let (annotations, origin) = (Annotations::of(vm, document.origin)?, document.origin);
+                if annotations.all().iter().filter(|each| each.name.as_bytes() == name.as_bytes()).count() > 1 {
+                    return Err(at(origin)(Error::new(format!("@{name} may be used only once on a document"))));
+                }
                 match annotations.get(name) {
                     Some(marker) => {
                         found.push(Supplied::from_file(document, is_schema, marker, &annotations).map_err(at(origin))?)
@@ -60,7 +69,7 @@ impl Library {
         let (own, forwarded) = self.gather(vm, true, Vec::new())?;
         let mut document = None;
         own.iter()
-            .try_for_each(|supplied| supplied.apply(vm, &mut document))
+            .try_for_each(|supplied| supplied.settle(vm).and_then(|()| supplied.apply(vm, &mut document)))
             .map_err(|error| error.within("overlaying schemas"))?;
         Ok((document.map(|document| Type::of_document(vm, &document)).transpose()?, forwarded))
     }
@@ -73,6 +82,9 @@ impl Library {
         forwarded.extend(more);
         let mut document =
             schema.as_ref().map(|schema| Node { origin: schema.origin, ..Node::item(schema.default.clone()) });
+        if schema.is_some() || own.len() > 1 {
+            own.iter().try_for_each(|supplied| supplied.settle(vm))?;
+        }
         for supplied in own {
             supplied.apply(vm, &mut document).map_err(|error| error.within("overlaying data values"))?;
             if let (Some(schema), Some(document)) = (&schema, &mut document) {

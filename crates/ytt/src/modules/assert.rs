@@ -1,6 +1,6 @@
 //! `@ytt:assert`
 
-use davit_starlark::{Args, Native, Quoted, Result, Value, Vm, bail};
+use davit_starlark::{Args, Error, Native, Quoted, Result, Value, Vm, bail};
 
 use super::assertion::{self, Maker};
 use super::encoding::to_yaml_text;
@@ -8,7 +8,10 @@ use crate::structure::{Role, Struct};
 
 pub(super) static FUNCTIONS: &[Native] = &[
     Native { name: "assert.equals", call: equals },
-    Native { name: "assert.fail", call: |vm, _, args| bail!("fail: {}", Quoted(super::sole_text(vm, args)?)) },
+    Native {
+        name: "assert.fail",
+        call: |vm, _, args| Err(Error::requested(format_args!("fail: {}", Quoted(super::sole_text(vm, args)?)))),
+    },
     Native { name: "assert.max", call: |vm, _, args| make(vm, args, assertion::max) },
     Native { name: "assert.max_len", call: |vm, _, args| make(vm, args, assertion::max_len) },
     Native { name: "assert.min", call: |vm, _, args| make(vm, args, assertion::min) },

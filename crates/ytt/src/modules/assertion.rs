@@ -75,7 +75,7 @@ fn subject(args: Args) -> Result<Value> {
 }
 
 fn verdict(holds: bool, reason: impl FnOnce() -> String) -> Result<Value> {
-    if holds { Ok(Value::Bool(true)) } else { Err(Error::new(format!("fail: {}", reason()))) }
+    if holds { Ok(Value::Bool(true)) } else { Err(Error::requested(format_args!("fail: {}", reason()))) }
 }
 
 fn within_bound(vm: &Vm, bound: &Value, args: Args, is_min: bool) -> Result<Value> {

@@ -29,7 +29,7 @@ fn list(vm: &Vm, this: &Value, args: Args) -> Result<Value> {
     // A directory's files come before its subdirectories, which are in order of first appearance.
     let mut ranks = HashMap::default();
     let mut paths: Vec<(Vec<usize>, &str)> = Vec::new();
-    for path in found.into_iter().map(|at| &files.all[at].path[base.len()..]) {
+    for path in found.into_iter().map(|at| &files.all[at].path[directory.len()..]) {
         let rank = |(end, _)| {
             let next = ranks.len();
             *ranks.entry(&path[..end]).or_insert(next)

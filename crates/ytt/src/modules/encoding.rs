@@ -9,7 +9,7 @@ use davit_yaml::{JsonStyle, Text, Value as Yaml};
 use serde_json::Value as Json;
 
 use super::{charge_time, flag, sole_text};
-use crate::convert::{to_passing_yaml, to_plain, yaml_error};
+use crate::convert::{is_omitted, to_passing_yaml, to_plain, yaml_error};
 use crate::fragment::Fragment;
 use crate::session::Session;
 
@@ -84,11 +84,11 @@ pub(super) fn to_yaml_text(vm: &Vm, value: &Value) -> Result<Text> {
         value.downcast::<Fragment>().filter(|it| it.is_documents).map(Fragment::value)
     {
         vm.charge_steps(documents.len())?;
-        let documents = documents.iter().map(|document| &document.value).filter(|value| !value.is_empty());
+        let documents = documents.iter().map(|document| &document.value).filter(|value| !is_omitted(value));
         return written(vm, || davit_yaml::to_yaml(documents, limits));
     }
     let value = to_passing_yaml(vm, value)?;
-    written(vm, || davit_yaml::to_yaml(Some(&value).filter(|value| !value.is_null()), limits))
+    written(vm, || davit_yaml::to_yaml(Some(&value).filter(|value| !is_omitted(value)), limits))
 }
 
 fn yaml_decode(vm: &Vm, _: &Value, args: Args) -> Result<Value> {

@@ -17,7 +17,7 @@ mod url_value;
 use std::rc::Rc;
 use std::time::Instant;
 
-use davit_starlark::{Args, Native, Object, Quoted, Result, Value, Vm, bail};
+use davit_starlark::{Args, Error, Native, Object, Quoted, Result, Value, Vm, bail};
 
 pub(crate) use regexp::Patterns;
 
@@ -136,7 +136,9 @@ fn require_at_least(vm: &Vm, _: &Value, args: Args) -> Result<Value> {
     match wanted.as_str().and_then(numbers) {
         None => bail!("version string '{}' must be a valid semver", Quoted(wanted)),
         least if least > numbers(YTT_VERSION) => {
-            bail!("ytt version {YTT_VERSION} does not meet the minimum required version {}", Quoted(wanted))
+            let message =
+                format!("ytt version {YTT_VERSION} does not meet the minimum required version {}", Quoted(wanted));
+            Err(Error::new(message).with_hint("use a later davit, or an earlier version of the package"))
         }
         Some(_) => Ok(Value::None),
     }

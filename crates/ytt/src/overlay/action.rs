@@ -38,7 +38,7 @@ pub(super) fn run(
     }
     let rule = annotations.get(MATCH);
     let at_rule = at(rule.map(|rule| rule.origin).unwrap_or_default());
-    let targets = if targets.is_some() { targets } else { select(vm, left, right, rule, outer).map_err(at_rule)? };
+    let targets = select(vm, left, right, targets, rule, outer).map_err(at_rule)?;
     let Some(targets) = targets else { return Ok(()) };
     match (name, action) {
         (b"overlay/remove", _) => targets.into_iter().for_each(|at| left.remove(at)),
@@ -62,6 +62,7 @@ fn select(
     vm: &Vm,
     left: &mut Siblings,
     right: &Node,
+    given: Option<Vec<usize>>,
     rule: Option<&Annotation>,
     outer: &Context,
 ) -> Result<Option<Vec<usize>>> {
@@ -70,11 +71,14 @@ fn select(
         None if left.kind == Kind::Array => return Ok(Some(Vec::new())),
         None => [None; 4],
     };
-    let found = match by {
-        Some(Value::String(_)) if left.kind == Kind::Documents => bail!("expected a document's 'by' to be a function"),
-        Some(by) => left.matching(vm, &Matcher::of(by)?, &right.value)?,
-        None if left.kind == Kind::Map => left.with_key(vm, &right.key)?,
-        None => bail!("expected @overlay/match with the keyword argument 'by'"),
+    let found = match (given, by) {
+        (Some(given), _) => given,
+        (_, Some(Value::String(_))) if left.kind == Kind::Documents => {
+            bail!("expected a document's 'by' to be a function")
+        }
+        (_, Some(by)) => left.matching(vm, &Matcher::of(by)?, &right.value)?,
+        (_, None) if left.kind == Kind::Map => left.with_key(vm, &right.key)?,
+        (_, None) => bail!("expected @overlay/match with the keyword argument 'by'"),
     };
     Ok(outer.defaults.with([expects, missing_ok, when]).admits(vm, found.len())?.then_some(found))
 }
@@ -107,7 +111,9 @@ fn merge(vm: &Vm, left: &mut Siblings, at: usize, right: &Node, context: &Contex
 fn new_node(vm: &Vm, via: Option<&Value>, left: &Yaml, right: &Node) -> Result<Node> {
     let Some(via) = via else { return Ok(right.clone()) };
     let value = vm.call(via, [to_fragment(left), to_fragment(&right.value)].into())?;
-    Ok(Node { value: to_yaml(vm, &value)?, ..right.clone() })
+    let value = to_yaml(vm, &value)?;
+    convert::settle(vm, &value, 0)?;
+    Ok(Node { value, ..right.clone() })
 }
 
 fn flag(value: Option<&Value>) -> Result<bool> {
@@ -143,7 +149,7 @@ fn assert(vm: &Vm, left: &Yaml, right: &Yaml, action: &Annotation) -> Result<()>
         );
     };
     let result = vm.call(via, [to_fragment(left), to_fragment(right)].into())?;
-    let parts = if let Value::Tuple(_) = result { vm.collect(&result)? } else { vec![result] };
+    let parts = if let Value::Tuple(_) | Value::List(_) = result { vm.collect(&result)? } else { vec![result] };
     match &parts[..] {
         [Value::None | Value::Bool(true)] | [Value::Bool(true), Value::String(_)] => Ok(()),
         [Value::Bool(false)] => Err(Error::new("expected the assertion to hold, but its function returned False")),

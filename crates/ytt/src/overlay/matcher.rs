@@ -142,10 +142,11 @@ fn any_gives(vm: &Vm, matchers: &Value, args: Args, wanted: bool) -> Result<bool
 
 /// A value as YAML, and whether that is a set of documents.
 fn operand(vm: &Vm, value: &Value) -> Result<(Yaml, bool)> {
-    match value.downcast::<Fragment>() {
-        Some(fragment) => Ok((fragment.value(), fragment.is_documents)),
-        None => Ok((to_yaml(vm, value)?, false)),
-    }
+    let (tree, is_documents) = match value.downcast::<Fragment>() {
+        Some(fragment) => (fragment.value(), fragment.is_documents),
+        None => (to_yaml(vm, value)?, false),
+    };
+    convert::settle(vm, &tree, 0).map(|()| (tree, is_documents))
 }
 
 fn apply(vm: &Vm, _: &Value, args: Args) -> Result<Value> {

@@ -37,6 +37,9 @@ struct Context {
 pub(crate) fn apply_documents(vm: &Vm, left: &mut Nodes, right: &[Node]) -> Result<()> {
     let right = right.iter().map(|node| sharing::detach_node(vm, node)).collect::<Result<Vec<_>>>()?;
     refresh(vm, left)?;
+    if !right.is_empty() {
+        left.iter().chain(&right).try_for_each(|document| convert::settle(vm, &document.value, 0))?;
+    }
     apply_nodes(vm, Kind::Documents, left, &right, &Context::default())?;
     refresh(vm, left)
 }
@@ -51,7 +54,6 @@ fn refresh(vm: &Vm, documents: &mut Nodes) -> Result<()> {
 /// Applies one document to another without matching them first, as data values and schemas are combined.
 pub(crate) fn apply_to_document(vm: &Vm, left: &mut Node, right: &Node) -> Result<()> {
     let mut documents = Nodes::from(vec![std::mem::take(left)]);
-
     let mut siblings = Siblings::new(vm, Kind::Documents, &mut documents)?;
     action::run(vm, &mut siblings, right, Some(vec![0]), &Context::default()).map_err(at(right.origin))?;
     siblings.compact();
@@ -63,6 +65,7 @@ fn apply_nodes(vm: &Vm, kind: Kind, left: &mut Nodes, right: &[Node], context: &
     let mut siblings = Siblings::new(vm, kind, left)?;
     for node in right {
         action::run(vm, &mut siblings, node, None, context).map_err(|error| {
+            let error = error.or_hint("compare this node and its @overlay annotations with the node that it matches");
             at(node.origin)(match kind {
                 Kind::Map => error.within(format_args!("map item (key '{}')", convert::quote(&node.key))),
                 Kind::Array => error.within("array item"),

@@ -11,7 +11,8 @@ use crate::session::Session;
 pub(crate) fn conform(vm: &Vm, wanted: &Type, value: &mut Yaml, origin: Origin) -> Result<()> {
     let mut checker = Checker { vm, session: Session::of(vm)?, trail: Trail::default(), faults: Faults::default() };
     checker.check(wanted, value, origin)?;
-    checker.faults.finish("one or more data values were invalid")
+    let hint = "each value needs a key and a type that the schema declares; quotes make a string";
+    checker.faults.finish("one or more data values were invalid").map_err(|error| error.with_hint(hint))
 }
 
 struct Checker<'a> {

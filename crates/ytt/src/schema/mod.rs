@@ -45,7 +45,8 @@ impl Type {
                 "invalid schema: @schema/deprecated is not supported on a document",
             )));
         }
-        Self::of(vm, document, false, 0).map_err(|error| error.within("invalid schema"))
+        Self::of(vm, document, false, 0)
+            .map_err(|error| error.or_hint("check this node's @schema annotations").within("invalid schema"))
     }
 
     fn of(vm: &Vm, node: &Node, is_item: bool, depth: usize) -> Result<Self> {
@@ -107,6 +108,7 @@ impl Type {
                 bail!("@schema/default is not supported on an array item; put it on the array");
             }
             let mut value = sharing::detach(vm, to_yaml(vm, &sole_argument("schema/default", &default.args)?)?)?;
+            convert::settle(vm, &value, 0)?;
             conform(vm, &this, &mut value, node.origin)
                 .map_err(|error| error.within("@schema/default is the wrong type"))?;
             this.default = value;

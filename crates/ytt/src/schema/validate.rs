@@ -5,7 +5,7 @@ use davit_yaml::{Node, Origin, Value as Yaml};
 
 use super::{Faults, Shape, Trail, Type};
 use crate::annotation::{Annotation, Annotations, at};
-use crate::convert::to_fragment;
+use crate::convert::{to_fragment, to_value};
 use crate::modules::assertion;
 use crate::session::Session;
 use crate::structure::{Role, Struct};
@@ -21,6 +21,7 @@ pub(super) struct Validation {
 impl Validation {
     pub(super) fn of(vm: &Vm, annotation: &Annotation) -> Result<Self> {
         Self::read(vm, annotation)
+            .map_err(|error| error.or_hint("a rule is a keyword such as min_len=1, or (\"description\", function)"))
             .map_err(|error| at(annotation.origin)(error.within(format_args!("@{}", annotation.name))))
     }
 
@@ -74,7 +75,8 @@ fn custom_rule(vm: &Vm, rule: &Value) -> Result<(String, Value)> {
 pub(crate) fn validate(vm: &Vm, schema: Option<&Type>, document: &Node) -> Result<()> {
     let mut validator = Validator { vm, root: &document.value, trail: Trail::default(), faults: Faults::default() };
     validator.visit(schema, document, &Yaml::Null)?;
-    validator.faults.finish("validating final data values")
+    let hint = "set each value that is named to one that meets its rule";
+    validator.faults.finish("validating final data values").map_err(|error| error.with_hint(hint))
 }
 
 struct Validator<'a> {
@@ -121,7 +123,7 @@ impl Validator<'_> {
     }
 
     fn run(&mut self, validation: &Validation, node: &Node, parent: &Yaml) -> Result<()> {
-        let (vm, value) = (self.vm, to_fragment(&node.value));
+        let (vm, value) = (self.vm, to_value(self.vm, &node.value, 0)?);
         let in_when =
             |error: Error| at(validation.origin)(error.within(format_args!("validating {}: when=", self.trail)));
         if (value.is_none() && !validation.not_null) || !self.applies(validation, &value, parent).map_err(in_when)? {

@@ -243,6 +243,9 @@ fn splice(vm: &Vm, parent: &mut Open, replacement: &Replacement, overrides: bool
         }
     };
     vm.charge_memory(nodes.len() * NODE_BYTES)?;
+    if parent.kind != Kind::Documents && !replacement.is_fragment {
+        convert::settle(vm, &replacement.value, 0)?;
+    }
     for node in nodes.iter() {
         let may_override = overrides || !replacement.is_fragment || Annotations::of(vm, node.origin)?.has(KEY_OVERRIDE);
         parent.claim(vm, &node.key, may_override)?;

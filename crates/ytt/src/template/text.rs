@@ -6,6 +6,8 @@ use memchr::memmem;
 
 use super::{Compiler, Hook};
 
+const BRACKETS: &str = "in a text template, each '(@' needs one '@)'";
+
 pub(super) fn has_code(text: &[u8]) -> bool {
     memmem::find(text, b"(@").is_some() || memmem::find(text, b"@)").is_some()
 }
@@ -23,7 +25,7 @@ impl Compiler<'_> {
             let open = memmem::find(rest, b"(@");
             let mut literal = &rest[..open.unwrap_or(rest.len())];
             if let Some(stray) = memmem::find(literal, b"@)") {
-                return Err(Error::new("unexpected code closing '@)'").in_frame(
+                return Err(Error::new("unexpected code closing '@)'").with_hint(BRACKETS).in_frame(
                     "",
                     source,
                     line + count_lines(&literal[..stray]),
@@ -43,7 +45,7 @@ impl Compiler<'_> {
             rest = &rest[open + 2..];
             let Some(close) = memmem::find(rest, b"@)").filter(|close| memmem::find(&rest[..*close], b"(@").is_none())
             else {
-                return Err(Error::new("missing code closing '@)'").in_frame("", source, line));
+                return Err(Error::new("missing code closing '@)'").with_hint(BRACKETS).in_frame("", source, line));
             };
             let code = &rest[..close];
             trims_start = code.ends_with(b"-");

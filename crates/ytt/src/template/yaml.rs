@@ -125,7 +125,8 @@ impl Compiler<'_> {
         for attached in directives {
             match attached.directive {
                 Directive::Code(_) if extras.block.is_some() => {
-                    return Err(self.fail("unexpected code after use of '*/end', expected a YAML node", attached.line));
+                    let error = self.fail("unexpected code after use of '*/end', expected a YAML node", attached.line);
+                    return Err(error.with_hint("to enclose more than one node, close the block with '#@ end' instead"));
                 }
                 Directive::Code(code) => {
                     let opening = comments::single_node_block(code);

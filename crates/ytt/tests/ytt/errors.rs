@@ -19,6 +19,34 @@ hint: convert with str(...) first";
 }
 
 #[test]
+fn each_kind_of_error_has_its_line_and_a_fitting_hint() {
+    for (body, hint) in [
+        ("a: [1", "indentation"),
+        ("a: #@ 1 1", "Starlark syntax"),
+        ("a: #@ (lambda: 1)(2)", "the function's 'def'"),
+        ("a: #@ fail('no')", "the template's own check"),
+        ("a: #@ 1 // 0", "the values that this line uses"),
+        ("a: #@ 'x' * 1000000000", "raise this limit"),
+        ("#@yaml/text-templated-strings\na: (@", "'@)'"),
+        ("#@data/values-schema\n---\n#@schema/validation min=2\na: 1", "meets its rule"),
+    ] {
+        let message = render(&template(body)).unwrap_err().to_string();
+        let (details, found) = message.split_once("\nhint: ").unwrap();
+        assert!(details.ends_with(body.lines().last().unwrap()) && found.contains(hint), "{message}");
+    }
+}
+
+#[test]
+fn values_saved_as_json_may_escape_any_character() {
+    let rendered =
+        |text: &str| render(&with_values(template("a: #@ data.values.a"), File::new("v.json", text.to_owned())));
+    assert_eq!(rendered(r#"{"a": "\ud83d\udc69"}"#).unwrap(), rendered("a: \u{1F469}").unwrap());
+    for half in [r#"{"a": "\ud83d"}"#, r#"{"a": "\ud83d\u0041"}"#, r#"{"a": "\ud83d\u"#] {
+        assert!(rendered(half).unwrap_err().to_string().contains("invalid Unicode escape"), "{half}");
+    }
+}
+
+#[test]
 fn a_cached_template_still_knows_its_lines() {
     let (cache, input) = (Cache::default(), template("a: 1\n#@overlay/match by=overlay.all\n---\nb: 2\n"));
     for _ in 0..2 {
