@@ -77,6 +77,22 @@ impl Budget {
         documents.iter().filter(|document| !document.is_null()).map(|document| self.json(document)).collect()
     }
 
+    pub(crate) fn parse_yaml(&mut self, text: &[u8]) -> Result<Vec<Value>, Error> {
+        self.work(text.len() / 16)?;
+        let documents = davit_yaml::parse(text, &self.yaml_limits())?;
+        documents.iter().try_for_each(|document| self.count(document))?;
+        Ok(documents)
+    }
+
+    /// Charges for a value as if none of its nodes were shared, since that is what a walk over it costs.
+    pub(crate) fn count(&mut self, value: &Value) -> Result<(), Error> {
+        self.charge(value, 0)
+    }
+
+    pub(crate) fn bytes_left(&self) -> usize {
+        self.limits.memory_bytes.saturating_sub(self.bytes)
+    }
+
     fn charge(&mut self, value: &Value, depth: usize) -> Result<(), Error> {
         if depth > MAX_DEPTH {
             return Err(Error::new(ErrorKind::Limit, format!("a document exceeds the depth limit of {MAX_DEPTH}")));

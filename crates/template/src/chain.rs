@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use davit_api::{Inputs, TemplateStep};
+use davit_api::{AppSpec, Inputs, OpenApiSchema, TemplateStep};
 use davit_fetch::{Fetcher, Tree};
 
 use crate::budget::Budget;
 use crate::program::Host;
+use crate::schema::{self, Findings, Job, Role};
 use crate::secrecy::Secrecy;
 use crate::stream::Stream;
 use crate::values::Sources;
@@ -35,9 +36,13 @@ enum Step {
     Cue(cue::Step),
 }
 
-/// Each step with the name that its errors start with.
 #[derive(Hash)]
-pub(crate) struct Plan(Vec<(String, Step)>);
+pub(crate) struct Plan {
+    /// Each with the name that its errors start with.
+    steps: Vec<(String, Step)>,
+    /// The schema of the values, and its role in each step.
+    schema: Option<(OpenApiSchema, Vec<Role>)>,
+}
 
 /// What one step hands to the next.
 pub(crate) struct State {
@@ -46,6 +51,8 @@ pub(crate) struct State {
     pub(crate) secrecy: Secrecy,
     /// Whether the stream stems from a Helm chart.
     pub(crate) may_hold_hooks: bool,
+    /// For the next step to take, if the values schema applies to it.
+    pub(crate) values_job: Option<Job>,
     log: String,
 }
 
@@ -62,7 +69,8 @@ impl State {
 }
 
 impl Plan {
-    pub(crate) fn new(steps: &[TemplateStep], inputs: &Inputs, context: &Context) -> Result<Self, Error> {
+    pub(crate) fn new(spec: &AppSpec, inputs: &Inputs, context: &Context) -> Result<Self, Error> {
+        let steps = &spec.template;
         if steps.len() > MAX_STEPS {
             return Err(Error::new(ErrorKind::Limit, format!("template: the steps exceed the limit of {MAX_STEPS}")));
         }
@@ -74,13 +82,31 @@ impl Plan {
             let step = plan_step(step, &mut sources, context).map_err(|error| error.within(&name))?;
             Ok((name, step))
         });
-        planned.collect::<Result<_, _>>().map(Self)
+        let schema = spec.values_schema.as_ref().and_then(|schema| schema.open_api_v3.clone());
+        Ok(Self {
+            steps: planned.collect::<Result<_, Error>>()?,
+            schema: schema.map(|schema| (schema, schema::roles(steps))),
+        })
     }
 
-    pub(crate) async fn run(self, files: Tree, tools: &Tools, lookups: &mut kbld::Lookups) -> Result<Rendered, Error> {
-        let mut state =
-            State { files, stream: None, secrecy: Secrecy::default(), may_hold_hooks: false, log: String::new() };
-        for (name, step) in self.0 {
+    pub(crate) fn without_schema(self) -> Self {
+        Self { schema: None, ..self }
+    }
+
+    pub(crate) async fn run(
+        self,
+        files: Tree,
+        tools: &Tools,
+        lookups: &mut kbld::Lookups,
+        findings: &Findings,
+    ) -> Result<Rendered, Error> {
+        let (secrecy, log) = (Secrecy::default(), String::new());
+        let mut state = State { files, stream: None, secrecy, may_hold_hooks: false, values_job: None, log };
+        for (index, (name, step)) in self.steps.into_iter().enumerate() {
+            state.values_job = self.schema.as_ref().and_then(|(schema, roles)| {
+                let role = roles.get(index).copied().filter(|role| role.fills)?;
+                Some(Job { schema: schema.clone(), role, findings: findings.clone() })
+            });
             let next = match step {
                 Step::Ytt(step) => step.run(state, tools).await,
                 Step::Kbld(step) => step.run(state, tools, lookups).await,

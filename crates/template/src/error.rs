@@ -42,6 +42,16 @@ impl Error {
         Self { message: format!("{place}: {}", self.message), ..self }
     }
 
+    /// They follow the cause, which they often explain.
+    pub(crate) fn with_values_problems(mut self, problems: &[String]) -> Self {
+        if !problems.is_empty() {
+            let (cause, details) = self.message.split_once('\n').unwrap_or((&self.message, ""));
+            let message = format!("{cause}\nthe values break the schema:\n- {}\n{details}", problems.join("\n- "));
+            self.message = message.trim_end().to_owned();
+        }
+        self
+    }
+
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

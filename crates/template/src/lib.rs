@@ -15,6 +15,7 @@ mod paths;
 mod program;
 mod rendered;
 mod renderer;
+mod schema;
 mod secrecy;
 mod sops;
 mod stream;

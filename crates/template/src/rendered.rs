@@ -71,6 +71,10 @@ impl Rendered {
         &self.values_problems
     }
 
+    pub(crate) fn warn(&mut self, line: &str) {
+        self.log.insert_str(0, &format!("{}\n", &line[..line.floor_char_boundary(1000)]));
+    }
+
     pub(crate) fn footprint(&self) -> usize {
         self.deflated.len() + self.log.capacity() + self.values_problems.iter().map(String::capacity).sum::<usize>()
     }

@@ -13,11 +13,13 @@ use sha2::{Digest, Sha256};
 use crate::chain::{Plan, Tools};
 use crate::kbld::Lookups;
 use crate::program::Host;
+use crate::schema::Findings;
 use crate::workers::Workers;
-use crate::{Context, Error, Limits, Rendered};
+use crate::{Context, Error, ErrorKind, Limits, Rendered};
 
 /// What a cache entry costs beside its content.
 const ENTRY_BYTES: usize = 384;
+const DEFAULTS_LEFT_OUT: &str = "values: the schema's defaults are left out, as the package fails with them";
 
 /// Limits and cache sizes of a [`Renderer`]. Start from the defaults and set fields.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -89,7 +91,7 @@ impl Renderer {
         inputs: &Inputs,
         context: &Context,
     ) -> Result<Arc<Rendered>, Error> {
-        let plan = Plan::new(&spec.template, inputs, context)?;
+        let plan = Plan::new(spec, inputs, context)?;
         let key = key_of((&plan, fetched.tree()));
         let Shared { tools, outputs, in_flight } = &*self.0;
         let work = async {
@@ -100,7 +102,23 @@ impl Renderer {
                     return Ok(entry.rendered);
                 }
             }
-            let mut rendered = Box::pin(plan.run(fetched.tree().clone(), tools, &mut lookups)).await?;
+            let findings = Findings::default();
+            let mut result = Box::pin(plan.run(fetched.tree().clone(), tools, &mut lookups, &findings)).await;
+            // A stale schema must not break a package that works without it.
+            if let Err(error) = &result
+                && error.kind() == ErrorKind::Invalid
+                && findings.used_defaults()
+            {
+                let plan = Plan::new(spec, inputs, context)?.without_schema();
+                let retry = Box::pin(plan.run(fetched.tree().clone(), tools, &mut lookups, &findings));
+                if let Ok(mut rendered) = retry.await {
+                    let cause = error.to_string();
+                    rendered.warn(&format!("{DEFAULTS_LEFT_OUT}: {}", cause.lines().next().unwrap_or_default()));
+                    result = Ok(rendered);
+                }
+            }
+            let mut rendered = result.map_err(|error| error.with_values_problems(&findings.problems()))?;
+            rendered.values_problems = findings.problems();
             rendered.input_digest = hex::encode(key_of((key, lookups.resolved())));
             let rendered = Arc::new(rendered);
             let size = ENTRY_BYTES + rendered.footprint() + lookups.footprint();

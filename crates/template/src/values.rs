@@ -3,6 +3,10 @@
 use davit_api::{Inline, Inputs, KeyRef, Reference, ValuesSource};
 use davit_fetch::{File, Tree};
 
+use crate::budget::Budget;
+use crate::paths::{self, Selection};
+use crate::secrecy::Secrecy;
+use crate::stream::Stream;
 use crate::{Context, Error, ErrorKind, downward};
 
 /// One Secret can be listed any number of times, so the API server's limits do not bound the total.
@@ -13,13 +17,43 @@ const BYTES_PER_FILE: usize = 256;
 /// Values with their content at hand, apart from a path, which is read when the step runs.
 #[derive(Hash)]
 pub(crate) enum Values {
-    /// `name` is for messages.
+    /// From a Secret, a ConfigMap or `inline`. `name` is for messages.
     File {
         name: String,
         file: File,
     },
     Document(serde_json::Value),
     Path(String),
+}
+
+impl Values {
+    /// As files, each with its name for messages.
+    pub(crate) fn files(
+        &self,
+        tree: &Tree,
+        previous: Option<&Stream>,
+        secrecy: &Secrecy,
+        budget: &mut Budget,
+    ) -> Result<Vec<(String, File)>, Error> {
+        let limits = budget.yaml_limits();
+        let yaml = |document: &serde_json::Value| davit_yaml::to_yaml([&document.into()], &limits);
+        let path = match self {
+            Self::File { name, file } => return Ok(vec![(name.clone(), file.clone())]),
+            Self::Document(document) => return Ok(vec![("downwardAPI".into(), File::new(yaml(document)?))]),
+            Self::Path(path) => path,
+        };
+        match paths::select(path, tree, previous).map_err(|error| error.within("valuesFrom"))? {
+            Selection::File(_, file) => Ok(vec![(path.clone(), file.clone())]),
+            Selection::Directory(files) => {
+                let yaml = files.into_iter().filter(|(name, _)| paths::has_extension(name, &["yml", "yaml"]));
+                Ok(yaml.map(|(name, file)| (format!("{}/{name}", path.trim_end_matches('/')), file.clone())).collect())
+            }
+            Selection::Stream(stream) => {
+                let mark = if secrecy.is_tainted() { File::secret } else { File::new };
+                stream.to_json(budget)?.iter().map(|document| Ok(("stdin.yml".into(), mark(yaml(document)?)))).collect()
+            }
+        }
+    }
 }
 
 /// Reads what the steps of one App refer to.

@@ -1,12 +1,14 @@
 //! The `ytt` step.
 
-use davit_api::YttStep;
+use davit_api::{Inline, YttStep};
 use davit_fetch::{File, Tree};
-use davit_ytt::{Cache, DataValues, Input};
+use davit_yaml::Value;
+use davit_ytt::{Cache, DataValues, Input, Mode};
 
 use crate::budget::Budget;
 use crate::chain::{State, Tools};
 use crate::paths::{self, Selection};
+use crate::schema::{self, Job, Layers};
 use crate::secrecy::Secrecy;
 use crate::stream::Stream;
 use crate::values::{Sources, Values};
@@ -21,6 +23,8 @@ const FILE_BYTES: usize = 256;
 pub(crate) struct Step {
     paths: Vec<String>,
     inline: Option<Tree>,
+    /// Without `pathsFrom`, if that is set. It can bring the consumer's values, as overlays.
+    own_inline: Option<Tree>,
     values: Vec<Values>,
     file_marks: Vec<String>,
     strict: bool,
@@ -30,7 +34,10 @@ pub(crate) struct Step {
 impl Step {
     pub(crate) fn new(spec: &YttStep, sources: &mut Sources<'_>) -> Result<Self, Error> {
         let YttStep { paths, inline, values_from, ignore_unknown_comments, strict, file_marks } = spec;
+        let own_inline = inline.as_ref().filter(|inline| !inline.paths_from.is_empty());
+        let own_inline = own_inline.map(|inline| Inline { paths_from: Vec::new(), ..inline.clone() });
         Ok(Self {
+            own_inline: own_inline.map(|inline| sources.inline(&inline)).transpose()?,
             paths: paths.clone(),
             inline: inline.as_ref().map(|inline| sources.inline(inline)).transpose()?,
             values: sources.values(values_from)?,
@@ -47,7 +54,11 @@ impl Step {
 
     fn render(self, mut state: State, limits: &Limits, templates: &Cache) -> Result<State, Error> {
         let previous = state.stream.take();
-        let input = self.input(&state.files, previous.as_ref(), &mut state.secrecy, limits)?;
+        let mut input =
+            self.input(self.inline.as_ref(), &state.files, previous.as_ref(), &mut state.secrecy, limits)?;
+        if let Some(job) = state.values_job.take() {
+            self.add_defaults(job, &mut input, previous.as_ref(), &mut state, (limits, templates))?;
+        }
         drop(previous);
         let output = davit_ytt::render(&input, limits, templates).map_err(failure)?;
         state.log(output.printed());
@@ -55,8 +66,38 @@ impl Step {
         Ok(state)
     }
 
+    fn add_defaults(
+        &self,
+        job: Job,
+        input: &mut Input,
+        previous: Option<&Stream>,
+        state: &mut State,
+        (limits, templates): (&Limits, &Cache),
+    ) -> Result<(), Error> {
+        let inspect = |input: &Input, mode| inspect(input, mode, limits, templates);
+        let base = inspect(input, Mode::DataValues)?;
+        // A ytt schema sets every key that it has, and must get no other.
+        let is_open = base.is_some() && inspect(input, Mode::OpenApiSchema)?.as_ref().is_some_and(is_no_schema);
+        let mut overlaid = None;
+        if let (Some(own_inline), Some(base)) = (&self.own_inline, &base) {
+            let own = self.input(Some(own_inline), &state.files, previous, &mut state.secrecy, limits)?;
+            overlaid = schema::difference(base, &inspect(&own, Mode::DataValues)?.unwrap_or_default());
+        }
+        let mut layers = Layers::new(base, state.secrecy.is_tainted());
+        overlaid.iter().filter(|values| !values.is_empty()).for_each(|values| layers.add_given(values));
+        layers.add(&self.values, &[], (&state.files, previous, &state.secrecy), limits)?;
+
+        let outcome = job.examine(&layers, is_open, &mut |_, _| is_open);
+        let defaults = job.conclude(outcome, &layers, state);
+        input.data_values.splice(..0, defaults.first.map(DataValues::document));
+        let last = defaults.last.map(DataValues::document);
+        input.data_values.extend(if layers.is_secret { last.map(DataValues::secret) } else { last });
+        Ok(())
+    }
+
     fn input(
         &self,
+        inline: Option<&Tree>,
         tree: &Tree,
         previous: Option<&Stream>,
         secrecy: &mut Secrecy,
@@ -67,7 +108,7 @@ impl Step {
         for path in paths::or_default(&self.paths, previous) {
             input.files.extend(reader.files(paths::select(path, tree, previous)?)?);
         }
-        if let Some(inline) = &self.inline {
+        if let Some(inline) = inline {
             input.files.extend(reader.files(paths::select(".", inline, None)?)?);
         }
         for values in &self.values {
@@ -90,6 +131,27 @@ impl Step {
         input.options.ignore_unknown_comments = self.ignore_unknown_comments;
         Ok(input)
     }
+}
+
+/// What the templates alone give in this mode. `None` if they are at fault, which the render itself will report.
+fn inspect(input: &Input, mode: Mode, limits: &Limits, templates: &Cache) -> Result<Option<Value>, Error> {
+    let mut input = input.clone();
+    input.data_values.clear();
+    (input.options.mode, input.options.skip_validation) = (mode, true);
+    match davit_ytt::render(&input, limits, templates) {
+        Ok(output) => {
+            let document = output.documents().next().cloned().unwrap_or_default();
+            Ok(Budget::new(limits).count(&document).is_ok().then_some(document))
+        }
+        Err(error) if error.limit().is_some() => Err(failure(error)),
+        Err(_) => Ok(None),
+    }
+}
+
+/// Without a schema, ytt describes the values as anything, with a default of null.
+fn is_no_schema(open_api: &Value) -> bool {
+    let values = ["components", "schemas", "dataValues"].into_iter().try_fold(open_api, Value::get);
+    values.is_some_and(|values| values.get("type").is_none() && values.get("default").is_some_and(Value::is_null))
 }
 
 /// Turns selections into ytt's files, carrying the secret mark along.

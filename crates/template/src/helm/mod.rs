@@ -1,5 +1,6 @@
 //! The `helmTemplate` step.
 
+mod chart_values;
 mod hook;
 mod needs;
 mod order;
@@ -10,9 +11,11 @@ use davit_api::HelmTemplateStep;
 
 use self::hook::Phase;
 pub(crate) use self::order::order_hooks;
+use crate::budget::Budget;
 use crate::chain::{State, Tools};
 use crate::paths::{self, Selection};
 use crate::program::{self, Program};
+use crate::schema::{Job, Layers};
 use crate::stream::Stream;
 use crate::values::{Sources, Values};
 use crate::{Context, Error};
@@ -54,12 +57,16 @@ impl Step {
 
     fn render(self, mut state: State, mut helm: Program) -> Result<State, Error> {
         let chart = self.write_chart(&mut state, &mut helm)?;
-        let values = helm.workspace.add_values(&self.values, &[], &mut state)?;
+        let previous = state.stream.take();
+        helm.workspace.add_values(&self.values, &[], previous.as_ref(), &mut state)?;
+        if let Some(job) = state.values_job.take() {
+            self.add_defaults(job, previous.as_ref(), &mut state, &mut helm)?;
+        }
         helm.workspace.add_public_text(&format!("{} {}", self.name, self.flags.join(" ")));
 
         let mut args = vec!["template".to_owned(), "--include-crds".to_owned()];
         args.extend(self.flags);
-        args.extend(values.iter().map(|path| format!("--values={path}")));
+        args.extend(helm.workspace.values().map(|path| format!("--values={path}")));
         args.extend(["--".to_owned(), self.name, chart.to_owned()]);
         let mut documents = helm.run(&args, &mut state)?;
 
@@ -75,6 +82,35 @@ impl Step {
         state.stream = Some(Stream::Yaml(documents));
         state.may_hold_hooks = true;
         Ok(state)
+    }
+
+    fn add_defaults(
+        &self,
+        job: Job,
+        previous: Option<&Stream>,
+        state: &mut State,
+        helm: &mut Program,
+    ) -> Result<(), Error> {
+        let mut budget = Budget::new(helm.limits());
+        let (files, is_secret) = match paths::select(&self.path, &state.files, None)? {
+            Selection::Directory(files) => {
+                let contents = files.iter().map(|(path, file)| ((*path).to_owned(), file.content()[..].into()));
+                (Some(contents.collect()), files.iter().any(|(_, file)| file.is_secret()))
+            }
+            Selection::File(_, file) => (chart_values::unpack(file.content(), &mut budget), file.is_secret()),
+            Selection::Stream(_) => (None, false),
+        };
+        let own = files.and_then(|files| chart_values::of(files, 0, &mut budget)).map(|chart| chart.values);
+        let is_known = own.is_some();
+        if !is_known {
+            state.log("values: no defaults are filled in, as the chart's own values could not be read");
+        }
+        let mut layers = Layers::new(own, is_secret);
+        layers.add(&self.values, &[], (&state.files, previous, &state.secrecy), helm.limits())?;
+        let outcome = job.examine(&layers, false, &mut |_, _| is_known);
+        let Some(defaults) = job.conclude(outcome, &layers, state).last else { return Ok(()) };
+        let defaults = layers.as_values(&defaults, helm.limits())?;
+        helm.workspace.add_values(&[defaults], &[], None, state)
     }
 
     /// Gives its path, which starts with a dot so that helm never takes it for a repository's name or a URL.

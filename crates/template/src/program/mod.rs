@@ -24,7 +24,7 @@ pub(crate) struct Host {
     pub(crate) scratch_dir: PathBuf,
 }
 
-/// One run of a program.
+/// A program, with the files that it may see.
 pub(crate) struct Program {
     name: &'static str,
     path: PathBuf,
@@ -60,10 +60,14 @@ impl Host {
 }
 
 impl Program {
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
     /// Runs it among the workspace's files, and gives the documents that it prints, without the null ones.
-    pub(crate) fn run(self, args: &[String], state: &mut State) -> Result<Vec<Value>, Error> {
+    pub(crate) fn run(&self, args: &[String], state: &mut State) -> Result<Vec<Value>, Error> {
         let Self { name, path, limits, wanted, workspace } = self;
-        let mut command = Command::new(&path);
+        let mut command = Command::new(path);
         command.args(args).current_dir(workspace.files_dir()).env_clear();
         // Without a home, helm would look for plugins among the package's files.
         command.env("HOME", workspace.home_dir()).env("TMPDIR", workspace.home_dir()).env("CUE_REGISTRY", "none");
@@ -72,8 +76,8 @@ impl Program {
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
 
         let cannot_run = |error| Error::new(ErrorKind::Program, format!("the program `{name}` cannot run: {error}"));
-        let confined = confine::spawn(&mut command, &path, workspace.root()).map_err(cannot_run)?;
-        let output = supervise::finish(confined.child, &limits, &wanted).map_err(|stop| match stop {
+        let confined = confine::spawn(&mut command, path, workspace.root()).map_err(cannot_run)?;
+        let output = supervise::finish(confined.child, limits, wanted).map_err(|stop| match stop {
             supervise::Stop::Limit(limit) => Error::new(ErrorKind::Limit, format!("{name} exceeded the {limit}")),
             supervise::Stop::Io(error) => cannot_run(error),
         })?;
@@ -87,7 +91,7 @@ impl Program {
             state.log(&format!("warning: without Landlock in the kernel, {name} can read the controller's files"));
         }
         state.log(&said);
-        let documents = davit_yaml::parse(&output.stdout, &Budget::new(&limits).yaml_limits());
+        let documents = davit_yaml::parse(&output.stdout, &Budget::new(limits).yaml_limits());
         let mut documents = documents.map_err(|error| Error::from(error).within(format!("the output of {name}")))?;
         documents.retain(|document| !document.is_null());
         Ok(documents)

@@ -10,10 +10,10 @@ use tempfile::TempDir;
 
 use crate::budget::Budget;
 use crate::chain::State;
-use crate::paths::{self, Selection};
 use crate::secrecy::Secrecy;
+use crate::stream::Stream;
 use crate::values::Values;
-use crate::{Error, ErrorKind, Limits};
+use crate::{Error, ErrorKind, Limits, paths};
 
 const FILES: &str = "files";
 const HOME: &str = "home";
@@ -69,17 +69,16 @@ impl Workspace {
         written.map_err(|error| Error::new(ErrorKind::Program, format!("writing {path:?} to disk: {error}")))
     }
 
-    /// Writes the values, and gives their paths in the order they apply. A file keeps its extension if that is among
-    /// `formats`, and otherwise counts as YAML.
+    /// A file keeps its extension if that is among `formats`, and otherwise counts as YAML.
     pub(crate) fn add_values(
         &mut self,
         values: &[Values],
         formats: &[&str],
+        previous: Option<&Stream>,
         state: &mut State,
-    ) -> Result<Vec<String>, Error> {
-        let previous = state.stream.take();
+    ) -> Result<(), Error> {
         for values in values {
-            for (name, file) in self.files_of(values, state, previous.as_ref())? {
+            for (name, file) in values.files(&state.files, previous, &state.secrecy, &mut self.budget)? {
                 if self.values.len() == MAX_VALUES_FILES {
                     let message = format!("the values exceed the limit of {MAX_VALUES_FILES} files");
                     return Err(Error::new(ErrorKind::Limit, message));
@@ -95,41 +94,16 @@ impl Workspace {
                 self.values.push((path, name));
             }
         }
-        Ok(self.values.iter().map(|(path, _)| path.clone()).collect())
+        Ok(())
+    }
+
+    /// The paths of the values files, in the order they apply.
+    pub(crate) fn values(&self) -> impl Iterator<Item = &String> {
+        self.values.iter().map(|(path, _)| path)
     }
 
     fn is_blank(&mut self, file: &File) -> Result<bool, Error> {
-        self.budget.work(file.content().len() / 16)?;
-        Ok(davit_yaml::parse(file.content(), &self.budget.yaml_limits())?.iter().all(davit_yaml::Value::is_null))
-    }
-
-    fn files_of(
-        &mut self,
-        values: &Values,
-        state: &State,
-        previous: Option<&crate::stream::Stream>,
-    ) -> Result<Vec<(String, File)>, Error> {
-        let path = match values {
-            Values::File { name, file } => return Ok(vec![(name.clone(), file.clone())]),
-            Values::Document(document) => return Ok(vec![("downwardAPI".into(), File::new(self.yaml(document)?))]),
-            Values::Path(path) => path,
-        };
-        match paths::select(path, &state.files, previous).map_err(|error| error.within("valuesFrom"))? {
-            Selection::File(_, file) => Ok(vec![(path.clone(), file.clone())]),
-            Selection::Directory(files) => {
-                let yaml = files.into_iter().filter(|(name, _)| paths::has_extension(name, &["yml", "yaml"]));
-                Ok(yaml.map(|(name, file)| (format!("{}/{name}", path.trim_end_matches('/')), file.clone())).collect())
-            }
-            Selection::Stream(stream) => {
-                let mark = if state.secrecy.is_tainted() { File::secret } else { File::new };
-                let documents = stream.to_json(&mut self.budget)?;
-                documents.iter().map(|document| Ok(("stdin.yml".into(), mark(self.yaml(document)?)))).collect()
-            }
-        }
-    }
-
-    fn yaml(&self, document: &serde_json::Value) -> Result<String, Error> {
-        Ok(davit_yaml::to_yaml([&document.into()], &self.budget.yaml_limits())?)
+        Ok(self.budget.parse_yaml(file.content())?.iter().all(davit_yaml::Value::is_null))
     }
 
     /// Lets messages quote text from the App's spec.

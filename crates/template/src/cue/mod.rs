@@ -1,15 +1,22 @@
 //! The `cue` step.
 
+mod probe;
+
 use davit_api::CueStep;
-use davit_fetch::{Tree, clean_path};
+use davit_fetch::{File, Tree, clean_path};
 use davit_yaml::Value;
 
-use crate::Error;
+use self::probe::Probe;
 use crate::chain::{State, Tools};
 use crate::paths;
 use crate::program::{self, Program};
+use crate::schema::{Job, Layers};
 use crate::stream::Stream;
 use crate::values::{Sources, Values};
+use crate::{Error, ErrorKind};
+
+/// A values file with another extension is YAML.
+const FORMATS: [&str; 3] = ["cue", "json", "toml"];
 
 #[derive(Hash)]
 pub(crate) struct Step {
@@ -41,28 +48,71 @@ impl Step {
                 "this step would discard the previous output; put it first, or list `path: \"-\"` in valuesFrom",
             ));
         }
-        let mut args = vec!["export".to_owned(), "--out=yaml".to_owned()];
-        if !self.output_expression.is_empty() {
-            args.push(format!("--expression={}", self.output_expression));
-        }
         for (path, file) in state.files.files_under("") {
             cue.workspace.add_file(path, file, &mut state.secrecy)?;
         }
-        let values = cue.workspace.add_values(&self.values, &["cue", "json", "toml"], &mut state)?;
+        cue.workspace.add_public_text(&format!("{} {}", self.input_expression, self.output_expression));
+        let previous = state.stream.take();
+        cue.workspace.add_values(&self.values, &FORMATS, previous.as_ref(), &mut state)?;
+        if let Some(job) = state.values_job.take() {
+            self.add_defaults(job, previous.as_ref(), &mut state, &mut cue)?;
+        }
+        let output = Some(&self.output_expression).filter(|expression| !expression.is_empty());
+        let documents = cue.run(&self.args(output.into_iter(), &state, &cue)?, &mut state)?;
+        state.stream = Some(Stream::Yaml(documents.into_iter().flat_map(items).collect()));
+        Ok(state)
+    }
+
+    fn args<'a>(
+        &self,
+        expressions: impl Iterator<Item = &'a String>,
+        state: &State,
+        cue: &Program,
+    ) -> Result<Vec<String>, Error> {
+        let mut args = vec!["export".to_owned(), "--out=yaml".to_owned()];
+        args.extend(expressions.map(|expression| format!("--expression={expression}")));
         // cue refuses the flag when there is no data to place.
-        if !self.input_expression.is_empty() && (!values.is_empty() || self.paths.iter().any(|path| is_data(path))) {
+        let has_data = cue.workspace.values().chain(&self.paths).any(|path| is_data(path));
+        if !self.input_expression.is_empty() && has_data {
             args.push(format!("--path={}", self.input_expression));
         }
         args.push("--".into());
         for path in paths::or_default(&self.paths, None) {
             args.push(argument(path, &state.files)?);
         }
-        args.extend(values);
-        cue.workspace.add_public_text(&format!("{} {}", self.input_expression, self.output_expression));
+        args.extend(cue.workspace.values().cloned());
+        Ok(args)
+    }
 
-        let documents = cue.run(&args, &mut state)?;
-        state.stream = Some(Stream::Yaml(documents.into_iter().flat_map(items).collect()));
-        Ok(state)
+    fn add_defaults(
+        &self,
+        job: Job,
+        previous: Option<&Stream>,
+        state: &mut State,
+        cue: &mut Program,
+    ) -> Result<(), Error> {
+        const PROBE: &str = "../values/probe.cue";
+        let mut layers = Layers::new(None, false);
+        layers.add(&self.values, &["cue", "toml"], (&state.files, previous, &state.secrecy), cue.limits())?;
+        let mut probe = Probe::new(&self.input_expression);
+        let mut outcome = job.examine(&layers, false, &mut |path, value| probe.is_open(path, value));
+        if probe.questions().next().is_some() {
+            cue.workspace.add_file(PROBE, &File::new(probe.file()), &mut state.secrecy)?;
+            let mut args = self.args(probe.questions(), state, cue)?;
+            args.push(PROBE.into());
+            match cue.run(&args, state) {
+                Ok(answers) => probe.learn(&answers),
+                Err(error) if error.kind() == ErrorKind::Invalid => {
+                    state.log("values: no defaults are filled in, as cue could not say which values it leaves open");
+                    probe.learn(&[]);
+                }
+                Err(error) => return Err(error),
+            }
+            outcome = job.examine(&layers, false, &mut |path, value| probe.is_open(path, value));
+        }
+        let Some(defaults) = job.conclude(outcome, &layers, state).last else { return Ok(()) };
+        let defaults = layers.as_values(&defaults, cue.limits())?;
+        cue.workspace.add_values(&[defaults], &[], None, state)
     }
 }
 
