@@ -8,6 +8,9 @@ conda_package() {
   case $1 in
     kube-apiserver | kube-controller-manager) echo kubernetes-server ;;
     kubectl) echo kubernetes-client ;;
+    helm) echo kubernetes-helm ;;
+    sops) echo go-sops ;;
+    gpg) echo gnupg ;;
     *) echo "$1" ;;
   esac
 }
