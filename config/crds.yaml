@@ -37,6 +37,20 @@ spec:
           spec:
             description: What to fetch, how to template it, and how to deploy it.
             properties:
+              approval:
+                description: |-
+                  Manual shows each change in status.pendingPlan, and applies it once approvedPlan names it.
+                  Default: Automatic.
+                enum:
+                - Automatic
+                - Manual
+                - null
+                nullable: true
+                type: string
+              approvedPlan:
+                description: The status.pendingPlan.digest of the change to apply.
+                maxLength: 128
+                type: string
               canceled:
                 description: Like paused, and also stops a run under way.
                 type: boolean
@@ -62,6 +76,49 @@ spec:
               defaultNamespace:
                 description: "Namespace for objects that name none. Default: the App's namespace."
                 type: string
+              dependencies:
+                description: Packages that must have a Ready install before a change is applied.
+                items:
+                  description: A package that must be installed first.
+                  properties:
+                    constraints:
+                      description: "The versions that will do, such as \">=1.2.0 <2.0.0\". Default: any."
+                      maxLength: 1024
+                      type: string
+                    refName:
+                      description: The spec.refName of its Packages.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                  required:
+                  - refName
+                  type: object
+                maxItems: 200
+                type: array
+              dependsOn:
+                description: >-
+                  Installs that must be Ready before a change is applied, and that are not
+                  deleted before this one.
+                items:
+                  description: Names a PackageInstall, or an App that has none.
+                  properties:
+                    name:
+                      description: Its name.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    namespace:
+                      description: |-
+                        Its namespace. Another one counts only if this resource's account may get that install.
+                        Default: this namespace.
+                      maxLength: 63
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 100
+                type: array
               deploy:
                 description: "How the objects are deployed: exactly one entry."
                 items:
@@ -211,7 +268,7 @@ spec:
                               type: string
                           type: object
                         version:
-                          description: "Version of the chart. Default: the latest."
+                          description: "Version of the chart, or a range such as ^1.2. Default: the latest."
                           type: string
                       type: object
                     http:
@@ -279,6 +336,21 @@ spec:
                         url:
                           description: Image reference, by tag or digest.
                           type: string
+                        verify:
+                          description: Refuses the image unless it is signed by one of these keys.
+                          nullable: true
+                          properties:
+                            secretRef:
+                              description: >-
+                                Secret whose values are cosign public keys in PEM form. Any one of them may
+                                have signed.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: Name of the object.
+                                  type: string
+                              type: object
+                          type: object
                       type: object
                     imgpkgBundle:
                       description: The files of an imgpkg bundle, with its images lock pointed at relocated images.
@@ -318,6 +390,21 @@ spec:
                                         type: string
                                       type: array
                                   type: object
+                              type: object
+                          type: object
+                        verify:
+                          description: Refuses the bundle unless it is signed by one of these keys.
+                          nullable: true
+                          properties:
+                            secretRef:
+                              description: >-
+                                Secret whose values are cosign public keys in PEM form. Any one of them may
+                                have signed.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: Name of the object.
+                                  type: string
                               type: object
                           type: object
                       type: object
@@ -390,11 +477,66 @@ spec:
               noopDelete:
                 description: Deleting the App leaves its objects and state behind.
                 type: boolean
+              onFailure:
+                description: |-
+                  What follows a failed upgrade. Retry tries it again, with backoff. Rollback applies the last good render,
+                  and leaves it until the input changes or the resource is paused and resumed. Default: Retry.
+                enum:
+                - Retry
+                - Rollback
+                - null
+                nullable: true
+                type: string
               paused:
                 description: >-
                   Starts no new run and repairs no drift. A run under way finishes, and deletion
                   still happens.
                 type: boolean
+              requiredSignatures:
+                description: |-
+                  Signatures that the content of every fetch step must carry. Each entry must be met, and a step other than
+                  image or imgpkgBundle is then refused.
+                items:
+                  description: Demands a cosign signature.
+                  properties:
+                    secretRef:
+                      description: >-
+                        Secret whose values are cosign public keys in PEM form. Any one of them may
+                        have signed.
+                      nullable: true
+                      properties:
+                        name:
+                          description: Name of the object.
+                          type: string
+                      type: object
+                  type: object
+                type: array
+              runTemplate:
+                description: What each AppRun gets.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for each run.
+                    maxProperties: 64
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for each run.
+                    maxProperties: 64
+                    type: object
+                  ttlAfterCompleted:
+                    description: "How long a run is kept after it completes. Default: the controller's, which is 24h."
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30s, 10m or 1h30m
+                      rule: >-
+                        self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                type: object
               serviceAccountName:
                 description: >-
                   Service account in the App's namespace whose rights the deploy uses. Wins over
@@ -493,6 +635,11 @@ spec:
                                       type: object
                                     type: array
                                 type: object
+                              inline:
+                                description: Values written in place. Whoever may read the App can read them.
+                                nullable: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               path:
                                 description: A fetched file, or "-" for the previous step's output.
                                 type: string
@@ -607,6 +754,11 @@ spec:
                                       type: object
                                     type: array
                                 type: object
+                              inline:
+                                description: Values written in place. Whoever may read the App can read them.
+                                nullable: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               path:
                                 description: A fetched file, or "-" for the previous step's output.
                                 type: string
@@ -815,6 +967,11 @@ spec:
                                       type: object
                                     type: array
                                 type: object
+                              inline:
+                                description: Values written in place. Whoever may read the App can read them.
+                                nullable: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               path:
                                 description: A fetched file, or "-" for the previous step's output.
                                 type: string
@@ -840,6 +997,28 @@ spec:
                     rule: "(has(self.ytt) ? 1 : 0) + (has(self.kbld) ? 1 : 0) + (has(self.helmTemplate) ? 1 : 0) + (has(self.sops) ? 1 : 0) + (has(self.cue) ? 1 : 0) + (has(self.kustomize) ? 1 : 0) + (has(self.jsonnet) ? 1 : 0) == 1"
                 maxItems: 256
                 type: array
+              valuesSchema:
+                description: >-
+                  The schema that gives the values their defaults, and that they are checked
+                  against.
+                nullable: true
+                properties:
+                  openAPIv3:
+                    description: An OpenAPI v3 schema of the values.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              valuesValidation:
+                description: |-
+                  What happens when the values break the schema. Warn sets the condition ValuesValid to False and goes on.
+                  Enforce fails the run. Default: the controller's, which is Warn.
+                enum:
+                - Warn
+                - Enforce
+                - null
+                nullable: true
+                type: string
             type: object
           status:
             description: What the App's last run did.
@@ -872,7 +1051,7 @@ spec:
                     type:
                       description: |-
                         First one of Reconciling, ReconcileSucceeded, ReconcileFailed, Deleting and DeleteFailed; then Ready;
-                        then Paused and Drifted where they apply.
+                        then Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
                       type: string
                   required:
                   - status
@@ -1017,6 +1196,46 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              lastGoodRender:
+                description: The last render that was deployed successfully, while another is in force.
+                nullable: true
+                properties:
+                  applied:
+                    description: Whether a deploy of this render has succeeded.
+                    type: boolean
+                  checksum:
+                    description: SHA-256 of the stored bytes. Content that differs is never deployed.
+                    type: string
+                  digest:
+                    description: Digest of the objects and of the settings that they are deployed with.
+                    type: string
+                  inputDigest:
+                    description: >-
+                      Digest of all that it was rendered from. It stays the same where a template
+                      gives random output.
+                    type: string
+                  packageVersion:
+                    description: The Package version that it was rendered from.
+                    type: string
+                  secrets:
+                    description: The Secrets that hold it, in order.
+                    items:
+                      type: string
+                    type: array
+                  sources:
+                    description: What each fetch step resolved to.
+                    items:
+                      type: string
+                    type: array
+                  specDigest:
+                    description: >-
+                      Digest of the spec that it was rendered for, leaving out paused, canceled and
+                      approvedPlan.
+                    type: string
+                type: object
+              lastRun:
+                description: The newest AppRun, which may have expired.
+                type: string
               managedAppName:
                 description: Never set.
                 type: string
@@ -1030,6 +1249,83 @@ spec:
                   The Package version of the last successful deploy, if a PackageInstall made the
                   App.
                 type: string
+              pendingPlan:
+                description: The change that awaits approval.
+                nullable: true
+                properties:
+                  create:
+                    default: 0
+                    description: Objects to create, the unverified ones included.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  delete:
+                    default: 0
+                    description: Objects to delete.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  diff:
+                    description: The changes as of the dry run, with Secret values masked.
+                    type: string
+                  digest:
+                    description: Set spec.approvedPlan to this to apply the change.
+                    type: string
+                  unverified:
+                    default: 0
+                    description: >-
+                      Creations that the dry run could not check, as their Namespace or CRD is in the
+                      same plan.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  update:
+                    default: 0
+                    description: Objects to update.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  version:
+                    description: The Package version that it deploys.
+                    type: string
+                type: object
+              pendingRender:
+                description: The render of pendingPlan.
+                nullable: true
+                properties:
+                  applied:
+                    description: Whether a deploy of this render has succeeded.
+                    type: boolean
+                  checksum:
+                    description: SHA-256 of the stored bytes. Content that differs is never deployed.
+                    type: string
+                  digest:
+                    description: Digest of the objects and of the settings that they are deployed with.
+                    type: string
+                  inputDigest:
+                    description: >-
+                      Digest of all that it was rendered from. It stays the same where a template
+                      gives random output.
+                    type: string
+                  packageVersion:
+                    description: The Package version that it was rendered from.
+                    type: string
+                  secrets:
+                    description: The Secrets that hold it, in order.
+                    items:
+                      type: string
+                    type: array
+                  sources:
+                    description: What each fetch step resolved to.
+                    items:
+                      type: string
+                    type: array
+                  specDigest:
+                    description: >-
+                      Digest of the spec that it was rendered for, leaving out paused, canceled and
+                      approvedPlan.
+                    type: string
+                type: object
               render:
                 description: The render in force, from which drift is repaired.
                 nullable: true
@@ -1043,11 +1339,59 @@ spec:
                   digest:
                     description: Digest of the objects and of the settings that they are deployed with.
                     type: string
+                  inputDigest:
+                    description: >-
+                      Digest of all that it was rendered from. It stays the same where a template
+                      gives random output.
+                    type: string
+                  packageVersion:
+                    description: The Package version that it was rendered from.
+                    type: string
                   secrets:
                     description: The Secrets that hold it, in order.
                     items:
                       type: string
                     type: array
+                  sources:
+                    description: What each fetch step resolved to.
+                    items:
+                      type: string
+                    type: array
+                  specDigest:
+                    description: >-
+                      Digest of the spec that it was rendered for, leaving out paused, canceled and
+                      approvedPlan.
+                    type: string
+                type: object
+              rollback:
+                description: The failed upgrade that was undone, until the input changes.
+                nullable: true
+                properties:
+                  completed:
+                    description: Whether the last good render is applied and ready again.
+                    type: boolean
+                  failedVersion:
+                    description: The Package version that failed.
+                    type: string
+                  inputDigest:
+                    description: Digest of the failed input, which is not tried again.
+                    type: string
+                  kept:
+                    description: >-
+                      Objects of the failed upgrade that were left in place, and no longer belong to
+                      the App.
+                    items:
+                      type: string
+                    type: array
+                  message:
+                    description: Why the upgrade failed.
+                    type: string
+                  renderDigest:
+                    description: Digest of the failed render, which is not tried again.
+                    type: string
+                  restoredVersion:
+                    description: The Package version that was applied again.
+                    type: string
                 type: object
               specDigest:
                 description: >-
@@ -1143,6 +1487,20 @@ spec:
           spec:
             description: Which package to run, with which values and rights.
             properties:
+              approval:
+                description: |-
+                  Manual shows each change in status.pendingPlan, and applies it once approvedPlan names it.
+                  Default: Automatic.
+                enum:
+                - Automatic
+                - Manual
+                - null
+                nullable: true
+                type: string
+              approvedPlan:
+                description: The status.pendingPlan.digest of the change to apply.
+                maxLength: 128
+                type: string
               canceled:
                 description: Like paused, and also stops a run under way.
                 type: boolean
@@ -1168,6 +1526,30 @@ spec:
               defaultNamespace:
                 description: "Namespace for objects that name none. Default: this namespace."
                 type: string
+              dependsOn:
+                description: >-
+                  Installs that must be Ready before a change is applied, and that are not
+                  deleted before this one.
+                items:
+                  description: Names a PackageInstall, or an App that has none.
+                  properties:
+                    name:
+                      description: Its name.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    namespace:
+                      description: |-
+                        Its namespace. Another one counts only if this resource's account may get that install.
+                        Default: this namespace.
+                      maxLength: 63
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 100
+                type: array
               deploy:
                 description: Deploy options that add to the Package's, and win over them.
                 nullable: true
@@ -1206,6 +1588,16 @@ spec:
               noopDelete:
                 description: Deleting the install leaves its objects and state behind.
                 type: boolean
+              onFailure:
+                description: |-
+                  What follows a failed upgrade. Retry tries it again, with backoff. Rollback applies the last good render,
+                  and leaves it until the input changes or the resource is paused and resumed. Default: Retry.
+                enum:
+                - Retry
+                - Rollback
+                - null
+                nullable: true
+                type: string
               packageRef:
                 description: The package, and which of its versions are acceptable.
                 nullable: true
@@ -1246,6 +1638,32 @@ spec:
                   Starts no new run and repairs no drift. A run under way finishes, and deletion
                   still happens.
                 type: boolean
+              runTemplate:
+                description: What each AppRun gets.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for each run.
+                    maxProperties: 64
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for each run.
+                    maxProperties: 64
+                    type: object
+                  ttlAfterCompleted:
+                    description: "How long a run is kept after it completes. Default: the controller's, which is 24h."
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30s, 10m or 1h30m
+                      rule: >-
+                        self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                type: object
               serviceAccountName:
                 description: >-
                   Service account in this namespace whose rights the deploy uses. Wins over
@@ -1269,6 +1687,22 @@ spec:
                 items:
                   description: One source of values.
                   properties:
+                    configMapRef:
+                      description: A ConfigMap in this namespace. Each key is a values file, applied in key order.
+                      nullable: true
+                      properties:
+                        key:
+                          description: "The only key to use. Default: all keys."
+                          type: string
+                        name:
+                          description: Name of the object.
+                          type: string
+                      type: object
+                    inline:
+                      description: Values written in place. Whoever may read the install can read them.
+                      nullable: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     secretRef:
                       description: A Secret in this namespace. Each key is a values file, applied in key order.
                       nullable: true
@@ -1280,8 +1714,43 @@ spec:
                           description: Name of the object.
                           type: string
                       type: object
+                    templateSteps:
+                      description: "The template steps that get these values, counted from 0. Default: the first ytt or helmTemplate step."
+                      items:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      maxItems: 256
+                      type: array
                   type: object
                 type: array
+              valuesValidation:
+                description: |-
+                  What happens when the values break the schema. Warn sets the condition ValuesValid to False and goes on.
+                  Enforce fails the run. Default: the controller's, which is Warn.
+                enum:
+                - Warn
+                - Enforce
+                - null
+                nullable: true
+                type: string
+              verify:
+                description: |-
+                  Demands a signature on everything that the package fetches, whatever the Package says. A fetch step other
+                  than image or imgpkgBundle is then refused.
+                nullable: true
+                properties:
+                  secretRef:
+                    description: >-
+                      Secret whose values are cosign public keys in PEM form. Any one of them may
+                      have signed.
+                    nullable: true
+                    properties:
+                      name:
+                        description: Name of the object.
+                        type: string
+                    type: object
+                type: object
             required:
             - packageRef
             type: object
@@ -1316,7 +1785,7 @@ spec:
                     type:
                       description: |-
                         First one of Reconciling, ReconcileSucceeded, ReconcileFailed, Deleting and DeleteFailed; then Ready;
-                        then Paused and Drifted where they apply.
+                        then Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
                       type: string
                   required:
                   - status
@@ -1334,6 +1803,76 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              pendingPlan:
+                description: The change that awaits approval.
+                nullable: true
+                properties:
+                  create:
+                    default: 0
+                    description: Objects to create, the unverified ones included.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  delete:
+                    default: 0
+                    description: Objects to delete.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  diff:
+                    description: The changes as of the dry run, with Secret values masked.
+                    type: string
+                  digest:
+                    description: Set spec.approvedPlan to this to apply the change.
+                    type: string
+                  unverified:
+                    default: 0
+                    description: >-
+                      Creations that the dry run could not check, as their Namespace or CRD is in the
+                      same plan.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  update:
+                    default: 0
+                    description: Objects to update.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  version:
+                    description: The Package version that it deploys.
+                    type: string
+                type: object
+              rollback:
+                description: The failed upgrade that was undone, until the input changes.
+                nullable: true
+                properties:
+                  completed:
+                    description: Whether the last good render is applied and ready again.
+                    type: boolean
+                  failedVersion:
+                    description: The Package version that failed.
+                    type: string
+                  inputDigest:
+                    description: Digest of the failed input, which is not tried again.
+                    type: string
+                  kept:
+                    description: >-
+                      Objects of the failed upgrade that were left in place, and no longer belong to
+                      the App.
+                    items:
+                      type: string
+                    type: array
+                  message:
+                    description: Why the upgrade failed.
+                    type: string
+                  renderDigest:
+                    description: Digest of the failed render, which is not tried again.
+                    type: string
+                  restoredVersion:
+                    description: The Package version that was applied again.
+                    type: string
+                type: object
               runningVersion:
                 description: The version of the last successful deploy.
                 type: string
@@ -1388,6 +1927,507 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: packagerepositories.packaging.carvel.dev
+spec:
+  group: packaging.carvel.dev
+  names:
+    categories:
+    - carvel
+    kind: PackageRepository
+    plural: packagerepositories
+    shortNames:
+    - pkgr
+    singular: packagerepository
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.friendlyDescription
+      name: Description
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A PackageRepository keeps the Packages and PackageMetadata of a source present
+          in its namespace.
+        properties:
+          spec:
+            description: Where the Packages come from.
+            properties:
+              fetch:
+                description: The source. Its content needs a directory named packages. Set exactly one kind.
+                properties:
+                  git:
+                    description: A checkout of a git repository.
+                    nullable: true
+                    properties:
+                      depth:
+                        description: "Number of commits to fetch; 0 fetches all. Default: 1."
+                        format: int64
+                        nullable: true
+                        type: integer
+                      forceHTTPBasicAuth:
+                        description: Sends credentials without waiting for the server to ask.
+                        type: boolean
+                      lfsSkipSmudge:
+                        description: Leaves Git LFS pointers as they are.
+                        type: boolean
+                      ref:
+                        description: Tag, commit, or branch written as origin/NAME. Wins over refSelection.
+                        type: string
+                      refSelection:
+                        description: Picks the highest matching tag.
+                        nullable: true
+                        properties:
+                          semver:
+                            description: Reads tags as semantic versions and picks the highest match.
+                            nullable: true
+                            properties:
+                              constraints:
+                                description: >-
+                                  A version such as 1.2.3, or a range such as ">=1.0.0 <2.0.0", 1.x or ^1.2.
+                                  Empty matches every version.
+                                type: string
+                              prereleases:
+                                description: "Allows prereleases: all of them if empty, else those with a listed identifier."
+                                nullable: true
+                                properties:
+                                  identifiers:
+                                    description: "Non-numeric parts, such as rc or beta, of which a prerelease must have one. Default: any."
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
+                            type: object
+                        type: object
+                      secretRef:
+                        description: Secret with ssh-privatekey and ssh-knownhosts, or with username and password.
+                        nullable: true
+                        properties:
+                          name:
+                            description: Name of the object.
+                            type: string
+                        type: object
+                      subPath:
+                        description: Keeps only this directory of the checkout.
+                        type: string
+                      url:
+                        description: HTTP(S) or SSH address of the repository.
+                        type: string
+                    type: object
+                  http:
+                    description: An archive from a URL.
+                    nullable: true
+                    properties:
+                      secretRef:
+                        description: Secret with the keys username and password.
+                        nullable: true
+                        properties:
+                          name:
+                            description: Name of the object.
+                            type: string
+                        type: object
+                      sha256:
+                        description: Expected SHA-256 of the download, in hex.
+                        type: string
+                      subPath:
+                        description: Keeps only this directory of the archive.
+                        type: string
+                      url:
+                        description: Address of a zip, tgz or tar archive, or of any other single file.
+                        type: string
+                    type: object
+                  image:
+                    description: The files of an OCI image.
+                    nullable: true
+                    properties:
+                      secretRef:
+                        description: "Secret with registry credentials. Default: anonymous."
+                        nullable: true
+                        properties:
+                          name:
+                            description: Name of the object.
+                            type: string
+                        type: object
+                      subPath:
+                        description: Keeps only this directory of the image.
+                        type: string
+                      tagSelection:
+                        description: Picks the highest matching tag. The reference then carries no tag.
+                        nullable: true
+                        properties:
+                          semver:
+                            description: Reads tags as semantic versions and picks the highest match.
+                            nullable: true
+                            properties:
+                              constraints:
+                                description: >-
+                                  A version such as 1.2.3, or a range such as ">=1.0.0 <2.0.0", 1.x or ^1.2.
+                                  Empty matches every version.
+                                type: string
+                              prereleases:
+                                description: "Allows prereleases: all of them if empty, else those with a listed identifier."
+                                nullable: true
+                                properties:
+                                  identifiers:
+                                    description: "Non-numeric parts, such as rc or beta, of which a prerelease must have one. Default: any."
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
+                            type: object
+                        type: object
+                      url:
+                        description: Image reference, by tag or digest.
+                        type: string
+                      verify:
+                        description: Refuses the image unless it is signed by one of these keys.
+                        nullable: true
+                        properties:
+                          secretRef:
+                            description: >-
+                              Secret whose values are cosign public keys in PEM form. Any one of them may
+                              have signed.
+                            nullable: true
+                            properties:
+                              name:
+                                description: Name of the object.
+                                type: string
+                            type: object
+                        type: object
+                    type: object
+                  imgpkgBundle:
+                    description: >-
+                      The files of an imgpkg bundle. Its images lock decides which bundles the
+                      Packages name.
+                    nullable: true
+                    properties:
+                      image:
+                        description: Bundle reference, by tag or digest.
+                        type: string
+                      secretRef:
+                        description: "Secret with registry credentials. Default: anonymous."
+                        nullable: true
+                        properties:
+                          name:
+                            description: Name of the object.
+                            type: string
+                        type: object
+                      tagSelection:
+                        description: Picks the highest matching tag. The reference then carries no tag.
+                        nullable: true
+                        properties:
+                          semver:
+                            description: Reads tags as semantic versions and picks the highest match.
+                            nullable: true
+                            properties:
+                              constraints:
+                                description: >-
+                                  A version such as 1.2.3, or a range such as ">=1.0.0 <2.0.0", 1.x or ^1.2.
+                                  Empty matches every version.
+                                type: string
+                              prereleases:
+                                description: "Allows prereleases: all of them if empty, else those with a listed identifier."
+                                nullable: true
+                                properties:
+                                  identifiers:
+                                    description: "Non-numeric parts, such as rc or beta, of which a prerelease must have one. Default: any."
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
+                            type: object
+                        type: object
+                      verify:
+                        description: Refuses the bundle unless it is signed by one of these keys.
+                        nullable: true
+                        properties:
+                          secretRef:
+                            description: >-
+                              Secret whose values are cosign public keys in PEM form. Any one of them may
+                              have signed.
+                            nullable: true
+                            properties:
+                              name:
+                                description: Name of the object.
+                                type: string
+                            type: object
+                        type: object
+                    type: object
+                  inline:
+                    description: Files given in the resource itself, or in Secrets and ConfigMaps.
+                    nullable: true
+                    properties:
+                      paths:
+                        additionalProperties:
+                          type: string
+                        description: Maps each file name, which may contain slashes, to its content.
+                        type: object
+                      pathsFrom:
+                        description: >-
+                          Secrets and ConfigMaps whose keys become files. Later entries overwrite earlier
+                          ones.
+                        items:
+                          description: A Secret or ConfigMap whose keys become files.
+                          properties:
+                            configMapRef:
+                              description: A ConfigMap in the App's namespace.
+                              nullable: true
+                              properties:
+                                directoryPath:
+                                  description: "Directory that receives the files. Default: the top directory."
+                                  type: string
+                                key:
+                                  description: "The only key to use. Default: all keys."
+                                  type: string
+                                name:
+                                  description: Name of the object.
+                                  type: string
+                              type: object
+                            secretRef:
+                              description: A Secret in the App's namespace.
+                              nullable: true
+                              properties:
+                                directoryPath:
+                                  description: "Directory that receives the files. Default: the top directory."
+                                  type: string
+                                key:
+                                  description: "The only key to use. Default: all keys."
+                                  type: string
+                                name:
+                                  description: Name of the object.
+                                  type: string
+                              type: object
+                          type: object
+                        type: array
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of inline, image, imgpkgBundle, http, git
+                  rule: "(has(self.inline) ? 1 : 0) + (has(self.image) ? 1 : 0) + (has(self.imgpkgBundle) ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.git) ? 1 : 0) == 1"
+              paused:
+                description: Starts no new sync. Deletion still happens.
+                type: boolean
+              syncPeriod:
+                description: "Time between syncs, such as 30s or 1h. Raised to the controller's minimum, 30s, if lower. Default: 10m."
+                maxLength: 64
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 30s, 10m or 1h30m
+                  rule: >-
+                    self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+            required:
+            - fetch
+            type: object
+          status:
+            description: What the last run did.
+            nullable: true
+            properties:
+              conditions:
+                description: Carvel's condition, then Ready, then any others.
+                items:
+                  description: One fact about the resource.
+                  properties:
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that the condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one CamelCase word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: |-
+                        First one of Reconciling, ReconcileSucceeded, ReconcileFailed, Deleting and DeleteFailed; then Ready;
+                        then Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              consecutiveReconcileFailures:
+                description: Failed runs since the last success.
+                format: int64
+                nullable: true
+                type: integer
+              consecutiveReconcileSuccesses:
+                description: Successful runs since the last failure.
+                format: int64
+                nullable: true
+                type: integer
+              deploy:
+                description: The last deploy or deletion.
+                nullable: true
+                properties:
+                  error:
+                    description: The step's error in one line.
+                    type: string
+                  exitCode:
+                    description: 0 on success, 1 on failure, -1 if the step was stopped.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  finished:
+                    description: Whether the step has ended.
+                    nullable: true
+                    type: boolean
+                  kapp:
+                    description: How to find the deployed objects.
+                    nullable: true
+                    properties:
+                      associatedResources:
+                        description: The label, namespaces and kinds of the deployed objects.
+                        nullable: true
+                        properties:
+                          groupKinds:
+                            description: Kinds of the deployed objects.
+                            items:
+                              description: A kind of object.
+                              properties:
+                                group:
+                                  description: API group, empty for the core group.
+                                  type: string
+                                kind:
+                                  description: Name of the kind.
+                                  type: string
+                              required:
+                              - group
+                              - kind
+                              type: object
+                            type: array
+                          label:
+                            description: The label on every deployed object, as kapp.k14s.io/app=ID.
+                            type: string
+                          namespaces:
+                            description: Namespaces that hold deployed objects; (cluster) stands for cluster-scoped ones.
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                    type: object
+                  startedAt:
+                    description: When the step started.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  stderr:
+                    description: The step's error in full, or its warnings.
+                    type: string
+                  stdout:
+                    description: What the step reported.
+                    type: string
+                  updatedAt:
+                    description: When the step last reported.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
+              fetch:
+                description: The last fetch.
+                nullable: true
+                properties:
+                  error:
+                    description: The step's error in one line.
+                    type: string
+                  exitCode:
+                    description: 0 on success, 1 on failure, -1 if the step was stopped.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  startedAt:
+                    description: When the step started.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  stderr:
+                    description: The step's error in full, or its warnings.
+                    type: string
+                  stdout:
+                    description: What the step reported.
+                    type: string
+                  updatedAt:
+                    description: When the step last reported.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
+              friendlyDescription:
+                description: The state in one line.
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              specDigest:
+                description: >-
+                  Digest of the spec that the conditions describe, leaving out paused and
+                  canceled.
+                type: string
+              template:
+                description: The last render. Its output is never shown here.
+                nullable: true
+                properties:
+                  error:
+                    description: The step's error in one line.
+                    type: string
+                  exitCode:
+                    description: 0 on success, 1 on failure, -1 if the step was stopped.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  startedAt:
+                    description: When the step started.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  stderr:
+                    description: The step's error in full, or its warnings.
+                    type: string
+                  stdout:
+                    description: What the step reported.
+                    type: string
+                  updatedAt:
+                    description: When the step last reported.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
+              usefulErrorMessage:
+                description: The last failure in full. Cleared on success.
+                type: string
+            type: object
+        required:
+        - spec
+        title: PackageRepository
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: packages.data.packaging.carvel.dev
 spec:
   group: data.packaging.carvel.dev
@@ -1422,6 +2462,25 @@ spec:
               capacityRequirementsDescription:
                 description: The resources that an install needs, in words.
                 type: string
+              dependencies:
+                description: Packages that must be installed first.
+                items:
+                  description: A package that must be installed first.
+                  properties:
+                    constraints:
+                      description: "The versions that will do, such as \">=1.2.0 <2.0.0\". Default: any."
+                      maxLength: 1024
+                      type: string
+                    refName:
+                      description: The spec.refName of its Packages.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                  required:
+                  - refName
+                  type: object
+                maxItems: 100
+                type: array
               includedSoftware:
                 description: The software that this version contains.
                 items:
@@ -1487,10 +2546,24 @@ spec:
                 properties:
                   spec:
                     description: |-
-                      The App's spec. The install decides its account, cluster, namespace, pause, deletion, drift policy and
-                      managed-by label, whatever is set here.
+                      The App's spec. The install decides its account, cluster, namespace, pause, deletion, managed-by label,
+                      dependsOn, run template and its drift, failure, approval and validation policies, whatever is set here.
                     nullable: true
                     properties:
+                      approval:
+                        description: |-
+                          Manual shows each change in status.pendingPlan, and applies it once approvedPlan names it.
+                          Default: Automatic.
+                        enum:
+                        - Automatic
+                        - Manual
+                        - null
+                        nullable: true
+                        type: string
+                      approvedPlan:
+                        description: The status.pendingPlan.digest of the change to apply.
+                        maxLength: 128
+                        type: string
                       canceled:
                         description: Like paused, and also stops a run under way.
                         type: boolean
@@ -1516,6 +2589,49 @@ spec:
                       defaultNamespace:
                         description: "Namespace for objects that name none. Default: the App's namespace."
                         type: string
+                      dependencies:
+                        description: Packages that must have a Ready install before a change is applied.
+                        items:
+                          description: A package that must be installed first.
+                          properties:
+                            constraints:
+                              description: "The versions that will do, such as \">=1.2.0 <2.0.0\". Default: any."
+                              maxLength: 1024
+                              type: string
+                            refName:
+                              description: The spec.refName of its Packages.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - refName
+                          type: object
+                        maxItems: 200
+                        type: array
+                      dependsOn:
+                        description: >-
+                          Installs that must be Ready before a change is applied, and that are not
+                          deleted before this one.
+                        items:
+                          description: Names a PackageInstall, or an App that has none.
+                          properties:
+                            name:
+                              description: Its name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                            namespace:
+                              description: |-
+                                Its namespace. Another one counts only if this resource's account may get that install.
+                                Default: this namespace.
+                              maxLength: 63
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        maxItems: 100
+                        type: array
                       deploy:
                         description: "How the objects are deployed: exactly one entry."
                         items:
@@ -1665,7 +2781,7 @@ spec:
                                       type: string
                                   type: object
                                 version:
-                                  description: "Version of the chart. Default: the latest."
+                                  description: "Version of the chart, or a range such as ^1.2. Default: the latest."
                                   type: string
                               type: object
                             http:
@@ -1733,6 +2849,21 @@ spec:
                                 url:
                                   description: Image reference, by tag or digest.
                                   type: string
+                                verify:
+                                  description: Refuses the image unless it is signed by one of these keys.
+                                  nullable: true
+                                  properties:
+                                    secretRef:
+                                      description: >-
+                                        Secret whose values are cosign public keys in PEM form. Any one of them may
+                                        have signed.
+                                      nullable: true
+                                      properties:
+                                        name:
+                                          description: Name of the object.
+                                          type: string
+                                      type: object
+                                  type: object
                               type: object
                             imgpkgBundle:
                               description: The files of an imgpkg bundle, with its images lock pointed at relocated images.
@@ -1772,6 +2903,21 @@ spec:
                                                 type: string
                                               type: array
                                           type: object
+                                      type: object
+                                  type: object
+                                verify:
+                                  description: Refuses the bundle unless it is signed by one of these keys.
+                                  nullable: true
+                                  properties:
+                                    secretRef:
+                                      description: >-
+                                        Secret whose values are cosign public keys in PEM form. Any one of them may
+                                        have signed.
+                                      nullable: true
+                                      properties:
+                                        name:
+                                          description: Name of the object.
+                                          type: string
                                       type: object
                                   type: object
                               type: object
@@ -1844,11 +2990,66 @@ spec:
                       noopDelete:
                         description: Deleting the App leaves its objects and state behind.
                         type: boolean
+                      onFailure:
+                        description: |-
+                          What follows a failed upgrade. Retry tries it again, with backoff. Rollback applies the last good render,
+                          and leaves it until the input changes or the resource is paused and resumed. Default: Retry.
+                        enum:
+                        - Retry
+                        - Rollback
+                        - null
+                        nullable: true
+                        type: string
                       paused:
                         description: >-
                           Starts no new run and repairs no drift. A run under way finishes, and deletion
                           still happens.
                         type: boolean
+                      requiredSignatures:
+                        description: |-
+                          Signatures that the content of every fetch step must carry. Each entry must be met, and a step other than
+                          image or imgpkgBundle is then refused.
+                        items:
+                          description: Demands a cosign signature.
+                          properties:
+                            secretRef:
+                              description: >-
+                                Secret whose values are cosign public keys in PEM form. Any one of them may
+                                have signed.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: Name of the object.
+                                  type: string
+                              type: object
+                          type: object
+                        type: array
+                      runTemplate:
+                        description: What each AppRun gets.
+                        nullable: true
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations for each run.
+                            maxProperties: 64
+                            type: object
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels for each run.
+                            maxProperties: 64
+                            type: object
+                          ttlAfterCompleted:
+                            description: "How long a run is kept after it completes. Default: the controller's, which is 24h."
+                            maxLength: 64
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 30s, 10m or 1h30m
+                              rule: >-
+                                self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                        type: object
                       serviceAccountName:
                         description: >-
                           Service account in the App's namespace whose rights the deploy uses. Wins over
@@ -1947,6 +3148,11 @@ spec:
                                               type: object
                                             type: array
                                         type: object
+                                      inline:
+                                        description: Values written in place. Whoever may read the App can read them.
+                                        nullable: true
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       path:
                                         description: A fetched file, or "-" for the previous step's output.
                                         type: string
@@ -2061,6 +3267,11 @@ spec:
                                               type: object
                                             type: array
                                         type: object
+                                      inline:
+                                        description: Values written in place. Whoever may read the App can read them.
+                                        nullable: true
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       path:
                                         description: A fetched file, or "-" for the previous step's output.
                                         type: string
@@ -2269,6 +3480,11 @@ spec:
                                               type: object
                                             type: array
                                         type: object
+                                      inline:
+                                        description: Values written in place. Whoever may read the App can read them.
+                                        nullable: true
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       path:
                                         description: A fetched file, or "-" for the previous step's output.
                                         type: string
@@ -2294,10 +3510,32 @@ spec:
                             rule: "(has(self.ytt) ? 1 : 0) + (has(self.kbld) ? 1 : 0) + (has(self.helmTemplate) ? 1 : 0) + (has(self.sops) ? 1 : 0) + (has(self.cue) ? 1 : 0) + (has(self.kustomize) ? 1 : 0) + (has(self.jsonnet) ? 1 : 0) == 1"
                         maxItems: 256
                         type: array
+                      valuesSchema:
+                        description: >-
+                          The schema that gives the values their defaults, and that they are checked
+                          against.
+                        nullable: true
+                        properties:
+                          openAPIv3:
+                            description: An OpenAPI v3 schema of the values.
+                            nullable: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                      valuesValidation:
+                        description: |-
+                          What happens when the values break the schema. Warn sets the condition ValuesValid to False and goes on.
+                          Enforce fails the run. Default: the controller's, which is Warn.
+                        enum:
+                        - Warn
+                        - Enforce
+                        - null
+                        nullable: true
+                        type: string
                     type: object
                 type: object
               valuesSchema:
-                description: The values that this version takes, for display.
+                description: The values that this version takes, with their defaults.
                 nullable: true
                 properties:
                   openAPIv3:
@@ -2403,3 +3641,209 @@ spec:
         type: object
     served: true
     storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: appruns.davit.dev
+spec:
+  group: davit.dev
+  names:
+    kind: AppRun
+    plural: appruns
+    singular: apprun
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.appName
+      name: App
+      type: string
+    - jsonPath: .spec.trigger
+      name: Trigger
+      type: string
+    - jsonPath: .spec.packageVersion
+      name: Version
+      type: string
+    - jsonPath: .status.result
+      name: Result
+      type: string
+    - jsonPath: .status.count
+      name: Count
+      type: integer
+    - jsonPath: .status.description
+      name: Description
+      type: string
+    - jsonPath: .spec.ttlAfterCompleted
+      name: TTL
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          An AppRun records one run of an App that changed something or failed in a new
+          way.
+        properties:
+          spec:
+            description: What the run set out to do, and how long its record stays.
+            properties:
+              appName:
+                description: The App that ran.
+                type: string
+              packageVersion:
+                description: The Package version that the run was for, if a PackageInstall made the App.
+                type: string
+              renderDigest:
+                description: Digest of the rendered objects and of the settings that they are deployed with.
+                type: string
+              sources:
+                description: What each fetch step resolved to, with its digest.
+                items:
+                  type: string
+                type: array
+              trigger:
+                description: What started the run.
+                enum:
+                - Install
+                - Upgrade
+                - SpecChange
+                - InputChange
+                - Sync
+                - Retry
+                - Approval
+                - Rollback
+                - Drift
+                - null
+                nullable: true
+                type: string
+              ttlAfterCompleted:
+                description: |-
+                  How long after the Completed condition's last transition the run and its Secret are deleted.
+                  Without it, time alone never deletes the run.
+                maxLength: 64
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 30s, 10m or 1h30m
+                  rule: >-
+                    self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+            type: object
+          status:
+            description: How the run ended. Empty while it is under way.
+            nullable: true
+            properties:
+              conditions:
+                description: Completed, once the run has ended.
+                items:
+                  description: One fact about the resource.
+                  properties:
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that the condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one CamelCase word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: |-
+                        First one of Reconciling, ReconcileSucceeded, ReconcileFailed, Deleting and DeleteFailed; then Ready;
+                        then Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              count:
+                description: How many runs in a row ended this way.
+                format: int64
+                nullable: true
+                type: integer
+              created:
+                description: "Objects created: the first 100. The output lists more."
+                items:
+                  type: string
+                type: array
+              deleted:
+                description: "Objects deleted: the first 100."
+                items:
+                  type: string
+                type: array
+              description:
+                description: What changed, or why the run failed, in one line.
+                type: string
+              lastSeenAt:
+                description: When the last of them ended.
+                format: date-time
+                nullable: true
+                type: string
+              outputSecretName:
+                description: The Secret that holds the output, under the keys log and diff.
+                type: string
+              result:
+                description: How the run ended.
+                enum:
+                - Succeeded
+                - Failed
+                - Superseded
+                - Canceled
+                - Interrupted
+                - null
+                nullable: true
+                type: string
+              steps:
+                description: The steps that ran, in order.
+                maxItems: 16
+                items:
+                  description: How long a step took.
+                  properties:
+                    duration:
+                      description: How long it took.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 30s, 10m or 1h30m
+                        rule: >-
+                          self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                    name:
+                      description: fetch, template or deploy.
+                      type: string
+                    startedAt:
+                      description: When it started.
+                      format: date-time
+                      nullable: true
+                      type: string
+                  type: object
+                type: array
+              updated:
+                description: "Objects updated: the first 100."
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: AppRun
+        type: object
+    selectableFields:
+    - jsonPath: .spec.appName
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -23,7 +23,10 @@ rules:
 - apiGroups: [kappctrl.k14s.io, packaging.carvel.dev, data.packaging.carvel.dev]
   resources: ["*"]
   verbs: [create, update, patch, delete]
-# For stored renders and placeholder registry credentials.
+- apiGroups: [davit.dev]
+  resources: ["*"]
+  verbs: [create, update, patch, delete, deletecollection]
+# For stored renders, the output of runs, and placeholder registry credentials.
 - apiGroups: [""]
   resources: [secrets]
   verbs: [create, update, patch, delete, deletecollection]

@@ -58,10 +58,10 @@ fn changed_values_take_effect_at_once_however_they_were_saved() {
     tenant.secret("values", &[("a.yml", "\u{feff}first: a\r\nlast: z\r\n"), ("b.yml", "# nothing\n---\n")]);
     tenant.install("", json!({"values": [{"secretRef": {"name": "values"}}]}));
     tenant.await_value("values", "a z");
-    tenant.secret("values", &[("b.yml", "last: y")]);
-    tenant.await_value("values", "a y");
+    tenant.secret("values", &[("b.yml", "last: m")]);
+    tenant.await_value("values", "a m");
     tenant.install("", json!({"values": [{"secretRef": {"name": "values", "key": "b.yml"}}]}));
-    tenant.await_value("values", "none y");
+    tenant.await_value("values", "none m");
 }
 
 #[test]

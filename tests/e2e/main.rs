@@ -4,14 +4,23 @@
 
 mod harness;
 
+mod approval;
 mod bad_input;
 mod deletion;
+mod dependencies;
 mod drift;
+mod history;
 mod install;
 mod options;
 mod process;
 mod published;
 mod remote;
+mod repository;
+mod rollback;
 mod schema;
 mod selection;
+mod signatures;
+mod sources;
+mod sources_servers;
 mod status;
+mod takeover;

@@ -67,7 +67,9 @@ fn round_trip(package: &str, values: Option<&str>, options: &[&str]) {
         .filter(|url| url.matches('/').count() > 3)
     {
         let left = tenant.request("GET", written, "application/json", &Value::Null);
-        assert!(left.is_err() || left.unwrap()["items"].is_array(), "{written} is left");
+        // kube-system is never deleted: it only loses the label.
+        let ours = |left: &Value| left["metadata"]["labels"]["kapp.k14s.io/app"].is_string();
+        assert!(!left.is_ok_and(|left| ours(&left)), "{written} is left");
     }
     assert_eq!(tenant.find("ConfigMap", "web.app"), None);
 }

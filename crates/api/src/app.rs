@@ -4,7 +4,9 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AppStatus, FetchStep, GoDuration, TemplateStep};
+use crate::{
+    AppStatus, ChangePolicy, Dependency, FetchStep, GoDuration, TemplateStep, ValuesSchema, ValuesValidation, Verify,
+};
 
 wire_structs! {
     /// What to fetch, how to template it, and how to deploy it.
@@ -28,6 +30,9 @@ wire_structs! {
         /// Where the files come from.
         #[schemars(length(max = 256))]
         pub fetch: Vec<FetchStep>,
+        /// Signatures that the content of every fetch step must carry. Each entry must be met, and a step other than
+        /// image or imgpkgBundle is then refused.
+        pub required_signatures: Vec<Verify>,
         /// Steps that turn the files into objects, in order.
         #[schemars(length(max = 256))]
         pub template: Vec<TemplateStep>,
@@ -50,6 +55,16 @@ wire_structs! {
         /// Empty adds no label. Default: the controller's, which is davit where the manifest sets none.
         #[schemars(length(max = 63), regex(pattern = LABEL_VALUE))]
         pub managed_by: Option<String>,
+        /// Packages that must have a Ready install before a change is applied.
+        #[schemars(length(max = 200))]
+        pub dependencies: Vec<Dependency>,
+        /// The schema that gives the values their defaults, and that they are checked against.
+        pub values_schema: Option<ValuesSchema>,
+        /// What happens when the values break the schema. Warn sets the condition ValuesValid to False and goes on.
+        /// Enforce fails the run. Default: the controller's, which is Warn.
+        pub values_validation: Option<ValuesValidation>,
+        #[serde(flatten)]
+        pub change: ChangePolicy,
     }
 
     /// Another cluster to deploy to.

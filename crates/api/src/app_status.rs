@@ -1,10 +1,10 @@
-//! The status of an App.
+//! The status of an App or a PackageRepository.
 
-use crate::{Summary, Timestamp};
+use crate::{PendingPlan, Rollback, Summary, Timestamp};
 
 wire_structs! {
-    /// What the App's last run did.
-    pub struct AppStatus {
+    /// What the last run did.
+    pub struct RunStatus {
         #[serde(flatten)]
         pub summary: Summary,
         /// Successful runs since the last failure.
@@ -17,16 +17,32 @@ wire_structs! {
         pub template: Option<StepStatus>,
         /// The last deploy or deletion.
         pub deploy: Option<DeployStatus>,
+        /// Digest of the spec that the conditions describe, leaving out paused and canceled.
+        pub spec_digest: String,
+    }
+
+    /// What the App's last run did.
+    pub struct AppStatus {
+        #[serde(flatten)]
+        pub run: RunStatus,
         /// The deployed objects, if spec.deploy asks for them.
         pub inspect: Option<StepStatus>,
         /// Never set.
         pub managed_app_name: String,
         /// The Package version of the last successful deploy, if a PackageInstall made the App.
         pub package_version: String,
-        /// Digest of the spec that the conditions describe, leaving out paused and canceled.
-        pub spec_digest: String,
         /// The render in force, from which drift is repaired.
         pub render: Option<StoredRender>,
+        /// The last render that was deployed successfully, while another is in force.
+        pub last_good_render: Option<StoredRender>,
+        /// The render of pendingPlan.
+        pub pending_render: Option<StoredRender>,
+        /// The change that awaits approval.
+        pub pending_plan: Option<PendingPlan>,
+        /// The failed upgrade that was undone, until the input changes.
+        pub rollback: Option<Rollback>,
+        /// The newest AppRun, which may have expired.
+        pub last_run: String,
     }
 
     /// The result of one step.
@@ -85,6 +101,14 @@ wire_structs! {
     pub struct StoredRender {
         /// Digest of the objects and of the settings that they are deployed with.
         pub digest: String,
+        /// Digest of all that it was rendered from. It stays the same where a template gives random output.
+        pub input_digest: String,
+        /// Digest of the spec that it was rendered for, leaving out paused, canceled and approvedPlan.
+        pub spec_digest: String,
+        /// The Package version that it was rendered from.
+        pub package_version: String,
+        /// What each fetch step resolved to.
+        pub sources: Vec<String>,
         /// Whether a deploy of this render has succeeded.
         pub applied: bool,
         /// SHA-256 of the stored bytes. Content that differs is never deployed.

@@ -33,6 +33,10 @@ pub struct GoDuration {
 pub struct DurationError(String);
 
 impl GoDuration {
+    pub fn hours(hours: u32) -> Self {
+        Self { text: format!("{hours}h"), value: Duration::from_secs(u64::from(hours) * 3600) }
+    }
+
     pub fn get(&self) -> Duration {
         self.value
     }

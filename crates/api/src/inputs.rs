@@ -80,6 +80,8 @@ impl AppSpec {
             let keys = step.verify().and_then(|verify| verify.secret_ref.as_ref());
             found.extend(keys.map(|secret| Reference::Secret(secret.name.clone())));
         }
+        let keys = self.required_signatures.iter().flat_map(|verify| &verify.secret_ref);
+        found.extend(keys.map(|secret| Reference::Secret(secret.name.clone())));
         for step in &self.template {
             let values = [
                 step.ytt.as_ref().map(|ytt| &ytt.values_from),

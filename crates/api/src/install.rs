@@ -5,7 +5,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::app::LABEL_VALUE;
-use crate::{DriftPolicy, GoDuration, KeyRef, RawOptions, RemoteCluster, Summary, VersionSelection};
+use crate::wire::any_object;
+use crate::{
+    ChangePolicy, DriftPolicy, GoDuration, KeyRef, PendingPlan, RawOptions, RemoteCluster, Rollback, Summary,
+    ValuesValidation, Verify, VersionSelection,
+};
 
 wire_structs! {
     /// Which package to run, with which values and rights.
@@ -45,6 +49,9 @@ wire_structs! {
         pub sync_period: Option<GoDuration>,
         /// Deleting the install leaves its objects and state behind.
         pub noop_delete: bool,
+        /// Demands a signature on everything that the package fetches, whatever the Package says. A fetch step other
+        /// than image or imgpkgBundle is then refused.
+        pub verify: Option<Verify>,
         /// Deploy options that add to the Package's, and win over them.
         pub deploy: Option<InstallDeploy>,
         /// What happens when someone else changes or deletes a deployed object. Repair undoes it at once. Report sets
@@ -55,6 +62,11 @@ wire_structs! {
         /// Empty adds no label. Default: the controller's, which is davit where the manifest sets none.
         #[schemars(length(max = 63), regex(pattern = LABEL_VALUE))]
         pub managed_by: Option<String>,
+        /// What happens when the values break the schema. Warn sets the condition ValuesValid to False and goes on.
+        /// Enforce fails the run. Default: the controller's, which is Warn.
+        pub values_validation: Option<ValuesValidation>,
+        #[serde(flatten)]
+        pub change: ChangePolicy,
     }
 
     /// A package, and which of its versions are acceptable.
@@ -70,6 +82,14 @@ wire_structs! {
     pub struct InstallValues {
         /// A Secret in this namespace. Each key is a values file, applied in key order.
         pub secret_ref: Option<KeyRef>,
+        /// A ConfigMap in this namespace. Each key is a values file, applied in key order.
+        pub config_map_ref: Option<KeyRef>,
+        /// Values written in place. Whoever may read the install can read them.
+        #[schemars(schema_with = "any_object")]
+        pub inline: Option<serde_json::Value>,
+        /// The template steps that get these values, counted from 0. Default: the first ytt or helmTemplate step.
+        #[schemars(length(max = 256), extend("items" = {"type": "integer", "minimum": 0, "maximum": 255}))]
+        pub template_steps: Vec<u32>,
     }
 
     /// The consumer's deploy options.
@@ -90,6 +110,10 @@ wire_structs! {
         pub running_version: String,
         /// The sync period in force, and who chose it.
         pub sync_period: Option<ChosenSyncPeriod>,
+        /// The change that awaits approval.
+        pub pending_plan: Option<PendingPlan>,
+        /// The failed upgrade that was undone, until the input changes.
+        pub rollback: Option<Rollback>,
     }
 
     /// The sync period in force, and who chose it.

@@ -7,24 +7,32 @@ mod wire;
 
 mod app;
 mod app_status;
+mod change;
 mod condition;
 mod duration;
 mod fetch;
 mod inputs;
 mod install;
+mod open_api;
 mod package;
+mod repository;
+mod run;
 mod template;
 mod time;
 pub mod version;
 
 pub use app::*;
 pub use app_status::*;
+pub use change::*;
 pub use condition::*;
 pub use duration::{DurationError, GoDuration};
 pub use fetch::*;
 pub use inputs::*;
 pub use install::*;
+pub use open_api::OpenApiSchema;
 pub use package::*;
+pub use repository::*;
+pub use run::*;
 pub use template::*;
 pub use time::Timestamp;
 
@@ -33,5 +41,12 @@ use kube::CustomResourceExt;
 
 /// The definitions of every kind that davit serves.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![App::crd(), PackageInstall::crd(), Package::crd(), PackageMetadata::crd()]
+    vec![
+        App::crd(),
+        PackageInstall::crd(),
+        PackageRepository::crd(),
+        Package::crd(),
+        PackageMetadata::crd(),
+        AppRun::crd(),
+    ]
 }

@@ -2,8 +2,8 @@
 
 use kube::CustomResource;
 
-use crate::AppSpec;
 use crate::wire::any_object;
+use crate::{AppSpec, Dependency};
 
 wire_structs! {
     /// One version of a package.
@@ -33,7 +33,10 @@ wire_structs! {
         pub version: String,
         /// The App that an install of this version gets.
         pub template: Option<AppTemplate>,
-        /// The values that this version takes, for display.
+        /// Packages that must be installed first.
+        #[schemars(length(max = 100))]
+        pub dependencies: Vec<Dependency>,
+        /// The values that this version takes, with their defaults.
         pub values_schema: Option<ValuesSchema>,
         /// The Kubernetes versions that this version runs on.
         pub kubernetes_version_selection: Option<PlatformSelection>,
@@ -54,8 +57,8 @@ wire_structs! {
 
     /// The App that an install gets.
     pub struct AppTemplate {
-        /// The App's spec. The install decides its account, cluster, namespace, pause, deletion, drift policy and
-        /// managed-by label, whatever is set here.
+        /// The App's spec. The install decides its account, cluster, namespace, pause, deletion, managed-by label,
+        /// dependsOn, run template and its drift, failure, approval and validation policies, whatever is set here.
         pub spec: Option<AppSpec>,
     }
 
@@ -64,7 +67,7 @@ wire_structs! {
         /// An OpenAPI v3 schema of the values.
         #[serde(rename = "openAPIv3")]
         #[schemars(schema_with = "any_object")]
-        pub open_api_v3: Option<serde_json::Value>,
+        pub open_api_v3: Option<crate::OpenApiSchema>,
     }
 
     /// The versions of a platform that a Package accepts.

@@ -39,7 +39,11 @@ pub(crate) struct Config {
 impl Config {
     /// Without a `kapp-controller-config`.
     pub fn initial(settings: &Settings) -> Result<Self, Failure> {
-        let (defaults, fetch_settings) = parse(&Content::default(), settings)?;
+        Self::of(&Content::default(), settings)
+    }
+
+    pub fn of(content: &Content, settings: &Settings) -> Result<Self, Failure> {
+        let (defaults, fetch_settings) = parse(content, settings)?;
         Self::build(defaults, fetch_settings, settings, 0)
     }
 
@@ -84,6 +88,7 @@ fn parse(content: &Content, settings: &Settings) -> Result<(Defaults, davit_fetc
     let hosts = text("dangerousSkipTLSVerify").unwrap_or_default();
     fetch.skip_tls_verify = hosts.split(',').map(str::trim).filter(|host| !host.is_empty()).map(Into::into).collect();
     fetch.ca_certs = text("caCerts").unwrap_or_default();
+    fetch.cosign_public_keys = text("cosignPublicKeys").unwrap_or_default();
     fetch.http_proxy = text("httpProxy");
     fetch.https_proxy = text("httpsProxy");
     // Only fetches use these proxies, so the API server needs no exception.

@@ -1,20 +1,21 @@
-//! What all workers share, and which change wakes whom.
+//! What all workers share.
 
-use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, Weak};
 
-use davit_api::{App, Package, PackageInstall};
-use kube::{Client, Resource};
+use davit_api::{App, AppRun, Package, PackageInstall, PackageMetadata, PackageRepository};
+use kube::Client;
 use tokio::sync::Semaphore;
 
 use crate::clients::{Accounts, Clusters};
 use crate::config::Config;
+use crate::dependencies::Reviews;
 use crate::metrics::Metrics;
 use crate::names::Key;
 use crate::queue::{Cause, Queue};
 use crate::references::{Reader, References};
-use crate::store::Store;
-use crate::{Settings, lock};
+use crate::store::{Store, Stored};
+use crate::{Settings, lock, wakes};
 
 pub(crate) struct Context {
     pub settings: Arc<Settings>,
@@ -25,10 +26,18 @@ pub(crate) struct Context {
     pub apps: Arc<Store<App>>,
     pub installs: Arc<Store<PackageInstall>>,
     pub packages: Arc<Store<Package>>,
+    pub package_metadata: Arc<Store<PackageMetadata>>,
+    pub repositories: Arc<Store<PackageRepository>>,
+    pub runs: Arc<Store<AppRun>>,
     pub references: References,
+    pub reviews: Reviews,
+    /// The API groups in which each App is waiting for a CRD.
+    pub awaited_groups: Mutex<HashMap<Key, Vec<String>>>,
     pub without_global_packages: Mutex<HashSet<String>>,
     pub app_queue: Queue,
     pub install_queue: Queue,
+    pub repository_queue: Queue,
+    pub run_queue: Queue,
     /// Bounds how many renders are in memory while they are planned and applied.
     pub admissions: Arc<Semaphore>,
     pub metrics: Arc<Metrics>,
@@ -38,6 +47,8 @@ pub(crate) struct Context {
 pub(crate) struct Queues {
     pub apps: Queue,
     pub installs: Queue,
+    pub repositories: Queue,
+    pub runs: Queue,
     pub config: Queue,
 }
 
@@ -49,29 +60,36 @@ impl Context {
         accounts: Accounts,
         queues: Queues,
         metrics: Arc<Metrics>,
-    ) -> Self {
-        let installs = install_store(&client, queues.installs.clone());
+    ) -> Arc<Self> {
         let readers = [
             (Reader::App, queues.apps.clone()),
             (Reader::Install, queues.installs.clone()),
-            (Reader::Config, queues.config),
+            (Reader::Repository, queues.repositories.clone()),
+            (Reader::Config, queues.config.clone()),
         ];
-        Self {
+        Arc::new_cyclic(|context| Self {
             accounts,
             clusters: Clusters::new(client.clone(), queues.apps.clone(), metrics.clone()),
-            apps: app_store(&client, queues.apps.clone(), queues.installs.clone(), installs.clone()),
-            packages: package_store(&client, settings.clone(), queues.installs.clone(), installs.clone()),
-            installs,
+            apps: store(context, &client, wakes::app),
+            installs: store(context, &client, wakes::install),
+            packages: store(context, &client, wakes::package),
+            package_metadata: store(context, &client, wakes::package_metadata),
+            repositories: store(context, &client, wakes::repository),
+            runs: store(context, &client, wakes::run),
+            reviews: Reviews::default(),
+            awaited_groups: Mutex::default(),
+            run_queue: queues.runs,
             references: References::new(client.clone(), readers.into()),
             without_global_packages: Mutex::default(),
             app_queue: queues.apps,
             install_queue: queues.installs,
+            repository_queue: queues.repositories,
             admissions: Arc::new(Semaphore::new(settings.concurrency)),
             config: Mutex::new(Arc::new(config)),
             settings,
             client,
             metrics,
-        }
+        })
     }
 
     pub fn config(&self) -> Arc<Config> {
@@ -81,50 +99,15 @@ impl Context {
     pub fn set_config(&self, config: Config) {
         *lock(&self.config) = Arc::new(config);
         self.installs.keys().iter().for_each(|key| self.install_queue.wake(key, Cause::Changed));
+        self.repositories.keys().iter().for_each(|key| self.repository_queue.wake(key, Cause::Changed));
         self.apps.keys().iter().for_each(|key| self.app_queue.wake(key, Cause::Changed));
     }
 }
 
-/// Whether more than the status changed. Deletion raises the generation too.
-fn edited<K: Resource>(old: Option<&K>, new: Option<&K>) -> bool {
-    let (Some(old), Some(new)) = (old.map(K::meta), new.map(K::meta)) else { return true };
-    (&old.uid, old.generation, &old.annotations, &old.labels)
-        != (&new.uid, new.generation, &new.annotations, &new.labels)
+/// A store that tells `on_change` of each change.
+fn store<K: Stored>(context: &Weak<Context>, client: &Client, on_change: OnChange<K>) -> Arc<Store<K>> {
+    let context = context.clone();
+    Store::new(client.clone(), move |old, new| context.upgrade().iter().for_each(|it| on_change(it, old, new)))
 }
 
-fn install_store(client: &Client, queue: Queue) -> Arc<Store<PackageInstall>> {
-    Store::new(client.clone(), move |old: Option<&PackageInstall>, new| {
-        if let Some(install) = new.or(old).filter(|_| edited(old, new)) {
-            queue.wake(&Key::of(install), Cause::Changed);
-        }
-    })
-}
-
-fn app_store(client: &Client, queue: Queue, owners: Queue, installs: Arc<Store<PackageInstall>>) -> Arc<Store<App>> {
-    Store::new(client.clone(), move |old: Option<&App>, new| {
-        let Some(key) = new.or(old).map(Key::of) else { return };
-        if edited(old, new) {
-            queue.wake(&key, Cause::Changed);
-        }
-        if installs.get(&key).is_some() {
-            owners.wake(&key, Cause::Changed);
-        }
-    })
-}
-
-fn package_store(
-    client: &Client,
-    settings: Arc<Settings>,
-    queue: Queue,
-    installs: Arc<Store<PackageInstall>>,
-) -> Arc<Store<Package>> {
-    Store::new(client.clone(), move |old: Option<&Package>, new| {
-        for package in old.into_iter().chain(new) {
-            let home = Key::of(package).namespace;
-            let keys = installs.indexed(&package.spec.ref_name).into_iter().map(|install| Key::of(&*install));
-            for key in keys.filter(|key| home == settings.global_namespace || home == key.namespace) {
-                queue.wake(&key, Cause::Changed);
-            }
-        }
-    })
-}
+type OnChange<K> = fn(&Context, Option<&K>, Option<&K>);

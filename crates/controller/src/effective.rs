@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use davit_api::{AppSpec, ChosenSyncPeriod, DriftPolicy, GoDuration, Kapp, RemoteCluster, Source};
+use davit_api::{
+    AppSpec, ChosenSyncPeriod, DriftPolicy, GoDuration, Kapp, PackageRepositorySpec, RemoteCluster, Source,
+    ValuesValidation,
+};
 use davit_deploy::{ManagedBy, OnDrift, Options, Scope, option_name};
 use serde::{Deserialize, Serialize};
 
@@ -30,8 +33,21 @@ pub(crate) fn app_sync_period(spec: &AppSpec, defaults: &Defaults) -> Duration {
     spec.sync_period.as_ref().map_or(defaults.app_sync_period, GoDuration::get).max(defaults.minimum_sync_period)
 }
 
+pub(crate) fn repository_sync_period(spec: &PackageRepositorySpec, defaults: &Defaults) -> Duration {
+    spec.sync_period.as_ref().map_or(Duration::from_secs(600), GoDuration::get).max(defaults.minimum_sync_period)
+}
+
 pub(crate) fn drift_policy(spec: &AppSpec, settings: &Settings) -> DriftPolicy {
     spec.drift_policy.unwrap_or(settings.drift_policy)
+}
+
+pub(crate) fn values_validation(spec: &AppSpec, settings: &Settings) -> ValuesValidation {
+    spec.values_validation.unwrap_or(settings.values_validation)
+}
+
+pub(crate) fn run_ttl(spec: &AppSpec, settings: &Settings) -> GoDuration {
+    let asked = spec.change.run_template.as_ref().and_then(|template| template.ttl_after_completed.clone());
+    asked.unwrap_or_else(|| settings.run_ttl.clone())
 }
 
 /// `weaker` followed by `stronger`, as later values win. Values of a list option would add up instead, so there the

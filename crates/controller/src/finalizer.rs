@@ -9,6 +9,9 @@ use crate::store::{Part, Store, Stored};
 
 pub(crate) const APP: &str = "finalizers.kapp-ctrl.k14s.io/delete";
 pub(crate) const INSTALL: &str = "finalizers.packageinstall.packaging.carvel.dev/delete";
+pub(crate) const REPOSITORY: &str = "finalizers.packagerepository.packaging.carvel.dev/delete";
+/// What early releases of kapp-controller put on repositories.
+pub(crate) const OLD_REPOSITORY: &str = "finalizers.packaging.carvel.dev/delete";
 
 /// Someone else's finalizer can come or go between our read and our write.
 const TRIES: usize = 3;

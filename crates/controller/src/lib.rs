@@ -6,6 +6,7 @@ mod app;
 mod clients;
 mod config;
 mod context;
+mod dependencies;
 mod effective;
 mod failure;
 mod finalizer;
@@ -13,14 +14,19 @@ mod install;
 mod metrics;
 mod names;
 mod owned_secrets;
+mod placeholders;
 mod queue;
 mod references;
+mod repository;
+mod runs;
 mod schedule;
 mod server;
 mod settings;
+pub mod stages;
 mod start;
 mod status;
 mod store;
+mod wakes;
 mod watches;
 
 pub use settings::Settings;
@@ -37,4 +43,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 fn digest(value: &impl serde::Serialize) -> String {
     use sha2::Digest;
     hex::encode(sha2::Sha256::digest(serde_json::to_vec(value).unwrap_or_default()))
+}
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

@@ -1,5 +1,7 @@
 //! Secrets that the controller keeps for an App or an install.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, ListParams, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
@@ -8,11 +10,19 @@ use crate::store::Stored;
 
 const OWNER_LABEL: &str = "davit.dev/owner-uid";
 
+pub(crate) fn label(owner: &impl Stored) -> BTreeMap<String, String> {
+    [(OWNER_LABEL.to_owned(), owner.uid().unwrap_or_default())].into()
+}
+
+pub(crate) fn selector(owner: &impl Stored) -> ListParams {
+    ListParams::default().labels(&format!("{OWNER_LABEL}={}", owner.uid().unwrap_or_default()))
+}
+
 pub(crate) fn metadata(owner: &impl Stored, name: &str) -> ObjectMeta {
     ObjectMeta {
         name: Some(name.to_owned()),
         namespace: owner.namespace(),
-        labels: Some([(OWNER_LABEL.to_owned(), owner.uid().unwrap_or_default())].into()),
+        labels: Some(label(owner)),
         owner_references: Some(owner.controller_owner_ref(&()).into_iter().collect()),
         ..ObjectMeta::default()
     }
@@ -21,8 +31,7 @@ pub(crate) fn metadata(owner: &impl Stored, name: &str) -> ObjectMeta {
 /// Deletes them now, so that nothing is left when the owner goes. The garbage collector covers a failure.
 pub(crate) async fn delete_all(client: &Client, owner: &impl Stored) {
     let secrets = Api::<Secret>::namespaced(client.clone(), &owner.namespace().unwrap_or_default());
-    let owned = ListParams::default().labels(&format!("{OWNER_LABEL}={}", owner.uid().unwrap_or_default()));
-    if let Err(error) = secrets.delete_collection(&DeleteParams::default(), &owned).await {
+    if let Err(error) = secrets.delete_collection(&DeleteParams::default(), &selector(owner)).await {
         tracing::debug!(code = crate::failure::status_code(&error), "leaving owned Secrets to the garbage collector");
     }
 }

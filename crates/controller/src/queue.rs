@@ -26,6 +26,8 @@ pub(crate) enum Cause {
     /// Its service account was created or changed.
     AccountPresent,
     AccountGone,
+    /// A dependency, a dependent or a CRD that it may be waiting for changed.
+    Unblocked,
     /// Someone else changed a deployed object.
     Drift,
 }
@@ -68,6 +70,13 @@ impl Inbox {
 
     fn is_empty(&self) -> bool {
         *lock(&self.causes) == Causes::default()
+    }
+
+    /// Returns once `cause` is there, and leaves it there. Safe to cancel.
+    pub async fn holds(&self, cause: Cause) {
+        while !lock(&self.causes).has(cause) {
+            self.notify.notified().await;
+        }
     }
 
     /// Returns once there is a cause. Safe to cancel.

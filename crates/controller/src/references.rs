@@ -31,6 +31,7 @@ pub(crate) enum Kind {
 pub(crate) enum Reader {
     App,
     Install,
+    Repository,
     Config,
 }
 

@@ -3,11 +3,19 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
+use crate::failure::Failure;
 use crate::names::Key;
 
 /// Nothing wakes an App when an image is pushed or a right is granted, so a failed one never sleeps longer.
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
 const MAX_JITTER: Duration = Duration::from_secs(5);
+
+/// The wait after a run, which ended in `failure` if that is given.
+pub(crate) fn next_run(period: Duration, key: &Key, failures: u32, failure: Option<&Failure>) -> Duration {
+    let Some(failure) = failure else { return jittered(period, key) };
+    backoff(failures).min(period).max(failure.retry_after.unwrap_or_default().min(MAX_RETRY_AFTER))
+}
 
 /// The wait after `failures` failures in a row: 2, 4, 8 ... seconds.
 pub(crate) fn backoff(failures: u32) -> Duration {
@@ -15,7 +23,7 @@ pub(crate) fn backoff(failures: u32) -> Duration {
 }
 
 /// `period` plus up to a tenth, so that Apps made together do not sync together forever.
-pub(crate) fn jittered(period: Duration, key: &Key) -> Duration {
+fn jittered(period: Duration, key: &Key) -> Duration {
     let mut hasher = DefaultHasher::new();
     key.hash(&mut hasher);
     period + (period / 10).min(MAX_JITTER) * (hasher.finish() % 1000) as u32 / 1000

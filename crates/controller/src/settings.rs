@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use davit_api::DriftPolicy;
+use davit_api::{DriftPolicy, GoDuration, ValuesValidation};
 
 /// The kapp-controller release whose API davit serves. Packages' constraints and templates see this version.
 pub(crate) const SERVED_VERSION: &str = "0.53.1";
@@ -24,6 +24,11 @@ pub struct Settings {
     pub concurrency: usize,
     pub minimum_sync_period: Duration,
     pub drift_policy: DriftPolicy,
+    pub values_validation: ValuesValidation,
+    /// How long a completed AppRun stays, where the App does not say.
+    pub run_ttl: GoDuration,
+    /// Most AppRuns kept for one App.
+    pub run_limit: usize,
     pub managed_by: Option<String>,
     pub fetch: davit_fetch::Settings,
     pub template: davit_template::Settings,
@@ -39,6 +44,9 @@ impl Default for Settings {
             concurrency: 10,
             minimum_sync_period: Duration::from_secs(30),
             drift_policy: DriftPolicy::Repair,
+            values_validation: ValuesValidation::Warn,
+            run_ttl: GoDuration::hours(24),
+            run_limit: 20,
             managed_by: None,
             fetch: davit_fetch::Settings::default(),
             template: davit_template::Settings::default(),

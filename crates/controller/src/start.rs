@@ -12,7 +12,7 @@ use crate::context::{Context, Queues};
 use crate::failure::Failure;
 use crate::metrics::Metrics;
 use crate::queue::Queue;
-use crate::{Settings, app, install, server, watches};
+use crate::{Settings, app, install, repository, server, watches};
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -49,9 +49,10 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
     let client = connect(cluster.clone(), metrics.clone()).map_err(|error| no_cluster(&error))?;
     let accounts = Accounts::new(client.clone(), cluster, metrics.clone()).map_err(|error| no_cluster(&error))?;
     let ((apps, app_workers), (installs, install_workers)) = (Queue::new(), Queue::new());
-    let (config, config_worker) = Queue::new();
-    let queues = Queues { apps, installs, config };
-    let context = Arc::new(Context::new(settings, initial_config, client, accounts, queues, metrics));
+    let ((repositories, repository_workers), (config, config_worker)) = (Queue::new(), Queue::new());
+    let (runs, run_workers) = Queue::new();
+    let queues = Queues { apps, installs, repositories, runs, config };
+    let context = Context::new(settings, initial_config, client, accounts, queues, metrics);
 
     // No worker starts before this, or it would take a Package that is not listed yet for a missing one.
     watches::start(&context).await;
@@ -61,6 +62,8 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
     tokio::join!(
         app_workers.run(app::Apps(context.clone())),
         install_workers.run(install::Installs(context.clone())),
+        repository_workers.run(repository::Repositories::new(context.clone())),
+        run_workers.run(crate::runs::Expiry(context.clone())),
         config_worker.run(Reloader(context)),
     );
     Ok(())

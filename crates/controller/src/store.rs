@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 
 use k8s_openapi::NamespaceResourceScope;
-use kube::api::{Patch, PatchParams};
+use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, Client, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -14,8 +14,13 @@ use serde_json::{Value, json};
 use crate::failure::status_code;
 use crate::lock;
 use crate::names::Key;
+use crate::repository::slim_metadata;
 
 pub(crate) const FIELD_MANAGER: &str = "davit";
+
+pub(crate) fn post_params() -> PostParams {
+    PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false }
+}
 
 /// One of the controller's own kinds.
 pub(crate) trait Stored:
@@ -28,9 +33,9 @@ pub(crate) trait Stored:
     + Sync
     + 'static
 {
-    /// The key for [`Store::indexed`].
-    fn index(&self) -> Option<&str> {
-        None
+    /// The keys for [`Store::indexed`].
+    fn index_keys(&self) -> Vec<String> {
+        Vec::new()
     }
 
     /// Drops what the controller never reads.
@@ -68,6 +73,11 @@ impl<K: Stored> Store<K> {
 
     pub fn keys(&self) -> Vec<Key> {
         lock(&self.state).objects.keys().cloned().collect()
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<K>> {
+        let state = lock(&self.state);
+        state.objects.iter().filter(|(key, _)| key.namespace == namespace).map(|(_, object)| object.clone()).collect()
     }
 
     /// The objects with this index key, ordered by namespace and name.
@@ -141,13 +151,13 @@ impl<K: Stored> Store<K> {
         if !allowed(old.as_deref()) {
             return old;
         }
-        if let Some(index) = old.as_deref().and_then(K::index)
-            && state.index.get_mut(index).is_some_and(|keys| keys.remove(key) && keys.is_empty())
-        {
-            state.index.remove(index);
+        for index in old.iter().flat_map(|old| old.index_keys()) {
+            if state.index.get_mut(&index).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+                state.index.remove(&index);
+            }
         }
-        if let Some(index) = new.as_deref().and_then(K::index) {
-            state.index.entry(index.to_owned()).or_default().insert(key.clone());
+        for index in new.iter().flat_map(|new| new.index_keys()) {
+            state.index.entry(index).or_default().insert(key.clone());
         }
         match &new {
             Some(object) => state.objects.insert(key.clone(), object.clone()),
@@ -165,22 +175,50 @@ pub(crate) enum Part {
     Status,
 }
 
-impl Stored for davit_api::App {}
+impl Stored for davit_api::App {
+    fn index_keys(&self) -> Vec<String> {
+        crate::dependencies::index_keys(self)
+    }
+}
+
+impl Stored for davit_api::AppRun {
+    fn index_keys(&self) -> Vec<String> {
+        self.metadata.owner_references.iter().flatten().map(|owner| owner.uid.clone()).collect()
+    }
+
+    fn slim(&mut self) {
+        (self.metadata.labels, self.metadata.annotations, self.spec.sources) = Default::default();
+        if let Some(status) = &mut self.status {
+            let conditions = std::mem::take(&mut status.conditions);
+            *status = davit_api::AppRunStatus { conditions, count: status.count, ..Default::default() };
+        }
+    }
+}
 
 impl Stored for davit_api::PackageInstall {
-    fn index(&self) -> Option<&str> {
-        self.spec.package_ref.as_ref().map(|package| package.ref_name.as_str())
+    fn index_keys(&self) -> Vec<String> {
+        self.spec.package_ref.iter().map(|package| package.ref_name.clone()).collect()
     }
 }
 
 impl Stored for davit_api::Package {
-    fn index(&self) -> Option<&str> {
-        Some(&self.spec.ref_name)
+    fn index_keys(&self) -> Vec<String> {
+        vec![self.spec.ref_name.clone()]
     }
 
     fn slim(&mut self) {
-        self.metadata.annotations = None;
-        self.spec.values_schema = None;
+        slim_metadata(&mut self.metadata, &self.spec);
+        if let Some(schema) = self.spec.values_schema.as_mut().and_then(|schema| schema.open_api_v3.as_mut()) {
+            *schema = schema.without_prose();
+        }
         self.spec.release_notes = String::new();
     }
 }
+
+impl Stored for davit_api::PackageMetadata {
+    fn slim(&mut self) {
+        slim_metadata(&mut self.metadata, &std::mem::take(&mut self.spec));
+    }
+}
+
+impl Stored for davit_api::PackageRepository {}

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::{DeserializeGuard, PartialObjectMeta};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
@@ -30,6 +31,10 @@ pub(crate) async fn start(context: &Arc<Context>) {
         fill(context, context.apps.clone(), None),
         fill(context, context.installs.clone(), None),
         fill(context, context.packages.clone(), Some(global.to_owned())),
+        fill(context, context.package_metadata.clone(), None),
+        fill(context, context.repositories.clone(), None),
+        fill(context, context.runs.clone(), None),
+        track_crds(context.clone()),
         track::<Secret>(context.clone(), Kind::Secret),
         track::<ConfigMap>(context.clone(), Kind::ConfigMap),
         track::<ServiceAccount>(context.clone(), Kind::ServiceAccount),
@@ -114,6 +119,19 @@ where
             context.accounts.forget(&key);
         }
         context.references.observed(kind, key, version_of(&object), seen);
+    })
+}
+
+/// Wakes the Apps that lack a kind when a CRD of its group appears, is established or changes.
+fn track_crds(context: Arc<Context>) -> oneshot::Receiver<()> {
+    watch(&context.client.clone(), move |event: Event<PartialObjectMeta<CustomResourceDefinition>>| {
+        let (Event::InitApply(crd) | Event::Apply(crd)) = event else { return };
+        let name = crd.name_any();
+        let group = name.split_once('.').map_or("", |(_, group)| group);
+        for (key, _) in lock(&context.awaited_groups).iter().filter(|(_, groups)| groups.iter().any(|it| it == group)) {
+            tracing::debug!(resource = %key, crd = name, "a CRD that the App awaits has changed");
+            context.app_queue.wake(key, Cause::Unblocked);
+        }
     })
 }
 

@@ -146,6 +146,33 @@ impl Tenant {
         self.wait(app, "to sync again", |live| successes(live) >= before + count);
     }
 
+    /// Waits until `Ready` has this reason, at the current generation, and a description with all of `parts`.
+    #[track_caller]
+    pub fn says(&self, resource: &Value, reason: &str, parts: &[&str]) -> Value {
+        self.wait(resource, &format!("to say {reason} {parts:?}"), |live| {
+            let has_reason = condition(live, "Ready").is_some_and(|ready| ready["reason"] == reason);
+            !phase(live).is_empty() && has_reason && parts.iter().all(|part| description(live).contains(part))
+        })
+    }
+
+    /// The AppRuns of an App, oldest first.
+    pub fn runs(&self, app: &str) -> Vec<Value> {
+        let namespace = &self.namespace;
+        self.list(&format!("/apis/davit.dev/v1alpha1/namespaces/{namespace}/appruns?fieldSelector=spec.appName%3D{app}"))
+    }
+
+    /// Each run as `Trigger:Result`.
+    pub fn history(&self, app: &str) -> Vec<String> {
+        let line = |run: &Value| format!("{}:{}", run["spec"]["trigger"], run["status"]["result"]).replace('"', "");
+        self.runs(app).iter().map(line).collect()
+    }
+
+    /// Applies a file under `examples/` to this namespace.
+    pub fn apply_example(&self, path: &str) {
+        let file = project_dir().join("examples").join(path);
+        assert!(!self.kubectl(&["apply", "--namespace", &self.namespace, "-f", file.to_str().unwrap()]).is_empty());
+    }
+
     /// The reason and message of each Event about a resource, oldest first.
     pub fn events(&self, resource: &Value) -> Vec<(String, String)> {
         let uid = resource["metadata"]["uid"].as_str().unwrap();

@@ -29,6 +29,11 @@ pub(crate) struct Memory {
     pub(super) connection: Option<Arc<Connection>>,
     /// Whether a plan has told the connection's watches about the App's objects.
     pub(super) watching: bool,
+    /// Whether the last run stopped for a dependency, a dependent or a CRD, any of which wakes the App.
+    pub(super) is_blocked: bool,
+    pub(super) rollback_failed: bool,
+    /// Whether every AppRun so far is known to be completed.
+    pub(super) history_is_closed: bool,
 }
 
 impl Memory {
@@ -97,6 +102,9 @@ pub(super) fn decide(app: &App, config_revision: u64, memory: &Memory, now: Inst
     if memory.causes.has(Cause::AccountGone) || (memory.failures > 0 && memory.causes.has(Cause::AccountPresent)) {
         return run(Depth::Full);
     }
+    if memory.is_blocked && memory.causes.has(Cause::Unblocked) {
+        return run(Depth::Full);
+    }
     if memory.causes.has(Cause::Input) {
         return Action::CompareInputs;
     }
@@ -142,6 +150,15 @@ mod tests {
         let mut memory = synced(&app, now, Cause::AccountPresent);
         assert_eq!(decide(&app, 0, &memory, now), Action::Wait(Next::After(MINUTE)));
         memory.failures = 5;
+        assert_eq!(decide(&app, 0, &memory, now), Action::Sync(Depth::Full));
+    }
+
+    #[test]
+    fn a_dependency_wakes_only_an_app_that_waits_for_it() {
+        let (app, now) = (App::default(), Instant::now());
+        let mut memory = synced(&app, now, Cause::Unblocked);
+        assert_eq!(decide(&app, 0, &memory, now), Action::Wait(Next::After(MINUTE)));
+        memory.is_blocked = true;
         assert_eq!(decide(&app, 0, &memory, now), Action::Sync(Depth::Full));
     }
 

@@ -7,7 +7,7 @@ use super::run::{Meanwhile, Run, Stop};
 use crate::clients::{ACCOUNT_NOT_FOUND, Connection};
 use crate::failure::Failure;
 use crate::queue::Cause;
-use crate::status::State;
+use crate::status::{State, count_run};
 use crate::{finalizer, owned_secrets};
 
 const OBJECTS_SHOWN: usize = 10;
@@ -16,6 +16,7 @@ const WAY_OUT: &str = "or set spec.noopDelete to true to leave the objects behin
 impl Run<'_> {
     pub async fn delete(&mut self) {
         self.verdict.drifted = None;
+        self.drop_plan();
         self.memory.causes.take(Cause::Drift);
         if self.is_new_generation() || !matches!(self.verdict.state, State::DeleteFailed(_)) {
             self.start_afresh(State::Deleting(String::new()));
@@ -23,27 +24,36 @@ impl Run<'_> {
         }
         let (sender, progress) = watch::channel(Progress::default());
         let failure = match self.try_delete(sender, &progress).await {
-            Ok(()) => return self.context.metrics.run_ended("delete", true),
+            Ok(None) => return self.context.metrics.run_ended("delete", true),
+            Ok(Some(obstacle)) => {
+                self.start_afresh(State::Deleting(obstacle));
+                let reported = self.report().await;
+                return self.end(reported.as_ref().err());
+            }
             Err(Stop::Superseded) => return,
             Err(Stop::Failed(failure)) => failure,
         };
         self.context.metrics.run_ended("delete", false);
         let log = progress.borrow().log.clone();
         self.deploy_ended(&log, Err(&failure));
-        self.count(false);
+        count_run(&mut self.status.run, false);
         self.end(Some(&failure));
         self.verdict.state = State::DeleteFailed(failure);
         let _ = self.report().await;
     }
 
+    /// Returns what it has to wait for, if anything.
     async fn try_delete(
         &mut self,
         sender: watch::Sender<Progress>,
         progress: &watch::Receiver<Progress>,
-    ) -> Result<(), Stop> {
+    ) -> Result<Option<String>, Stop> {
         // The footprint is stored before the first apply, so an App without one made nothing.
         if let Some(footprint) = self.footprint().filter(|_| !self.app.spec.noop_delete) {
             self.begin().await?;
+            if let Some(obstacle) = self.await_dependents().await? {
+                return Ok(Some(obstacle));
+            }
             let with_way_out =
                 |failure: Failure| Failure::new(&failure.reason, format!("{}; fix that, {WAY_OUT}", failure.cause()));
             let connection = self.connect().await.map_err(with_way_out)?;
@@ -57,11 +67,12 @@ impl Run<'_> {
             }
         }
         self.memory.disconnect(self.key);
-        owned_secrets::delete_all(&self.context.client, &*self.app).await;
+        let history = self.history();
+        tokio::join!(history.delete_all(), owned_secrets::delete_all(&self.context.client, &*self.app));
         finalizer::remove(&self.context.apps, &self.app, finalizer::APP).await?;
         // The reply to that last write can still show the finalizer, so wait for the watch to say more.
         self.end(None);
-        Ok(())
+        Ok(None)
     }
 
     async fn delete_objects(

@@ -71,9 +71,11 @@ impl Run<'_> {
         let held_until = self.memory.fights.observe(&accounts, now).filter(|due| *due > now);
         if let Some(connection) = self.memory.connection.clone().filter(|_| held_until.is_none()) {
             // Under Report the plan is empty here, and executing it only records that nothing has moved.
+            let (step, diff) = (self.step_started("deploy"), plan.diff().to_owned());
             let execution = plan.execute(connection.write_slots.clone(), watch::channel(Progress::default()).0);
-            self.unless_interrupted(execution).await??;
+            let outcome = self.unless_interrupted(execution).await??;
             self.repaired(&drift);
+            self.record_repair(step, diff, &outcome).await;
             self.memory.drift_pause.take_if(|_| !drift.is_empty());
         }
         self.verdict.drifted = self.memory.fights.contested(Instant::now());

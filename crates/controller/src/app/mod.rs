@@ -1,16 +1,25 @@
 //! Reconciles an App: fetch, template, deploy; then keep in sync, repair drift, and delete.
 
 mod admission;
+mod approval;
+mod candidate;
+mod choose;
 mod decide;
 mod delete;
+mod deploy;
 mod drift;
 mod fights;
+mod gate;
+mod journal;
 mod prepare;
+mod record;
 mod renders;
 mod report;
+mod rollback;
 mod run;
 mod sync;
 mod target;
+pub(crate) mod template_context;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -46,6 +55,7 @@ impl Reconciler for Apps {
         }
         let Some(app) = app else {
             context.references.unsubscribe(Reader::App, key);
+            crate::lock(&context.awaited_groups).remove(key);
             return Next::Never;
         };
         let config = context.config();

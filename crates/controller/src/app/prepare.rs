@@ -1,61 +1,103 @@
 //! The fetch and template steps of a sync.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use davit_api::Timestamp;
+use davit_api::{StoredRender, ValuesValidation};
 use davit_fetch::Fetched;
-use davit_template::{Rendered, cluster_needs};
-use kube::ResourceExt;
+use davit_template::Rendered;
 
-use super::report::step_result;
+use super::candidate::{Candidate, request_digest};
 use super::run::{Meanwhile, Run, Stop};
+use super::template_context;
 use crate::clients::Connection;
+use crate::effective::{Delivery, drift_policy, values_validation};
 use crate::failure::Failure;
-use crate::settings::SERVED_VERSION;
+use crate::status::{Remark, step_result};
+
+const VALUES_VALID: &str = "ValuesValid";
+const VALUES_INVALID: &str = "ValuesInvalid";
 
 impl Run<'_> {
-    pub async fn fetch(&mut self) -> Result<Fetched, Stop> {
-        let (started_at, clock) = (Timestamp::now(), Instant::now());
+    pub async fn prepare(&mut self, connection: &Arc<Connection>) -> Result<Candidate, Stop> {
+        let delivery = Delivery::of(&self.app.spec, &self.config.defaults, &self.context.settings)?;
+        let options = delivery.options(drift_policy(&self.app.spec, &self.context.settings));
+        let options = options.inspect_err(|failure| self.deploy_ended("", Err(failure)))?;
+        let fetched = self.fetch().await?;
+        let rendered = self.render(fetched, connection.clone()).await;
+        let rendered = rendered.and_then(|rendered| Ok(self.judge_values(&rendered).map(|()| rendered)?));
+        // A source that is down leaves a plan as good as it was. Input that no longer renders is new input.
+        if matches!(rendered, Err(Stop::Failed(_))) {
+            self.drop_plan();
+        }
+        let origin = StoredRender {
+            spec_digest: request_digest(&self.app.spec),
+            package_version: self.package_version(),
+            sources: self.journal.sources.clone(),
+            ..StoredRender::default()
+        };
+        Ok(Candidate::fresh(rendered?, delivery, options, origin))
+    }
+
+    async fn fetch(&mut self) -> Result<Fetched, Stop> {
+        let step = self.step_started("fetch");
         let (app, config, inputs) = (self.app.clone(), self.config.clone(), self.inputs.clone());
-        let step = async move { config.fetcher.fetch(&app.spec.fetch, &inputs).await };
-        let result = self.supervise(step, Meanwhile::RepairDrift).await?;
+        let fetch =
+            async move { config.fetcher.fetch_verified(&app.spec.fetch, &app.spec.required_signatures, &inputs).await };
+        let result = self.supervise(fetch, Meanwhile::RepairDrift).await?;
         let result = result.map_err(|error| Failure::from(error).during("Fetching resources"));
-        self.context.metrics.step_ended("fetch", clock.elapsed());
         let lock = result.as_ref().map_or("", Fetched::lock_config);
-        self.status.fetch = Some(step_result(started_at, lock, result.as_ref().map(|_| "")));
+        self.status.run.fetch = Some(step_result(step.started_at.clone(), lock, result.as_ref().map(|_| "")));
+        self.step_ended(step);
+        self.journal.log.push_str(lock);
+        self.journal.sources = result.as_ref().ok().and_then(sources).unwrap_or_default();
         Ok(result?)
     }
 
-    pub async fn render(&mut self, fetched: Fetched, connection: Arc<Connection>) -> Result<Arc<Rendered>, Stop> {
-        let (started_at, clock) = (Timestamp::now(), Instant::now());
+    async fn render(&mut self, fetched: Fetched, connection: Arc<Connection>) -> Result<Arc<Rendered>, Stop> {
+        let step = self.step_started("template");
         let (app, config, inputs) = (self.app.clone(), self.config.clone(), self.inputs.clone());
-        let step = async move {
-            let context = template_context(&app, &connection).await?;
-            Ok(config.renderer.render(&app.spec.template, &fetched, &inputs, &context).await?)
+        let render = async move {
+            let context = template_context::in_cluster(&app, &connection.cluster).await?;
+            Ok(config.renderer.render(&app.spec, &fetched, &inputs, &context).await?)
         };
-        let result: Result<Arc<Rendered>, Failure> = self.supervise(step, Meanwhile::RepairDrift).await?;
+        let result: Result<Arc<Rendered>, Failure> = self.supervise(render, Meanwhile::RepairDrift).await?;
         let result = result.map_err(|failure| failure.during("Templating dir"));
-        self.context.metrics.step_ended("template", clock.elapsed());
-        self.status.template = Some(step_result(started_at, "", result.as_ref().map(|rendered| rendered.log())));
+        let log = result.as_ref().map(|rendered| rendered.log());
+        self.status.run.template = Some(step_result(step.started_at.clone(), "", log));
+        self.step_ended(step);
+        self.journal.log.push_str(log.unwrap_or_default());
+        self.verdict.remarks.retain(|remark| remark.kind != VALUES_VALID);
         Ok(result?)
+    }
+
+    fn judge_values(&mut self, rendered: &Rendered) -> Result<(), Failure> {
+        if rendered.values_problems().is_empty() {
+            return Ok(());
+        }
+        let message = rendered.values_problems().join("; ");
+        let failure = Failure::new(VALUES_INVALID, format!("The values break the schema: {message}"));
+        self.verdict.remarks.push(Remark {
+            kind: VALUES_VALID.into(),
+            holds: false,
+            reason: VALUES_INVALID.into(),
+            message,
+        });
+        match values_validation(&self.app.spec, &self.context.settings) {
+            ValuesValidation::Warn => Ok(()),
+            ValuesValidation::Enforce => Err(failure),
+        }
     }
 }
 
-async fn template_context(app: &davit_api::App, connection: &Connection) -> Result<davit_template::Context, Failure> {
-    let mut context = davit_template::Context::default();
-    context.name = app.name_any();
-    context.namespace = app.namespace().unwrap_or_default();
-    context.uid = app.uid().unwrap_or_default();
-    context.labels = app.labels().clone();
-    context.annotations = app.annotations().clone();
-    context.controller_version = SERVED_VERSION.to_owned();
-    let needs = cluster_needs(&app.spec.template);
-    if needs.version {
-        context.kubernetes_version = Some(connection.cluster.version().await?);
-    }
-    if needs.apis {
-        context.group_versions = Some(connection.cluster.api_versions().await?);
-    }
-    Ok(context)
+/// One line for each step of the lock, such as `image url=example.com/web@sha256:...`.
+fn sources(fetched: &Fetched) -> Option<Vec<String>> {
+    let lock =
+        davit_yaml::parse(fetched.lock_config().as_bytes(), &Default::default()).ok()?.first()?.to_json().ok()?;
+    let line = |directory: &serde_json::Value| {
+        let (kind, pins) = directory["contents"][0].as_object()?.iter().find(|(key, _)| *key != "path")?;
+        let pins = pins.as_object()?.iter().filter(|(key, _)| *key != "commitTitle");
+        let pins: String = pins.filter_map(|(key, text)| Some(format!(" {key}={}", text.as_str()?))).collect();
+        Some(if pins.is_empty() { format!("{kind} content={}", fetched.digest()) } else { format!("{kind}{pins}") })
+    };
+    lock["directories"].as_array()?.iter().map(line).collect()
 }

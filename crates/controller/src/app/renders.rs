@@ -1,11 +1,12 @@
-//! The render in force, kept in Secrets so that repair needs no source and memory need not hold it.
+//! Renders, kept in Secrets so that repair, rollback and approval need no source and memory need not hold them.
 //!
 //! Format 1 is gzipped JSON, `{"version": 1, "delivery": ..., "documents": [...]}`, split over the key `part` of the
 //! Secrets that the App's status lists.
 
+use std::collections::HashSet;
 use std::io::{self, BufReader};
 
-use davit_api::{App, StoredRender};
+use davit_api::{App, AppStatus, StoredRender};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
@@ -20,7 +21,7 @@ use sha2::{Digest, Sha256};
 
 use crate::effective::Delivery;
 use crate::failure::Failure;
-use crate::names::derived_name;
+use crate::names::{derived_name, is_object_name};
 use crate::owned_secrets;
 use crate::store::FIELD_MANAGER;
 
@@ -59,45 +60,62 @@ fn checksum(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
-/// Overwrites `previous`. If that is cut off, the checksum no longer fits and the next sync stores it again.
+/// The Secrets that a status needs.
+pub(super) fn secrets_of(status: &AppStatus) -> impl Iterator<Item = &str> {
+    let renders = [&status.render, &status.last_good_render, &status.pending_render];
+    renders.into_iter().flatten().flat_map(|render| &render.secrets).map(String::as_str)
+}
+
+/// With the uid in it, a name is nobody else's, not even that of an earlier App of the same name.
+fn marker(app: &App) -> String {
+    format!("-render-{}-", app.uid().unwrap_or_default().chars().take(8).collect::<String>())
+}
+
+fn api(client: &Client, app: &App) -> Api<PartialObjectMeta<Secret>> {
+    Api::namespaced(client.clone(), &app.namespace().unwrap_or_default())
+}
+
+/// Writes into the first slot that is not `taken`. A write that is cut off harms no other render, and is overwritten.
 pub(super) async fn store(
     client: &Client,
     app: &App,
-    digest: &str,
-    previous: Option<&StoredRender>,
+    mut record: StoredRender,
+    taken: &HashSet<&str>,
     render: impl FnOnce() -> Result<Render, Failure> + Send + 'static,
 ) -> Result<StoredRender, Failure> {
     let bytes = tokio::task::spawn_blocking(move || encode(render()?).map_err(Failure::internal)).await??;
-    let api = Api::<PartialObjectMeta<Secret>>::namespaced(client.clone(), &app.namespace().unwrap_or_default());
-    // With the uid in it, the name is nobody else's, not even that of an earlier App of the same name.
-    let uid: String = app.uid().unwrap_or_default().chars().take(8).collect();
-    let mut secrets = Vec::new();
+    let name = |slot: char, index: usize| derived_name(&app.name_any(), &format!("{}{slot}{index}", marker(app)));
+    let slot = ('a'..='z').find(|slot| !taken.contains(name(*slot, 0).as_str())).unwrap_or('z');
     for (index, part) in bytes.chunks(PART_BYTES).enumerate() {
-        let name = derived_name(&app.name_any(), &format!("-render-{uid}-{index}"));
+        let name = name(slot, index);
         let secret = Secret {
             metadata: owned_secrets::metadata(app, &name),
             type_: Some(SECRET_TYPE.to_owned()),
             data: Some([(KEY.to_owned(), ByteString(part.to_vec()))].into()),
             ..Secret::default()
         };
-        let written = api.patch(&name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(&secret)).await;
+        let params = PatchParams::apply(FIELD_MANAGER).force();
+        let written = api(client, app).patch(&name, &params, &Patch::Apply(&secret)).await;
         written.map_err(|error| Failure::request(format!("store the render in Secret {name}"), &error))?;
-        secrets.push(name);
+        record.secrets.push(name);
     }
-    for index in secrets.len()..previous.map_or(0, |previous| previous.secrets.len()) {
-        // One that stays is deleted with the App.
-        let _ = api
-            .delete(&derived_name(&app.name_any(), &format!("-render-{uid}-{index}")), &DeleteParams::default())
-            .await;
+    Ok(StoredRender { checksum: checksum(&bytes), ..record })
+}
+
+/// Deletes the Secrets that only the status `before` needed. One that stays is deleted with the App.
+pub(super) async fn delete_dropped(client: &Client, app: &App, before: &AppStatus, now: &AppStatus) {
+    let dropped = secrets_of(before).filter(|name| secrets_of(now).all(|needed| needed != *name));
+    // Whoever may write a status must not get to delete any Secret.
+    for name in dropped.filter(|name| is_object_name(name) && name.contains(&marker(app))).collect::<Vec<_>>() {
+        let _ = api(client, app).delete(name, &DeleteParams::default()).await;
     }
-    Ok(StoredRender { digest: digest.to_owned(), applied: false, checksum: checksum(&bytes), secrets })
 }
 
 /// `None` if it is gone or altered. Whoever may write Secrets must not get to deploy as the App's account.
 pub(super) async fn load(client: &Client, namespace: &str, stored: &StoredRender) -> Result<Option<Render>, Failure> {
     let api = Api::<Secret>::namespaced(client.clone(), namespace);
     let mut bytes = Vec::new();
-    for name in stored.secrets.iter().filter(|name| crate::names::is_object_name(name)) {
+    for name in stored.secrets.iter().filter(|name| is_object_name(name)) {
         let secret = api.get_opt(name).await;
         let secret = secret.map_err(|error| Failure::request(format!("read the render in Secret {name}"), &error))?;
         let Some(part) = secret.and_then(|secret| secret.data?.remove(KEY)) else { return Ok(None) };

@@ -4,30 +4,33 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use davit_api::{App, AppStatus, Inputs, Reference};
+use davit_api::{App, AppStatus, Inputs, Reference, Trigger};
 use davit_deploy::Progress;
+use kube::ResourceExt;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tracing::Instrument;
 
 use super::admission::Admission;
 use super::decide::{LastRun, Memory, Stamp};
+use super::journal::Journal;
 use super::spec_digest;
 use crate::clients::Destination;
 use crate::config::Config;
 use crate::context::Context;
 use crate::effective::app_sync_period;
 use crate::failure::Failure;
+use crate::install::VERSION_ANNOTATION;
+use crate::lock;
 use crate::names::Key;
 use crate::queue::{Cause, Inbox, Next};
 use crate::references::{Reader, Snapshot};
-use crate::schedule::{backoff, jittered};
+use crate::schedule::{backoff, next_run};
 use crate::status::{Hold, State, Verdict};
 
 /// A run that ends sooner writes no status in between.
 const FIRST_REPORT_AFTER: Duration = Duration::from_millis(700);
 const REPORT_EVERY: Duration = Duration::from_secs(2);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
 
 pub(super) struct Run<'a> {
     pub context: &'a Arc<Context>,
@@ -40,6 +43,9 @@ pub(super) struct Run<'a> {
     pub status: AppStatus,
     pub verdict: Verdict,
     pub inputs: Inputs,
+    pub journal: Journal,
+    /// Whether the App was paused and resumed, which asks for another try.
+    pub is_kicked: bool,
     inbox: &'a Inbox,
     stamp: Stamp,
     next_report: Instant,
@@ -78,15 +84,18 @@ impl<'a> Run<'a> {
     ) -> Self {
         let mut status = app.status.clone().unwrap_or_default();
         let digest = spec_digest(&app.spec);
-        let describes_spec =
-            status.spec_digest == digest || status.summary.observed_generation == app.metadata.generation;
-        let verdict = Verdict::read(&status.summary).filter(|_| describes_spec);
-        status.spec_digest = digest;
+        let is_observed = status.run.summary.observed_generation == app.metadata.generation;
+        let is_kicked = status.run.spec_digest == digest && !is_observed;
+        let describes_spec = is_kicked || is_observed;
+        let verdict = Verdict::read(&status.run.summary).filter(|_| describes_spec);
+        status.run.spec_digest = digest;
         let mut run = Self {
             stamp: Stamp::of(&app, config.revision),
             next_report: Instant::now() + FIRST_REPORT_AFTER,
             verdict: State::Working(String::new()).into(),
             inputs: Inputs::default(),
+            journal: Journal::new(Trigger::Sync, String::new()),
+            is_kicked,
             context,
             key,
             app,
@@ -103,7 +112,11 @@ impl<'a> Run<'a> {
     }
 
     pub fn is_new_generation(&self) -> bool {
-        self.status.summary.observed_generation != self.app.metadata.generation
+        self.status.run.summary.observed_generation != self.app.metadata.generation
+    }
+
+    pub fn package_version(&self) -> String {
+        self.app.annotations().get(VERSION_ANNOTATION).cloned().unwrap_or_default()
     }
 
     pub fn hold_requested(&self) -> Option<Hold> {
@@ -130,11 +143,23 @@ impl<'a> Run<'a> {
 
     /// Starts a sync or a deletion, which answers every wake-up so far but drift.
     pub async fn begin(&mut self) -> Result<(), Failure> {
-        for cause in [Cause::Input, Cause::AccountPresent, Cause::AccountGone] {
+        // A new CRD takes a moment to be served, so the backoff starts over.
+        if std::mem::take(&mut self.memory.is_blocked) && self.memory.causes.has(Cause::Unblocked) {
+            self.memory.failures = 0;
+        }
+        lock(&self.context.awaited_groups).remove(self.key);
+        for cause in [Cause::Input, Cause::AccountPresent, Cause::AccountGone, Cause::Unblocked] {
             self.memory.causes.take(cause);
         }
         self.memory.last = None;
         let snapshot = self.snapshot().await?;
+        let before = &self.memory.input_versions;
+        if matches!(self.journal.trigger, Trigger::Sync | Trigger::Retry)
+            && !before.is_empty()
+            && *before != snapshot.versions
+        {
+            self.journal.trigger = Trigger::InputChange;
+        }
         (self.inputs, self.memory.input_versions) = (snapshot.inputs, snapshot.versions);
         Ok(())
     }
@@ -142,14 +167,10 @@ impl<'a> Run<'a> {
     /// Schedules the next run.
     pub fn end(&mut self, failure: Option<&Failure>) {
         let period = app_sync_period(&self.app.spec, &self.config.defaults);
+        // No watch tells of a new right to read a dependency.
+        let period = if self.memory.is_blocked { period.min(backoff(u32::MAX)) } else { period };
         self.memory.failures = failure.map_or(0, |_| self.memory.failures.saturating_add(1));
-        let wait = match failure {
-            Some(failure) => {
-                let asked = failure.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER);
-                backoff(self.memory.failures).min(period).max(asked)
-            }
-            None => jittered(period, self.key),
-        };
+        let wait = next_run(period, self.key, self.memory.failures, failure);
         self.memory.last = Some(LastRun { stamp: self.stamp, next_due: Instant::now() + wait });
     }
 
@@ -166,6 +187,8 @@ impl<'a> Run<'a> {
         self.memory.disconnect(self.key);
         (self.memory.last, self.memory.failures, self.verdict.drifted) = (None, 0, None);
         self.context.references.unsubscribe(Reader::App, self.key);
+        self.close_abandoned_runs().await;
+        self.drop_stale_plan();
         if let State::Working(detail) = &mut self.verdict.state {
             *detail = "this spec is not deployed until it is resumed".to_owned();
         }
@@ -180,7 +203,7 @@ impl<'a> Run<'a> {
         self.memory.causes.merge(self.inbox.take());
         let latest = self.context.apps.get(self.key).ok_or(Stop::Superseded)?;
         let (before, now) = (&self.app.metadata, &latest.metadata);
-        let same_spec = before.generation == now.generation || spec_digest(&latest.spec) == self.status.spec_digest;
+        let same_spec = before.generation == now.generation || spec_digest(&latest.spec) == self.status.run.spec_digest;
         if before.uid != now.uid || before.deletion_timestamp != now.deletion_timestamp || !same_spec {
             return Err(Stop::Superseded);
         }
@@ -238,8 +261,8 @@ impl<'a> Run<'a> {
                 () = self.inbox.filled() => {}
                 () = sleep_until(drift_due) => self.check_drift().await,
                 () = sleep_until(unreported.then_some(self.next_report)) => {
-                    if let Some(progress) = progress.as_ref().map(|progress| progress.borrow().clone()) {
-                        self.show_progress(progress);
+                    if let Some(progress) = &progress {
+                        self.show_progress(&progress.borrow());
                     }
                     unreported = self.report().await.is_err();
                     self.next_report = Instant::now() + REPORT_EVERY;

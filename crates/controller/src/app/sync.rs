@@ -1,195 +1,170 @@
-//! A sync: fetch, template, deploy, report.
+//! A sync: fetch, template, choose, deploy, report.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use davit_api::{DriftPolicy, Timestamp};
-use davit_deploy::{Mode, Options, Outcome, Plan, Progress, Scope, Target};
-use davit_template::Rendered;
-use kube::ResourceExt;
-use tokio::sync::watch;
+use davit_api::{DriftPolicy, RunResult, Trigger};
+use davit_deploy::Mode;
 
-use super::admission::Admission;
+use super::candidate::Candidate;
+use super::choose::{Choice, choose};
 use super::decide::Depth;
-use super::renders::{self, Render};
-use super::report::step_result;
-use super::run::{Meanwhile, Run, Stop};
+use super::deploy::DEPLOYING;
+use super::journal::Journal;
+use super::run::{Run, Stop};
 use crate::clients::Connection;
-use crate::effective::{Delivery, drift_policy};
+use crate::effective::drift_policy;
 use crate::failure::Failure;
-use crate::install::VERSION_ANNOTATION;
 use crate::queue::Cause;
-use crate::status::{Hold, State};
-use crate::{digest, finalizer};
+use crate::status::{Hold, State, Waiting, count_run};
 
-const DEPLOYING: &str = "Deploying";
-
-/// A render, and how to deploy it.
-struct Candidate {
-    rendered: Arc<Rendered>,
-    delivery: Delivery,
-    options: Options,
-    /// Of `rendered` and `delivery`.
-    digest: String,
-    package_version: String,
+/// How a sync ended that did not fail.
+pub(super) enum Ending {
+    Deployed,
+    Waiting(Waiting),
+    /// The last good render runs in place of the input.
+    RolledBack,
 }
 
 impl Run<'_> {
     pub async fn sync(&mut self, depth: Depth) {
+        self.close_abandoned_runs().await;
+        self.journal = Journal::new(self.trigger(), self.package_version());
         if self.is_new_generation() {
             self.start_afresh(State::Working(String::new()));
             self.memory.failures = 0;
         }
-        let failure = match self.try_sync(depth).await {
-            Ok(()) => None,
-            Err(Stop::Failed(failure)) => Some(failure),
-            Err(Stop::Superseded) => return self.report_cancel().await,
+        let (state, failure) = match self.try_sync(depth).await {
+            Ok(Ending::Deployed) => (State::Succeeded(String::new()), None),
+            Ok(Ending::Waiting(waiting)) => (State::Waiting(waiting), None),
+            Ok(Ending::RolledBack) => (State::Failed(self.rollback_verdict()), None),
+            Err(Stop::Failed(failure)) => (State::Failed(failure.clone()), Some(failure)),
+            Err(Stop::Superseded) => return self.report_interruption().await,
         };
-        self.count(failure.is_none());
-        self.context.metrics.run_ended("sync", failure.is_none());
-        self.verdict.state = failure.clone().map_or(State::Succeeded(String::new()), State::Failed);
+        self.record(failure.as_ref().map_or(Ok(RunResult::Succeeded), Err)).await;
+        if !matches!(state, State::Waiting(_)) {
+            let succeeded = matches!(state, State::Succeeded(_));
+            count_run(&mut self.status.run, succeeded);
+            self.context.metrics.run_ended("sync", succeeded);
+        }
+        self.verdict.state = state;
+        if let Some(failure) = &failure
+            && self.start_rollback(failure).await
+        {
+            // With no next run scheduled, the one that rolls back starts at once.
+            return;
+        }
         let reported = self.report().await;
         self.end(failure.as_ref().or(reported.as_ref().err()));
-        // After a restart nothing is watched until a plan is made, and a sync that fails early makes none.
-        if failure.is_some() && !self.memory.watching {
+        // After a restart nothing is watched until a plan is made, and a sync that ends early makes none.
+        if !self.memory.watching && !matches!(self.verdict.state, State::Succeeded(_)) {
             self.memory.causes.add(Cause::Drift);
         }
     }
 
-    async fn try_sync(&mut self, depth: Depth) -> Result<(), Stop> {
-        let package_version = self.app.annotations().get(VERSION_ANNOTATION).cloned().unwrap_or_default();
+    async fn try_sync(&mut self, depth: Depth) -> Result<Ending, Stop> {
+        self.lift_rollback_if_kicked();
+        self.drop_stale_plan();
         self.begin().await?;
         let connection = self.connect().await?;
-        let policy = drift_policy(&self.app.spec, &self.context.settings);
-        let delivery = Delivery::of(&self.app.spec, &self.config.defaults, &self.context.settings)?;
-        let options = delivery.options(policy).inspect_err(|failure| self.deploy_ended("", Err(failure)))?;
-        let fetched = self.fetch().await?;
-        let rendered = self.render(fetched, connection.clone()).await?;
-        let digest = format!("sha256:{}", digest(&(rendered.digest(), &delivery)));
-        let candidate = Candidate { rendered, delivery, options, digest, package_version };
+        if self.is_rollback_due() {
+            return self.roll_back(&connection).await;
+        }
+        // A dependency may provide the registry or the values, so a new spec waits before it fetches.
+        if self.is_undecided()
+            && let Some(waiting) = self.await_dependencies().await?
+        {
+            return Ok(Ending::Waiting(waiting));
+        }
+        if let Some(approved) = self.approved_candidate().await? {
+            return self.apply_change(approved, &connection).await;
+        }
+        let candidate = self.prepare(&connection).await?;
+        match choose(&self.app, &self.status, &candidate) {
+            Choice::Unchanged => self.keep(candidate, &connection, depth).await,
+            Choice::Rejected if self.is_rolling_back() => self.roll_back(&connection).await,
+            Choice::Rejected => self.sync_in_force(None, &connection, depth).await.map(|()| Ending::RolledBack),
+            Choice::Apply => self.apply_change(candidate, &connection).await,
+            Choice::Propose => self.propose(candidate, &connection).await,
+            Choice::Proposed => {
+                self.sync_approved_state(&connection, depth).await?;
+                Ok(self.awaiting_approval())
+            }
+        }
+    }
 
-        let in_force = self.status.render.as_ref().is_some_and(|it| it.applied && it.digest == candidate.digest);
+    async fn apply_change(&mut self, candidate: Candidate, connection: &Arc<Connection>) -> Result<Ending, Stop> {
+        if let Some(waiting) = self.await_dependencies().await? {
+            return Ok(Ending::Waiting(waiting));
+        }
+        self.deploy(candidate, connection, Mode::Sync).await.map(|()| Ending::Deployed)
+    }
+
+    /// The input gives what is in force already.
+    async fn keep(&mut self, offered: Candidate, connection: &Arc<Connection>, depth: Depth) -> Result<Ending, Stop> {
+        self.drop_plan();
+        if let Some(in_force) = &mut self.status.render {
+            in_force.input_digest.clone_from(&offered.record.input_digest);
+            in_force.package_version.clone_from(&offered.record.package_version);
+        }
+        self.sync_in_force(Some(offered), connection, depth).await?;
+        self.status.rollback = None;
+        Ok(Ending::Deployed)
+    }
+
+    /// Brings the cluster to the render in force. `offered` saves loading it, if it is the same.
+    pub async fn sync_in_force(
+        &mut self,
+        offered: Option<Candidate>,
+        connection: &Arc<Connection>,
+        depth: Depth,
+    ) -> Result<(), Stop> {
+        let Some(in_force) = self.status.render.clone() else { return Ok(()) };
+        let reports_only = drift_policy(&self.app.spec, &self.context.settings) == DriftPolicy::Report;
         let settled = depth == Depth::IfMoved && connection.cluster.is_settled(&self.key.app_id());
-        if in_force && (settled || policy == DriftPolicy::Report) {
+        if in_force.applied && !self.is_rolling_back() && (settled || reports_only) {
             if !settled {
                 self.try_check_drift().await?;
             }
-            self.status.package_version = candidate.package_version;
+            self.now_running(in_force.package_version);
             self.deploy_ended("No new input, so nothing was applied.\n", Ok(""));
             return Ok(());
         }
+        let candidate = match offered.filter(|offered| offered.record.digest == in_force.digest) {
+            Some(offered) => offered,
+            None => self.load_in_force(in_force).await?,
+        };
+        // Going back by hand must spare what a rollback spares.
+        let mode = if self.is_rolling_back() { Mode::Rollback } else { Mode::Sync };
+        self.deploy(candidate, connection, mode).await
+    }
 
-        let clock = Instant::now();
-        self.deploy_started();
-        let (sender, progress) = watch::channel(Progress::default());
-        let result = self.deploy(candidate, &connection, sender, &progress).await;
-        self.context.metrics.step_ended("deploy", clock.elapsed());
-        match result {
-            Err(Stop::Failed(failure)) => {
-                let (failure, log) = (failure.during(DEPLOYING), progress.borrow().log.clone());
-                self.deploy_ended(&log, Err(&failure));
-                Err(failure.into())
-            }
-            other => other,
+    fn trigger(&self) -> Trigger {
+        match &self.status.render {
+            None if self.memory.failures == 0 || self.is_new_generation() => Trigger::Install,
+            Some(in_force) if in_force.package_version != self.package_version() => Trigger::Upgrade,
+            _ if self.is_new_generation() => Trigger::SpecChange,
+            _ if matches!(self.verdict.state, State::Succeeded(_)) => Trigger::Sync,
+            _ if matches!(self.verdict.state, State::Waiting(_)) => Trigger::SpecChange,
+            _ => Trigger::Retry,
         }
     }
 
-    async fn deploy(
-        &mut self,
-        candidate: Candidate,
-        connection: &Connection,
-        sender: watch::Sender<Progress>,
-        progress: &watch::Receiver<Progress>,
-    ) -> Result<(), Stop> {
-        let target = self.target(connection, &candidate.delivery.default_namespace).await?;
-        let turn = self.supervise(Admission::wait(self.context.admissions.clone()), Meanwhile::RepairDrift).await?;
-        let planning = plan(target.clone(), candidate.rendered.clone(), candidate.options.clone());
-        let plan = self.supervise(planning, Meanwhile::Nothing).await??;
-        let dry = candidate.options.is_diff_run();
-        if dry {
-            // Nothing may be repaired from an earlier render either.
-            self.memory.disconnect(self.key);
-        } else {
-            self.commit_to(&candidate, &plan).await?;
-        }
-
-        let drift = plan.drift().to_vec();
-        let execution = plan.execute(connection.write_slots.clone(), sender);
-        let outcome = self.supervise(execution, Meanwhile::Follow(progress, Some(turn))).await??;
-        self.deploy_ended(&outcome.log, Ok(&outcome.warnings.join("\n")));
-        if !dry {
-            self.repaired(drift.iter().chain(&outcome.repaired));
-            self.deployed(outcome, candidate.package_version);
-        }
-        self.inspect(target, &candidate.delivery).await
-    }
-
-    /// Records all that recovery, repair and deletion need, before the first object is written.
-    async fn commit_to(&mut self, candidate: &Candidate, plan: &Plan) -> Result<(), Failure> {
-        self.memory.watching = true;
-        finalizer::add(&self.context.apps, &self.app, finalizer::APP).await?;
-        let is_new = self.status.render.as_ref().is_none_or(|stored| stored.digest != candidate.digest);
-        if is_new {
-            let (rendered, delivery) = (candidate.rendered.clone(), candidate.delivery.clone());
-            let render = move || Ok(Render { delivery, documents: rendered.documents()? });
-            let stored =
-                renders::store(&self.context.client, &self.app, &candidate.digest, self.status.render.as_ref(), render);
-            self.status.render = Some(stored.await?);
-        }
-        // A retry of the same render keeps showing its failure.
-        let retrying = !is_new && matches!(self.verdict.state, State::Failed(_));
-        if (is_new || plan.has_changes()) && !retrying {
-            self.start_afresh(State::Working(String::new()));
-        }
-        if is_new || (plan.has_changes() && !retrying) || self.footprint().as_ref() != Some(plan.footprint()) {
-            self.set_footprint(plan.footprint().clone());
-            self.report().await?;
-        }
-        Ok(())
-    }
-
-    fn deployed(&mut self, outcome: Outcome, package_version: String) {
-        self.set_footprint(outcome.footprint);
-        self.status.package_version = package_version;
-        if let Some(render) = &mut self.status.render {
-            render.applied = true;
-        }
-        self.verdict.drifted = self.memory.fights.contested(Instant::now());
-    }
-
-    /// A failure here is shown, and does not fail the run.
-    async fn inspect(&mut self, mut target: Target, delivery: &Delivery) -> Result<(), Stop> {
-        self.status.inspect = None;
-        if delivery.kapp.inspect.is_some() {
-            let (started_at, options) = (Timestamp::now(), Options::parse(Scope::Inspect, &delivery.kapp, &[])?);
-            target.known = self.footprint();
-            let step = async move { davit_deploy::inspect(&target, &options).await.map_err(Failure::from) };
-            let result = self.supervise(step, Meanwhile::Nothing).await?;
-            let listing = result.as_deref().unwrap_or_default();
-            self.status.inspect = Some(step_result(started_at, listing, result.as_ref().map(|_| "")));
-        }
-        Ok(())
-    }
-
-    /// Any other interruption is followed by a run that reports for itself.
-    async fn report_cancel(&mut self) {
-        if self.hold_requested() != Some(Hold::Canceled) || !matches!(self.verdict.state, State::Working(_)) {
+    /// Only a cancel shows in the status. Any other interruption is followed by a run that reports for itself.
+    async fn report_interruption(&mut self) {
+        let canceled = self.hold_requested() == Some(Hold::Canceled);
+        self.record(Ok(if canceled { RunResult::Canceled } else { RunResult::Superseded })).await;
+        if !canceled || !matches!(self.verdict.state, State::Working(_)) {
             return;
         }
         let failure = Failure::new("Canceled", "Process was canceled").during(DEPLOYING);
         if let Some(log) =
-            self.status.deploy.as_ref().filter(|it| it.finished == Some(false)).map(|it| it.step.stdout.clone())
+            self.status.run.deploy.as_ref().filter(|it| it.finished == Some(false)).map(|it| it.step.stdout.clone())
         {
             self.deploy_ended(&log, Err(&failure));
-            self.status.deploy.get_or_insert_default().step.exit_code = Some(-1);
+            self.status.run.deploy.get_or_insert_default().step.exit_code = Some(-1);
         }
-        self.count(false);
+        count_run(&mut self.status.run, false);
         self.verdict.state = State::Failed(failure);
         let _ = self.report().await;
     }
-}
-
-async fn plan(target: Target, rendered: Arc<Rendered>, options: Options) -> Result<Plan, Failure> {
-    let documents = tokio::task::spawn_blocking(move || rendered.documents()).await??;
-    Ok(davit_deploy::plan(&target, documents, &options, Mode::Sync).await?)
 }

@@ -16,14 +16,14 @@ pub(crate) const VERSION_ANNOTATION: &str = "packaging.carvel.dev/package-versio
 pub(super) const EXTENSION: &str = "ext.packaging.carvel.dev/";
 
 #[derive(Debug)]
-pub(super) struct DesiredApp {
+pub(crate) struct DesiredApp {
     pub spec: AppSpec,
     pub annotations: BTreeMap<String, String>,
     pub placeholders: BTreeSet<Reference>,
     pub sync_period: ChosenSyncPeriod,
 }
 
-pub(super) fn desired_app(
+pub(crate) fn desired_app(
     install: &PackageInstall,
     package: &Package,
     defaults: &Defaults,

@@ -11,9 +11,9 @@ use crate::status::{Hold, State, Verdict};
 pub(super) fn current_verdict(app: &App) -> Option<Verdict> {
     let status = app.status.as_ref()?;
     let only_put_on_hold =
-        || Hold::of(app.spec.paused, app.spec.canceled).is_some() && status.spec_digest == spec_digest(&app.spec);
-    let is_current = status.summary.observed_generation == app.metadata.generation || only_put_on_hold();
-    Verdict::read(&status.summary).filter(|_| is_current)
+        || Hold::of(app.spec.paused, app.spec.canceled).is_some() && status.run.spec_digest == spec_digest(&app.spec);
+    let is_current = status.run.summary.observed_generation == app.metadata.generation || only_put_on_hold();
+    Verdict::read(&status.run.summary).filter(|_| is_current)
 }
 
 pub(super) fn running_version(app: &App) -> Option<String> {
@@ -24,7 +24,8 @@ pub(super) fn running_version(app: &App) -> Option<String> {
         let succeeded = matches!(current_verdict(app)?.state, State::Succeeded(_));
         app.annotations().get(VERSION_ANNOTATION).filter(|_| succeeded).cloned()
     };
-    recorded.or_else(|| app.status.as_ref().filter(|status| status.spec_digest.is_empty()).and(from_kapp_controller()))
+    recorded
+        .or_else(|| app.status.as_ref().filter(|status| status.run.spec_digest.is_empty()).and(from_kapp_controller()))
 }
 
 pub(super) fn while_installed(app: Option<&App>) -> Verdict {

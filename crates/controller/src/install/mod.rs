@@ -1,30 +1,34 @@
 //! Reconciles a PackageInstall: selects a version, writes the App, and reports on it.
 
-mod desired;
+pub(crate) mod desired;
+mod hold_back;
 mod mirror;
 mod owned_app;
-mod select;
+pub(crate) mod select;
+mod values;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use davit_api::{App, AppSpec, Package, PackageInstall, PackageInstallStatus, Reference, Timestamp};
+use davit_api::{App, AppSpec, Package, PackageInstall, PackageInstallStatus, Timestamp};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, Preconditions};
 
 pub(crate) use self::desired::VERSION_ANNOTATION;
 use self::desired::{REF_NAME_ANNOTATION, desired_app, with_controls};
+use self::hold_back::hold_back;
 use self::select::{Catalog, refuse_downgrade};
 use crate::clients::Destination;
 use crate::context::Context;
+use crate::dependencies::Graph;
 use crate::failure::{Failure, status_code};
 use crate::names::Key;
 use crate::queue::{Inbox, Next, Reconciler};
 use crate::references::Reader;
 use crate::schedule::backoff;
-use crate::status::{self, Hold, State, Verdict};
-use crate::{finalizer, lock, owned_secrets};
+use crate::status::{self, Hold, Remark, State, Verdict};
+use crate::{finalizer, lock, owned_secrets, placeholders};
 
 /// No watch tells of a cluster upgrade, which can change the version that fits.
 const PLATFORM_RECHECK: Duration = Duration::from_secs(600);
@@ -44,7 +48,7 @@ impl Reconciler for Installs {
             return Next::Never;
         };
         let status = install.status.clone().unwrap_or_default();
-        let mut pass = Pass { context, key, install: &install, status, next: Next::WhenWoken };
+        let mut pass = Pass { context, key, install: &install, status, held_back: None, next: Next::WhenWoken };
         let result = match install.metadata.deletion_timestamp {
             Some(_) => pass.uninstall().await,
             None => pass.install().await,
@@ -69,6 +73,7 @@ struct Pass<'a> {
     key: &'a Key,
     install: &'a PackageInstall,
     status: PackageInstallStatus,
+    held_back: Option<Remark>,
     next: Next,
 }
 
@@ -84,6 +89,11 @@ impl Pass<'_> {
             self.status.running_version = running;
         }
         let mut verdict = mirror::while_installed(app.as_deref());
+        let current = app.as_deref().filter(|app| result.is_ok() && mirror::current_verdict(app).is_some());
+        let current = current.and_then(|app| app.status.as_ref());
+        self.status.pending_plan = current.and_then(|status| status.pending_plan.clone());
+        self.status.rollback = current.and_then(|status| status.rollback.clone());
+        verdict.remarks.extend(self.held_back.take());
         if let Err(failure) = &result {
             verdict.state = State::Failed(failure.clone());
         }
@@ -111,10 +121,15 @@ impl Pass<'_> {
             return Ok(());
         }
 
-        let placeholders: BTreeSet<_> = desired.placeholders.iter().cloned().map(Reference::Secret).collect();
+        let placeholders = &desired.placeholders;
         let read = placeholders.iter().cloned().chain(self.destination().ok().and_then(Destination::kubeconfig_secret));
         context.references.subscribe(Reader::Install, self.key, &read.collect(), None);
-        owned_app::ensure_placeholders(context, install, &placeholders, app.is_some()).await?;
+        let missing = match app {
+            Some(_) => context.references.read(&self.key.namespace, placeholders).await?.missing,
+            // For a new App they are all but sure to be missing, so looking first would waste a request.
+            None => placeholders.iter().cloned().collect(),
+        };
+        placeholders::create(context, install, missing).await?;
         let sync_period = desired.sync_period.clone();
         match app {
             Some(app) => owned_app::update(context, install, &app, &desired.spec, &desired.annotations).await?,
@@ -140,7 +155,11 @@ impl Pass<'_> {
             kubernetes = Some(self.kubernetes_version().await?);
             self.next = Next::After(PLATFORM_RECHECK);
         }
-        let package = catalog.select(self.install, kubernetes.as_deref())?;
+        let best = catalog.select(self.install, kubernetes.as_deref())?;
+        self.status.version.clone_from(&best.spec.version);
+        let demands = Graph(self.context).demands(self.key).await?;
+        let package;
+        (package, self.held_back) = hold_back(self.install, best, (catalog, kubernetes.as_deref()), &demands)?;
         self.status.version.clone_from(&package.spec.version);
 
         // The App is written before the status, so after a crash it knows better.

@@ -1,26 +1,20 @@
 //! Writes an install's App and its placeholder Secrets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use davit_api::{App, AppSpec, PackageInstall, Reference};
-use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::Secret;
-use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, Resource, ResourceExt};
+use davit_api::{App, AppSpec, PackageInstall};
+use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
 use serde_json::json;
 
 use super::desired::{DesiredApp, REF_NAME_ANNOTATION};
 use crate::context::Context;
-use crate::failure::{Failure, status_code};
+use crate::failure::Failure;
+use crate::finalizer;
 use crate::names::Key;
-use crate::store::{FIELD_MANAGER, Part};
-use crate::{finalizer, owned_secrets};
+use crate::store::{Part, post_params};
 
 const MANUALLY_CONTROLLED: &str = "ext.packaging.carvel.dev/manually-controlled";
-
-fn post_params() -> PostParams {
-    PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false }
-}
 
 /// Whether `app` was made for an install of its name. Taking any other App would prune what it deployed.
 pub(super) fn is_ours(app: &App) -> bool {
@@ -78,34 +72,4 @@ pub(super) async fn update(
     }
     let updated = context.apps.patch(app, Part::Object, operations).await;
     updated.map_err(|error| Failure::request(format!("update App {}", Key::of(app)), &error))
-}
-
-/// Creates those that are missing. For a new App all are likely to be, so it does not look first.
-pub(super) async fn ensure_placeholders(
-    context: &Context,
-    install: &PackageInstall,
-    placeholders: &BTreeSet<Reference>,
-    app_exists: bool,
-) -> Result<(), Failure> {
-    let namespace = Key::of(install).namespace;
-    let missing = match app_exists {
-        true => context.references.read(&namespace, placeholders).await?.missing,
-        false => placeholders.iter().cloned().collect(),
-    };
-    for reference in missing {
-        let (Reference::Secret(name) | Reference::ConfigMap(name)) = &reference;
-        let annotations = Some([("secretgen.carvel.dev/image-pull-secret".to_owned(), String::new())].into());
-        let secret = Secret {
-            metadata: ObjectMeta { annotations, ..owned_secrets::metadata(install, name) },
-            type_: Some("kubernetes.io/dockerconfigjson".to_owned()),
-            data: Some([(".dockerconfigjson".to_owned(), ByteString(br#"{"auths":{}}"#.to_vec()))].into()),
-            ..Secret::default()
-        };
-        match Api::namespaced(context.client.clone(), &namespace).create(&post_params(), &secret).await {
-            Ok(created) => context.references.written(created),
-            Err(error) if status_code(&error) == Some(409) => {}
-            Err(error) => return Err(Failure::request(format!("create {reference}"), &error)),
-        }
-    }
-    Ok(())
 }

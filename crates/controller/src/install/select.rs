@@ -16,7 +16,7 @@ const IGNORE_CONTROLLER: &str = "packaging.carvel.dev/ignore-kapp-controller-ver
 const VERSIONS_SHOWN: usize = 8;
 
 /// The versions that an install can see.
-pub(super) struct Catalog {
+pub(crate) struct Catalog {
     versions: BTreeMap<Version, Arc<Package>>,
     /// The namespaces searched, for messages.
     searched: String,
@@ -34,6 +34,10 @@ impl Catalog {
             }
         }
         Self { versions, searched: namespaces.join(" or ") }
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&Version) -> bool) {
+        self.versions.retain(|version, _| keep(version));
     }
 
     pub fn needs_kubernetes_version(&self, install: &PackageInstall) -> bool {

@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 
-use super::summary::{DRIFTED, PAUSED, READY};
+use super::summary::{DRIFTED, PAUSED, READY, REMARKS};
 use super::text::{MESSAGE_LIMIT, one_line};
 use crate::names::{Key, derived_name};
 use crate::store::Stored;
@@ -41,14 +41,17 @@ pub(super) fn changes(old: &Summary, new: &Summary) -> Vec<Notice> {
         _ => {}
     }
     if let Some((reason, message)) = said(new, READY) {
-        let in_progress = matches!(new.phase(), Some(Phase::Reconciling | Phase::Deleting));
+        let has_new_reason = said(old, READY).is_some_and(|(before, _)| before != reason);
+        let in_progress = matches!(new.phase(), Some(Phase::Reconciling | Phase::Deleting)) && !has_new_reason;
         let failed = matches!(new.phase(), Some(Phase::ReconcileFailed | Phase::DeleteFailed));
         if old.phase() != new.phase() || (!in_progress && said(old, READY) != said(new, READY)) {
             notices.push(Notice { warning: failed, ..Notice::normal(&reason, &message) });
         }
     }
-    if let Some((reason, message)) = said(new, DRIFTED).filter(|now| said(old, DRIFTED).as_ref() != Some(now)) {
-        notices.push(Notice::warning(&reason, &message));
+    for kind in [DRIFTED].into_iter().chain(REMARKS) {
+        if let Some((reason, message)) = said(new, kind).filter(|now| said(old, kind).as_ref() != Some(now)) {
+            notices.push(Notice::warning(&reason, &message));
+        }
     }
     notices
 }

@@ -8,15 +8,33 @@ use crate::failure::Failure;
 pub(super) const READY: &str = "Ready";
 pub(super) const PAUSED: &str = "Paused";
 pub(super) const DRIFTED: &str = "Drifted";
+pub(super) const REMARKS: [&str; 2] = ["ValuesValid", "HeldBack"];
 
 /// Each text is one line that says more, and may be empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum State {
     Working(String),
+    Waiting(Waiting),
     Succeeded(String),
     Failed(Failure),
     Deleting(String),
     DeleteFailed(Failure),
+}
+
+/// Something outside the App that has to happen before it deploys.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Waiting {
+    pub reason: String,
+    pub message: String,
+}
+
+/// A further condition, which is there only while it has something to say.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Remark {
+    pub kind: String,
+    pub holds: bool,
+    pub reason: String,
+    pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,11 +69,12 @@ pub(crate) struct Verdict {
     pub state: State,
     pub hold: Option<Hold>,
     pub drifted: Option<Drifted>,
+    pub remarks: Vec<Remark>,
 }
 
 impl From<State> for Verdict {
     fn from(state: State) -> Self {
-        Self { state, hold: None, drifted: None }
+        Self { state, hold: None, drifted: None, remarks: Vec::new() }
     }
 }
 
@@ -69,7 +88,10 @@ impl Verdict {
         let failure =
             || Failure::new(ready.map_or(phase.as_str(), |ready| &ready.reason), &summary.useful_error_message);
         let state = match phase {
-            Phase::Reconciling => State::Working(detail()),
+            Phase::Reconciling => match ready.filter(|ready| ready.reason != phase.as_str()) {
+                Some(ready) => State::Waiting(Waiting { reason: ready.reason.clone(), message: detail() }),
+                None => State::Working(detail()),
+            },
             Phase::ReconcileSucceeded => State::Succeeded(detail()),
             Phase::ReconcileFailed => State::Failed(failure()),
             Phase::Deleting => State::Deleting(detail()),
@@ -77,13 +99,21 @@ impl Verdict {
         };
         let drifted =
             summary.condition(DRIFTED).map(|it| Drifted { reason: it.reason.clone(), message: it.message.clone() });
-        Some(Self { state, hold: None, drifted })
+        let remark = |it: &Condition| Remark {
+            kind: it.kind.clone(),
+            holds: it.status == "True",
+            reason: it.reason.clone(),
+            message: it.message.clone(),
+        };
+        let remarks = REMARKS.iter().filter_map(|kind| summary.condition(kind)).map(remark).collect();
+        Some(Self { state, hold: None, drifted, remarks })
     }
 
     /// `previous` supplies the times of conditions that have not changed.
     pub fn summary(&self, generation: Option<i64>, previous: &Summary, now: &Timestamp) -> Summary {
         let (phase, detail, failure) = match &self.state {
             State::Working(detail) => (Phase::Reconciling, detail.as_str(), None),
+            State::Waiting(waiting) => (Phase::Reconciling, waiting.message.as_str(), None),
             State::Succeeded(detail) => (Phase::ReconcileSucceeded, detail.as_str(), None),
             State::Failed(failure) => (Phase::ReconcileFailed, failure.cause(), Some(failure)),
             State::Deleting(detail) => (Phase::Deleting, detail.as_str(), None),
@@ -108,7 +138,10 @@ impl Verdict {
             ..Condition::default()
         };
         let succeeded = phase == Phase::ReconcileSucceeded;
-        let reason = failure.map_or(phase.as_str(), |failure| &failure.reason);
+        let reason = match &self.state {
+            State::Waiting(waiting) => &waiting.reason,
+            _ => failure.map_or(phase.as_str(), |failure| &failure.reason),
+        };
         let mut conditions =
             vec![carvel, condition(READY, succeeded, reason, if detail.is_empty() { title(phase) } else { detail })];
         if let Some(hold) = self.hold {
@@ -117,6 +150,7 @@ impl Verdict {
         if let Some(drifted) = &self.drifted {
             conditions.push(condition(DRIFTED, true, &drifted.reason, &drifted.message));
         }
+        conditions.extend(self.remarks.iter().map(|it| condition(&it.kind, it.holds, &it.reason, &it.message)));
         let description = match (succeeded || detail.is_empty(), &self.drifted) {
             (true, Some(drifted)) => format!("{}, but drifted: {}", title(phase), drifted.message),
             (true, None) => title(phase).to_owned(),
@@ -155,6 +189,7 @@ mod tests {
         let states = [
             State::Working(String::new()),
             State::Working("waiting for x".into()),
+            State::Waiting(Waiting { reason: "AwaitingApproval".into(), message: "waiting for approval".into() }),
             State::Succeeded(String::new()),
             State::Failed(failure.clone()),
             State::Deleting("waiting for y".into()),

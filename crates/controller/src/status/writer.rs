@@ -1,6 +1,6 @@
 //! The one place that writes a status.
 
-use davit_api::{App, AppStatus, PackageInstall, PackageInstallStatus, Summary};
+use davit_api::{App, AppStatus, PackageInstall, PackageInstallStatus, PackageRepository, RunStatus, Summary};
 use kube::Client;
 use serde::Serialize;
 use serde_json::json;
@@ -48,7 +48,7 @@ impl HasStatus for App {
     }
 
     fn summary(status: &AppStatus) -> &Summary {
-        &status.summary
+        &status.run.summary
     }
 }
 
@@ -60,6 +60,18 @@ impl HasStatus for PackageInstall {
     }
 
     fn summary(status: &PackageInstallStatus) -> &Summary {
+        &status.summary
+    }
+}
+
+impl HasStatus for PackageRepository {
+    type Status = RunStatus;
+
+    fn status(&self) -> Option<&RunStatus> {
+        self.status.as_ref()
+    }
+
+    fn summary(status: &RunStatus) -> &Summary {
         &status.summary
     }
 }

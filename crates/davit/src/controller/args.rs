@@ -5,7 +5,7 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use clap::ValueEnum;
-use davit_api::{DriftPolicy, GoDuration};
+use davit_api::{DriftPolicy, GoDuration, ValuesValidation};
 use davit_controller::Settings;
 
 const MIB: usize = 1 << 20;
@@ -44,6 +44,15 @@ pub(crate) struct Args {
     /// For Apps that set no driftPolicy
     #[arg(long, env = "DAVIT_DRIFT_POLICY", value_name = "POLICY", default_value = "Repair", ignore_case = true)]
     drift_policy: Drift,
+    /// For Apps that set no valuesValidation
+    #[arg(long, env = "DAVIT_VALUES_VALIDATION", value_name = "POLICY", default_value = "Warn", ignore_case = true)]
+    values_validation: Validation,
+    /// How long a completed AppRun stays, for Apps that set no runTemplate.ttlAfterCompleted
+    #[arg(long, env = "DAVIT_RUN_TTL", value_name = "DURATION", default_value_t = defaults().run_ttl)]
+    run_ttl: GoDuration,
+    /// Most AppRuns kept for one App
+    #[arg(long, env = "DAVIT_RUN_LIMIT", value_name = "N", default_value = defaults().run_limit.to_string())]
+    run_limit: NonZeroU16,
     /// Label app.kubernetes.io/managed-by for Apps that set no managedBy; empty adds none
     /// [default: davit, unless the manifest sets the label]
     #[arg(long, env = "DAVIT_MANAGED_BY", value_name = "VALUE")]
@@ -122,6 +131,13 @@ enum Drift {
     Ignore,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "PascalCase")]
+enum Validation {
+    Warn,
+    Enforce,
+}
+
 /// Also takes `:8080`, as Go programs do, and `localhost:8080`.
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.replace("localhost:", "127.0.0.1:") };
@@ -144,6 +160,12 @@ impl Args {
         settings.concurrency = self.concurrency.get().into();
         settings.minimum_sync_period = self.minimum_sync_period;
         settings.managed_by = self.managed_by;
+        settings.run_ttl = self.run_ttl;
+        settings.run_limit = self.run_limit.get().into();
+        settings.values_validation = match self.values_validation {
+            Validation::Warn => ValuesValidation::Warn,
+            Validation::Enforce => ValuesValidation::Enforce,
+        };
         settings.drift_policy = match self.drift_policy {
             Drift::Repair => DriftPolicy::Repair,
             Drift::Report => DriftPolicy::Report,

@@ -1,0 +1,110 @@
+//! How a change is made safely: dependencies, approval, rollback and its record.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::RunTemplate;
+
+wire_structs! {
+    /// What the consumer decides about each change.
+    pub struct ChangePolicy {
+        /// Installs that must be Ready before a change is applied, and that are not deleted before this one.
+        #[schemars(length(max = 100))]
+        pub depends_on: Vec<InstallRef>,
+        /// What follows a failed upgrade. Retry tries it again, with backoff. Rollback applies the last good render,
+        /// and leaves it until the input changes or the resource is paused and resumed. Default: Retry.
+        pub on_failure: Option<OnFailure>,
+        /// Manual shows each change in status.pendingPlan, and applies it once approvedPlan names it.
+        /// Default: Automatic.
+        pub approval: Option<Approval>,
+        /// The status.pendingPlan.digest of the change to apply.
+        #[schemars(length(max = 128))]
+        pub approved_plan: String,
+        /// What each AppRun gets.
+        pub run_template: Option<RunTemplate>,
+    }
+
+    /// Names a PackageInstall, or an App that has none.
+    pub struct InstallRef {
+        /// Its name.
+        #[serde_with(skip_apply)]
+        #[schemars(length(max = 253), regex(pattern = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+        pub name: String,
+        /// Its namespace. Another one counts only if this resource's account may get that install.
+        /// Default: this namespace.
+        #[schemars(length(max = 63), regex(pattern = "^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$"))]
+        pub namespace: String,
+    }
+
+    /// A package that must be installed first.
+    pub struct Dependency {
+        /// The spec.refName of its Packages.
+        #[serde_with(skip_apply)]
+        #[schemars(length(min = 1, max = 253))]
+        pub ref_name: String,
+        /// The versions that will do, such as ">=1.2.0 <2.0.0". Default: any.
+        #[schemars(length(max = 1024))]
+        pub constraints: String,
+    }
+
+    /// A change that awaits approval.
+    pub struct PendingPlan {
+        /// Set spec.approvedPlan to this to apply the change.
+        pub digest: String,
+        /// The Package version that it deploys.
+        pub version: String,
+        /// Objects to create, the unverified ones included.
+        #[serde(default)]
+        pub create: i64,
+        /// Objects to update.
+        #[serde(default)]
+        pub update: i64,
+        /// Objects to delete.
+        #[serde(default)]
+        pub delete: i64,
+        /// Creations that the dry run could not check, as their Namespace or CRD is in the same plan.
+        #[serde(default)]
+        pub unverified: i64,
+        /// The changes as of the dry run, with Secret values masked.
+        pub diff: String,
+    }
+
+    /// A failed upgrade that was undone.
+    pub struct Rollback {
+        /// The Package version that failed.
+        pub failed_version: String,
+        /// The Package version that was applied again.
+        pub restored_version: String,
+        /// Why the upgrade failed.
+        pub message: String,
+        /// Whether the last good render is applied and ready again.
+        pub completed: bool,
+        /// Objects of the failed upgrade that were left in place, and no longer belong to the App.
+        pub kept: Vec<String>,
+        /// Digest of the failed input, which is not tried again.
+        pub input_digest: String,
+        /// Digest of the failed render, which is not tried again.
+        pub render_digest: String,
+    }
+}
+
+/// What follows a failed upgrade.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnFailure {
+    Retry,
+    Rollback,
+}
+
+/// Whether a change waits for a person.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Approval {
+    Automatic,
+    Manual,
+}
+
+/// What happens when values break the Package's schema.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ValuesValidation {
+    Warn,
+    Enforce,
+}

@@ -1,0 +1,87 @@
+//! Manual approval: a change is planned and stored, and applied only once the spec names its plan.
+
+use std::sync::Arc;
+
+use davit_api::{Approval, DriftPolicy, PendingPlan, Trigger};
+use davit_deploy::Mode;
+
+use super::candidate::{Candidate, request_digest};
+use super::choose::plan_digest;
+use super::decide::Depth;
+use super::run::{Meanwhile, Run, Stop};
+use super::sync::Ending;
+use crate::clients::Connection;
+use crate::effective::drift_policy;
+use crate::failure::Failure;
+use crate::status::{OUTPUT_LIMIT, Waiting, cut};
+
+impl Run<'_> {
+    pub fn drop_plan(&mut self) {
+        (self.status.pending_plan, self.status.pending_render) = (None, None);
+    }
+
+    /// A plan that was made for another spec must be neither shown nor approved.
+    pub fn drop_stale_plan(&mut self) {
+        let Some(pending) = &self.status.pending_render else { return };
+        if pending.spec_digest != request_digest(&self.app.spec) || pending.package_version != self.package_version() {
+            self.drop_plan();
+        }
+    }
+
+    /// The stored render of the pending plan, if the spec approves it. It needs no source.
+    pub async fn approved_candidate(&mut self) -> Result<Option<Candidate>, Failure> {
+        let policy = &self.app.spec.change;
+        let approved = self.status.pending_plan.as_ref().is_some_and(|plan| plan.digest == policy.approved_plan);
+        let approved = approved && policy.approval == Some(Approval::Manual);
+        let Some(record) = self.status.pending_render.clone().filter(|_| approved) else { return Ok(None) };
+        self.journal.trigger = Trigger::Approval;
+        let candidate = self.load(record).await?;
+        if candidate.is_none() {
+            self.drop_plan();
+        }
+        Ok(candidate)
+    }
+
+    pub async fn propose(&mut self, candidate: Candidate, connection: &Arc<Connection>) -> Result<Ending, Stop> {
+        self.drop_plan();
+        let previewed = async {
+            let (_, plan, _turn) = self.plan(&candidate, connection, Mode::Preview).await?;
+            Ok(self.supervise(async move { plan.preview().await }, Meanwhile::Nothing).await??)
+        };
+        let preview = previewed.await.map_err(|stop| match stop {
+            Stop::Failed(failure) => Stop::Failed(failure.during("Planning")),
+            other => other,
+        })?;
+        let record = self.store(&candidate).await?;
+        let count = |objects: &[_]| i64::try_from(objects.len()).unwrap_or(i64::MAX);
+        self.status.pending_plan = Some(PendingPlan {
+            digest: plan_digest(&self.app, &self.status, &record),
+            version: record.package_version.clone(),
+            create: count(&preview.created),
+            update: count(&preview.updated),
+            delete: count(&preview.deleted),
+            unverified: count(&preview.unverified),
+            diff: cut(&preview.diff, OUTPUT_LIMIT),
+        });
+        self.status.pending_render = Some(record);
+        Ok(self.awaiting_approval())
+    }
+
+    /// With no watch to repair drift, the periodic sync does, also while a plan is pending.
+    pub async fn sync_approved_state(&mut self, connection: &Arc<Connection>, depth: Depth) -> Result<(), Stop> {
+        let unwatched = drift_policy(&self.app.spec, &self.context.settings) == DriftPolicy::Ignore;
+        if unwatched && self.status.render.as_ref().is_some_and(|in_force| in_force.applied) {
+            self.sync_in_force(None, connection, depth).await?;
+        }
+        Ok(())
+    }
+
+    pub fn awaiting_approval(&self) -> Ending {
+        let PendingPlan { digest, create, update, delete, .. } = self.status.pending_plan.clone().unwrap_or_default();
+        let message = format!(
+            "waiting for approval to create {create}, update {update} and delete {delete} objects; \
+             set spec.approvedPlan to {digest}"
+        );
+        Ending::Waiting(Waiting { reason: "AwaitingApproval".to_owned(), message })
+    }
+}

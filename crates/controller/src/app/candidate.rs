@@ -1,0 +1,90 @@
+//! A render that a sync may deploy: just made, or read back from its Secrets.
+
+use std::sync::Arc;
+
+use davit_api::{AppSpec, StoredRender};
+use davit_deploy::Options;
+use davit_template::Rendered;
+use serde_json::Value;
+
+use super::renders::{self, Render};
+use super::run::Run;
+use crate::digest;
+use crate::effective::{Delivery, drift_policy};
+use crate::failure::Failure;
+
+#[derive(Clone)]
+pub(super) struct Candidate {
+    /// Names no Secrets until it is stored.
+    pub record: StoredRender,
+    pub delivery: Delivery,
+    pub options: Options,
+    pub documents: Documents,
+}
+
+#[derive(Clone)]
+pub(super) enum Documents {
+    Rendered(Arc<Rendered>),
+    Loaded(Arc<Vec<Value>>),
+}
+
+impl Documents {
+    /// Slow for a large render, so not for the async threads.
+    pub fn to_vec(&self) -> Result<Vec<Value>, Failure> {
+        match self {
+            Self::Rendered(rendered) => Ok(rendered.documents()?),
+            Self::Loaded(documents) => Ok(documents.to_vec()),
+        }
+    }
+}
+
+/// Identifies what a spec asks for, whether or not it is approved yet.
+pub(super) fn request_digest(spec: &AppSpec) -> String {
+    let mut spec = spec.clone();
+    spec.change.approved_plan.clear();
+    super::spec_digest(&spec)
+}
+
+impl Candidate {
+    pub fn fresh(rendered: Arc<Rendered>, delivery: Delivery, options: Options, origin: StoredRender) -> Self {
+        let record = StoredRender {
+            digest: format!("sha256:{}", digest(&(rendered.digest(), &delivery))),
+            // Another release may render the same input better.
+            input_digest: digest(&(rendered.input_digest(), &delivery, env!("CARGO_PKG_VERSION")))[..32].to_owned(),
+            ..origin
+        };
+        Self { record, delivery, options, documents: Documents::Rendered(rendered) }
+    }
+}
+
+impl Run<'_> {
+    /// `None` if its Secrets are gone or altered.
+    pub async fn load(&self, record: StoredRender) -> Result<Option<Candidate>, Failure> {
+        let loaded = renders::load(&self.context.client, &self.key.namespace, &record).await?;
+        let Some(Render { delivery, documents }) = loaded else { return Ok(None) };
+        let options = delivery.options(drift_policy(&self.app.spec, &self.context.settings))?;
+        Ok(Some(Candidate { record, delivery, options, documents: Documents::Loaded(documents.into()) }))
+    }
+
+    /// If it is lost, the App forgets it, so that the next sync deploys its input afresh.
+    pub async fn load_in_force(&mut self, record: StoredRender) -> Result<Candidate, Failure> {
+        let loaded = self.load(record).await?;
+        loaded.ok_or_else(|| {
+            (self.status.render, self.status.rollback) = (None, None);
+            Failure::new("RenderLost", "the Secrets that hold the render in force are missing or altered")
+        })
+    }
+
+    /// Stores it, unless it came from there.
+    pub async fn store(&self, candidate: &Candidate) -> Result<StoredRender, Failure> {
+        if !candidate.record.secrets.is_empty() {
+            return Ok(candidate.record.clone());
+        }
+        let (documents, delivery) = (candidate.documents.clone(), candidate.delivery.clone());
+        let render = move || Ok(Render { delivery, documents: documents.to_vec()? });
+        let written = self.context.apps.get(self.key);
+        let statuses = written.iter().flat_map(|app| &app.status).chain([&self.status]);
+        let taken = statuses.flat_map(renders::secrets_of).collect();
+        renders::store(&self.context.client, &self.app, candidate.record.clone(), &taken, render).await
+    }
+}

@@ -1,0 +1,138 @@
+//! What an App is waiting for.
+
+use std::collections::{HashMap, VecDeque};
+
+use davit_api::version::Range;
+use davit_api::{App, Dependency};
+
+use super::node::{Node, Standing};
+use super::{CYCLE, FORBIDDEN, Graph, named_by, some_of};
+use crate::failure::Failure;
+use crate::names::Key;
+use crate::status::Waiting;
+
+pub(super) fn range_of(dependency: &Dependency) -> Result<Range, Failure> {
+    let parsed = dependency.constraints.parse();
+    parsed.map_err(|error| Failure::invalid_spec(format!("dependency {}: {error}", dependency.ref_name)))
+}
+
+impl Graph<'_> {
+    pub async fn unmet(self, app: &App) -> Result<Option<Waiting>, Failure> {
+        if app.spec.change.depends_on.is_empty() && app.spec.dependencies.is_empty() {
+            return Ok(None);
+        }
+        let key = Key::of(app);
+        if let Some(path) = self.path(&key, &key).await? {
+            let path: Vec<_> = path.iter().map(Key::to_string).collect();
+            return Err(Failure::new(CYCLE, format!("The dependencies form a cycle: {}", path.join(" -> "))));
+        }
+        let (mut awaited, mut missing) = (Vec::new(), false);
+        for target in named_by(app) {
+            if !self.may_read(app, &target).await? {
+                let message = format!(
+                    "dependsOn {target}: that is in another namespace, and ServiceAccount {:?} may not get it",
+                    app.spec.service_account_name
+                );
+                return Err(Failure::new(FORBIDDEN, message));
+            }
+            let standing = self.node(&target).map(|node| node.standing);
+            missing |= standing.is_none();
+            awaited.extend(describe(&target, standing));
+        }
+        for dependency in &app.spec.dependencies {
+            let range = range_of(dependency)?;
+            if self.providers(app, dependency, &range).await?.iter().all(|node| node.standing != Standing::Ready) {
+                let installs = self.within_reach(app, self.installs_of(&dependency.ref_name)).await?;
+                missing |= installs.iter().all(|node| node.running.is_some() && !node.runs(&range));
+                awaited.push(describe_package(dependency, &range, &installs));
+            }
+        }
+        let reason = if missing { "DependencyMissing" } else { "DependencyNotReady" }.to_owned();
+        Ok((!awaited.is_empty()).then(|| Waiting { reason, message: format!("waiting for {}", some_of(awaited)) }))
+    }
+
+    /// The installs that run a version in range: those in the App's own namespace, or else those that it may read.
+    pub(super) async fn providers(self, app: &App, of: &Dependency, range: &Range) -> Result<Vec<Node>, Failure> {
+        let mut installs = self.installs_of(&of.ref_name);
+        installs.retain(|node| node.runs(range));
+        self.within_reach(app, installs).await
+    }
+
+    async fn within_reach(self, app: &App, mut nodes: Vec<Node>) -> Result<Vec<Node>, Failure> {
+        let key = Key::of(app);
+        nodes.retain(|node| node.key != key);
+        if nodes.iter().any(|node| node.key.namespace == key.namespace) {
+            nodes.retain(|node| node.key.namespace == key.namespace);
+        }
+        let mut readable = Vec::new();
+        for node in nodes {
+            if self.may_read(app, &node.key).await? {
+                readable.push(node);
+            }
+        }
+        Ok(readable)
+    }
+
+    /// The installs that an App names, and those that could meet a package dependency which nothing meets yet.
+    async fn edges(self, app: &App) -> Result<Vec<Key>, Failure> {
+        let mut targets = Vec::new();
+        for target in named_by(app) {
+            if self.may_read(app, &target).await? {
+                targets.push(target);
+            }
+        }
+        for dependency in &app.spec.dependencies {
+            let Ok(range) = range_of(dependency) else { continue };
+            if self.providers(app, dependency, &range).await?.iter().all(|node| node.standing != Standing::Ready) {
+                let installs = self.within_reach(app, self.installs_of(&dependency.ref_name)).await?;
+                targets.extend(installs.into_iter().map(|node| node.key));
+            }
+        }
+        Ok(targets)
+    }
+
+    /// A shortest chain of one or more needs, with both ends.
+    pub(super) async fn path(self, from: &Key, to: &Key) -> Result<Option<Vec<Key>>, Failure> {
+        let (mut queue, mut reached_from) = (VecDeque::from([from.clone()]), HashMap::<Key, Key>::new());
+        while let Some(key) = queue.pop_front() {
+            let Some(app) = self.0.apps.get(&key) else { continue };
+            for next in self.edges(&app).await? {
+                if next == *to {
+                    let back = std::iter::successors(Some(&key), |key| reached_from.get(key));
+                    let mut path: Vec<_> = [to].into_iter().chain(back).cloned().collect();
+                    path.reverse();
+                    return Ok(Some(path));
+                }
+                if next != *from && !reached_from.contains_key(&next) {
+                    reached_from.insert(next.clone(), key.clone());
+                    queue.push_back(next);
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// `None` if there is nothing to wait for.
+fn describe(key: &Key, standing: Option<Standing>) -> Option<String> {
+    let state = match standing {
+        None => "not found",
+        Some(Standing::Ready) => return None,
+        Some(Standing::NotReady) => "not Ready",
+        Some(Standing::Failed) => "failed",
+        Some(Standing::Deleting) => "being deleted",
+    };
+    Some(format!("{key} ({state})"))
+}
+
+fn describe_package(Dependency { ref_name, constraints }: &Dependency, range: &Range, installs: &[Node]) -> String {
+    let wanted = format!("{ref_name} {constraints}");
+    let found = installs.iter().filter_map(|node| match &node.running {
+        Some(version) if !node.runs(range) => Some(format!("{} (runs {version})", node.key)),
+        _ => describe(&node.key, Some(node.standing)),
+    });
+    match installs {
+        [] => format!("package {}: install it", wanted.trim_end()),
+        _ => format!("package {}: found {}", wanted.trim_end(), some_of(found)),
+    }
+}

@@ -1,0 +1,37 @@
+//! Which workers to wake when the graph changes.
+
+use davit_api::App;
+
+use super::named_by;
+use super::node::Node;
+use crate::context::Context;
+use crate::names::Key;
+use crate::queue::Cause;
+
+/// After a change to an install or an App, wakes those that may be waiting for it.
+pub(crate) fn wake_dependents<'a, K>(context: &Context, old: Option<&'a K>, new: Option<&'a K>)
+where
+    Node: From<&'a K>,
+{
+    let (old, new) = (old.map(Node::from), new.map(Node::from));
+    let Some(key) = new.as_ref().or(old.as_ref()).map(|node| &node.key).filter(|_| old != new) else { return };
+    let install = super::Graph(context).node(key);
+    let packages = [&old, &new, &install].into_iter().flatten().map(|node| node.ref_name.clone());
+    for index in packages.chain([key.to_string()]).collect::<std::collections::BTreeSet<_>>() {
+        for dependent in context.apps.indexed(&index) {
+            context.app_queue.wake(&Key::of(&*dependent), Cause::Unblocked);
+        }
+    }
+}
+
+/// After an App came, went or was edited, wakes those that it may have been holding back.
+pub(crate) fn wake_needed(context: &Context, app: &App) {
+    let providers = app.spec.dependencies.iter().flat_map(|dependency| context.installs.indexed(&dependency.ref_name));
+    let providers = providers.map(|install| Key::of(&*install));
+    let providers = providers.inspect(|key| context.install_queue.wake(key, Cause::Changed));
+    for key in named_by(app).chain(providers) {
+        if context.apps.get(&key).is_some_and(|needed| needed.metadata.deletion_timestamp.is_some()) {
+            context.app_queue.wake(&key, Cause::Unblocked);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Which repositories offer a Package or PackageMetadata, as recorded on the object itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kube::api::ObjectMeta;
+use serde::Serialize;
+
+use crate::digest;
+
+/// `<namespace>/<name>` of the repository whose content the object has.
+pub(super) const OWNER: &str = "packaging.carvel.dev/package-repository-ref";
+/// Comma-separated names of the other repositories that offer it. One of them takes over when the owner lets go.
+pub(super) const OTHERS: &str = "davit.dev/also-offered-by";
+pub(super) const REVISION: &str = "packaging.carvel.dev/revision";
+/// Exists only in the store, in place of the content that the store drops.
+const CONTENT_DIGEST: &str = "content-digest";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Kind {
+    PackageMetadata,
+    Package,
+}
+
+pub(super) type Id = (Kind, String);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Holders {
+    /// `None` if no repository made the object.
+    pub owner: Option<String>,
+    pub others: BTreeSet<String>,
+}
+
+/// An object that exists.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Claim {
+    pub holders: Holders,
+    pub content: Content,
+    pub resource_version: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Content {
+    pub digest: String,
+    /// Dotted integers. None is lowest, and of two with the same start the longer is higher.
+    pub revision: Vec<u64>,
+}
+
+pub(super) fn parse_revision(text: Option<&String>) -> Option<Vec<u64>> {
+    text.map_or(Some(Vec::new()), |text| text.split('.').map(|part| part.parse().ok()).collect())
+}
+
+/// Of spec, labels and annotations, leaving out the bookkeeping of davit, kapp, kbld and kubectl.
+pub(super) fn content_digest(metadata: &ObjectMeta, spec: &impl Serialize) -> String {
+    let prefixes = [OWNER, OTHERS, "kapp.k14s.io/", "kbld.k14s.io/", "kubectl.kubernetes.io/"];
+    let [labels, annotations] = [&metadata.labels, &metadata.annotations].map(|map| {
+        map.iter().flatten().filter(|(key, _)| !prefixes.iter().any(|it| key.starts_with(it))).collect::<Vec<_>>()
+    });
+    digest(&(labels, annotations, spec))[..32].to_owned()
+}
+
+/// Cuts metadata down to what [`Claim::read`] needs.
+pub(crate) fn slim_metadata(metadata: &mut ObjectMeta, spec: &impl Serialize) {
+    let digest = content_digest(metadata, spec);
+    metadata.labels = None;
+    let annotations = metadata.annotations.get_or_insert_default();
+    annotations.retain(|key, _| [OWNER, OTHERS, REVISION].contains(&key.as_str()));
+    annotations.insert(CONTENT_DIGEST.to_owned(), digest);
+}
+
+impl Holders {
+    pub fn read(metadata: &ObjectMeta) -> Self {
+        let get = |key| metadata.annotations.as_ref().and_then(|annotations| annotations.get(key));
+        // A copy from another namespace carries the annotation too, and belongs to no repository here.
+        let owner = get(OWNER).and_then(|it| it.strip_prefix(metadata.namespace.as_deref()?)?.strip_prefix('/'));
+        let others = get(OTHERS).into_iter().flat_map(|names| names.split(',')).filter(|name| !name.is_empty());
+        Self { owner: owner.map(Into::into), others: others.map(Into::into).collect() }
+    }
+
+    /// The annotations to set, or with `None` to remove.
+    pub fn annotations(&self, namespace: &str) -> BTreeMap<&'static str, Option<String>> {
+        let others = self.others.iter().map(String::as_str).collect::<Vec<_>>().join(",");
+        let owner = self.owner.as_ref().map(|owner| format!("{namespace}/{owner}"));
+        [(OWNER, owner), (OTHERS, Some(others).filter(|names| !names.is_empty()))].into()
+    }
+}
+
+impl Claim {
+    /// From an object in a store.
+    pub fn read(metadata: &ObjectMeta) -> Self {
+        let get = |key| metadata.annotations.as_ref().and_then(|annotations| annotations.get(key));
+        let digest = get(CONTENT_DIGEST).cloned().unwrap_or_default();
+        Self {
+            holders: Holders::read(metadata),
+            content: Content { digest, revision: parse_revision(get(REVISION)).unwrap_or_default() },
+            resource_version: metadata.resource_version.clone().unwrap_or_default(),
+        }
+    }
+}
+
+/// The name of the repository that owns an object.
+pub(crate) fn owner_of(metadata: &ObjectMeta) -> Option<String> {
+    Holders::read(metadata).owner
+}

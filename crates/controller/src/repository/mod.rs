@@ -1,0 +1,176 @@
+//! Reconciles a PackageRepository: keeps the Packages and PackageMetadata that it offers present.
+
+mod apply;
+mod claim;
+mod offers;
+mod plan;
+mod sync;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use davit_api::{PackageRepository, PackageRepositorySpec, RunStatus, Timestamp};
+use davit_fetch::Fetched;
+
+use self::apply::Turns;
+pub(crate) use self::claim::{owner_of, slim_metadata};
+use self::offers::{Offer, Offers};
+use crate::context::Context;
+use crate::effective::repository_sync_period;
+use crate::failure::Failure;
+use crate::names::Key;
+use crate::queue::{Cause, Inbox, Next, Reconciler};
+use crate::references::Reader;
+use crate::schedule::{backoff, next_run};
+use crate::status::{self, Hold, State, Verdict, clear_failed_steps, count_run, step_result};
+use crate::{digest, finalizer, owned_secrets};
+
+pub(crate) struct Repositories {
+    context: Arc<Context>,
+    turns: Turns,
+}
+
+#[derive(Default)]
+pub(crate) struct Memory {
+    failures: u32,
+    next_due: Option<Instant>,
+    synced: Option<Synced>,
+}
+
+/// Enough to tell, with no render, that the same content needs no write.
+struct Synced {
+    digest: String,
+    offers: BTreeMap<claim::Id, Offer>,
+}
+
+impl Reconciler for Repositories {
+    const KIND: &'static str = "PackageRepository";
+    type Memory = Memory;
+
+    async fn reconcile(&self, key: &Key, memory: &mut Memory, inbox: &Inbox) -> Next {
+        let causes = inbox.take();
+        let Some(repository) = self.context.repositories.get(key) else {
+            self.context.references.unsubscribe(Reader::Repository, key);
+            return Next::Never;
+        };
+        // Its own deletions wake it too, and need no answer.
+        let intact =
+            |it: &Synced| apply::changes(&self.context, key, &it.offers).is_ok_and(|changes| changes.is_empty());
+        let left = memory.next_due.and_then(|due| due.checked_duration_since(Instant::now()));
+        if let Some(left) = left.filter(|_| !causes.has(Cause::Changed) && !causes.has(Cause::Input))
+            && memory.synced.as_ref().is_some_and(intact)
+        {
+            return Next::After(left);
+        }
+        let mut pass = Pass::new(self, repository, memory);
+        let next = match pass.repository.metadata.deletion_timestamp {
+            Some(_) => pass.delete().await,
+            None if pass.repository.spec.paused => {
+                pass.report().await.map_or(Next::After(backoff(2)), |()| Next::WhenWoken)
+            }
+            None => pass.sync(inbox).await,
+        };
+        memory.next_due = if let Next::After(delay) = next { Some(Instant::now() + delay) } else { None };
+        next
+    }
+}
+
+impl Repositories {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self { context, turns: Turns::default() }
+    }
+}
+
+/// One reconcile of one repository.
+struct Pass<'a> {
+    context: &'a Context,
+    turns: &'a Turns,
+    repository: Arc<PackageRepository>,
+    memory: &'a mut Memory,
+    status: RunStatus,
+    state: State,
+}
+
+impl<'a> Pass<'a> {
+    fn new(shared: &'a Repositories, repository: Arc<PackageRepository>, memory: &'a mut Memory) -> Self {
+        let mut status = repository.status.clone().unwrap_or_default();
+        let spec_digest = digest(&PackageRepositorySpec { paused: false, ..repository.spec.clone() })[..32].to_owned();
+        let stands = status.summary.observed_generation == repository.metadata.generation
+            || (repository.spec.paused && status.spec_digest == spec_digest);
+        status.spec_digest = spec_digest;
+        let state =
+            Verdict::read(&status.summary).filter(|_| stands).map(|verdict| verdict.state).unwrap_or_else(|| {
+                clear_failed_steps(&mut status);
+                memory.failures = 0;
+                State::Working(String::new())
+            });
+        Self { context: &shared.context, turns: &shared.turns, repository, memory, status, state }
+    }
+
+    async fn sync(&mut self, inbox: &Inbox) -> Next {
+        let Some(result) = self.try_sync(inbox).await.transpose() else { return Next::After(Duration::ZERO) };
+        count_run(&mut self.status, result.is_ok());
+        self.state = result.clone().map_or_else(State::Failed, |()| State::Succeeded(String::new()));
+        let failure = result.and(self.report().await).err();
+        self.memory.failures = failure.as_ref().map_or(0, |_| self.memory.failures.saturating_add(1));
+        let period = repository_sync_period(&self.repository.spec, &self.context.config().defaults);
+        Next::After(next_run(period, &Key::of(&*self.repository), self.memory.failures, failure.as_ref()))
+    }
+
+    /// `None` if a newer spec overtook it.
+    async fn try_sync(&mut self, inbox: &Inbox) -> Result<Option<()>, Failure> {
+        self.report().await?;
+        finalizer::add(&self.context.repositories, &self.repository, finalizer::REPOSITORY).await?;
+        let started_at = Timestamp::now();
+        let fetched = tokio::select! {
+            fetched = sync::fetch(self.context, &self.repository) => fetched,
+            () = inbox.holds(Cause::Changed) => return Ok(None),
+        };
+        let fetched = fetched.map_err(|failure| failure.during("Fetching resources"));
+        let lock = fetched.as_ref().map_or("", Fetched::lock_config);
+        self.status.fetch = Some(step_result(started_at, lock, fetched.as_ref().map(|_| "")));
+        sync::apply(self.context, self.turns, &self.repository, &fetched?, self.memory, &mut self.status)
+            .await
+            .map(Some)
+    }
+
+    async fn delete(&mut self) -> Next {
+        self.memory.synced = None;
+        let Err(failure) = self.try_delete().await else { return Next::WhenWoken };
+        self.state = State::DeleteFailed(failure);
+        let _ = self.report().await;
+        self.memory.failures = self.memory.failures.saturating_add(1);
+        Next::After(backoff(self.memory.failures))
+    }
+
+    async fn try_delete(&mut self) -> Result<(), Failure> {
+        let (context, key) = (self.context, Key::of(&*self.repository));
+        let finalizers = [finalizer::OLD_REPOSITORY, finalizer::REPOSITORY];
+        if !finalizers.iter().any(|it| finalizer::has(&*self.repository, it)) {
+            return Ok(());
+        }
+        if !matches!(self.state, State::DeleteFailed(_)) {
+            self.state = State::Deleting(String::new());
+            self.report().await?;
+        }
+        let (nothing, _turn) = (Offers::default(), self.turns.take(&key.namespace).await);
+        apply::execute(context, &key, &nothing, apply::changes(context, &key, &nothing.index)?).await?;
+        owned_secrets::delete_all(&context.client, &*self.repository).await;
+        for name in finalizers {
+            finalizer::remove(&context.repositories, &self.repository, name).await?;
+        }
+        Ok(())
+    }
+
+    async fn report(&mut self) -> Result<(), Failure> {
+        let metadata = &self.repository.metadata;
+        let hold = Hold::of(self.repository.spec.paused && metadata.deletion_timestamp.is_none(), false);
+        let verdict = Verdict { hold, ..self.state.clone().into() };
+        self.status.summary = verdict.summary(metadata.generation, &self.status.summary, &Timestamp::now());
+        if let Some(hold) = hold {
+            self.status.summary.friendly_description = hold.as_str().to_owned();
+        }
+        status::write(&self.context.client, &self.context.repositories, &self.repository, &self.status).await
+    }
+}

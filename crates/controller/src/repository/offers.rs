@@ -1,0 +1,205 @@
+//! From a repository's documents to the objects that it offers.
+
+use std::collections::{BTreeMap, HashMap};
+
+use davit_api::{FetchStep, Package, PackageMetadata};
+use kube::api::ObjectMeta;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::claim::{Content, Id, Kind, REVISION, content_digest, parse_revision};
+use crate::digest;
+use crate::failure::Failure;
+use crate::names::is_object_name;
+
+const API_VERSION: &str = "data.packaging.carvel.dev/v1alpha1";
+/// kapp-controller puts these on what a repository offers, and would rewrite every object without them.
+const KAPP_ANNOTATIONS: [(&str, &str); 3] = [
+    ("kapp.k14s.io/create-strategy", "fallback-on-update-or-noop"),
+    ("kapp.k14s.io/disable-original", ""),
+    ("kapp.k14s.io/disable-wait", ""),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Offer {
+    pub file: String,
+    pub content: Content,
+}
+
+#[derive(Default)]
+pub(super) struct Offers {
+    pub index: BTreeMap<Id, Offer>,
+    pub manifests: HashMap<Id, Value>,
+}
+
+/// `.imgpkg/images.yml`, after any relocation.
+#[derive(Default, Deserialize)]
+pub(super) struct ImagesLock {
+    images: Option<Vec<LockEntry>>,
+}
+
+#[derive(Deserialize)]
+struct LockEntry {
+    image: String,
+    annotations: Option<HashMap<String, String>>,
+}
+
+impl ImagesLock {
+    /// From the text in a Package, or from its digest, to the locked reference.
+    fn replacements(&self) -> HashMap<&str, &str> {
+        let mut replacements = HashMap::new();
+        for LockEntry { image, annotations } in self.images.iter().flatten().rev() {
+            let id = annotations.as_ref().and_then(|annotations| annotations.get("kbld.carvel.dev/id"));
+            let digest = image.split_once('@').map(|(_, digest)| digest);
+            replacements.extend(id.map(String::as_str).into_iter().chain(digest).map(|key| (key, image.as_str())));
+        }
+        replacements
+    }
+}
+
+/// `name` if an object may have it. Otherwise, as with a `+` in a version, a valid name that no other name gets.
+pub(super) fn storable_name(name: &str) -> String {
+    if is_object_name(name) {
+        return name.to_owned();
+    }
+    let plain = name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
+    let parts =
+        plain[..plain.len().min(240)].split('.').map(|part| part.trim_matches('-')).filter(|part| !part.is_empty());
+    format!("{}-{}", parts.collect::<Vec<_>>().join("."), &digest(&name)[..8]).trim_start_matches('-').to_owned()
+}
+
+/// Documents of other kinds, unknown fields and namespaces are dropped. `quotable` says whether an error may quote the
+/// documents, which it may not if they came from a Secret.
+pub(super) fn read(documents: Vec<(String, Value)>, lock: &ImagesLock, quotable: bool) -> Result<Offers, Failure> {
+    let (mut offers, replacements) = (Offers::default(), lock.replacements());
+    for (file, mut document) in documents.into_iter().filter(|(_, document)| document["apiVersion"] == API_VERSION) {
+        let invalid = |problem: String| Failure::new("InvalidPackage", format!("{file}: {problem}"));
+        normalise(&mut document, false);
+        let (kind, metadata, spec) = match document["kind"].as_str() {
+            Some("Package") => {
+                let Package { mut metadata, mut spec } = parse(document, quotable).map_err(invalid)?;
+                metadata.name.get_or_insert_with(|| format!("{}.{}", spec.ref_name, spec.version));
+                let app = spec.template.iter_mut().flat_map(|template| &mut template.spec);
+                app.flat_map(|app| &mut app.fetch).for_each(|step| pin(step, &replacements));
+                (Kind::Package, with_digest(metadata, &spec), json!(spec))
+            }
+            Some("PackageMetadata") => {
+                let PackageMetadata { metadata, spec } = parse(document, quotable).map_err(invalid)?;
+                (Kind::PackageMetadata, with_digest(metadata, &spec), json!(spec))
+            }
+            _ => continue,
+        };
+        let (ObjectMeta { name, labels, annotations, .. }, digest) = metadata;
+        let name = storable_name(&name.ok_or_else(|| invalid(format!("a {kind:?} has no name")))?);
+        let mut annotations = annotations.unwrap_or_default();
+        let revision = parse_revision(annotations.get(REVISION))
+            .ok_or_else(|| invalid(format!("{kind:?} {name}: the annotation {REVISION} is not dotted integers")))?;
+        annotations.extend(KAPP_ANNOTATIONS.map(|(key, value)| (key.to_owned(), value.to_owned())));
+
+        let metadata =
+            ObjectMeta { name: Some(name.clone()), labels, annotations: Some(annotations), ..ObjectMeta::default() };
+        let (id, content) = ((kind, name), Content { digest, revision });
+        if let Some(first) = offers.index.get(&id).filter(|first| first.content != content) {
+            return Err(invalid(format!("{kind:?} {} differs from the one in {}", id.1, first.file)));
+        }
+        offers.manifests.insert(id.clone(), json!({"metadata": metadata, "spec": spec}));
+        offers.index.insert(id, Offer { file, content });
+    }
+    Ok(offers)
+}
+
+fn with_digest(metadata: ObjectMeta, spec: &impl serde::Serialize) -> (ObjectMeta, String) {
+    let digest = content_digest(&metadata, spec);
+    (metadata, digest)
+}
+
+fn parse<K: DeserializeOwned>(document: Value, quotable: bool) -> Result<K, String> {
+    serde_path_to_error::deserialize(document).map_err(|error| match quotable {
+        true => error.to_string(),
+        false => format!("{} is missing a field or has the wrong type", error.path()),
+    })
+}
+
+/// Makes a document what the API server would hand back, so that an unchanged one compares equal.
+fn normalise(value: &mut Value, keep_nulls: bool) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| keep_nulls || !field.is_null());
+            fields.iter_mut().for_each(|(key, field)| normalise(field, keep_nulls || key == "openAPIv3"));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| normalise(item, keep_nulls)),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 9e18) {
+                *value = json!(whole as i64);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn pin(step: &mut FetchStep, replacements: &HashMap<&str, &str>) {
+    let references =
+        step.imgpkg_bundle.iter_mut().map(|it| &mut it.image).chain(step.image.iter_mut().map(|it| &mut it.url));
+    for reference in references {
+        let by_digest = || replacements.get(reference.split_once('@')?.1);
+        if let Some(locked) = replacements.get(reference.as_str()).or_else(by_digest) {
+            *reference = (*locked).to_owned();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn package(version: Value) -> (String, Value) {
+        let fetch = ["src/a:1", "src/b@sha256:bb", "src/c:1"].map(|image| json!({"imgpkgBundle": {"image": image}}));
+        let spec = json!({"refName": "a.b.c", "version": version, "licenses": null, "extra": 1, "template": {"spec": {"fetch": fetch}}});
+        let metadata = json!({"namespace": "elsewhere", "creationTimestamp": null});
+        (
+            "packages/a.yml".into(),
+            json!({"apiVersion": API_VERSION, "kind": "Package", "metadata": metadata, "spec": spec}),
+        )
+    }
+
+    #[test]
+    fn the_lock_relocates_and_the_rest_is_dropped() {
+        let entries = json!([{"image": "dst@sha256:aa", "annotations": {"kbld.carvel.dev/id": "src/a:1"}}, {"image": "dst@sha256:bb"}]);
+        let lock = serde_json::from_value(json!({"images": entries})).unwrap();
+        let other = ("packages/b.yml".to_owned(), json!({"apiVersion": "v1", "kind": "Secret"}));
+        let offers = read(vec![package(json!("1.0.0")), package(json!("1.0.0")), other], &lock, true).unwrap();
+        assert_eq!(offers.index.len(), 1);
+        let manifest = &offers.manifests[&(Kind::Package, "a.b.c.1.0.0".into())];
+        let fetch =
+            ["dst@sha256:aa", "dst@sha256:bb", "src/c:1"].map(|image| json!({"imgpkgBundle": {"image": image}}));
+        assert_eq!(
+            manifest["spec"],
+            json!({"refName": "a.b.c", "version": "1.0.0", "template": {"spec": {"fetch": fetch}}})
+        );
+        assert!(manifest["metadata"]["namespace"].is_null());
+    }
+
+    #[test]
+    fn a_bad_document_names_its_file_and_field() {
+        for quotable in [true, false] {
+            let message = read(vec![package(json!(1.25))], &ImagesLock::default(), quotable).err().unwrap().message;
+            assert!(
+                message.starts_with("packages/a.yml: spec.version") && message.contains("1.25") == quotable,
+                "{message}"
+            );
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn derived_names_are_valid_and_distinct(a in "[aA1.+_é-]{0,6}(x{250})?", b in "[aA1.+_é-]{0,6}") {
+            prop_assert!(is_object_name(&storable_name(&a)));
+            prop_assert_eq!(storable_name(&a) == storable_name(&b), a == b);
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! What one repository has to write, given what the others hold. Pure.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::claim::{Claim, Holders, Id, REVISION};
+use super::offers::Offer;
+use crate::failure::Failure;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Change {
+    pub id: Id,
+    /// Of the object that was planned against, if there was one.
+    pub resource_version: Option<String>,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Action {
+    /// Creates or replaces the object with this repository's content.
+    Write(Holders),
+    /// Changes only who holds it.
+    Reassign(Holders),
+    Delete,
+}
+
+/// `rivals` are the other repositories of the namespace that exist and are not being deleted.
+pub(super) fn plan(
+    me: &str,
+    offers: &BTreeMap<Id, Offer>,
+    claims: &BTreeMap<Id, Claim>,
+    rivals: &BTreeSet<String>,
+) -> Result<Vec<Change>, Failure> {
+    let mut changes = Vec::new();
+    for id in offers.keys().chain(claims.keys().filter(|id| !offers.contains_key(id))) {
+        let claim = claims.get(id);
+        let action = match (offers.get(id), claim) {
+            (Some(offer), Some(claim)) => contend(me, id, offer, claim, rivals)?,
+            (Some(_), None) => Some(Action::Write(Holders { owner: Some(me.to_owned()), others: BTreeSet::new() })),
+            (None, claim) => claim.and_then(|claim| let_go(me, &claim.holders, rivals)),
+        };
+        let unchanged = |action: &Action| claim.is_some_and(|claim| *action == Action::Reassign(claim.holders.clone()));
+        if let Some(action) = action.filter(|action| !unchanged(action)) {
+            changes.push(Change {
+                id: id.clone(),
+                resource_version: claim.map(|it| it.resource_version.clone()),
+                action,
+            });
+        }
+    }
+    Ok(changes)
+}
+
+fn contend(
+    me: &str,
+    id: &Id,
+    offer: &Offer,
+    claim: &Claim,
+    rivals: &BTreeSet<String>,
+) -> Result<Option<Action>, Failure> {
+    let same = offer.content.digest == claim.content.digest;
+    let conflict = |holder: String| {
+        let (kind, name) = id;
+        Failure::new(
+            "PackageConflict",
+            format!("Conflicting resources: {}: {kind:?} {name} differs from {holder}", offer.file),
+        )
+    };
+    let Some(owner) = &claim.holders.owner else {
+        return if same { Ok(None) } else { Err(conflict("one that no repository made; delete that one".into())) };
+    };
+    let mut others: BTreeSet<_> = claim.holders.others.intersection(rivals).cloned().collect();
+    if rivals.contains(owner) {
+        if same || offer.content.revision < claim.content.revision {
+            others.insert(me.to_owned());
+            return Ok(Some(Action::Reassign(Holders { owner: Some(owner.clone()), others })));
+        }
+        if offer.content.revision == claim.content.revision {
+            return Err(conflict(format!(
+                "the one of PackageRepository {owner}; give one a higher {REVISION} annotation"
+            )));
+        }
+        others.insert(owner.clone());
+    }
+    let holders = Holders { owner: Some(me.to_owned()), others };
+    Ok(Some(if same { Action::Reassign(holders) } else { Action::Write(holders) }))
+}
+
+/// An object that another repository offers passes to it, so it is never missing.
+fn let_go(me: &str, holders: &Holders, rivals: &BTreeSet<String>) -> Option<Action> {
+    let mut others: BTreeSet<_> = holders.others.intersection(rivals).cloned().collect();
+    let owner = holders.owner.as_ref()?;
+    if owner != me && !holders.others.contains(me) {
+        return None;
+    }
+    let heir = if rivals.contains(owner) { Some(owner.clone()) } else { others.pop_first() };
+    Some(heir.map_or(Action::Delete, |heir| Action::Reassign(Holders { owner: Some(heir), others })))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::repository::claim::{Content, Kind};
+
+    const REPOSITORIES: [&str; 3] = ["a", "b", "c"];
+
+    fn id() -> Id {
+        (Kind::Package, "web".into())
+    }
+
+    /// Syncs `me`, which offers one Package as (digest, revision) or none. Returns the number of writes.
+    fn sync(claims: &mut BTreeMap<Id, Claim>, me: &str, offered: Option<(&str, &[u64])>) -> Result<usize, Failure> {
+        let content = offered.map(|(digest, revision)| Content { digest: digest.into(), revision: revision.into() });
+        let offers =
+            content.clone().map(|content| (id(), Offer { file: "web.yml".into(), content })).into_iter().collect();
+        let rivals = REPOSITORIES.iter().filter(|name| **name != me).map(|name| name.to_string()).collect();
+        let changes = plan(me, &offers, claims, &rivals)?;
+        for change in changes.clone() {
+            match change.action {
+                Action::Delete => claims.clear(),
+                Action::Reassign(holders) => claims.get_mut(&id()).unwrap().holders = holders,
+                Action::Write(holders) => {
+                    claims.insert(
+                        id(),
+                        Claim { holders, content: content.clone().unwrap(), resource_version: "1".into() },
+                    );
+                }
+            }
+        }
+        Ok(changes.len())
+    }
+
+    #[test]
+    fn the_higher_revision_wins_and_a_tie_is_a_conflict() {
+        let mut claims = BTreeMap::new();
+        let mut winner = |me, digest, revision: &[u64]| {
+            sync(&mut claims, me, Some((digest, revision))).map(|_| claims[&id()].content.digest.clone())
+        };
+        assert_eq!(winner("a", "x", &[]).unwrap(), "x");
+        assert!(winner("b", "y", &[]).unwrap_err().message.starts_with("Conflicting resources: web.yml: Package web"));
+        assert_eq!(winner("b", "y", &[1]).unwrap(), "y");
+        assert_eq!(winner("a", "x", &[]).unwrap(), "y");
+        assert_eq!(winner("c", "z", &[1, 0]).unwrap(), "z");
+    }
+
+    #[test]
+    fn an_object_that_no_repository_made_is_never_touched() {
+        let content = Content { digest: "x".into(), revision: Vec::new() };
+        let mut claims =
+            BTreeMap::from([(id(), Claim { holders: Holders::default(), content, resource_version: "1".into() })]);
+        assert_eq!([sync(&mut claims, "a", Some(("x", &[]))), sync(&mut claims, "a", None)], [Ok(0), Ok(0)]);
+        assert!(sync(&mut claims, "a", Some(("y", &[9]))).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_package_exists_exactly_while_some_repository_offers_it(
+            steps in prop::collection::vec((0..3usize, prop::option::of(0..3u64)), 1..30),
+        ) {
+            let (mut claims, mut offering) = (BTreeMap::new(), [false; 3]);
+            for (who, revision) in steps {
+                let (digest, revisions) = (format!("{revision:?}"), Vec::from_iter(revision));
+                let offered = revision.map(|_| (digest.as_str(), revisions.as_slice()));
+                sync(&mut claims, REPOSITORIES[who], offered).unwrap();
+                offering[who] = offered.is_some();
+                prop_assert_eq!(!claims.is_empty(), offering.contains(&true));
+                prop_assert_eq!(sync(&mut claims, REPOSITORIES[who], offered), Ok(0));
+            }
+        }
+    }
+}

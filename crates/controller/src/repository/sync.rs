@@ -1,0 +1,80 @@
+//! One sync of a repository: fetch, read, apply.
+
+use std::sync::Arc;
+
+use davit_api::{AppSpec, DeployStatus, PackageRepository, RunStatus, Timestamp};
+use davit_fetch::{Fetched, Tree};
+
+use super::apply::{self, Turns};
+use super::offers::{self, ImagesLock, Offers};
+use super::{Memory, Synced};
+use crate::context::Context;
+use crate::failure::Failure;
+use crate::names::Key;
+use crate::placeholders;
+use crate::references::Reader;
+use crate::status::step_result;
+
+const DIRECTORY: &str = "packages";
+const LOCK_DIRECTORY: &str = ".imgpkg";
+const LOCK_FILE: &str = ".imgpkg/images.yml";
+
+/// Touches no Package, so it is safe to cancel.
+pub(super) async fn fetch(context: &Context, repository: &PackageRepository) -> Result<Fetched, Failure> {
+    let key = Key::of(repository);
+    let mut spec = AppSpec { fetch: vec![repository.spec.fetch.clone().into()], ..AppSpec::default() };
+    let placeholders = placeholders::assign(&mut spec.fetch, &key.name);
+    let references = spec.references();
+    context.references.subscribe(Reader::Repository, &key, &references, None);
+    placeholders::create(context, repository, context.references.read(&key.namespace, &placeholders).await?.missing)
+        .await?;
+    let inputs = context.references.read(&key.namespace, &references).await?.inputs;
+    Ok(context.config().fetcher.fetch(&spec.fetch, &inputs).await?)
+}
+
+pub(super) async fn apply(
+    context: &Context,
+    turns: &Turns,
+    repository: &Arc<PackageRepository>,
+    fetched: &Fetched,
+    memory: &mut Memory,
+    status: &mut RunStatus,
+) -> Result<(), Failure> {
+    let (key, started_at) = (Key::of(&**repository), Timestamp::now());
+    let digest = format!("{} {}", fetched.digest(), repository.spec.fetch.imgpkg_bundle.is_some());
+    let known = memory.synced.as_ref().filter(|synced| synced.digest == digest);
+    let result = if known.is_some_and(|it| apply::changes(context, &key, &it.offers).is_ok_and(|it| it.is_empty())) {
+        status.template = Some(step_result(started_at.clone(), "", Ok("")));
+        Ok("Nothing changed.\n".to_owned())
+    } else {
+        let offers =
+            read(context, repository, fetched.tree()).await.map_err(|failure| failure.during("Templating dir"));
+        status.template = Some(step_result(started_at.clone(), "", offers.as_ref().map(|_| "")));
+        let (offers, _turn) = (offers?, turns.take(&key.namespace).await);
+        let result =
+            async { apply::execute(context, &key, &offers, apply::changes(context, &key, &offers.index)?).await }.await;
+        memory.synced = result.is_ok().then_some(Synced { digest, offers: offers.index });
+        result.map_err(|failure| failure.during("Deploying"))
+    };
+    let step = step_result(started_at, result.as_deref().unwrap_or_default(), result.as_ref().map(|_| ""));
+    status.deploy = Some(DeployStatus { step, finished: Some(true), kapp: None });
+    result.map(drop)
+}
+
+async fn read(context: &Context, repository: &PackageRepository, tree: &Tree) -> Result<Offers, Failure> {
+    if !tree.is_directory(DIRECTORY) {
+        return Err(Failure::new("InvalidRepository", format!("the content has no directory named {DIRECTORY}")));
+    }
+    let renderer = context.config().renderer.clone();
+    let mut lock = ImagesLock::default();
+    if repository.spec.fetch.imgpkg_bundle.is_some() {
+        let documents = renderer.render_by_file(tree, LOCK_DIRECTORY).await?;
+        if let Some((file, document)) = documents.into_iter().find(|(file, _)| file == LOCK_FILE) {
+            lock = serde_json::from_value(document)
+                .map_err(|error| Failure::new("InvalidRepository", error).during(&file))?;
+        }
+    }
+    let documents = renderer.render_by_file(tree, DIRECTORY).await?;
+    let quotable = !tree.files_under(DIRECTORY).any(|(_, file)| file.is_secret());
+    tokio::task::spawn_blocking(move || offers::read(documents, &lock, quotable)).await?
+}

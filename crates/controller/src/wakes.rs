@@ -1,0 +1,74 @@
+//! Which change to a stored resource wakes which worker.
+
+use davit_api::{App, AppRun, Package, PackageInstall, PackageMetadata, PackageRepository};
+use kube::Resource;
+
+use crate::context::Context;
+use crate::dependencies::{wake_dependents, wake_needed};
+use crate::names::Key;
+use crate::queue::Cause;
+use crate::repository::owner_of;
+
+/// The key, if more than the status changed. Deletion raises the generation too.
+fn edited<K: Resource>(old: Option<&K>, new: Option<&K>) -> Option<Key> {
+    let identity =
+        |meta: Option<_>| meta.map(K::meta).map(|meta| (&meta.uid, meta.generation, &meta.annotations, &meta.labels));
+    new.or(old).filter(|_| identity(old) != identity(new)).map(Key::of)
+}
+
+pub(crate) fn app(context: &Context, old: Option<&App>, new: Option<&App>) {
+    if let Some(key) = edited(old, new) {
+        context.app_queue.wake(&key, Cause::Changed);
+        old.into_iter().chain(new).for_each(|app| wake_needed(context, app));
+    }
+    if let Some(key) = new.or(old).map(Key::of).filter(|key| context.installs.get(key).is_some()) {
+        context.install_queue.wake(&key, Cause::Changed);
+    }
+    wake_dependents(context, old, new);
+}
+
+pub(crate) fn install(context: &Context, old: Option<&PackageInstall>, new: Option<&PackageInstall>) {
+    if let Some(key) = edited(old, new) {
+        context.install_queue.wake(&key, Cause::Changed);
+        // The install's annotations can end its App's wait for dependents.
+        if new.is_some_and(|install| install.metadata.deletion_timestamp.is_some()) {
+            context.app_queue.wake(&key, Cause::Unblocked);
+        }
+    }
+    wake_dependents(context, old, new);
+}
+
+pub(crate) fn repository(context: &Context, old: Option<&PackageRepository>, new: Option<&PackageRepository>) {
+    if let Some(key) = edited(old, new) {
+        context.repository_queue.wake(&key, Cause::Changed);
+    }
+}
+
+pub(crate) fn run(context: &Context, old: Option<&AppRun>, new: Option<&AppRun>) {
+    if let Some(run) = new.into_iter().chain(old).find(|run| run.completed().is_some()) {
+        context.run_queue.wake(&Key::of(run), Cause::Changed);
+    }
+}
+
+pub(crate) fn package(context: &Context, old: Option<&Package>, new: Option<&Package>) {
+    wake_owner_if_deleted(context, old, new);
+    for package in old.into_iter().chain(new) {
+        let home = Key::of(package).namespace;
+        let keys = context.installs.indexed(&package.spec.ref_name).into_iter().map(|install| Key::of(&*install));
+        for key in keys.filter(|key| home == context.settings.global_namespace || home == key.namespace) {
+            context.install_queue.wake(&key, Cause::Changed);
+        }
+    }
+}
+
+pub(crate) fn package_metadata(context: &Context, old: Option<&PackageMetadata>, new: Option<&PackageMetadata>) {
+    wake_owner_if_deleted(context, old, new);
+}
+
+fn wake_owner_if_deleted<K: Resource>(context: &Context, old: Option<&K>, new: Option<&K>) {
+    if let (Some(deleted), None) = (old, new)
+        && let Some(owner) = owner_of(deleted.meta())
+    {
+        context.repository_queue.wake(&Key::new(&Key::of(deleted).namespace, &owner), Cause::Drift);
+    }
+}
