@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use davit_api::{DriftPolicy, GoDuration, ValuesValidation};
-use davit_controller::Settings;
+use davit_controller::{Settings, Shard};
 
 const MIB: usize = 1 << 20;
 
@@ -34,6 +34,15 @@ pub(crate) struct Args {
     /// Namespace whose Packages can be installed everywhere
     #[arg(long, env = "DAVIT_PACKAGING_GLOBAL_NAMESPACE", value_name = "NAME", default_value_t = defaults().global_namespace)]
     packaging_global_namespace: String,
+    /// Reconciles only while it holds a Lease in the system namespace, so that replicas can stand by
+    #[arg(long, env = "DAVIT_LEADER_ELECT")]
+    leader_elect: bool,
+    /// Reconciles only the installs, Apps and repositories with these labels, such as shard=a or !shard [default: all]
+    #[arg(long, env = "DAVIT_SHARD_SELECTOR", value_name = "SELECTOR")]
+    shard_selector: Option<Shard>,
+    /// Leaves out the kappctrl_* metrics, which have series for each resource
+    #[arg(long, env = "DAVIT_NO_RESOURCE_METRICS")]
+    no_resource_metrics: bool,
     /// Apps that plan and apply at once; one that waits does not count
     #[arg(long, env = "DAVIT_CONCURRENCY", value_name = "N", default_value = defaults().concurrency.to_string())]
     concurrency: NonZeroU16,
@@ -115,6 +124,9 @@ struct TemplateArgs {
     #[arg(long, env = "DAVIT_TEMPLATE_TIMEOUT", value_name = "DURATION", value_parser = duration,
         default_value = GoDuration::from(defaults().template.limits.time).to_string())]
     template_timeout: Duration,
+    /// Directory that holds helm and cue [default: those in PATH]
+    #[arg(long, env = "DAVIT_TEMPLATE_PROGRAM_DIR", value_name = "DIR")]
+    template_program_dir: Option<std::path::PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -160,6 +172,9 @@ impl Args {
         settings.concurrency = self.concurrency.get().into();
         settings.minimum_sync_period = self.minimum_sync_period;
         settings.managed_by = self.managed_by;
+        settings.leader_elect = self.leader_elect;
+        settings.shard = self.shard_selector.unwrap_or_default();
+        settings.resource_metrics = !self.no_resource_metrics;
         settings.run_ttl = self.run_ttl;
         settings.run_limit = self.run_limit.get().into();
         settings.values_validation = match self.values_validation {
@@ -189,6 +204,9 @@ impl Args {
         limits.memory_bytes = bytes(self.template.template_max_memory_mib);
         limits.output_bytes = bytes(self.template.template_max_output_mib);
         limits.time = self.template.template_timeout;
+        if let Some(dir) = self.template.template_program_dir {
+            settings.template.program_dirs = vec![dir];
+        }
         settings
     }
 }
