@@ -281,11 +281,15 @@ impl Config {
         matching.map(|rule| &rule.path).collect()
     }
 
-    /// Takes out of `object` the fields whose changes are no difference.
-    pub(crate) fn remove_excluded(&self, object: &mut Value) {
+    /// The fields whose changes are no difference.
+    pub(crate) fn excluded(&self, object: &Value) -> Vec<&Path> {
         let mut paths = self.paths(object, |document| &document.diff_against_existing_field_exclusion_rules);
         paths.extend(self.paths(object, |document| &document.diff_against_last_applied_field_exclusion_rules));
-        paths.iter().for_each(|path| path.remove_from(object));
+        paths
+    }
+
+    pub(crate) fn remove_excluded(&self, object: &mut Value) {
+        self.excluded(object).iter().for_each(|path| path.remove_from(object));
     }
 
     /// Changes when the package's rules for applying or awaiting `object` do.

@@ -98,6 +98,8 @@ impl Comparison {
                 }
             }
             _ if owners.ours.is_some() => {}
+            // Only others' keys are in it.
+            Value::Object(_) if live.entries().next().is_some() => {}
             _ if covers(desired, live) => self.disowned |= !is_zero(desired) || !live.is_null(),
             _ => self.note_change(owners, path),
         }

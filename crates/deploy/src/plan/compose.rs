@@ -11,7 +11,7 @@ use crate::path::{self, Path, Step};
 use crate::policy::Policy;
 use crate::render::{Desired, strip_server_fields};
 use crate::state::Entry;
-use crate::{Error, names, script, trim};
+use crate::{Error, Mode, names, script, trim};
 
 pub(crate) struct Composed {
     pub body: Value,
@@ -29,6 +29,12 @@ pub(crate) fn compose(
     if let Some(live) = live {
         for rebase in policy.config.rebases(&desired.body) {
             composed.rebase(rebase, desired, live)?;
+        }
+        // Only a new manifest overwrites what is no difference.
+        if policy.mode == Mode::Repair || entry.digest == desired.digest {
+            for path in policy.config.excluded(&desired.body) {
+                path.find(&desired.body).into_iter().for_each(|place| composed.keep_live_leaves(place, live));
+            }
         }
         composed.keep_generated_secrets(live);
         restore_bookkeeping(&mut composed.body, desired);
@@ -102,6 +108,20 @@ impl Composed {
             self.depends_on_live = true;
         } else {
             path::remove(&mut self.body, place);
+        }
+    }
+
+    /// Key by key, so that what others added beneath `place` does not become ours.
+    fn keep_live_leaves(&mut self, place: Vec<Step>, live: &Value) {
+        let mut places = vec![place];
+        while let Some(place) = places.pop() {
+            match path::get(&self.body, &place) {
+                Some(Value::Object(map)) => {
+                    places.extend(map.keys().map(|key| [&place[..], &[Step::Key(key.clone())]].concat()));
+                }
+                Some(_) if path::get(live, &place).is_some() => self.keep_live(&place, live),
+                _ => {}
+            }
         }
     }
 

@@ -26,7 +26,7 @@ use crate::policy::{Policy, compute};
 use crate::redact::Redactor;
 use crate::render::{self, Desired, Render, versioned};
 use crate::state::{self, State};
-use crate::{Drift, Error, Footprint, Mode, ObjectRef, Options, Target, names, trim};
+use crate::{Drift, Error, Footprint, Mode, ObjectRef, Options, Target, trim};
 
 /// With more objects than this, planning takes long enough to hold up other tasks.
 const MANY_OBJECTS: usize = 100;
@@ -109,7 +109,7 @@ pub async fn plan(target: &Target, documents: Vec<Value>, options: &Options, mod
     work.warnings.append(&mut warnings);
     crd_safety::check(&work.steps, target, &policy).await?;
     let (rules, secrets) = (policy.clone(), redactor.clone());
-    let heavy = heavy || work.steps.iter().any(|step| step.key().is(names::CRD) && step.verb().is_some());
+    let heavy = work.steps.iter().any(|step| step.verb().is_some());
     let describe = move || Ok((diff::render(&work.steps, &work.inventory, &rules, &secrets, true), work));
     let (diff, work) = compute(heavy, describe).await?;
     let footprint = Footprint::of(&policy.label_value, work.inventory.keys());

@@ -24,7 +24,11 @@ fn selector(labels: &Value) -> String {
 impl Run {
     /// The newest first.
     async fn children(&self, workload: &Value, kind: Kind) -> Vec<Value> {
-        let selector = selector(&workload["spec"]["template"]["metadata"]["labels"]);
+        self.labelled(workload, &workload["spec"]["template"]["metadata"]["labels"], kind).await
+    }
+
+    pub(super) async fn labelled(&self, workload: &Value, labels: &Value, kind: Kind) -> Vec<Value> {
+        let selector = selector(labels);
         let mut children = Vec::new();
         let keep = |child| {
             children.push(child);

@@ -7,6 +7,7 @@ mod mend;
 mod refusal;
 mod remove;
 mod retry;
+mod unstick;
 mod upsert;
 mod wait;
 

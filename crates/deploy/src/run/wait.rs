@@ -132,6 +132,7 @@ impl Run {
             let mut at_most = LOOK_AT_LEAST_EVERY;
             if let Some(workload) = live.as_ref().filter(|live| super::explain::has_pods(live)) {
                 if explain_at <= Instant::now() {
+                    self.unstick(workload).await;
                     pods = self.pod_trouble(workload).await;
                     explain_at = Instant::now() + explain_gap;
                     explain_gap = (explain_gap * 2).min(EXPLAIN_SLOWEST);

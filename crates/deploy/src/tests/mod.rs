@@ -6,6 +6,7 @@ mod rules;
 mod settings;
 mod storage;
 mod text;
+mod versions;
 
 use std::sync::Arc;
 

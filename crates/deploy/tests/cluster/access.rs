@@ -56,3 +56,25 @@ async fn a_broken_api_service_harms_only_its_users() {
     assert!(versions.unwrap().contains(&"apps/v1".to_owned()));
     assert!(lab.target.cluster.version().await.unwrap().starts_with("1."));
 }
+
+#[tokio::test]
+async fn a_prune_stops_at_a_kind_whose_api_is_down_unless_told_to_go_on() {
+    let lab = Lab::new().await;
+    lab.sync(&(crd() + &widget("w", &[], "") + &cm("a", "1", &[]))).await;
+    eventually("its APIService", async || lab.has("apiservices", "v1.$NS.example.com").await).await;
+    let spec = serde_json::json!({"insecureSkipTLSVerify": true, "service": {"namespace": lab.ns, "name": "absent"}});
+    lab.patch("apiservices", "v1.$NS.example.com", serde_json::json!({"metadata": {"labels": null}, "spec": spec}))
+        .await;
+    let path = lab.path("widgets", "w");
+    eventually("the API to fail", async || send(&lab.admin, "GET", &path, &().into()).await.0 == 503).await;
+    let stopped = lab.try_sync(&crd()).await;
+    let went_on = lab.with(&["--dangerous-ignore-failing-api-services=true"]).try_sync(&crd()).await;
+    lab.remove("apiservices", "v1.$NS.example.com").await;
+    assert_eq!(stopped.unwrap_err().status_code(), Some(503));
+    let went_on = went_on.unwrap();
+    assert_eq!((names_of(&went_on.deleted), went_on.warnings.len()), (vec!["a"], 1));
+
+    eventually("the API to return", async || send(&lab.admin, "GET", &path, &().into()).await.0 == 200).await;
+    assert_eq!(names_of(&lab.sync(&crd()).await.deleted), ["w"]);
+    lab.delete().await;
+}

@@ -122,3 +122,23 @@ async fn labels_go_into_templates_and_selectors_unless_switched_off() {
     assert_eq!(lab.get("deployments", "web").await["spec"]["template"]["metadata"]["labels"], json!({"app": "web"}));
     assert_eq!(lab.get("services", "web").await["spec"]["selector"], json!({"app": "web"}));
 }
+
+#[tokio::test]
+async fn built_in_order_and_the_secretgen_rule_can_be_switched_off() {
+    let lab = Lab::new().await.with(&["--apply-concurrency=1"]);
+    for (annotations, order) in
+        [(&[][..], ["a", "web"]), (&["disable-default-change-group-and-rules: ''"], ["web", "a"])]
+    {
+        assert_eq!(names_of(&lab.sync(&(service(annotations, "") + &cm("a", "1", &[]))).await.created), order);
+        lab.delete().await;
+    }
+    for (annotations, kept) in [(&[][..], "Mg=="), (&["disable-default-secretgen-rebase-rules: ''"], "MQ==")] {
+        let yaml = object("v1", "Secret", "pull", annotations, "data: {.dockerconfigjson: MQ==}")
+            .replace("annotations: {", "annotations: {secretgen.carvel.dev/image-pull-secret: '', ");
+        lab.sync(&yaml).await;
+        lab.patch("secrets", "pull", serde_json::json!({"data": {".dockerconfigjson": "Mg=="}})).await;
+        let_watches_catch_up().await;
+        lab.sync(&yaml).await;
+        assert_eq!(lab.get("secrets", "pull").await["data"][".dockerconfigjson"], kept);
+    }
+}

@@ -159,3 +159,23 @@ diffAgainstExistingFieldExclusionRules: [{{path: [spec, loose], {WIDGETS}}}]"
     assert!(!lab.sync(&yaml).await.changed_anything());
     lab.delete().await;
 }
+
+#[tokio::test]
+async fn a_field_left_out_of_the_last_applied_diff_is_not_drift_and_a_newer_kapp_cannot_be_required() {
+    let mut lab = Lab::new().await;
+    let rules =
+        "diffAgainstLastAppliedFieldExclusionRules: [{path: [data, key], resourceMatchers: [{allMatcher: {}}]}]";
+    let yaml = cm("a", "1", &[]) + &config(&format!("minimumRequiredVersion: 0.63.0\n{rules}"));
+    lab.sync(&yaml).await;
+    lab.patch("configmaps", "a", serde_json::json!({"data": {"key": "2"}})).await;
+    lab.restart();
+    lab.wire.take();
+    assert_eq!(lab.repair(&yaml).await, [""; 0]);
+    assert!(!lab.wire.take_writes().iter().any(|write| write.ends_with("/a")));
+    lab.patch("configmaps", "a", serde_json::json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "x"}}}))
+        .await;
+    lab.restart();
+    assert_eq!(lab.repair(&yaml).await.len(), 1);
+    assert_eq!(lab.get("configmaps", "a").await["data"]["key"], "2");
+    assert!(lab.refusal(&yaml.replace("0.63.0", "0.99.0")).await.contains("0.99.0"));
+}

@@ -16,6 +16,7 @@ mod packages;
 mod preview;
 mod rollback;
 mod secrets;
+mod sequences;
 mod takeover;
 mod versioned;
 mod waiting;

@@ -1,4 +1,4 @@
-use davit_deploy::ManagedBy;
+use davit_deploy::{ManagedBy, Mode, Preview};
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -28,5 +28,7 @@ async fn the_label_follows_the_setting_and_changing_it_restarts_nothing() {
         assert_eq!(running, first);
         assert_eq!(lab.names("configmaps").await, ["cfg-ver-1", "own", "web.app"]);
         lab.assert_idle(&yaml).await;
+        lab.restart();
+        assert_eq!(lab.plan(&yaml, Mode::Preview).await.unwrap().preview().await.unwrap(), Preview::default());
     }
 }

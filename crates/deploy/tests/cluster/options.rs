@@ -86,3 +86,71 @@ async fn inspect_lists_objects_and_their_offspring() {
     assert_eq!(show(&["--json=true", "--column=name", "--filter-kind=ConfigMap"]).await, "{\"name\":\"a\"}\n");
     assert!(show(&["--status=true"]).await.contains("phase: Pending"));
 }
+
+#[tokio::test]
+async fn filters_by_namespace_and_by_several_parts() {
+    let lab = Lab::new().await;
+    let yaml = cm("a", "1", &[]) + &cm("b", "1", &[]) + &object("v1", "Secret", "a", &[], "");
+    for (filter, created) in [
+        ("ns=$NS", 3),
+        ("ns=other", 0),
+        ("kind-name=ConfigMap/a,Secret/a", 2),
+        ("kind-ns=Secret/$NS", 1),
+        ("kind-ns-name=ConfigMap/$NS/*", 2),
+    ] {
+        let option = format!("--filter-{}", filter.replace("$NS", &lab.ns));
+        assert_eq!(lab.with(&[&option]).sync(&yaml).await.created.len(), created, "{filter}");
+        lab.delete().await;
+    }
+}
+
+#[tokio::test]
+async fn a_default_update_strategy_yields_to_the_annotation() {
+    let lab = Lab::new().await.with(&["--apply-default-update-strategy=skip", "--diff-summary=false"]);
+    let yaml = |value| cm("a", value, &[]) + &cm("b", value, &["update-strategy: always-replace"]);
+    lab.sync(&yaml("1")).await;
+    assert_eq!(lab.sync(&yaml("2")).await.log, format!("replaced ConfigMap {}/b\n", lab.ns));
+}
+
+#[tokio::test]
+async fn options_with_no_meaning_here_are_accepted() {
+    let idle = "--wait-check-interval=1h --wait-concurrency=1 --kube-api-qps=0.001 --kube-api-burst=1 \
+        --diff-anchored=true --diff-against-last-applied=false --debug=true --tty=false --json=true --column=name";
+    let (lab, idle): (_, Vec<_>) = (Lab::new().await, idle.split_whitespace().collect());
+    let log = lab.with(&idle).sync(&cm("a", "1", &[])).await.log;
+    assert_eq!(log, format!("plan: 1 to create\ncreated ConfigMap {}/a\n", lab.ns));
+    assert_eq!(lab.try_delete(&idle).await.unwrap().deleted.len(), 1);
+}
+
+#[tokio::test]
+async fn a_search_can_be_kept_to_known_namespaces() {
+    let lab = Lab::new().await;
+    lab.sync(&service(&[], "")).await;
+    for scoped in [true, false] {
+        lab.remove("configmaps", "web.app").await;
+        lab.wire.take();
+        let option = format!("--dangerous-scope-to-fallback-allowed-namespaces={scoped}");
+        assert!(!lab.with(&[&option]).sync(&service(&[], "")).await.changed_anything());
+        assert_eq!(lab.wire.take().contains(&"GET /api/v1/services".into()), !scoped);
+    }
+}
+
+#[tokio::test]
+async fn waits_can_go_on_after_one_fails_and_logs_follow_the_options() {
+    let lab = Lab::new().await;
+    let pod = |name, annotations: &[&str]| {
+        object("v1", "Pod", name, annotations, "spec: {containers: [{name: one, image: a}, {name: two, image: a}]}")
+    };
+    eventually("the default account", async || lab.has("serviceaccounts", "default").await).await;
+    let yaml = pod("a", &[]) + &pod("b", &["deploy-logs-container-names: two"]);
+    let run = lab.with(&["--exit-early-on-wait-error=false", "--logs-all=true"]).spawn_sync(&yaml);
+    lab.await_waiting("(and 1 more)").await;
+    lab.set_pods(1, serde_json::json!({"phase": "Failed"})).await;
+    lab.await_waiting("/b: it is Pending").await;
+    lab.patch("pods", "b/status", serde_json::json!({"status": {"phase": "Succeeded"}})).await;
+    assert_eq!(run.await.unwrap().unwrap_err().reason(), "ObjectFailed");
+    let log = lab.progress.borrow().log.clone();
+    let logged: Vec<_> = log.lines().filter_map(|line| line.strip_prefix("logs of Pod ")).collect();
+    assert_eq!(logged, ["a, container one:", "a, container two:", "b, container two:"]);
+    assert!(log.contains("ready: Pod"), "{log}");
+}

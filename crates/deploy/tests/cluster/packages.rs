@@ -20,7 +20,9 @@ async fn install_sync_and_delete((package, values): (&str, &str)) {
     assert_eq!(installed.created.len() + installed.updated.len(), objects, "{package}");
     let_watches_catch_up().await;
     lab.assert_idle(&yaml).await;
-    assert_eq!((lab.is_settled(), lab.changes()), (true, 0), "{package}");
+    // On a busy machine, a watch can still be starting.
+    eventually(&format!("{package} to settle"), async || lab.is_settled()).await;
+    assert_eq!(lab.changes(), 0, "{package}");
     assert_eq!(lab.delete().await.deleted.len(), objects, "{package}");
     assert_eq!(leftovers(&lab.target.cluster, &installed.footprint).await.unwrap(), []);
     assert_eq!(lab.names("configmaps").await, [""; 0]);

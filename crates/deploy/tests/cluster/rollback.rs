@@ -9,12 +9,12 @@ fn fault() -> String {
     service(&[], "").replace("80", "70000")
 }
 
-async fn fail(lab: &Lab, yaml: &str) {
+pub async fn fail(lab: &Lab, yaml: &str) {
     let refusal = lab.with(&["--exit-early-on-apply-error=false", "--wait=false"]).refusal(&(fault() + yaml)).await;
     assert!(refusal.contains("70000"), "{refusal}");
 }
 
-async fn roll_back(lab: &Lab, yaml: &str) -> Outcome {
+pub async fn roll_back(lab: &Lab, yaml: &str) -> Outcome {
     let result = lab.execute(lab.plan(yaml, Mode::Rollback).await.unwrap()).await;
     let mut outcome = result.unwrap_or_else(|error| panic!("{error}\n{}", lab.progress.borrow().log));
     outcome.deleted.sort();
@@ -199,4 +199,28 @@ async fn a_webhook_of_the_bad_version_does_not_block_the_way_back() {
     eventually("the webhook to act", async || send(&lab.admin, "PATCH", &probe, &json!({})).await.0 == 500).await;
     assert_eq!(names_of(&roll_back(&lab, &good).await.deleted), [&lab.ns]);
     assert_eq!(lab.get("configmaps", "a").await["data"]["key"], "good");
+}
+
+#[tokio::test]
+async fn a_stateful_set_gets_rid_of_the_pod_that_never_became_ready() {
+    let lab = Lab::new().await;
+    let good = deployment(&[], "replicas: 2,", "").replace("Deployment", "StatefulSet");
+    let image = async |pod| lab.get("pods", pod).await["spec"]["containers"][0]["image"].clone();
+    let run = lab.spawn_sync(&good);
+    lab.start_pods(1).await;
+    lab.start_pods(2).await;
+    run.await.unwrap().unwrap();
+    let healthy = uid(&lab, "pods", "web-0").await;
+    let run = lab.spawn_sync(&good.replace("web:1", "web:2"));
+    eventually("the bad Pod", async || image("web-1").await == "web:2").await;
+    run.abort();
+    run.await.unwrap_err();
+
+    let kubelet = async {
+        eventually("the good Pod", async || image("web-1").await == "web:1").await;
+        lab.start_pods(2).await;
+    };
+    let (outcome, ()) = tokio::join!(roll_back(&lab, &good), kubelet);
+    assert!(outcome.log.contains("web-1, which held up its StatefulSet"), "{}", outcome.log);
+    assert_eq!(uid(&lab, "pods", "web-0").await, healthy);
 }

@@ -68,6 +68,18 @@ async fn an_app_of_kapps_goes_on_unchanged_and_is_pruned_later() {
 }
 
 #[tokio::test]
+async fn a_preview_of_an_app_of_kapps_shows_the_fields_that_will_go() {
+    let lab = Lab::new().await;
+    restore_recorded_state(&lab).await;
+    let before = lab.get("configmaps", "").await["items"].clone();
+    let plan = lab.plan(&MANIFESTS.replace(", dropped: b", ""), davit_deploy::Mode::Preview).await.unwrap();
+    let preview = plan.preview().await.unwrap();
+    assert!(preview.created.is_empty() && preview.deleted.is_empty() && preview.unverified.is_empty());
+    assert!(preview.diff.contains("-   dropped: b") && !preview.diff.contains("example-only"), "{}", preview.diff);
+    assert_eq!(lab.get("configmaps", "").await["items"], before);
+}
+
+#[tokio::test]
 async fn an_app_of_kapps_can_be_deleted_without_a_deploy() {
     let lab = Lab::new().await;
     restore_recorded_state(&lab).await;
