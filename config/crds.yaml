@@ -1256,14 +1256,12 @@ spec:
                   create:
                     default: 0
                     description: Objects to create, the unverified ones included.
-                    format: uint32
-                    minimum: 0.0
+                    format: int64
                     type: integer
                   delete:
                     default: 0
                     description: Objects to delete.
-                    format: uint32
-                    minimum: 0.0
+                    format: int64
                     type: integer
                   diff:
                     description: The changes as of the dry run, with Secret values masked.
@@ -1276,14 +1274,12 @@ spec:
                     description: >-
                       Creations that the dry run could not check, as their Namespace or CRD is in the
                       same plan.
-                    format: uint32
-                    minimum: 0.0
+                    format: int64
                     type: integer
                   update:
                     default: 0
                     description: Objects to update.
-                    format: uint32
-                    minimum: 0.0
+                    format: int64
                     type: integer
                   version:
                     description: The Package version that it deploys.
@@ -1717,7 +1713,7 @@ spec:
                     templateSteps:
                       description: "The template steps that get these values, counted from 0. Default: the first ytt or helmTemplate step."
                       items:
-                        format: uint32
+                        maximum: 255.0
                         minimum: 0.0
                         type: integer
                       maxItems: 256
@@ -1810,14 +1806,12 @@ spec:
                   create:
                     default: 0
                     description: Objects to create, the unverified ones included.
-                    format: uint32
-                    minimum: 0.0
+                    format: int64
                     type: integer
                   delete:
                     default: 0
                     description: Objects to delete.
-                    format: uint32
-                    minimum: 0.0
+                    format: int64
                     type: integer
                   diff:
                     description: The changes as of the dry run, with Secret values masked.
@@ -1830,14 +1824,12 @@ spec:
                     description: >-
                       Creations that the dry run could not check, as their Namespace or CRD is in the
                       same plan.
-                    format: uint32
-                    minimum: 0.0
+                    format: int64
                     type: integer
                   update:
                     default: 0
                     description: Objects to update.
-                    format: uint32
-                    minimum: 0.0
+                    format: int64
                     type: integer
                   version:
                     description: The Package version that it deploys.
@@ -3808,7 +3800,6 @@ spec:
                 type: string
               steps:
                 description: The steps that ran, in order.
-                maxItems: 16
                 items:
                   description: How long a step took.
                   properties:
@@ -3830,6 +3821,7 @@ spec:
                       nullable: true
                       type: string
                   type: object
+                maxItems: 16
                 type: array
               updated:
                 description: "Objects updated: the first 100."

@@ -5,9 +5,8 @@ metadata:
   namespace: davit-system
   labels: {app.kubernetes.io/name: davit}
 spec:
-  # There is no leader election, so two controllers must never run at once.
-  replicas: 1
-  strategy: {type: Recreate}
+  # One leads, and one stands by.
+  replicas: 2
   selector:
     matchLabels: {app.kubernetes.io/name: davit}
   template:
@@ -20,6 +19,16 @@ spec:
         runAsUser: 65532
         runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels: {app.kubernetes.io/name: davit}
+      volumes:
+      # helm, cue and ssh get their private directories here. In memory, as those can hold values and keys.
+      - name: scratch
+        emptyDir: {medium: Memory, sizeLimit: 512Mi}
       containers:
       - name: controller
         # Replace this with your own image. The reserved domain keeps a stranger's image from being pulled instead.
@@ -28,9 +37,12 @@ spec:
         env:
         - {name: DAVIT_LISTEN, value: "0.0.0.0:8080"}
         - {name: DAVIT_LOG_FORMAT, value: json}
+        - {name: DAVIT_LEADER_ELECT, value: "true"}
         - name: DAVIT_SYSTEM_NAMESPACE
           valueFrom:
             fieldRef: {fieldPath: metadata.namespace}
+        volumeMounts:
+        - {name: scratch, mountPath: /tmp}
         ports:
         - {name: http, containerPort: 8080}
         livenessProbe:
@@ -41,7 +53,19 @@ spec:
           periodSeconds: 5
         resources:
           requests: {cpu: 50m, memory: 128Mi}
+          limits: {memory: 2Gi}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: davit
+  namespace: davit-system
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: davit}

@@ -8,6 +8,7 @@ conda_package() {
   case $1 in
     kube-apiserver | kube-controller-manager) echo kubernetes-server ;;
     kubectl) echo kubernetes-client ;;
+    python3) echo python ;;
     helm) echo kubernetes-helm ;;
     sops) echo go-sops ;;
     gpg) echo gnupg ;;

@@ -12,7 +12,7 @@ fn it_serves_probes_and_metrics_logs_json_and_stops_cleanly() {
     assert_eq!(["/healthz", "/readyz", "/other"].map(|path| tenant.controller.get(path).0), [200, 200, 404]);
     assert_mentions(
         &tenant.controller.get("/metrics").1,
-        &[r#"davit_app_runs_total{operation="sync",result="success"} 1"#],
+        &[r#"davit_runs_total{kind="App",operation="sync",result="success"} 1"#],
     );
     assert!(tenant.controller.terminate().success());
     let lines: Vec<Value> = tenant.controller.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();

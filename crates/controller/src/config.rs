@@ -31,7 +31,7 @@ pub(crate) struct Config {
     pub defaults: Defaults,
     pub fetcher: Fetcher,
     pub renderer: Renderer,
-    fetch_settings: davit_fetch::Settings,
+    pub fetch_settings: davit_fetch::Settings,
     /// Rises with each change.
     pub revision: u64,
 }

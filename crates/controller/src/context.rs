@@ -1,13 +1,13 @@
 //! What all workers share.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::time::Instant;
 
 use davit_api::{App, AppRun, Package, PackageInstall, PackageMetadata, PackageRepository};
 use kube::Client;
-use tokio::sync::Semaphore;
 
-use crate::clients::{Accounts, Clusters};
+use crate::clients::{Accounts, Clusters, Egress};
 use crate::config::Config;
 use crate::dependencies::Reviews;
 use crate::metrics::Metrics;
@@ -15,6 +15,7 @@ use crate::names::Key;
 use crate::queue::{Cause, Queue};
 use crate::references::{Reader, References};
 use crate::store::{Store, Stored};
+use crate::turns::Turns;
 use crate::{Settings, lock, wakes};
 
 pub(crate) struct Context {
@@ -39,7 +40,10 @@ pub(crate) struct Context {
     pub repository_queue: Queue,
     pub run_queue: Queue,
     /// Bounds how many renders are in memory while they are planned and applied.
-    pub admissions: Arc<Semaphore>,
+    pub app_turns: Turns,
+    pub install_turns: Turns,
+    /// When the first App was reconciled.
+    pub working_since: OnceLock<Instant>,
     pub metrics: Arc<Metrics>,
     config: Mutex<Arc<Config>>,
 }
@@ -59,7 +63,7 @@ impl Context {
         client: Client,
         accounts: Accounts,
         queues: Queues,
-        metrics: Arc<Metrics>,
+        egress: Arc<Egress>,
     ) -> Arc<Self> {
         let readers = [
             (Reader::App, queues.apps.clone()),
@@ -69,7 +73,7 @@ impl Context {
         ];
         Arc::new_cyclic(|context| Self {
             accounts,
-            clusters: Clusters::new(client.clone(), queues.apps.clone(), metrics.clone()),
+            clusters: Clusters::new(client.clone(), queues.apps.clone(), egress.clone()),
             apps: store(context, &client, wakes::app),
             installs: store(context, &client, wakes::install),
             packages: store(context, &client, wakes::package),
@@ -84,11 +88,13 @@ impl Context {
             app_queue: queues.apps,
             install_queue: queues.installs,
             repository_queue: queues.repositories,
-            admissions: Arc::new(Semaphore::new(settings.concurrency)),
+            app_turns: Turns::new(settings.concurrency),
+            install_turns: Turns::new(settings.concurrency),
+            working_since: OnceLock::new(),
             config: Mutex::new(Arc::new(config)),
             settings,
             client,
-            metrics,
+            metrics: egress.metrics.clone(),
         })
     }
 

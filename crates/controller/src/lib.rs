@@ -8,6 +8,7 @@ mod config;
 mod context;
 mod dependencies;
 mod effective;
+mod election;
 mod failure;
 mod finalizer;
 mod install;
@@ -15,6 +16,7 @@ mod metrics;
 mod names;
 mod owned_secrets;
 mod placeholders;
+mod predecessor;
 mod queue;
 mod references;
 mod repository;
@@ -22,15 +24,18 @@ mod runs;
 mod schedule;
 mod server;
 mod settings;
+mod shard;
 pub mod stages;
 mod start;
 mod status;
 mod store;
+mod turns;
 mod wakes;
 mod watches;
 
 pub use settings::Settings;
-pub use start::{StartError, run};
+pub use shard::Shard;
+pub use start::{RunError, run};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::FutureExt;
+use prometheus_client::metrics::counter::Counter;
 use tokio::sync::{Notify, mpsc};
 use tracing::Instrument;
 
@@ -144,18 +145,18 @@ impl Queue {
 }
 
 impl Dispatcher {
-    pub async fn run<R: Reconciler>(mut self, reconciler: R) {
+    pub async fn run<R: Reconciler>(mut self, reconciler: R, panics: &Counter) {
         let reconciler = Arc::new(reconciler);
         while let Some((key, inbox)) = self.newcomers.recv().await {
-            tokio::spawn(work(self.queue.clone(), reconciler.clone(), key, inbox));
+            tokio::spawn(work(self.queue.clone(), reconciler.clone(), key, inbox, panics.clone()));
         }
     }
 }
 
-async fn work<R: Reconciler>(queue: Queue, reconciler: Arc<R>, key: Key, inbox: Arc<Inbox>) {
+async fn work<R: Reconciler>(queue: Queue, reconciler: Arc<R>, key: Key, inbox: Arc<Inbox>, panics: Counter) {
     let mut memory = R::Memory::default();
     loop {
-        let span = tracing::info_span!("reconcile", kind = R::KIND, resource = %key);
+        let span = tracing::info_span!("reconcile", kind = R::KIND, resource = %key, run = tracing::field::Empty);
         // Boxed, so that a sleeping worker is small.
         let reconcile = Box::pin(reconciler.reconcile(&key, &mut memory, &inbox).instrument(span));
         match AssertUnwindSafe(reconcile).catch_unwind().await {
@@ -165,6 +166,7 @@ async fn work<R: Reconciler>(queue: Queue, reconciler: Arc<R>, key: Key, inbox: 
             Ok(Next::Never) if queue.retire(&key, &inbox) => return,
             Ok(Next::Never) => memory = R::Memory::default(),
             Err(_) => {
+                panics.inc();
                 tracing::error!(kind = R::KIND, resource = %key, "the reconcile panicked; this is a bug in davit");
                 memory = R::Memory::default();
                 tokio::time::sleep(PAUSE_AFTER_PANIC).await;

@@ -9,6 +9,8 @@ use crate::names::Key;
 /// Nothing wakes an App when an image is pushed or a right is granted, so a failed one never sleeps longer.
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
+/// Fifty Apps a second.
+const STARTUP_PACE: Duration = Duration::from_millis(20);
 const MAX_JITTER: Duration = Duration::from_secs(5);
 
 /// The wait after a run, which ended in `failure` if that is given.
@@ -24,9 +26,18 @@ pub(crate) fn backoff(failures: u32) -> Duration {
 
 /// `period` plus up to a tenth, so that Apps made together do not sync together forever.
 fn jittered(period: Duration, key: &Key) -> Duration {
+    period + share_of((period / 10).min(MAX_JITTER), key)
+}
+
+/// How long after the controller's start an App that was in order is first synced, in a fleet of `apps`.
+pub(crate) fn first_run(period: Duration, key: &Key, apps: usize) -> Duration {
+    share_of(STARTUP_PACE.saturating_mul(apps.try_into().unwrap_or(u32::MAX)).min(period), key)
+}
+
+fn share_of(window: Duration, key: &Key) -> Duration {
     let mut hasher = DefaultHasher::new();
     key.hash(&mut hasher);
-    period + (period / 10).min(MAX_JITTER) * (hasher.finish() % 1000) as u32 / 1000
+    window / 100_000 * (hasher.finish() % 100_000) as u32
 }
 
 #[cfg(test)]
@@ -36,6 +47,16 @@ mod tests {
     #[test]
     fn backoff_doubles_up_to_a_minute() {
         assert_eq!([1, 2, 5, 6, u32::MAX].map(|failures| backoff(failures).as_secs()), [2, 4, 32, 60, 60]);
+    }
+
+    #[test]
+    fn a_restart_spreads_a_fleet_by_its_size_within_its_period() {
+        let last = |period, apps| {
+            let each =
+                (0..apps).map(|n| first_run(Duration::from_secs(period), &Key::new("team", &n.to_string()), apps));
+            each.max().unwrap().as_secs()
+        };
+        assert_eq!([last(600, 10), last(600, 10_000), last(30, 10_000)], [0, 199, 29]);
     }
 
     #[test]

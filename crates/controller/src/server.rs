@@ -1,7 +1,6 @@
 //! Probes and metrics over HTTP.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::routing::get;
@@ -9,19 +8,40 @@ use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use tokio::net::TcpListener;
 
-use crate::metrics::Metrics;
+use crate::context::Context;
+use crate::{lock, metrics};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(crate) async fn serve(listener: TcpListener, ready: Arc<AtomicBool>, metrics: Arc<Metrics>) {
-    let readiness = async move || match ready.load(Ordering::Relaxed) {
-        true => (StatusCode::OK, "ok\n"),
-        false => (StatusCode::SERVICE_UNAVAILABLE, "waiting for the first list of each watched kind\n"),
+/// Why the controller is not ready, if it is not.
+#[derive(Clone)]
+pub(crate) struct Readiness(Arc<Mutex<Option<&'static str>>>);
+
+impl Readiness {
+    pub fn new(obstacle: &'static str) -> Self {
+        Self(Arc::new(Mutex::new(Some(obstacle))))
+    }
+
+    /// Returns whether that is news.
+    pub fn set(&self, obstacle: Option<&'static str>) -> bool {
+        std::mem::replace(&mut *lock(&self.0), obstacle) != obstacle
+    }
+}
+
+pub(crate) async fn serve(listener: TcpListener, readiness: Readiness, context: Arc<Context>) {
+    let ready = async move || match *lock(&readiness.0) {
+        None => (StatusCode::OK, "ok\n".to_owned()),
+        Some(obstacle) => (StatusCode::SERVICE_UNAVAILABLE, format!("{obstacle}\n")),
+    };
+    let scrape = async move || {
+        // A large fleet has many series.
+        let text = tokio::task::spawn_blocking(move || metrics::scrape(&context)).await;
+        text.map(|text| ([(CONTENT_TYPE, OPEN_METRICS)], text)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
     };
     let routes = Router::new()
         .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(readiness))
-        .route("/metrics", get(async move || ([(CONTENT_TYPE, OPEN_METRICS)], metrics.text())));
+        .route("/readyz", get(ready))
+        .route("/metrics", get(scrape));
     if let Err(error) = axum::serve(listener, routes).await {
         tracing::error!("the HTTP server stopped: {error}");
     }

@@ -20,6 +20,11 @@ pub struct Settings {
     pub global_namespace: String,
     /// The only namespaces whose installs and Apps are reconciled. Empty means all.
     pub namespaces: Vec<String>,
+    /// Reconciles only while it holds its shard's Lease in the system namespace.
+    pub leader_elect: bool,
+    pub shard: crate::Shard,
+    /// Serves kapp-controller's metrics, which have series for each resource.
+    pub resource_metrics: bool,
     /// Apps that plan and apply at once. One that waits does not count.
     pub concurrency: usize,
     pub minimum_sync_period: Duration,
@@ -41,6 +46,9 @@ impl Default for Settings {
             system_namespace: "davit-system".into(),
             global_namespace: "kapp-controller-packaging-global".into(),
             namespaces: Vec::new(),
+            leader_elect: false,
+            shard: crate::Shard::default(),
+            resource_metrics: true,
             concurrency: 10,
             minimum_sync_period: Duration::from_secs(30),
             drift_policy: DriftPolicy::Repair,

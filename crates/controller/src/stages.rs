@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use davit_api::{App, AppSpec, Content, Inputs, Package, PackageInstall, Reference, ValuesValidation};
 use davit_deploy::{Cluster, Options};
-use davit_fetch::Fetched;
-use davit_template::{Context, Rendered};
+use davit_fetch::{Fetched, Fetcher, Logins};
+use davit_template::{Context, Rendered, Renderer};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
 use crate::Settings;
 use crate::app::template_context;
+use crate::clients::{Destination, kubeconfig};
 use crate::config::Config;
 use crate::effective::{Delivery, drift_policy, values_validation};
 use crate::failure::Failure;
@@ -75,6 +76,30 @@ pub async fn cluster_context(app: &App, cluster: &Cluster) -> Result<Context, St
     Ok(template_context::in_cluster(app, cluster).await?)
 }
 
+/// The other cluster that an App deploys to, if any. Its kubeconfig is a tenant's, so it may not run commands or read
+/// files. The default namespace is the one for the App's state.
+pub async fn remote_cluster(spec: &AppSpec, inputs: &Inputs) -> Result<Option<kube::Config>, StageError> {
+    let Ok(Destination::Remote { secret, key, namespace }) =
+        Destination::of(&spec.service_account_name, spec.cluster.as_ref())
+    else {
+        return Ok(None);
+    };
+    let (secret, invalid) =
+        (Reference::Secret(secret.to_owned()), |problem| Failure::new("InvalidKubeconfig", problem));
+    let entries = inputs.entries(&secret, key).map_err(|error| invalid(error.to_string()))?;
+    let config = kubeconfig::restricted(&String::from_utf8_lossy(entries.first().map_or(&[], |entry| entry.1))).await;
+    let mut config = config.map_err(|problem| invalid(format!("the kubeconfig in {secret} {problem}")))?;
+    if !namespace.is_empty() {
+        namespace.clone_into(&mut config.default_namespace);
+    }
+    Ok(Some(config))
+}
+
+/// The `metadata.name` that a repository gives a Package called `name`, which may hold a `+`.
+pub fn storable_name(name: &str) -> String {
+    crate::repository::offers::storable_name(name)
+}
+
 /// The stages that depend on the controller's settings.
 pub struct Stages {
     settings: Settings,
@@ -89,6 +114,14 @@ impl Stages {
     /// With the content of [`CONFIG_NAME`], whose keys replace the network part of `settings.fetch`.
     pub fn configured(settings: Settings, content: &Content) -> Result<Self, StageError> {
         Ok(Self { config: Config::of(content, &settings)?, settings })
+    }
+
+    /// Also fetches with the caller's own registry logins.
+    pub fn with_logins(mut self, logins: Logins) -> Result<Self, StageError> {
+        self.config.fetcher =
+            Fetcher::with_logins(self.config.fetch_settings.clone(), logins).map_err(Failure::from)?;
+        self.config.renderer = Renderer::new(self.settings.template.clone(), self.config.fetcher.clone());
+        Ok(self)
     }
 
     pub fn desired(&self, install: &PackageInstall, package: &Package) -> Result<Desired, StageError> {

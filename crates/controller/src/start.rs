@@ -1,70 +1,131 @@
-//! Starts the controller's parts in order.
+//! Starts the controller's parts in order, and stops them.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use tokio::net::TcpListener;
 
-use crate::clients::{Accounts, connect};
+use crate::clients::{Accounts, Egress, connect};
 use crate::config::{self, Config, Reloader};
 use crate::context::{Context, Queues};
+use crate::election::Election;
 use crate::failure::Failure;
 use crate::metrics::Metrics;
 use crate::queue::Queue;
-use crate::{Settings, app, install, repository, server, watches};
+use crate::server::Readiness;
+use crate::{Settings, app, install, predecessor, repository, runs, server, watches};
+
+/// How long a leader that is told to stop waits for its last writes to be answered.
+const DRAIN: Duration = Duration::from_millis(800);
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum StartError {
+pub enum RunError {
     #[error("cannot listen on {0}: {1}")]
     Listen(SocketAddr, std::io::Error),
     #[error("cannot find a cluster; set KUBECONFIG or run in a Pod: {0}")]
     NoCluster(String),
     #[error("{0}")]
     Settings(String),
+    #[error("stopped, as this process no longer holds its Lease")]
+    LeaseLost,
+    #[error("stopped, as {}", predecessor::PRESENT)]
+    Superseded,
 }
 
-impl From<Failure> for StartError {
+impl From<Failure> for RunError {
     fn from(failure: Failure) -> Self {
         Self::Settings(failure.message)
     }
 }
 
-/// Runs the controller until its runtime stops. Every step is safe to cut off, so stopping needs no hand-over.
-pub async fn run(settings: Settings) -> Result<(), StartError> {
-    let settings = Arc::new(settings);
-    davit_deploy::ManagedBy::new(settings.managed_by.as_deref()).map_err(Failure::from)?;
-    let initial_config = Config::initial(&settings)?;
-    let no_cluster = |error: &dyn std::fmt::Display| StartError::NoCluster(error.to_string());
-    let cluster = kube::Config::infer().await.map_err(|error| no_cluster(&error))?;
+fn no_cluster(error: impl std::fmt::Display) -> RunError {
+    RunError::NoCluster(error.to_string())
+}
 
-    let cannot_listen = |error| StartError::Listen(settings.listen, error);
+/// Runs the controller until `stop`. It writes nothing after it returns, and every step is safe to cut off.
+pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> Result<(), RunError> {
+    davit_deploy::ManagedBy::new(settings.managed_by.as_deref()).map_err(Failure::from)?;
+    let cluster = kube::Config::infer().await.map_err(no_cluster)?;
+    let metrics = Arc::new(Metrics::new());
+    let egress = || Arc::new(Egress { metrics: metrics.clone(), fence: Default::default() });
+    let lease_client = connect(cluster.clone(), egress()).map_err(no_cluster)?;
+    let election = Election::new(lease_client, &settings.system_namespace, settings.shard.lease_name());
+    let (election, egress) = (settings.leader_elect.then_some(&election), egress());
+    let outcome = tokio::select! {
+        outcome = serve(Arc::new(settings), cluster, egress.clone(), election) => outcome,
+        () = stop => Ok(()),
+    };
+    // With a write still unanswered, the Lease is left to expire.
+    if let Some(election) = election.filter(|_| !matches!(outcome, Err(RunError::LeaseLost)))
+        && egress.fence.close(DRAIN).await
+    {
+        election.resign().await;
+    }
+    egress.fence.close(Duration::ZERO).await;
+    outcome
+}
+
+async fn serve(
+    settings: Arc<Settings>,
+    cluster: kube::Config,
+    egress: Arc<Egress>,
+    election: Option<&Election>,
+) -> Result<(), RunError> {
+    let initial_config = Config::initial(&settings)?;
+    let cannot_listen = |error| RunError::Listen(settings.listen, error);
     let listener = TcpListener::bind(settings.listen).await.map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;
     tracing::info!(%address, cluster = %cluster.cluster_url, version = env!("CARGO_PKG_VERSION"), "listening");
-    let (ready, metrics) = (Arc::new(AtomicBool::new(false)), Arc::new(Metrics::new()));
-    tokio::spawn(server::serve(listener, ready.clone(), metrics.clone()));
 
-    let client = connect(cluster.clone(), metrics.clone()).map_err(|error| no_cluster(&error))?;
-    let accounts = Accounts::new(client.clone(), cluster, metrics.clone()).map_err(|error| no_cluster(&error))?;
+    let client = connect(cluster.clone(), egress.clone()).map_err(no_cluster)?;
+    let accounts = Accounts::new(client.clone(), cluster, egress.clone()).map_err(no_cluster)?;
     let ((apps, app_workers), (installs, install_workers)) = (Queue::new(), Queue::new());
     let ((repositories, repository_workers), (config, config_worker)) = (Queue::new(), Queue::new());
     let (runs, run_workers) = Queue::new();
     let queues = Queues { apps, installs, repositories, runs, config };
-    let context = Context::new(settings, initial_config, client, accounts, queues, metrics);
+    let context = Context::new(settings, initial_config, client, accounts, queues, egress.clone());
+    let readiness = Readiness::new("waiting for the API server");
+    tokio::spawn(server::serve(listener, readiness.clone(), context.clone()));
 
+    predecessor::until_present(&context.client, false, || {
+        if readiness.set(Some(predecessor::PRESENT)) {
+            tracing::error!("waiting: {}", predecessor::PRESENT);
+        }
+    })
+    .await;
+    readiness.set(Some("waiting for the first list of each watched kind"));
     // No worker starts before this, or it would take a Package that is not listed yet for a missing one.
     watches::start(&context).await;
     config::reload(&context).await?;
-    ready.store(true, Ordering::Relaxed);
+    // A standby is ready too: its stores are warm, and a rollout must not wait for it to lead.
+    readiness.set(None);
     tracing::info!("ready");
-    tokio::join!(
-        app_workers.run(app::Apps(context.clone())),
-        install_workers.run(install::Installs(context.clone())),
-        repository_workers.run(repository::Repositories::new(context.clone())),
-        run_workers.run(crate::runs::Expiry(context.clone())),
-        config_worker.run(Reloader(context)),
-    );
-    Ok(())
+
+    let panics = &context.metrics.panics;
+    let work = async {
+        context.metrics.is_leader.set(1);
+        tokio::join!(
+            app_workers.run(app::Apps(context.clone()), panics),
+            install_workers.run(install::Installs(context.clone()), panics),
+            repository_workers.run(repository::Repositories::new(context.clone()), panics),
+            run_workers.run(runs::Expiry(context.clone()), panics),
+        );
+        Ok(())
+    };
+    let lead = async {
+        let Some(election) = election else { return work.await };
+        election.win(&egress.fence).await;
+        tokio::select! {
+            biased;
+            () = election.hold(&egress.fence) => Err(RunError::LeaseLost),
+            outcome = work => outcome,
+        }
+    };
+    tokio::select! {
+        outcome = lead => outcome,
+        () = config_worker.run(Reloader(context.clone()), panics) => Ok(()),
+        () = predecessor::until_present(&context.client, true, || ()) => Err(RunError::Superseded),
+    }
 }

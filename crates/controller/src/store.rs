@@ -75,6 +75,14 @@ impl<K: Stored> Store<K> {
         lock(&self.state).objects.keys().cloned().collect()
     }
 
+    pub fn all(&self) -> Vec<Arc<K>> {
+        lock(&self.state).objects.values().cloned().collect()
+    }
+
+    pub fn len(&self) -> usize {
+        lock(&self.state).objects.len()
+    }
+
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<K>> {
         let state = lock(&self.state);
         state.objects.iter().filter(|(key, _)| key.namespace == namespace).map(|(_, object)| object.clone()).collect()

@@ -30,8 +30,8 @@ pub(crate) fn app(context: &Context, old: Option<&App>, new: Option<&App>) {
 pub(crate) fn install(context: &Context, old: Option<&PackageInstall>, new: Option<&PackageInstall>) {
     if let Some(key) = edited(old, new) {
         context.install_queue.wake(&key, Cause::Changed);
-        // The install's annotations can end its App's wait for dependents.
-        if new.is_some_and(|install| install.metadata.deletion_timestamp.is_some()) {
+        // Its labels decide its App's shard, and its annotations can end that App's wait for dependents.
+        if context.apps.get(&key).is_some() {
             context.app_queue.wake(&key, Cause::Unblocked);
         }
     }

@@ -65,7 +65,7 @@ where
     listed
 }
 
-fn report(plural: &str, error: &watcher::Error) {
+pub(crate) fn report(plural: &str, error: &watcher::Error) {
     match error {
         watcher::Error::WatchError(status) if status.code == 410 => tracing::debug!("the watch on {plural} expired"),
         watcher::Error::InitialListFailed(error) => {

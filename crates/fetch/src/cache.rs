@@ -22,6 +22,8 @@ struct State<K, V> {
     by_last_use: BTreeMap<u64, K>,
     clock: u64,
     size: usize,
+    /// Hits and misses.
+    lookups: (u64, u64),
 }
 
 struct Entry<V> {
@@ -32,12 +34,20 @@ struct Entry<V> {
 
 impl<K: Hash + Eq + Clone, V: Clone> Cache<K, V> {
     pub fn new(capacity: usize) -> Self {
-        let state = State { entries: HashMap::new(), by_last_use: BTreeMap::new(), clock: 0, size: 0 };
+        let state = State { entries: HashMap::new(), by_last_use: BTreeMap::new(), clock: 0, size: 0, lookups: (0, 0) };
         Self { capacity, state: Mutex::new(state) }
     }
 
     pub fn get(&self, key: &K) -> Option<V> {
-        lock(&self.state).touch(key)
+        let mut state = lock(&self.state);
+        let found = state.touch(key);
+        *if found.is_some() { &mut state.lookups.0 } else { &mut state.lookups.1 } += 1;
+        found
+    }
+
+    /// Hits and misses so far.
+    pub fn lookups(&self) -> (u64, u64) {
+        lock(&self.state).lookups
     }
 
     pub fn remove(&self, key: &K) {

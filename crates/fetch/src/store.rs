@@ -18,6 +18,10 @@ impl Store {
         Self(Cache::new(capacity))
     }
 
+    pub(crate) fn lookups(&self) -> (u64, u64) {
+        self.0.lookups()
+    }
+
     pub(crate) fn get<K: Hash + 'static, V: Clone + 'static>(&self, key: &K) -> Option<V> {
         self.0.get(&fingerprint::<K, V>(key))?.downcast_ref().cloned()
     }

@@ -55,8 +55,30 @@ impl Controller {
         })
     }
 
+    /// Another process with the same flags, apart from the values in `flags`.
+    pub fn sibling(&self, flags: &[&str]) -> Self {
+        let mut args = self.args.clone();
+        for pair in flags.chunks(2) {
+            let at = args.iter().position(|arg| arg == pair[0]).unwrap();
+            args[at + 1] = pair[1].to_owned();
+        }
+        Self::start(args)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn signal(&self, name: &str) {
+        Command::new("sh").args(["-c", "kill -$0 $1", name, &self.pid().to_string()]).status().unwrap();
+    }
+
     pub fn terminate(&mut self) -> ExitStatus {
-        Command::new("sh").args(["-c", "kill -TERM $0", &self.child.id().to_string()]).status().unwrap();
+        self.signal("TERM");
+        self.exit_status()
+    }
+
+    pub fn exit_status(&mut self) -> ExitStatus {
         eventually("the controller to exit", || self.child.try_wait().unwrap())
     }
 

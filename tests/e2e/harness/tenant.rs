@@ -32,6 +32,9 @@ impl Tenant {
         for object in admin_account(&namespace, "installer") {
             cluster().apply(&object);
         }
+        if flags.contains(&"--leader-elect") {
+            lease_rights(&namespace).iter().for_each(|object| drop(cluster().apply(object)));
+        }
         let served = format!("{namespace},{namespace}-inner");
         let own = ["--namespace", &served, "--system-namespace", &namespace, "--minimum-sync-period", "1s"];
         let controller = Controller::start(own.iter().chain(flags).map(|flag| flag.to_string()).collect());
@@ -200,6 +203,16 @@ pub fn admin_account(namespace: &str, name: &str) -> [Value; 2] {
         object("ServiceAccount", namespace, name),
         merged(object("ClusterRoleBinding", "", &format!("{namespace}-{name}")), binding),
     ]
+}
+
+/// What `config/` grants in `davit-system`, in another namespace.
+fn lease_rights(namespace: &str) -> [Value; 2] {
+    let copy = |kind, fields: &[&str]| {
+        let original = cluster().get(&object(kind, "davit-system", "davit-leases")).unwrap();
+        let fields: serde_json::Map<_, _> = fields.iter().map(|it| (it.to_string(), original[it].clone())).collect();
+        merged(object(kind, namespace, "davit-leases"), fields.into())
+    };
+    [copy("Role", &["rules"]), copy("RoleBinding", &["roleRef", "subjects"])]
 }
 
 /// Prints a resource's status if the wait for it fails.

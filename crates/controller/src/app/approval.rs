@@ -45,7 +45,7 @@ impl Run<'_> {
     pub async fn propose(&mut self, candidate: Candidate, connection: &Arc<Connection>) -> Result<Ending, Stop> {
         self.drop_plan();
         let previewed = async {
-            let (_, plan, _turn) = self.plan(&candidate, connection, Mode::Preview).await?;
+            let (_, plan) = self.plan(&candidate, connection, Mode::Preview).await?;
             Ok(self.supervise(async move { plan.preview().await }, Meanwhile::Nothing).await??)
         };
         let preview = previewed.await.map_err(|stop| match stop {

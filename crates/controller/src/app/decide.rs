@@ -4,13 +4,14 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Instant;
 
-use davit_api::App;
+use davit_api::{App, Phase};
 
 use super::fights::Fights;
 use crate::clients::Connection;
 use crate::finalizer;
 use crate::names::Key;
 use crate::queue::{Cause, Causes, Next};
+use crate::turns::{Turn, Urgency};
 
 #[derive(Default)]
 pub(crate) struct Memory {
@@ -31,6 +32,10 @@ pub(crate) struct Memory {
     pub(super) watching: bool,
     /// Whether the last run stopped for a dependency, a dependent or a CRD, any of which wakes the App.
     pub(super) is_blocked: bool,
+    /// Whether the next run answers a change that the App itself does not show.
+    pub(super) has_news: bool,
+    /// Granted for the next run.
+    pub(super) turn: Option<Turn>,
     pub(super) rollback_failed: bool,
     /// Whether every AppRun so far is known to be completed.
     pub(super) history_is_closed: bool,
@@ -116,6 +121,15 @@ pub(super) fn decide(app: &App, config_revision: u64, memory: &Memory, now: Inst
         return run(Depth::IfMoved);
     }
     Action::Wait(Next::After(drift_due.map_or(last.next_due, |due| due.min(last.next_due)) - now))
+}
+
+/// Periodic syncs and retries give way to changes.
+pub(super) fn urgency(app: &App, memory: &Memory) -> Urgency {
+    let summary = app.status.as_ref().map(|status| &status.run.summary);
+    let phase = summary.filter(|it| it.observed_generation == app.metadata.generation).and_then(|it| it.phase());
+    let has_ended = matches!(phase, Some(Phase::ReconcileSucceeded | Phase::ReconcileFailed | Phase::DeleteFailed));
+    let is_unblocked = memory.is_blocked && memory.causes.has(Cause::Unblocked);
+    if has_ended && !memory.has_news && !is_unblocked { Urgency::Routine } else { Urgency::New }
 }
 
 #[cfg(test)]

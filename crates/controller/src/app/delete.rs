@@ -6,6 +6,7 @@ use tokio::sync::watch;
 use super::run::{Meanwhile, Run, Stop};
 use crate::clients::{ACCOUNT_NOT_FOUND, Connection};
 use crate::failure::Failure;
+use crate::metrics::Operation;
 use crate::queue::Cause;
 use crate::status::{State, count_run};
 use crate::{finalizer, owned_secrets};
@@ -24,7 +25,7 @@ impl Run<'_> {
         }
         let (sender, progress) = watch::channel(Progress::default());
         let failure = match self.try_delete(sender, &progress).await {
-            Ok(None) => return self.context.metrics.run_ended("delete", true),
+            Ok(None) => return self.measure(Operation::Delete, true),
             Ok(Some(obstacle)) => {
                 self.start_afresh(State::Deleting(obstacle));
                 let reported = self.report().await;
@@ -33,7 +34,7 @@ impl Run<'_> {
             Err(Stop::Superseded) => return,
             Err(Stop::Failed(failure)) => failure,
         };
-        self.context.metrics.run_ended("delete", false);
+        self.measure(Operation::Delete, false);
         let log = progress.borrow().log.clone();
         self.deploy_ended(&log, Err(&failure));
         count_run(&mut self.status.run, false);
@@ -89,7 +90,7 @@ impl Run<'_> {
             self.report().await?;
         }
         let step = async move { davit_deploy::delete(&target, &options, slots, sender).await };
-        self.supervise(step, Meanwhile::Follow(progress, None)).await??;
+        self.supervise(step, Meanwhile::Follow(progress)).await??;
         Ok(())
     }
 }

@@ -6,7 +6,6 @@ use davit_api::Timestamp;
 use davit_deploy::{Mode, Options, Outcome, Plan, Progress, Scope, Target};
 use tokio::sync::watch;
 
-use super::admission::Admission;
 use super::candidate::Candidate;
 use super::run::{Meanwhile, Run, Stop};
 use crate::clients::Connection;
@@ -14,6 +13,7 @@ use crate::effective::Delivery;
 use crate::failure::Failure;
 use crate::finalizer;
 use crate::status::{State, step_result};
+use crate::turns::Urgency;
 
 pub(super) const DEPLOYING: &str = "Deploying";
 
@@ -42,7 +42,7 @@ impl Run<'_> {
         sender: watch::Sender<Progress>,
         progress: &watch::Receiver<Progress>,
     ) -> Result<(), Stop> {
-        let (target, plan, turn) = self.plan(&candidate, connection, mode).await?;
+        let (target, plan) = self.plan(&candidate, connection, mode).await?;
         let dry = candidate.options.is_diff_run();
         if dry {
             // Nothing may be repaired from an earlier render either.
@@ -54,7 +54,7 @@ impl Run<'_> {
 
         let drift = plan.drift().to_vec();
         let execution = plan.execute(connection.write_slots.clone(), sender);
-        let outcome = self.supervise(execution, Meanwhile::Follow(progress, Some(turn))).await?;
+        let outcome = self.supervise(execution, Meanwhile::Follow(progress)).await?;
         let outcome = outcome.inspect_err(|error| self.await_kinds(error))?;
         self.deploy_ended(&outcome.log, Ok(&outcome.warnings.join("\n")));
         if !dry {
@@ -65,22 +65,24 @@ impl Run<'_> {
         self.inspect(target, &delivery).await
     }
 
-    /// Waits for a turn, which lasts while the caller holds it.
     pub async fn plan(
         &mut self,
         candidate: &Candidate,
         connection: &Connection,
         mode: Mode,
-    ) -> Result<(Target, Plan, Admission), Stop> {
+    ) -> Result<(Target, Plan), Stop> {
         let target = self.target(connection, &candidate.delivery.default_namespace).await?;
-        let turn = self.supervise(Admission::wait(self.context.admissions.clone()), Meanwhile::RepairDrift).await?;
+        if self.turn.is_none() {
+            let turn = self.context.app_turns.wait(&self.key.namespace, Urgency::New);
+            self.turn = Some(self.supervise(turn, Meanwhile::RepairDrift).await?);
+        }
         let (to, documents, options) = (target.clone(), candidate.documents.clone(), candidate.options.clone());
         let planning = async move {
             let documents = tokio::task::spawn_blocking(move || documents.to_vec()).await??;
             Ok::<_, Failure>(davit_deploy::plan(&to, documents, &options, mode).await)
         };
         let plan = self.supervise(planning, Meanwhile::Nothing).await??;
-        Ok((target, plan.inspect_err(|error| self.await_kinds(error))?, turn))
+        Ok((target, plan.inspect_err(|error| self.await_kinds(error))?))
     }
 
     /// Records all that recovery, repair, rollback and deletion need, before the first object is written.

@@ -1,6 +1,5 @@
 //! Reconciles an App: fetch, template, deploy; then keep in sync, repair drift, and delete.
 
-mod admission;
 mod approval;
 mod candidate;
 mod choose;
@@ -15,6 +14,7 @@ mod prepare;
 mod record;
 mod renders;
 mod report;
+mod resume;
 mod rollback;
 mod run;
 mod sync;
@@ -26,12 +26,14 @@ use std::time::{Duration, Instant};
 
 use davit_api::AppSpec;
 
-use self::decide::{Action, Memory, decide};
+use self::decide::{Action, Memory, decide, urgency};
 use self::run::Run;
 use crate::context::Context;
+use crate::metrics::Kind;
 use crate::names::Key;
 use crate::queue::{Inbox, Next, Reconciler};
 use crate::references::Reader;
+use crate::turns::Urgency;
 
 pub(crate) struct Apps(pub Arc<Context>);
 
@@ -47,32 +49,47 @@ impl Reconciler for Apps {
     async fn reconcile(&self, key: &Key, memory: &mut Memory, inbox: &Inbox) -> Next {
         let context = &self.0;
         memory.causes.merge(inbox.take());
-        let app = context.apps.get(key);
-        let uid = app.as_ref().and_then(|app| app.metadata.uid.clone());
+        let app = context.apps.get(key).filter(|app| context.reconciles(app));
+        let (uid, config) = (app.as_ref().and_then(|app| app.metadata.uid.clone()), context.config());
         if memory.uid != uid {
             memory.disconnect(key);
             *memory = Memory { uid, ..Memory::default() };
+            memory.last = app.as_ref().and_then(|app| resume::postponed_first_run(context, app, &config));
+            context.metrics.forget(Kind::App, key);
         }
         let Some(app) = app else {
             context.references.unsubscribe(Reader::App, key);
             crate::lock(&context.awaited_groups).remove(key);
             return Next::Never;
         };
-        let config = context.config();
-        let action = decide(&app, config.revision, memory, Instant::now());
+        let (action, turn) = (decide(&app, config.revision, memory, Instant::now()), memory.turn.take());
         if let Action::Wait(next) = action {
             return next;
         }
-        let mut run = Run::new(context, key, app, config, memory, inbox);
-        match action {
-            Action::Hold => return run.hold().await,
-            Action::Sync(depth) => run.sync(depth).await,
-            Action::CompareInputs => run.compare_inputs().await,
-            Action::CheckDrift => run.check_drift().await,
-            Action::Delete => run.delete().await,
-            Action::Wait(_) => {}
+        if turn.is_none() && matches!(action, Action::Sync(_) | Action::Delete) {
+            let urgency = urgency(&app, memory);
+            drop((app, config));
+            tokio::select! {
+                turn = context.app_turns.wait(&key.namespace, urgency) => memory.turn = Some(turn),
+                () = inbox.filled(), if urgency == Urgency::Routine => {}
+            }
+            return Next::After(Duration::ZERO);
         }
-        // More may have happened meanwhile, so decide again.
-        Next::After(Duration::ZERO)
+        // Boxed, so that a worker that waits for its turn is small.
+        Box::pin(async move {
+            let mut run = Run::new(context, key, app, config, memory, inbox);
+            run.turn = turn;
+            match action {
+                Action::Hold => return run.hold().await,
+                Action::Sync(depth) => run.sync(depth).await,
+                Action::CompareInputs => run.compare_inputs().await,
+                Action::CheckDrift => run.check_drift().await,
+                Action::Delete => run.delete().await,
+                Action::Wait(_) => {}
+            }
+            // More may have happened meanwhile, so decide again.
+            Next::After(Duration::ZERO)
+        })
+        .await
     }
 }

@@ -43,7 +43,7 @@ impl Run<'_> {
         let (app, config, inputs) = (self.app.clone(), self.config.clone(), self.inputs.clone());
         let fetch =
             async move { config.fetcher.fetch_verified(&app.spec.fetch, &app.spec.required_signatures, &inputs).await };
-        let result = self.supervise(fetch, Meanwhile::RepairDrift).await?;
+        let result = self.supervise(fetch, Meanwhile::AwaitSource).await?;
         let result = result.map_err(|error| Failure::from(error).during("Fetching resources"));
         let lock = result.as_ref().map_or("", Fetched::lock_config);
         self.status.run.fetch = Some(step_result(step.started_at.clone(), lock, result.as_ref().map(|_| "")));

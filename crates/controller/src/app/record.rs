@@ -10,6 +10,7 @@ use super::journal::{Journal, Step};
 use super::run::Run;
 use crate::effective::run_ttl;
 use crate::failure::Failure;
+use crate::metrics::{Kind, Operation};
 use crate::runs::{History, Output, completion};
 use crate::status::Notice;
 
@@ -23,8 +24,12 @@ impl Run<'_> {
     }
 
     pub fn step_ended(&mut self, step: Step) {
-        self.context.metrics.step_ended(step.name, step.clock.elapsed());
+        self.context.metrics.step_ended(Kind::App, self.key, step.name, step.clock.elapsed());
         self.journal.timed(step);
+    }
+
+    pub fn measure(&self, operation: Operation, succeeded: bool) {
+        self.context.metrics.run_ended(Kind::App, self.key, operation, succeeded, self.started.elapsed());
     }
 
     /// Makes the AppRun ahead of the changes, so that a crash leaves a trace.
@@ -39,7 +44,10 @@ impl Run<'_> {
             ttl_after_completed: Some(run_ttl(&self.app.spec, &self.context.settings)),
         };
         match self.history().open(spec, &self.status.last_run).await {
-            Ok(name) => (self.status.last_run, self.journal.opened) = (name.clone(), Some(name)),
+            Ok(name) => {
+                tracing::Span::current().record("run", &name);
+                (self.status.last_run, self.journal.opened) = (name.clone(), Some(name));
+            }
             Err(failure) => self.unrecorded(&failure),
         }
     }
@@ -52,6 +60,7 @@ impl Run<'_> {
         let status = self.journal.status(ending, Timestamp::now());
         if self.journal.opened.is_none() {
             if let Some(earlier) = self.repeated_failure(&status).filter(|_| !is_news) {
+                tracing::Span::current().record("run", earlier.name_any());
                 let counted = self.history().count_again(&earlier).await;
                 return counted.unwrap_or_else(|failure| tracing::warn!("{}", failure.cause()));
             }

@@ -68,7 +68,7 @@ impl Run<'_> {
         });
         (self.status.render, self.status.last_good_render) = (Some(good), None);
         self.verdict.state = State::Failed(self.rollback_verdict());
-        self.memory.failures = 0;
+        (self.memory.failures, self.memory.has_news) = (0, true);
         self.report().await.is_ok()
     }
 

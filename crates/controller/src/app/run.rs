@@ -11,7 +11,6 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tracing::Instrument;
 
-use super::admission::Admission;
 use super::decide::{LastRun, Memory, Stamp};
 use super::journal::Journal;
 use super::spec_digest;
@@ -27,9 +26,11 @@ use crate::queue::{Cause, Inbox, Next};
 use crate::references::{Reader, Snapshot};
 use crate::schedule::{backoff, next_run};
 use crate::status::{Hold, State, Verdict};
+use crate::turns::Turn;
 
 /// A run that ends sooner writes no status in between.
 const FIRST_REPORT_AFTER: Duration = Duration::from_millis(700);
+const SLOW_SOURCE: Duration = Duration::from_millis(250);
 const REPORT_EVERY: Duration = Duration::from_secs(2);
 
 pub(super) struct Run<'a> {
@@ -44,6 +45,8 @@ pub(super) struct Run<'a> {
     pub verdict: Verdict,
     pub inputs: Inputs,
     pub journal: Journal,
+    pub turn: Option<Turn>,
+    pub started: Instant,
     /// Whether the App was paused and resumed, which asks for another try.
     pub is_kicked: bool,
     inbox: &'a Inbox,
@@ -67,10 +70,12 @@ impl<E: Into<Failure>> From<E> for Stop {
 /// What else to attend to while a step runs.
 pub(super) enum Meanwhile<'a> {
     Nothing,
-    /// The step does not touch deployed objects, and may hang on a source.
+    /// The step does not touch deployed objects.
     RepairDrift,
+    /// The same, and it may hang on a source, so give up the turn if it is slow.
+    AwaitSource,
     /// Show the step's progress, and give up the turn once it waits.
-    Follow(&'a watch::Receiver<Progress>, Option<Admission>),
+    Follow(&'a watch::Receiver<Progress>),
 }
 
 impl<'a> Run<'a> {
@@ -94,6 +99,8 @@ impl<'a> Run<'a> {
             next_report: Instant::now() + FIRST_REPORT_AFTER,
             verdict: State::Working(String::new()).into(),
             inputs: Inputs::default(),
+            turn: None,
+            started: Instant::now(),
             journal: Journal::new(Trigger::Sync, String::new()),
             is_kicked,
             context,
@@ -128,17 +135,8 @@ impl<'a> Run<'a> {
         Destination::of(&self.app.spec.service_account_name, self.app.spec.cluster.as_ref())
     }
 
-    /// Deletion needs no Secret but the kubeconfig.
     async fn snapshot(&self) -> Result<Snapshot, Failure> {
-        let destination = self.destination().ok();
-        let mut references: BTreeSet<Reference> =
-            destination.and_then(Destination::kubeconfig_secret).into_iter().collect();
-        if self.app.metadata.deletion_timestamp.is_none() {
-            references.extend(self.app.spec.references());
-        }
-        let account = destination.and_then(Destination::account);
-        self.context.references.subscribe(Reader::App, self.key, &references, account);
-        self.context.references.read(&self.key.namespace, &references).await
+        self.context.references.read(&self.key.namespace, &subscribe(self.context, &self.app)).await
     }
 
     /// Starts a sync or a deletion, which answers every wake-up so far but drift.
@@ -151,7 +149,7 @@ impl<'a> Run<'a> {
         for cause in [Cause::Input, Cause::AccountPresent, Cause::AccountGone, Cause::Unblocked] {
             self.memory.causes.take(cause);
         }
-        self.memory.last = None;
+        (self.memory.last, self.memory.has_news) = (None, false);
         let snapshot = self.snapshot().await?;
         let before = &self.memory.input_versions;
         if matches!(self.journal.trigger, Trigger::Sync | Trigger::Retry)
@@ -179,7 +177,7 @@ impl<'a> Run<'a> {
         self.memory.causes.take(Cause::Input);
         let unchanged = self.snapshot().await.is_ok_and(|snapshot| snapshot.versions == self.memory.input_versions);
         if let Some(last) = self.memory.last.as_mut().filter(|_| !unchanged) {
-            (last.next_due, self.memory.failures) = (Instant::now(), 0);
+            (last.next_due, self.memory.failures, self.memory.has_news) = (Instant::now(), 0, true);
         }
     }
 
@@ -201,7 +199,8 @@ impl<'a> Run<'a> {
     /// Takes in new wake-ups and the stored App. Fails if the run should stop.
     pub fn catch_up(&mut self) -> Result<(), Stop> {
         self.memory.causes.merge(self.inbox.take());
-        let latest = self.context.apps.get(self.key).ok_or(Stop::Superseded)?;
+        let latest = self.context.apps.get(self.key).filter(|app| self.context.reconciles(app));
+        let latest = latest.ok_or(Stop::Superseded)?;
         let (before, now) = (&self.app.metadata, &latest.metadata);
         let same_spec = before.generation == now.generation || spec_digest(&latest.spec) == self.status.run.spec_digest;
         if before.uid != now.uid || before.deletion_timestamp != now.deletion_timestamp || !same_spec {
@@ -235,11 +234,9 @@ impl<'a> Run<'a> {
     }
 
     async fn attend<T>(&mut self, task: &mut JoinHandle<T>, meanwhile: Meanwhile<'_>) -> Result<T, Stop> {
-        let repairs = matches!(meanwhile, Meanwhile::RepairDrift);
-        let (mut progress, mut turn) = match meanwhile {
-            Meanwhile::Follow(progress, turn) => (Some(progress.clone()), turn),
-            _ => (None, None),
-        };
+        let repairs = matches!(meanwhile, Meanwhile::RepairDrift | Meanwhile::AwaitSource);
+        let slow_at = matches!(meanwhile, Meanwhile::AwaitSource).then(|| Instant::now() + SLOW_SOURCE);
+        let mut progress = if let Meanwhile::Follow(progress) = meanwhile { Some(progress.clone()) } else { None };
         let (mut unreported, mut input_touched) = (true, false);
         let result = loop {
             self.catch_up()?;
@@ -259,6 +256,7 @@ impl<'a> Run<'a> {
                 biased;
                 result = &mut *task => break result.map_err(Stop::from),
                 () = self.inbox.filled() => {}
+                () = sleep_until(slow_at), if self.turn.is_some() => self.turn = None,
                 () = sleep_until(drift_due) => self.check_drift().await,
                 () = sleep_until(unreported.then_some(self.next_report)) => {
                     if let Some(progress) = &progress {
@@ -270,7 +268,7 @@ impl<'a> Run<'a> {
                 waiting = changed(&mut progress) => {
                     unreported = true;
                     if waiting {
-                        drop(turn.take());
+                        self.turn = None;
                     }
                 }
             }
@@ -280,6 +278,17 @@ impl<'a> Run<'a> {
         }
         result
     }
+}
+
+/// Has the App woken by its account, Secrets and ConfigMaps. Deletion needs no Secret but the kubeconfig.
+pub(super) fn subscribe(context: &Context, app: &App) -> BTreeSet<Reference> {
+    let destination = Destination::of(&app.spec.service_account_name, app.spec.cluster.as_ref()).ok();
+    let mut references: BTreeSet<_> = destination.and_then(Destination::kubeconfig_secret).into_iter().collect();
+    if app.metadata.deletion_timestamp.is_none() {
+        references.extend(app.spec.references());
+    }
+    context.references.subscribe(Reader::App, &Key::of(app), &references, destination.and_then(Destination::account));
+    references
 }
 
 async fn sleep_until(deadline: Option<Instant>) {

@@ -14,6 +14,7 @@ use super::run::{Run, Stop};
 use crate::clients::Connection;
 use crate::effective::drift_policy;
 use crate::failure::Failure;
+use crate::metrics::Operation;
 use crate::queue::Cause;
 use crate::status::{Hold, State, Waiting, count_run};
 
@@ -44,7 +45,7 @@ impl Run<'_> {
         if !matches!(state, State::Waiting(_)) {
             let succeeded = matches!(state, State::Succeeded(_));
             count_run(&mut self.status.run, succeeded);
-            self.context.metrics.run_ended("sync", succeeded);
+            self.measure(Operation::Sync, succeeded);
         }
         self.verdict.state = state;
         if let Some(failure) = &failure

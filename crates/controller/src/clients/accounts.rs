@@ -14,10 +14,10 @@ use kube::{Api, Client, Config};
 use serde_json::json;
 use tower::BoxError;
 
+use super::Egress;
 use super::transport::{connect, duplicate};
 use crate::failure::{Failure, status_code};
 use crate::lock;
-use crate::metrics::Metrics;
 use crate::names::{Key, is_object_name};
 
 pub(crate) const ACCOUNT_NOT_FOUND: &str = "ServiceAccountNotFound";
@@ -40,10 +40,10 @@ struct Account {
 }
 
 impl Accounts {
-    pub fn new(issuer: Client, mut config: Config, metrics: Arc<Metrics>) -> Result<Self, kube::Error> {
+    pub fn new(issuer: Client, mut config: Config, egress: Arc<Egress>) -> Result<Self, kube::Error> {
         // A client certificate would win over the token, and run the deploy as the controller.
         config.auth_info = Default::default();
-        Ok(Self { issuer, anonymous: connect(config, metrics)?, accounts: Mutex::default() })
+        Ok(Self { issuer, anonymous: connect(config, egress)?, accounts: Mutex::default() })
     }
 
     /// Fails at once if the account can get no token. The client renews its token for as long as it is used.

@@ -8,9 +8,9 @@ use davit_deploy::{AppId, Cluster};
 use kube::Client;
 use tokio::sync::Semaphore;
 
+use super::Egress;
 use super::{connect, kubeconfig};
 use crate::failure::Failure;
-use crate::metrics::Metrics;
 use crate::names::Key;
 use crate::queue::{Cause, Queue};
 use crate::{digest, lock};
@@ -70,7 +70,7 @@ pub(crate) struct Clusters {
     /// By digest of the kubeconfig. A connection and its watches end with the last App that uses it.
     remote: Mutex<HashMap<String, Weak<Connection>>>,
     apps: Queue,
-    metrics: Arc<Metrics>,
+    egress: Arc<Egress>,
 }
 
 fn connection(observer: Client, remote: Option<Client>, apps: Queue) -> Arc<Connection> {
@@ -80,8 +80,8 @@ fn connection(observer: Client, remote: Option<Client>, apps: Queue) -> Arc<Conn
 }
 
 impl Clusters {
-    pub fn new(client: Client, apps: Queue, metrics: Arc<Metrics>) -> Self {
-        Self { local: connection(client, None, apps.clone()), remote: Mutex::default(), apps, metrics }
+    pub fn new(client: Client, apps: Queue, egress: Arc<Egress>) -> Self {
+        Self { local: connection(client, None, apps.clone()), remote: Mutex::default(), apps, egress }
     }
 
     /// Makes no request. `inputs` must hold the destination's kubeconfig Secret.
@@ -97,7 +97,7 @@ impl Clusters {
         }
         let unusable = |problem: &str| invalid(&format!("the kubeconfig in {secret} {problem}"));
         let config = kubeconfig::restricted(&text).await.map_err(|problem| unusable(&problem))?;
-        let client = connect(config, self.metrics.clone())
+        let client = connect(config, self.egress.clone())
             .map_err(|_| unusable("has a certificate, key, token or proxy that cannot be used"))?;
         let mut remote = lock(&self.remote);
         remote.retain(|_, connection| connection.strong_count() > 0);

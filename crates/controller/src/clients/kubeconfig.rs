@@ -4,7 +4,7 @@ use kube::Config;
 use kube::config::{AuthInfo, Cluster, KubeConfigOptions, Kubeconfig};
 
 /// The error completes "the kubeconfig ...", and never quotes it.
-pub(super) async fn restricted(text: &str) -> Result<Config, String> {
+pub(crate) async fn restricted(text: &str) -> Result<Config, String> {
     let mut kubeconfig = Kubeconfig::from_yaml(text).map_err(|_| "is not valid YAML in the shape of a kubeconfig")?;
     for user in kubeconfig.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
         *user = allowed_user(std::mem::take(user))?;

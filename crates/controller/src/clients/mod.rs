@@ -2,9 +2,11 @@
 
 mod accounts;
 mod clusters;
-mod kubeconfig;
+mod fence;
+pub(crate) mod kubeconfig;
 mod transport;
 
 pub(crate) use accounts::{ACCOUNT_NOT_FOUND, Accounts};
 pub(crate) use clusters::{Clusters, Connection, Destination};
-pub(crate) use transport::connect;
+pub(crate) use fence::Fence;
+pub(crate) use transport::{Egress, connect};

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::RETRY_AFTER;
-use http::{Request, Response, StatusCode};
+use http::{Method, Request, Response, StatusCode};
 use kube::client::Body;
 use kube::{Client, Config};
 use tokio::sync::Semaphore;
 use tower::BoxError;
 
+use super::Fence;
 use crate::metrics::Metrics;
 
 /// The client speaks HTTP/1.1, so each request in flight is a connection and a TLS handshake.
@@ -22,13 +23,19 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const THROTTLE_RETRIES: u32 = 5;
 const MAX_RETRY_AFTER_SECONDS: u64 = 10;
 
-pub(crate) fn connect(mut config: Config, metrics: Arc<Metrics>) -> Result<Client, kube::Error> {
+/// What the requests of all clients pass through.
+pub(crate) struct Egress {
+    pub metrics: Arc<Metrics>,
+    pub fence: Fence,
+}
+
+pub(crate) fn connect(mut config: Config, egress: Arc<Egress>) -> Result<Client, kube::Error> {
     // kube's own policy also retries a 503 for minutes, which would hide a broken APIService or webhook.
     config.default_retry = false;
     config.read_timeout = Some(READ_TIMEOUT);
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     let namespace = config.default_namespace.clone();
-    let shared = Arc::new((Client::try_from(config)?, Semaphore::new(MAX_IN_FLIGHT), metrics));
+    let shared = Arc::new((Client::try_from(config)?, Semaphore::new(MAX_IN_FLIGHT), egress));
     let service = tower::service_fn(move |request| {
         let shared = shared.clone();
         async move { send(&shared.0, &shared.1, &shared.2, request).await }
@@ -39,16 +46,19 @@ pub(crate) fn connect(mut config: Config, metrics: Arc<Metrics>) -> Result<Clien
 async fn send(
     client: &Client,
     in_flight: &Semaphore,
-    metrics: &Metrics,
+    Egress { metrics, fence }: &Egress,
     mut request: Request<Body>,
 ) -> Result<Response<Body>, BoxError> {
     let mut retries = 0;
     loop {
         let again = duplicate(&request).filter(|_| retries < THROTTLE_RETRIES);
         let permit = in_flight.acquire().await?;
-        metrics.api_requests.inc();
+        let is_write = request.method() != Method::GET;
+        let pass = if is_write { Some(fence.pass().await.ok_or("this process is not the leader")?) } else { None };
         let answer = tokio::time::timeout(ANSWER_TIMEOUT, client.send(request)).await;
-        drop(permit);
+        drop((pass, permit));
+        let status = answer.as_ref().ok().and_then(|answer| answer.as_ref().ok()).map(|it| it.status().as_u16());
+        metrics.request_ended(is_write, status);
         let response = answer.map_err(|_| format!("no answer within {ANSWER_TIMEOUT:?}"))??;
         let Some(again) = again.filter(|_| response.status() == StatusCode::TOO_MANY_REQUESTS) else {
             return Ok(response);

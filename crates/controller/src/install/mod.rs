@@ -9,9 +9,9 @@ mod values;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use davit_api::{App, AppSpec, Package, PackageInstall, PackageInstallStatus, Timestamp};
+use davit_api::{App, AppSpec, Package, PackageInstall, PackageInstallStatus, Phase, Timestamp};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, Preconditions};
 
@@ -23,11 +23,13 @@ use crate::clients::Destination;
 use crate::context::Context;
 use crate::dependencies::Graph;
 use crate::failure::{Failure, status_code};
+use crate::metrics::{Kind, Operation};
 use crate::names::Key;
 use crate::queue::{Inbox, Next, Reconciler};
 use crate::references::Reader;
 use crate::schedule::backoff;
 use crate::status::{self, Hold, Remark, State, Verdict};
+use crate::turns::Urgency;
 use crate::{finalizer, lock, owned_secrets, placeholders};
 
 /// No watch tells of a cluster upgrade, which can change the version that fits.
@@ -41,18 +43,31 @@ impl Reconciler for Installs {
     type Memory = u32;
 
     async fn reconcile(&self, key: &Key, failures: &mut u32, inbox: &Inbox) -> Next {
-        inbox.take();
         let context = &*self.0;
-        let Some(install) = context.installs.get(key) else {
+        let stored = || context.installs.get(key).filter(|install| context.settings.shard.holds(&**install));
+        let _turn = match stored() {
+            Some(install) => Some(context.install_turns.wait(&key.namespace, urgency(&install)).await),
+            None => None,
+        };
+        inbox.take();
+        let Some(install) = stored() else {
             context.references.unsubscribe(Reader::Install, key);
+            context.metrics.forget(Kind::Install, key);
             return Next::Never;
         };
+        let started = Instant::now();
         let status = install.status.clone().unwrap_or_default();
         let mut pass = Pass { context, key, install: &install, status, held_back: None, next: Next::WhenWoken };
-        let result = match install.metadata.deletion_timestamp {
-            Some(_) => pass.uninstall().await,
-            None => pass.install().await,
+        // Boxed, so that a worker that waits for its turn is small.
+        let (operation, result) = match install.metadata.deletion_timestamp {
+            Some(_) => (Operation::Delete, Box::pin(pass.uninstall()).await),
+            None => (Operation::Sync, Box::pin(pass.install()).await),
         };
+        let phase = pass.status.summary.phase();
+        if phase != Some(Phase::Reconciling) {
+            let failed = matches!(phase, Some(Phase::ReconcileFailed | Phase::DeleteFailed));
+            context.metrics.run_ended(Kind::Install, key, operation, !failed, started.elapsed());
+        }
         match result {
             Ok(()) => {
                 *failures = 0;
@@ -65,6 +80,13 @@ impl Reconciler for Installs {
             }
         }
     }
+}
+
+/// An install that was Ready and has not been edited gives way to the others.
+fn urgency(install: &PackageInstall) -> Urgency {
+    let summary = install.status.as_ref().map(|status| &status.summary);
+    let phase = summary.filter(|it| it.observed_generation == install.metadata.generation).and_then(|it| it.phase());
+    if phase == Some(Phase::ReconcileSucceeded) { Urgency::Routine } else { Urgency::New }
 }
 
 /// One reconcile of one install.

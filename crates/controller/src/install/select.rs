@@ -11,6 +11,8 @@ use crate::failure::Failure;
 use crate::settings::SERVED_VERSION;
 
 const DOWNGRADABLE: &str = "packaging.carvel.dev/downgradable";
+/// Lifts the guard for one change of the spec.
+const DOWNGRADE_AT: &str = "davit.dev/downgrade-at-generation";
 const IGNORE_KUBERNETES: &str = "packaging.carvel.dev/ignore-kubernetes-version-selection";
 const IGNORE_CONTROLLER: &str = "packaging.carvel.dev/ignore-kapp-controller-version-selection";
 const VERSIONS_SHOWN: usize = 8;
@@ -111,7 +113,11 @@ pub(super) fn refuse_downgrade(
     running: &str,
 ) -> Result<(), Failure> {
     let is_lower = parse_tag(selected).zip(parse_tag(last_attempted)).is_some_and(|(new, old)| new < old);
-    if !is_lower || selected == running || install.annotations().contains_key(DOWNGRADABLE) {
+    let is_asked_for = install
+        .annotations()
+        .get(DOWNGRADE_AT)
+        .is_some_and(|at| at.parse().ok() == install.metadata.generation.or(Some(0)));
+    if !is_lower || selected == running || is_asked_for || install.annotations().contains_key(DOWNGRADABLE) {
         return Ok(());
     }
     Err(Failure::new(

@@ -2,7 +2,7 @@
 
 mod apply;
 mod claim;
-mod offers;
+pub(crate) mod offers;
 mod plan;
 mod sync;
 
@@ -19,6 +19,7 @@ use self::offers::{Offer, Offers};
 use crate::context::Context;
 use crate::effective::repository_sync_period;
 use crate::failure::Failure;
+use crate::metrics::{Kind, Operation};
 use crate::names::Key;
 use crate::queue::{Cause, Inbox, Next, Reconciler};
 use crate::references::Reader;
@@ -50,7 +51,9 @@ impl Reconciler for Repositories {
 
     async fn reconcile(&self, key: &Key, memory: &mut Memory, inbox: &Inbox) -> Next {
         let causes = inbox.take();
-        let Some(repository) = self.context.repositories.get(key) else {
+        let stored = self.context.repositories.get(key).filter(|it| self.context.settings.shard.holds(&**it));
+        let Some(repository) = stored else {
+            self.context.metrics.forget(Kind::Repository, key);
             self.context.references.unsubscribe(Reader::Repository, key);
             return Next::Never;
         };
@@ -109,8 +112,10 @@ impl<'a> Pass<'a> {
     }
 
     async fn sync(&mut self, inbox: &Inbox) -> Next {
+        let started = Instant::now();
         let Some(result) = self.try_sync(inbox).await.transpose() else { return Next::After(Duration::ZERO) };
         count_run(&mut self.status, result.is_ok());
+        self.measure(Operation::Sync, result.is_ok(), started);
         self.state = result.clone().map_or_else(State::Failed, |()| State::Succeeded(String::new()));
         let failure = result.and(self.report().await).err();
         self.memory.failures = failure.as_ref().map_or(0, |_| self.memory.failures.saturating_add(1));
@@ -137,7 +142,10 @@ impl<'a> Pass<'a> {
 
     async fn delete(&mut self) -> Next {
         self.memory.synced = None;
-        let Err(failure) = self.try_delete().await else { return Next::WhenWoken };
+        let started = Instant::now();
+        let result = self.try_delete().await;
+        self.measure(Operation::Delete, result.is_ok(), started);
+        let Err(failure) = result else { return Next::WhenWoken };
         self.state = State::DeleteFailed(failure);
         let _ = self.report().await;
         self.memory.failures = self.memory.failures.saturating_add(1);
@@ -161,6 +169,11 @@ impl<'a> Pass<'a> {
             finalizer::remove(&context.repositories, &self.repository, name).await?;
         }
         Ok(())
+    }
+
+    fn measure(&self, operation: Operation, succeeded: bool, started: Instant) {
+        let key = Key::of(&*self.repository);
+        self.context.metrics.run_ended(Kind::Repository, &key, operation, succeeded, started.elapsed());
     }
 
     async fn report(&mut self) -> Result<(), Failure> {

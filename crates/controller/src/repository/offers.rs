@@ -59,7 +59,7 @@ impl ImagesLock {
 }
 
 /// `name` if an object may have it. Otherwise, as with a `+` in a version, a valid name that no other name gets.
-pub(super) fn storable_name(name: &str) -> String {
+pub(crate) fn storable_name(name: &str) -> String {
     if is_object_name(name) {
         return name.to_owned();
     }

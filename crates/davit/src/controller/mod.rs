@@ -19,12 +19,13 @@ pub(crate) fn run(args: Args) -> crate::Outcome {
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        tokio::select! {
-            result = davit_controller::run(args.settings()) => result?,
-            _ = terminate.recv() => tracing::info!("stopping on SIGTERM"),
-            _ = interrupt.recv() => tracing::info!("stopping on SIGINT"),
-        }
-        Ok(())
+        let stop = async {
+            tokio::select! {
+                _ = terminate.recv() => tracing::info!("stopping on SIGTERM"),
+                _ = interrupt.recv() => tracing::info!("stopping on SIGINT"),
+            }
+        };
+        Ok(davit_controller::run(args.settings(), stop).await?)
     });
     runtime.shutdown_timeout(SHUTDOWN_GRACE);
     outcome

@@ -1,0 +1,56 @@
+//! Metrics that are read off the controller's state at each scrape.
+
+use std::sync::atomic::AtomicU64;
+
+use davit_api::{Phase, Summary};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+use super::{Kind, Labels};
+use crate::context::Context;
+
+pub(super) fn register(registry: &mut Registry, context: &Context) {
+    let (depth, age) = (Family::<Labels<1>, Gauge>::default(), Family::<Labels<1>, Gauge<f64, AtomicU64>>::default());
+    for (kind, turns) in [(Kind::App, &context.app_turns), (Kind::Install, &context.install_turns)] {
+        let (waiting, oldest) = turns.backlog();
+        depth.get_or_create(&[("kind", kind.name())]).set(waiting.try_into().unwrap_or(i64::MAX));
+        age.get_or_create(&[("kind", kind.name())]).set(oldest.as_secs_f64());
+    }
+    registry.register("queue_depth", "Resources that wait for a turn", depth);
+    registry.register("queue_age_seconds", "How long the oldest of them has waited", age);
+
+    let (config, lookups) = (context.config(), Family::<Labels<2>, Counter>::default());
+    for (cache, (hits, misses)) in
+        [("fetch", config.fetcher.cache_lookups()), ("render", config.renderer.cache_lookups())]
+    {
+        lookups.get_or_create(&[("cache", cache), ("result", "hit")]).inc_by(hits);
+        lookups.get_or_create(&[("cache", cache), ("result", "miss")]).inc_by(misses);
+    }
+    registry.register("cache_lookups", "Lookups of fetched content and of renders", lookups);
+
+    let (states, drifted) = (Family::<Labels<2>, Gauge>::default(), Gauge::<i64>::default());
+    let count = |kind: Kind, summary: Option<&Summary>| {
+        let state = summary.and_then(Summary::phase).unwrap_or(Phase::Reconciling).as_str();
+        states.get_or_create(&[("kind", kind.name()), ("state", state)]).inc();
+    };
+    let shard = &context.settings.shard;
+    for app in context.apps.all().iter().filter(|app| context.reconciles(app)) {
+        let summary = app.status.as_ref().map(|status| &status.run.summary);
+        count(Kind::App, summary);
+        drifted.inc_by(summary.is_some_and(|summary| summary.condition("Drifted").is_some()).into());
+    }
+    for install in context.installs.all().iter().filter(|install| shard.holds(&***install)) {
+        count(Kind::Install, install.status.as_ref().map(|status| &status.summary));
+    }
+    for repository in context.repositories.all().iter().filter(|repository| shard.holds(&***repository)) {
+        count(Kind::Repository, repository.status.as_ref().map(|status| &status.summary));
+    }
+    registry.register("resources", "Resources by their first condition", states);
+    registry.register("drifted_apps", "Apps with drift that is left in place", drifted);
+
+    let tasks = Gauge::<i64>::default();
+    tasks.set(tokio::runtime::Handle::current().metrics().num_alive_tasks().try_into().unwrap_or(i64::MAX));
+    registry.register("tasks", "Tasks alive in the runtime", tasks);
+}

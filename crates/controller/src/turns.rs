@@ -1,0 +1,148 @@
+//! Bounds how much work is under way, and decides whose goes next: new work first, then each namespace in turn.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use crate::lock;
+
+/// A turn ends by itself, so that a slow webhook or an unreachable cluster cannot starve other Apps.
+const LONGEST_TURN: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Urgency {
+    /// Someone asked for a change.
+    New,
+    /// A period has passed, or the controller has started.
+    Routine,
+}
+
+#[derive(Clone)]
+pub(crate) struct Turns(Arc<Mutex<State>>);
+
+struct State {
+    free: usize,
+    /// By urgency.
+    lanes: [Lane; 2],
+}
+
+#[derive(Default)]
+struct Lane {
+    /// The namespaces with someone waiting, next first.
+    order: VecDeque<String>,
+    waiting: HashMap<String, VecDeque<(Instant, oneshot::Sender<Slot>)>>,
+}
+
+/// Frees itself, even if its waiter has left by the time that it arrives.
+struct Slot(Option<Turns>);
+
+/// Dropping it ends the turn.
+pub(crate) struct Turn {
+    _ended: oneshot::Sender<()>,
+}
+
+impl Lane {
+    fn pop(&mut self) -> Option<oneshot::Sender<Slot>> {
+        let namespace = self.order.pop_front()?;
+        let queue = self.waiting.get_mut(&namespace)?;
+        let (_, waiter) = queue.pop_front()?;
+        if queue.is_empty() {
+            self.waiting.remove(&namespace);
+        } else {
+            self.order.push_back(namespace);
+        }
+        Some(waiter)
+    }
+}
+
+impl Turns {
+    pub fn new(at_once: usize) -> Self {
+        Self(Arc::new(Mutex::new(State { free: at_once, lanes: Default::default() })))
+    }
+
+    /// Takes its place in the queue at once. Dropping the future gives that up.
+    pub fn wait(&self, namespace: &str, urgency: Urgency) -> impl Future<Output = Turn> + use<> {
+        let (waiter, granted) = oneshot::channel();
+        let mut state = lock(&self.0);
+        let lane = &mut state.lanes[urgency as usize];
+        if !lane.waiting.contains_key(namespace) {
+            lane.order.push_back(namespace.to_owned());
+        }
+        lane.waiting.entry(namespace.to_owned()).or_default().push_back((Instant::now(), waiter));
+        self.hand_out(&mut state);
+        async move {
+            let slot = granted.await;
+            let (sender, ended) = oneshot::channel();
+            tokio::spawn(async move {
+                let _ = tokio::time::timeout(LONGEST_TURN, ended).await;
+                drop(slot);
+            });
+            Turn { _ended: sender }
+        }
+    }
+
+    fn hand_out(&self, state: &mut State) {
+        while state.free > 0
+            && let Some(waiter) = state.lanes.iter_mut().find_map(Lane::pop)
+        {
+            match waiter.send(Slot(Some(self.clone()))) {
+                Ok(()) => state.free -= 1,
+                Err(mut unused) => unused.0 = None,
+            }
+        }
+    }
+
+    /// How many wait, and for how long the oldest has.
+    pub fn backlog(&self) -> (usize, Duration) {
+        let state = lock(&self.0);
+        let waiting = state.lanes.iter().flat_map(|lane| lane.waiting.values().flatten());
+        let ages = waiting.filter(|(_, waiter)| !waiter.is_closed()).map(|(since, _)| since.elapsed());
+        ages.fold((0, Duration::ZERO), |(count, oldest), age| (count + 1, oldest.max(age)))
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        if let Some(turns) = self.0.take() {
+            let mut state = lock(&turns.0);
+            state.free += 1;
+            turns.hand_out(&mut state);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::StreamExt;
+    use futures::stream::FuturesUnordered;
+
+    use super::Urgency::{New, Routine};
+    use super::*;
+
+    #[tokio::test]
+    async fn new_work_goes_first_and_namespaces_alternate() {
+        let turns = Turns::new(1);
+        let first = turns.wait("busy", New).await;
+        let queued = [("idle", Routine), ("busy", New), ("busy", New), ("busy", New), ("other", New)];
+        let wait = |(namespace, urgency)| {
+            let turn = turns.wait(namespace, urgency);
+            async move { (namespace, turn.await).0 }
+        };
+        let waiters: FuturesUnordered<_> = queued.into_iter().map(wait).collect();
+        drop(turns.wait("gone", New));
+        assert_eq!(turns.backlog().0, 5);
+        drop(first);
+        assert_eq!(waiters.collect::<Vec<_>>().await, ["busy", "other", "busy", "busy", "idle"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_turn_that_is_held_too_long_ends() {
+        let (turns, start) = (Turns::new(1), Instant::now());
+        let _held = turns.wait("a", New).await;
+        turns.wait("b", New).await;
+        assert_eq!(start.elapsed(), LONGEST_TURN);
+    }
+}
