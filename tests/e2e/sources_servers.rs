@@ -1,0 +1,9 @@
+//! The servers that the fetch crate's own tests run against.
+#![allow(dead_code)]
+
+#[path = "../../crates/fetch/tests/fetch/support/programs.rs"]
+pub mod programs;
+#[path = "../../crates/fetch/tests/fetch/support/repository.rs"]
+pub mod repository;
+#[path = "../../crates/fetch/tests/fetch/support/web.rs"]
+pub mod web;
