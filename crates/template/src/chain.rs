@@ -12,7 +12,7 @@ use crate::secrecy::Secrecy;
 use crate::stream::Stream;
 use crate::values::Sources;
 use crate::workers::Workers;
-use crate::{Context, Error, ErrorKind, Limits, Rendered, cue, helm, kbld, sops, ytt};
+use crate::{Context, Error, ErrorKind, Image, Limits, Rendered, cue, helm, kbld, sops, ytt};
 
 const MAX_STEPS: usize = 100;
 const MAX_LOG_BYTES: usize = 16 << 10;
@@ -24,6 +24,7 @@ pub(crate) struct Tools {
     pub(crate) templates: Arc<davit_ytt::Cache>,
     pub(crate) fetcher: Fetcher,
     pub(crate) workers: Workers,
+    pub(crate) look_up_images: bool,
 }
 
 /// A step with all its input but the fetched files. Its hash covers everything that affects its output.
@@ -53,6 +54,7 @@ pub(crate) struct State {
     pub(crate) may_hold_hooks: bool,
     /// For the next step to take, if the values schema applies to it.
     pub(crate) values_job: Option<Job>,
+    pub(crate) images: Vec<Image>,
     log: String,
 }
 
@@ -100,8 +102,8 @@ impl Plan {
         lookups: &mut kbld::Lookups,
         findings: &Findings,
     ) -> Result<Rendered, Error> {
-        let (secrecy, log) = (Secrecy::default(), String::new());
-        let mut state = State { files, stream: None, secrecy, may_hold_hooks: false, values_job: None, log };
+        let (secrecy, images, log) = (Secrecy::default(), Vec::new(), String::new());
+        let mut state = State { files, stream: None, secrecy, may_hold_hooks: false, values_job: None, images, log };
         for (index, (name, step)) in self.steps.into_iter().enumerate() {
             state.values_job = self.schema.as_ref().and_then(|(schema, roles)| {
                 let role = roles.get(index).copied().filter(|role| role.fills)?;
@@ -126,7 +128,7 @@ impl Plan {
                 stream = Stream::Json(ordered);
             }
             state.log.shrink_to_fit();
-            Rendered::pack(&stream, state.log, &limits)
+            Rendered::pack(&stream, state.log, state.images, &limits)
         };
         tools.workers.run(pack).await.map_err(|error| error.within("template"))
     }

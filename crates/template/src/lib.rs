@@ -26,5 +26,5 @@ mod ytt;
 pub use context::{ClusterNeeds, Context, cluster_needs};
 pub use davit_ytt::Limits;
 pub use error::{Error, ErrorKind};
-pub use rendered::Rendered;
+pub use rendered::{Image, Rendered};
 pub use renderer::{Renderer, Settings};

@@ -18,12 +18,25 @@ pub struct Rendered {
     deflated: Box<[u8]>,
     digest: String,
     log: String,
+    images: Vec<Image>,
     pub(crate) values_problems: Vec<String>,
     pub(crate) input_digest: String,
 }
 
+/// An image that a kbld step found.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Image {
+    /// As the templates write it.
+    pub text: String,
+    /// What it became. It has no digest if it was not looked up.
+    pub url: String,
+    /// How it became that, as a JSON list in kbld's notation.
+    pub origins: String,
+}
+
 impl Rendered {
-    pub(crate) fn pack(stream: &Stream, log: String, limits: &Limits) -> Result<Self, Error> {
+    pub(crate) fn pack(stream: &Stream, log: String, images: Vec<Image>, limits: &Limits) -> Result<Self, Error> {
         let (mut encoder, mut hasher) = (DeflateEncoder::new(Vec::new(), Compression::fast()), Sha256::new());
         let (mut line, mut total) = (Vec::new(), 0);
         stream.for_each_json(&mut Budget::new(limits), |document| {
@@ -40,7 +53,7 @@ impl Rendered {
         })?;
         let digest = format!("sha256:{}", hex::encode(hasher.finalize()));
         let deflated = encoder.finish().map_err(broken)?.into();
-        Ok(Self { deflated, digest, log, values_problems: Vec::new(), input_digest: String::new() })
+        Ok(Self { deflated, digest, log, images, values_problems: Vec::new(), input_digest: String::new() })
     }
 
     /// Decodes the documents, anew on each call. None is null; Lists and kapp's Config documents are still there.
@@ -71,12 +84,18 @@ impl Rendered {
         &self.values_problems
     }
 
+    pub fn images(&self) -> &[Image] {
+        &self.images
+    }
+
     pub(crate) fn warn(&mut self, line: &str) {
         self.log.insert_str(0, &format!("{}\n", &line[..line.floor_char_boundary(1000)]));
     }
 
     pub(crate) fn footprint(&self) -> usize {
-        self.deflated.len() + self.log.capacity() + self.values_problems.iter().map(String::capacity).sum::<usize>()
+        let images = self.images.iter().flat_map(|image| [&image.text, &image.url, &image.origins]);
+        let texts = images.chain(&self.values_problems).chain([&self.log]);
+        self.deflated.len() + texts.map(String::capacity).sum::<usize>()
     }
 }
 

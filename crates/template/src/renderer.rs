@@ -37,6 +37,8 @@ pub struct Settings {
     pub program_dirs: Vec<PathBuf>,
     /// Where they get their private directories. Default: `TMPDIR`, or `/tmp`.
     pub scratch_dir: PathBuf,
+    /// If false, kbld leaves an image as it is where it would have to ask a registry.
+    pub look_up_images: bool,
 }
 
 impl Default for Settings {
@@ -50,6 +52,7 @@ impl Default for Settings {
             concurrency,
             program_dirs: std::env::var_os("PATH").iter().flat_map(std::env::split_paths).collect(),
             scratch_dir: std::env::temp_dir(),
+            look_up_images: true,
         }
     }
 }
@@ -78,9 +81,14 @@ impl Renderer {
     pub fn new(settings: Settings, fetcher: Fetcher) -> Self {
         let templates = Arc::new(davit_ytt::Cache::new(settings.template_cache_bytes));
         let host = Host { program_dirs: settings.program_dirs, scratch_dir: settings.scratch_dir };
-        let tools =
-            Tools { limits: settings.limits, host, templates, fetcher, workers: Workers::new(settings.concurrency) };
+        let (workers, look_up_images) = (Workers::new(settings.concurrency), settings.look_up_images);
+        let tools = Tools { limits: settings.limits, host, templates, fetcher, workers, look_up_images };
         Self(Arc::new(Shared { tools, outputs: Cache::new(settings.cache_bytes), in_flight: InFlight::default() }))
+    }
+
+    /// Hits and misses of the cache of renders so far.
+    pub fn cache_lookups(&self) -> (u64, u64) {
+        self.0.outputs.lookups()
     }
 
     /// Runs the steps, unless the same input was rendered before and every tag that it resolved still stands.

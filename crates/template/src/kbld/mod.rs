@@ -21,7 +21,7 @@ use self::resolve::{Lookup, Resolution, Route};
 use crate::budget::Budget;
 use crate::chain::{State, Tools};
 use crate::stream::Stream;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Image};
 
 /// Each costs a request on every sync.
 const MAX_LOOKUPS: usize = 1000;
@@ -49,6 +49,9 @@ impl Step {
     pub(crate) async fn run(self, state: State, tools: &Tools, lookups: &mut Lookups) -> Result<State, Error> {
         let budget = Budget::new(&tools.limits);
         let mut survey = tools.workers.run(move || self.survey(state, budget)).await?;
+        if !tools.look_up_images {
+            survey.known.extend(survey.unknown.drain(..).map(|(image, lookup)| (image, lookup.unanswered())));
+        }
         let wanted = survey.unknown.iter().map(|(_, lookup)| lookup.clone()).collect();
         if let Err((failed, failure)) = lookups.ask(wanted, &tools.fetcher).await {
             let explain = move || {
@@ -104,7 +107,7 @@ impl Survey {
                 budget.allocate(resolution.url.len())?;
                 budget.work(resolution.origins.len())?;
                 resolution.url.clone_into(image);
-                used.extend(seen.insert(resolution).then_some(resolution));
+                used.extend((!resolution.is_unanswered() && seen.insert(resolution)).then_some(resolution));
                 Ok(())
             })?;
             if !used.is_empty() {
@@ -112,6 +115,8 @@ impl Survey {
             }
         }
         state.log(&report::log(&known, dropped, &config, &state));
+        let found = |(text, Resolution { url, origins })| Image { text, url, origins: json!(origins).to_string() };
+        state.images.extend(known.into_iter().map(found));
         state.stream = Some(Stream::Json(objects));
         Ok(state)
     }

@@ -85,7 +85,17 @@ pub(super) fn route(image: &str, config: &Config) -> Result<Route, Failure> {
     })
 }
 
+impl Resolution {
+    pub(super) fn is_unanswered(&self) -> bool {
+        self.origins.is_empty() && !self.url.contains('@')
+    }
+}
+
 impl Lookup {
+    pub(super) fn unanswered(self) -> Resolution {
+        Resolution { url: self.text, origins: Vec::new() }
+    }
+
     async fn ask(&self, fetcher: &Fetcher) -> Result<Resolution, davit_fetch::Error> {
         let (mut text, mut reference, mut origins) = (self.text.clone(), self.reference.clone(), Vec::new());
         if let Some(Semver { constraints, prereleases }) = self.tags.clone() {

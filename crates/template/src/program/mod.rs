@@ -55,7 +55,9 @@ impl Host {
         let runnable =
             |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
         let found = self.program_dirs.iter().filter_map(|dir| dir.join(name).canonicalize().ok()).find(runnable);
-        found.ok_or_else(|| Error::new(ErrorKind::Program, format!("the program `{name}` is not on davit's PATH")))
+        found.ok_or_else(|| {
+            Error::new(ErrorKind::Program, format!("the program `{name}` is not installed where davit runs"))
+        })
     }
 }
 

@@ -71,7 +71,8 @@ fn place(piece: &str) -> Option<&str> {
 
 /// Puts the cause on the first line. Both programs spread it over several, and helm prints warnings ahead of it.
 pub(super) fn failure(message: &str) -> Option<String> {
-    let lines: Vec<_> = message.lines().filter(|line| !line.trim().is_empty() && !line.contains("--debug")).collect();
+    let lines: Vec<_> =
+        message.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("Use --debug")).collect();
     let (warnings, cause) = lines.split_at(lines.iter().position(|line| line.starts_with("Error: ")).unwrap_or(0));
     let (headline, rest) = cause.split_at(cause.len().min(MAX_HEADLINE_LINES));
     let headline = Vec::from_iter(headline.iter().map(|line| line.trim())).join(" ");

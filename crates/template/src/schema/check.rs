@@ -21,7 +21,7 @@ impl<'a> Walk<'a> {
             return;
         }
         for part in self.parts(schema) {
-            if given.is_some() && !self.check_rules(part, value) {
+            if self.is_spent() || (given.is_some() && !self.check_rules(part, value)) {
                 continue;
             }
             match value {

@@ -17,7 +17,12 @@ impl<'a> Walk<'a> {
         if value.children().is_none() {
             return;
         }
+        let resolved = self.referent(schema).unwrap_or(schema);
+        self.inside.push(resolved);
         for part in self.parts(schema) {
+            if self.is_spent() {
+                break;
+            }
             let is_own_list = matches!(value, Value::Sequence(_))
                 && self.spend(size(value))
                 && own.is_some_and(|own| identical(own, value));
@@ -29,6 +34,7 @@ impl<'a> Walk<'a> {
                 _ => {}
             }
         }
+        self.inside.pop();
     }
 
     fn fill_mapping(&mut self, schema: &'a Json, entries: &mut Nodes, own: Option<&Value>) {
@@ -146,7 +152,9 @@ impl<'a> Walk<'a> {
     /// An object that would lack a required key is an option that the consumer has not taken.
     fn implied_object(&mut self, schema: &'a Json, parts: &[&'a Json]) -> Option<Value> {
         let mut value = Value::Mapping(Nodes::default());
-        if parts.iter().any(|part| part["type"].as_str().is_some_and(|name| name != "object")) {
+        let resolved = self.referent(schema).unwrap_or(schema);
+        let holds_itself = self.inside.iter().any(|outer| std::ptr::eq(*outer, resolved));
+        if holds_itself || parts.iter().any(|part| part["type"].as_str().is_some_and(|name| name != "object")) {
             return None;
         }
         self.fill(schema, &mut value, None);

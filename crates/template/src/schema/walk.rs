@@ -7,6 +7,7 @@ use davit_yaml::Value;
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value as Json;
 
+use super::tree::size;
 use super::{IsOpen, Segment};
 
 /// A step is about one node visited.
@@ -38,6 +39,8 @@ pub(super) struct Walk<'a> {
     pub(super) keeps_order: bool,
     /// The schemas whose defaults are being built, so that one that holds itself comes to an end.
     pub(super) building: Vec<&'a Json>,
+    /// The schemas of the objects around the place, after `$ref`.
+    pub(super) inside: Vec<&'a Json>,
     /// Set inside a `default`, which the package knows nothing of.
     pub(super) in_default: bool,
     /// Set while a value is only tried against a schema: whether it has failed.
@@ -58,6 +61,7 @@ impl<'a> Walk<'a> {
             path: Vec::new(),
             keeps_order,
             building: Vec::new(),
+            inside: Vec::new(),
             in_default: false,
             trial: None,
             problems: Vec::new(),
@@ -94,16 +98,22 @@ impl<'a> Walk<'a> {
     }
 
     pub(super) fn is_open(&mut self, value: Option<&Value>) -> bool {
-        self.in_default || (self.is_open)(&self.path, value)
+        let keys = self.path.iter().map(|segment| if let Segment::Key(key) = segment { size(key) } else { 1 });
+        self.in_default || (self.spend(keys.sum()) && (self.is_open)(&self.path, value))
+    }
+
+    pub(super) fn referent(&mut self, schema: &Json) -> Option<&'a Json> {
+        let pointer = schema["$ref"].as_str().and_then(|reference| reference.strip_prefix('#'));
+        self.spend(4 + pointer.map_or(0, str::len));
+        self.root.pointer(pointer?)
     }
 
     /// The schema and all that it takes in through `$ref` and `allOf`, each once.
     pub(super) fn parts(&mut self, schema: &'a Json) -> Vec<&'a Json> {
         let (mut parts, mut next) = (vec![schema], 0);
         while let Some(part) = parts.get(next).copied() {
-            let pointer = part["$ref"].as_str().and_then(|reference| reference.strip_prefix('#'));
-            self.spend(4 + pointer.map_or(0, str::len));
-            for more in pointer.and_then(|pointer| self.root.pointer(pointer)).into_iter().chain(list(&part["allOf"])) {
+            self.spend(list(&part["required"]).len());
+            for more in self.referent(part).into_iter().chain(list(&part["allOf"])) {
                 if !self.spend(parts.len()) {
                     return Vec::new();
                 }
@@ -113,12 +123,14 @@ impl<'a> Walk<'a> {
             }
             next += 1;
         }
-        parts
+        if self.is_spent() { Vec::new() } else { parts }
     }
 
     /// The schemas that name a key, under `properties` and `patternProperties`.
     pub(super) fn declared(&mut self, schema: &'a Json, key: &Value) -> Vec<&'a Json> {
-        self.spend(super::tree::size(key));
+        if !self.spend(size(key)) {
+            return Vec::new();
+        }
         let name = key.as_str().map_or_else(|| key.to_json().unwrap_or_default().to_string(), str::to_owned);
         let mut found = Vec::from_iter(schema["properties"].get(&name));
         for (pattern, each) in named(&schema["patternProperties"]) {

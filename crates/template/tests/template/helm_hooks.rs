@@ -102,7 +102,7 @@ async fn a_job_is_marked_with_the_release_as_the_last_step_leaves_it() {
     let plain = app.documents(&helm(json!({}))).await;
     assert_eq!(annotation(&plain, "job", "kapp.k14s.io/update-strategy"), "always-replace");
     assert_eq!(annotation(&plain, "once", "kapp.k14s.io/update-strategy"), "skip");
-    assert_eq!(group(&plain, &format!("seed-{}", &release(&plain)[..8])), "hook-2");
+    assert_eq!(group(&plain, &format!("seed-{}", &release(&plain)[..8])), "hook-3");
     let same = app.documents(&json!([{"helmTemplate": {"name": "unused"}}, {"ytt": {}}, {"kbld": {}}])).await;
     assert_eq!(release(&plain), release(&same));
     let overlaid = app.documents(&json!([{"helmTemplate": {}}, {"ytt": {"paths": ["-", "overlay.yml"]}}])).await;

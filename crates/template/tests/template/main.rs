@@ -4,6 +4,7 @@
 mod caching;
 mod chain;
 mod cue;
+mod defaults;
 mod helm;
 mod helm_hooks;
 mod kbld;
@@ -14,4 +15,5 @@ mod programs;
 mod secrets;
 mod sops;
 mod support;
+mod validation;
 mod values;

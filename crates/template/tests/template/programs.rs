@@ -27,7 +27,7 @@ async fn a_missing_program_is_named_and_other_steps_go_on() {
     let mut app = App::of(&[("a.yml", "a: 1")]);
     app.renderer = renderer(|settings| settings.program_dirs.clear());
     for (kind, program) in [("helmTemplate", "helm"), ("cue", "cue")] {
-        let error = app.fails(&json!([{kind: {}}]), &format!("{kind}: the program `{program}` is not on")).await;
+        let error = app.fails(&json!([{kind: {}}]), &format!("{kind}: the program `{program}` is not installed")).await;
         assert_eq!(error.kind(), ErrorKind::Program);
     }
     assert_eq!(app.documents(&json!([{"ytt": {}}])).await, json!([{"a": 1}]));

@@ -77,6 +77,7 @@ impl Drop for Sops {
 }
 
 /// The recipient, and the private key.
+#[expect(deprecated, reason = "these are the keys that sops users have")]
 fn age_key() -> (String, String) {
     let key = age::x25519::Identity::generate();
     (key.to_public().to_string(), key.to_string().expose_secret().to_owned())
