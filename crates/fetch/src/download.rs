@@ -52,7 +52,7 @@ impl<V: Downloadable> Downloads<V> {
     }
 
     async fn refresh(&self, key: &Key) -> Result<V, Cause> {
-        let (Shared { settings, network, store }, (remote, expected)) = (&*self.shared, key.clone());
+        let (Shared { settings, network, store, .. }, (remote, expected)) = (&*self.shared, key.clone());
         let cached: Option<Copy<V>> = store.get(key);
         let mut request = remote.get();
         match &cached {

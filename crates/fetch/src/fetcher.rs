@@ -7,7 +7,7 @@ use davit_api::{FetchStep, Inputs, Verify, VersionSelection};
 use crate::error::{Cause, Error};
 use crate::layout;
 use crate::lock_config;
-use crate::oci::{Platform, Reference};
+use crate::oci::{Logins, Platform, Reference, RepositoryClient};
 use crate::settings::Settings;
 use crate::shared::Shared;
 use crate::signature::Demand;
@@ -57,8 +57,17 @@ impl From<Tree> for Fetched {
 impl Fetcher {
     /// Fails if a CA certificate or a proxy URL is malformed.
     pub fn new(settings: Settings) -> Result<Self, Error> {
+        Self::build(settings, None)
+    }
+
+    /// For one user's commands: a registry request that would be anonymous uses `logins` instead.
+    pub fn with_logins(settings: Settings, logins: Logins) -> Result<Self, Error> {
+        Self::build(settings, Some(logins))
+    }
+
+    fn build(settings: Settings, logins: Option<Logins>) -> Result<Self, Error> {
         let controller_demand = Demand::of_controller(&settings.cosign_public_keys);
-        let shared = Arc::new(Shared::new(settings).map_err(|cause| Error::new("fetch settings", cause))?);
+        let shared = Arc::new(Shared::new(settings, logins).map_err(|cause| Error::new("fetch settings", cause))?);
         Ok(Self { sources: Arc::new(Sources::new(shared.clone())), shared, controller_demand })
     }
 
@@ -92,6 +101,11 @@ impl Fetcher {
         Ok(Fetched { tree: layout::join(steps, &directories, &contents), lock_config })
     }
 
+    /// Hits and misses of the cache so far.
+    pub fn cache_lookups(&self) -> (u64, u64) {
+        self.shared.store.lookups()
+    }
+
     /// The digest that `image` has now, asked anonymously.
     pub async fn resolve_digest(&self, image: &Reference) -> Result<String, Error> {
         self.sources.registries.resolve_digest(image).await
@@ -105,6 +119,11 @@ impl Fetcher {
     /// The highest tag in `image`'s repository that fits `selection`, asked anonymously.
     pub async fn select_tag(&self, image: &Reference, selection: &VersionSelection) -> Result<String, Error> {
         self.sources.registries.select_tag(image, selection).await
+    }
+
+    /// Direct access to `image`'s repository.
+    pub fn repository(&self, image: &Reference, may_push: bool) -> Result<RepositoryClient, Error> {
+        self.sources.registries.client(image, may_push)
     }
 
     /// The demands on every step. A step that could never meet them is refused before anything is requested.

@@ -2,6 +2,7 @@
 
 use crate::error::Cause;
 use crate::net::Network;
+use crate::oci::Logins;
 use crate::settings::Settings;
 use crate::store::Store;
 
@@ -9,11 +10,13 @@ pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) network: std::sync::Arc<Network>,
     pub(crate) store: Store,
+    pub(crate) logins: Option<Logins>,
 }
 
 impl Shared {
-    pub(crate) fn new(settings: Settings) -> Result<Self, Cause> {
-        Ok(Self { network: Network::new(&settings)?.into(), store: Store::new(settings.cache_bytes), settings })
+    pub(crate) fn new(settings: Settings, logins: Option<Logins>) -> Result<Self, Cause> {
+        let (network, store) = (Network::new(&settings)?.into(), Store::new(settings.cache_bytes));
+        Ok(Self { network, store, settings, logins })
     }
 
     /// Holds `work` to the time limit of one step.

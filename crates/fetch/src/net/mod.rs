@@ -9,7 +9,7 @@ use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue, LOCATION, RETRY_AFTER};
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, RETRY_AFTER};
 use reqwest::{Method, Response, StatusCode, Url};
 
 use self::client::Clients;
@@ -19,6 +19,15 @@ use crate::error::{Cause, one_line};
 use crate::settings::Settings;
 
 const MAX_REDIRECTS: usize = 10;
+
+/// A body of any size. Its sender watches it for stalls, as only the sender can see it move.
+#[derive(Clone, Copy)]
+pub struct Upload<'a> {
+    pub content_type: &'a str,
+    pub size: u64,
+    /// Called anew for each attempt.
+    pub open: &'a (dyn Fn() -> reqwest::Body + Sync),
+}
 
 pub(crate) struct Request<'a> {
     pub(crate) method: Method,
@@ -31,6 +40,7 @@ pub(crate) struct Request<'a> {
     /// Those marked as sensitive are sent to the origin of `url` only.
     pub(crate) headers: HeaderMap,
     pub(crate) body: Option<Bytes>,
+    pub(crate) upload: Option<Upload<'a>>,
     pub(crate) plain_http: PlainHttp,
 }
 
@@ -45,6 +55,7 @@ impl Request<'_> {
             form: None,
             headers,
             body: None,
+            upload: None,
             plain_http,
         }
     }
@@ -116,6 +127,10 @@ impl Network {
         }
         if let Some(body) = &request.body {
             builder = builder.body(body.clone());
+        }
+        if let Some(Upload { content_type, size, open }) = request.upload {
+            let sent = builder.header(CONTENT_TYPE, content_type).header(CONTENT_LENGTH, size).body(open()).send();
+            return sent.await.map_err(|error| connection_failure(url, error));
         }
         if let Some(form) = request.form {
             if !same_origin {

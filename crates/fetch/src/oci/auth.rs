@@ -43,16 +43,15 @@ impl TokenService {
         Some(Self { realm: parameter("realm")?.parse().ok()?, service: parameter("service") })
     }
 
-    /// Asks for a token that can pull `repository`.
+    /// Asks for a token that allows `scope`.
     pub(super) async fn token(
         &self,
         network: &Network,
         plain_http: PlainHttp,
-        repository: &str,
+        scope: &str,
         credentials: &Credentials,
     ) -> Result<Token, Cause> {
-        let scope = format!("repository:{repository}:pull");
-        let mut parameters = vec![("scope", scope.as_str())];
+        let mut parameters = vec![("scope", scope)];
         parameters.extend(self.service.as_deref().map(|service| ("service", service)));
         let mut request =
             Request { authorization: credentials.header(), ..Request::get(self.realm.clone(), plain_http) };

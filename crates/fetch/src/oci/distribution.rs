@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use oci_client::errors::OciEnvelope;
 use oci_client::manifest::{
     IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
-    OciDescriptor, OciManifest,
+    OciDescriptor, OciImageManifest, OciManifest,
 };
 use reqwest::header::LINK;
 use reqwest::{Method, Response, StatusCode};
@@ -22,6 +22,7 @@ const MANIFEST_TYPES: [&str; 4] =
     [IMAGE_MANIFEST_MEDIA_TYPE, IMAGE_MANIFEST_LIST_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE];
 pub(super) const MAX_MANIFEST_BYTES: u64 = 4 << 20;
 const MAX_LIST_BYTES: u64 = 16 << 20;
+const TAGS_PER_PAGE: usize = 1000;
 const MAX_LIST_PAGES: usize = 2000;
 const MAX_ERROR_BYTES: u64 = 16 << 10;
 
@@ -74,9 +75,13 @@ impl Session {
         let bytes = self.manifest_bytes(digest.as_str()).await?;
         digest.verify("manifest", &bytes)?;
         // Tried one by one, as the untagged enum would first build the whole JSON tree.
+        let image = serde_json::from_slice::<OciImageManifest>(&bytes).ok();
+        let says_index = |kind: &str| [OCI_IMAGE_INDEX_MEDIA_TYPE, IMAGE_MANIFEST_LIST_MEDIA_TYPE].contains(&kind);
+        if let Some(image) = image.filter(|image| !image.media_type.as_deref().is_some_and(says_index)) {
+            return Ok(OciManifest::Image(image));
+        }
         serde_json::from_slice(&bytes)
-            .map(OciManifest::Image)
-            .or_else(|_| serde_json::from_slice(&bytes).map(OciManifest::ImageIndex))
+            .map(OciManifest::ImageIndex)
             .map_err(|_| Cause::Malformed(format!("{digest} is not an OCI or Docker schema 2 manifest or index")))
     }
 
@@ -104,8 +109,16 @@ impl Session {
     }
 
     pub(super) async fn tags(&self) -> Result<Vec<String>, Cause> {
-        let first = self.send(Method::GET, &self.path("tags/list?n=1000"), None).await?;
-        let pages: Vec<TagPage> = self.pages("tag list", self.expect_success(first, "repository").await?, None).await?;
+        let first_page = self.path(&format!("tags/list?n={TAGS_PER_PAGE}"));
+        let first = self.expect_success(self.send(Method::GET, &first_page, None).await?, "repository").await?;
+        // The `Link` header is optional: after a full page without one, there may be more.
+        let after = |pages: &[TagPage]| {
+            let mut last_tags = pages.iter().rev().map(|page| page.tags.as_ref()?.get(TAGS_PER_PAGE - 1..));
+            let [last] = last_tags.next()?? else { return None };
+            let moved_on = last_tags.next().flatten().is_none_or(|before| before.first() != Some(last));
+            (moved_on && is_tag(last)).then(|| format!("{first_page}&last={last}"))
+        };
+        let pages = self.pages("tag list", first, None, after).await?;
         Ok(pages.into_iter().filter_map(|page| page.tags).flatten().filter(|tag| is_tag(tag)).collect())
     }
 
@@ -117,7 +130,7 @@ impl Session {
             return Ok(Vec::new());
         }
         let first = self.expect_success(first, "list of referrers").await?;
-        let pages: Vec<ReferrerPage> = self.pages("list of referrers", first, accept).await?;
+        let pages: Vec<ReferrerPage> = self.pages("list of referrers", first, accept, |_| None).await?;
         Ok(pages.into_iter().filter_map(|page| page.manifests).flatten().collect())
     }
 
@@ -130,6 +143,7 @@ impl Session {
         what: &'static str,
         mut response: Response,
         accept: Option<&str>,
+        without_link: impl Fn(&[T]) -> Option<String>,
     ) -> Result<Vec<T>, Cause> {
         let (mut pages, mut bytes, mut visited) = (Vec::new(), 0, HashSet::new());
         loop {
@@ -141,7 +155,7 @@ impl Session {
             }
             let invalid = |_| Cause::Malformed(format!("the {what} is not valid JSON"));
             pages.push(serde_json::from_slice(&body).map_err(invalid)?);
-            let Some(path) = next else { return Ok(pages) };
+            let Some(path) = next.or_else(|| without_link(&pages)) else { return Ok(pages) };
             if !visited.insert(Digest::sha256(path.as_bytes())) || pages.len() == MAX_LIST_PAGES {
                 return Err(Cause::Malformed(format!("the {what} repeats or exceeds {MAX_LIST_PAGES} pages")));
             }
@@ -149,7 +163,7 @@ impl Session {
         }
     }
 
-    fn path(&self, rest: &str) -> String {
+    pub(super) fn path(&self, rest: &str) -> String {
         format!("/v2/{}/{rest}", self.repository.name)
     }
 
@@ -162,7 +176,7 @@ impl Session {
         self.network.read(self.expect_success(response, "manifest").await?, "manifest", MAX_MANIFEST_BYTES).await
     }
 
-    async fn expect_success(&self, response: Response, what: &str) -> Result<Response, Cause> {
+    pub(super) async fn expect_success(&self, response: Response, what: &str) -> Result<Response, Cause> {
         let (host, status) = (host_of(response.url()), response.status());
         if status.is_success() {
             return Ok(response);

@@ -5,6 +5,7 @@
 
 mod auth;
 mod bundle;
+mod client;
 mod credentials;
 mod digest;
 mod distribution;
@@ -18,6 +19,7 @@ mod signatures;
 
 use davit_api::TagSelection;
 
+pub use self::client::{Logins, RepositoryClient};
 pub(crate) use self::digest::Digest;
 pub use self::platform::Platform;
 pub use self::reference::Reference;

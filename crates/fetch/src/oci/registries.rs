@@ -9,7 +9,7 @@ use super::credentials::Credentials;
 use super::digest::Digest;
 use super::reference::{Reference, Repository};
 use super::session::Session;
-use super::{Flavor, Platform, Pulled, Source, image, signatures};
+use super::{Flavor, Platform, Pulled, RepositoryClient, Source, image, signatures};
 use crate::cache::{Cache, InFlight};
 use crate::error::{Cause, Error, one_line};
 use crate::shared::Shared;
@@ -51,12 +51,12 @@ impl Registries {
     }
 
     pub(crate) async fn pull(&self, source: &Source<'_>, inputs: &Inputs) -> Result<Pulled, Cause> {
-        let (reference, access) = locate(source, inputs)?;
+        let (reference, access) = self.locate(source, inputs)?;
         self.pull_as(&access, &reference, source).await.map_err(|cause| explain(cause, source, &access))
     }
 
     pub(crate) async fn list_tags(&self, source: &Source<'_>, inputs: &Inputs) -> Result<Arc<Vec<String>>, Cause> {
-        let (_, access) = locate(source, inputs)?;
+        let (_, access) = self.locate(source, inputs)?;
         self.tags(&access).await.map_err(|cause| explain(cause, source, &access))
     }
 
@@ -64,12 +64,12 @@ impl Registries {
         if let Some(digest) = image.digest() {
             return Ok(digest.to_owned());
         }
-        let digest = self.look_up(image, self.check_tag(&anonymous(image), image.tag_or_latest())).await?;
+        let digest = self.look_up(image, self.check_tag(&self.own_access(image)?, image.tag_or_latest())).await?;
         Ok(digest.to_string())
     }
 
     pub(crate) async fn select_tag(&self, image: &Reference, selection: &VersionSelection) -> Result<String, Error> {
-        self.look_up(image, self.highest_tag(&anonymous(image), selection)).await
+        self.look_up(image, self.highest_tag(&self.own_access(image)?, selection)).await
     }
 
     pub(crate) async fn select_platform(
@@ -77,7 +77,7 @@ impl Registries {
         image: &Reference,
         platform: &Platform,
     ) -> Result<Option<String>, Error> {
-        let access = anonymous(image);
+        let access = self.own_access(image)?;
         let select = async {
             let digest = match &image.digest {
                 Some(digest) => digest.clone(),
@@ -94,6 +94,37 @@ impl Registries {
             }
         };
         self.look_up(image, select).await
+    }
+
+    pub(crate) fn client(&self, image: &Reference, may_push: bool) -> Result<RepositoryClient, Error> {
+        let (repository, credentials) = self.own_access(image)?;
+        let mut session = Session::new(self.shared.network.clone(), repository, credentials);
+        if may_push {
+            session.actions = "pull,push";
+        }
+        Ok(RepositoryClient(session))
+    }
+
+    fn locate(&self, source: &Source<'_>, inputs: &Inputs) -> Result<(Reference, Access), Cause> {
+        let reference = Reference::parse(source.reference.trim())?;
+        let credentials = match credentials(source, inputs, &reference.repository)? {
+            Credentials::Anonymous => self.own_credentials(&reference.repository)?,
+            given => given,
+        };
+        let access = (reference.repository.clone(), credentials);
+        Ok((reference, access))
+    }
+
+    fn own_access(&self, image: &Reference) -> Result<Access, Error> {
+        let credentials = self.own_credentials(&image.repository);
+        Ok((image.repository.clone(), credentials.map_err(|cause| Error::new(format!("image {image}"), cause))?))
+    }
+
+    /// The controller has none.
+    fn own_credentials(&self, repository: &Repository) -> Result<Credentials, Cause> {
+        let Some(logins) = &self.shared.logins else { return Ok(Credentials::Anonymous) };
+        let keys = logins(&repository.registry).map_err(Cause::Invalid)?;
+        Credentials::from_secret("login", &keys.iter().map(|(key, text)| (*key, text.as_bytes())).collect(), repository)
     }
 
     async fn pull_as(&self, access: &Access, reference: &Reference, source: &Source<'_>) -> Result<Pulled, Cause> {
@@ -181,16 +212,6 @@ impl Registries {
     async fn look_up<T>(&self, image: &Reference, work: impl Future<Output = Result<T, Cause>>) -> Result<T, Error> {
         self.shared.in_time(work).await.map_err(|cause| Error::new(format!("image {image}"), cause))
     }
-}
-
-fn anonymous(image: &Reference) -> Access {
-    (image.repository.clone(), Credentials::Anonymous)
-}
-
-fn locate(source: &Source<'_>, inputs: &Inputs) -> Result<(Reference, Access), Cause> {
-    let reference = Reference::parse(source.reference.trim())?;
-    let access = (reference.repository.clone(), credentials(source, inputs, &reference.repository)?);
-    Ok((reference, access))
 }
 
 fn explain(cause: Cause, source: &Source<'_>, access: &Access) -> Cause {

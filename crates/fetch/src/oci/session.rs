@@ -12,7 +12,7 @@ use super::credentials::Credentials;
 use super::reference::Repository;
 use crate::cache::{InFlight, lock};
 use crate::error::Cause;
-use crate::net::{Network, PlainHttp, Request, host_of, is_loopback, throttle_delay};
+use crate::net::{Network, PlainHttp, Request, Upload, host_of, is_loopback, throttle_delay};
 
 const THROTTLE_RETRIES: usize = 3;
 /// A longer `Retry-After` fails the run instead of holding it up.
@@ -23,6 +23,8 @@ pub(super) struct Session {
     pub(super) network: Arc<Network>,
     pub(super) repository: Repository,
     pub(super) credentials: Credentials,
+    /// What its tokens are asked to allow.
+    pub(super) actions: &'static str,
     state: Mutex<State>,
     renewal: InFlight<(), Result<HeaderValue, Cause>>,
 }
@@ -37,20 +39,25 @@ struct State {
     throttled_until: Option<Instant>,
 }
 
-struct Call<'a> {
-    method: Method,
-    path: &'a str,
-    accept: Option<&'a str>,
+pub(super) struct Call<'a> {
+    pub(super) method: Method,
+    /// Or a whole URL, for an upload that the registry sends elsewhere.
+    pub(super) path: &'a str,
+    pub(super) accept: Option<&'a str>,
+    pub(super) upload: Option<Upload<'a>>,
 }
 
 impl Session {
     pub(super) fn new(network: Arc<Network>, repository: Repository, credentials: Credentials) -> Self {
-        Self { network, repository, credentials, state: Mutex::default(), renewal: InFlight::default() }
+        Self { network, repository, credentials, actions: "pull", state: Mutex::default(), renewal: InFlight::default() }
     }
 
     /// Requests `path`, which starts with `/v2/`. Deals with challenges and throttling; other statuses are returned.
     pub(super) async fn send(&self, method: Method, path: &str, accept: Option<&str>) -> Result<Response, Cause> {
-        let call = Call { method, path, accept };
+        self.call(Call { method, path, accept, upload: None }).await
+    }
+
+    pub(super) async fn call(&self, call: Call<'_>) -> Result<Response, Cause> {
         let mut retries = 0;
         loop {
             self.wait_out_throttling().await?;
@@ -103,7 +110,7 @@ impl Session {
         let known = lock(&self.state).origin.clone();
         let origin = match known {
             Some(origin) => origin,
-            None if self.credentials == Credentials::Anonymous => {
+            None if self.credentials == Credentials::Anonymous && call.upload.is_none() => {
                 let (origin, response) = self.first_contact(call).await?;
                 if !self.note_challenge(&origin, &response) {
                     return Ok(response);
@@ -112,8 +119,8 @@ impl Session {
             }
             None => {
                 // Only this endpoint is sure to challenge: a private repository may just look absent.
-                let (origin, response) =
-                    self.first_contact(&Call { method: Method::GET, path: "/v2/", accept: None }).await?;
+                let ping = Call { method: Method::GET, path: "/v2/", accept: None, upload: None };
+                let (origin, response) = self.first_contact(&ping).await?;
                 if throttle_delay(&response).is_some() || response.status().is_server_error() {
                     return Ok(response);
                 }
@@ -175,8 +182,8 @@ impl Session {
             return Ok(Some(token));
         }
         let renew = async {
-            let token =
-                service.token(&self.network, plain_http(origin), &self.repository.name, &self.credentials).await?;
+            let scope = format!("repository:{}:{}", self.repository.name, self.actions);
+            let token = service.token(&self.network, plain_http(origin), &scope, &self.credentials).await?;
             lock(&self.state).token = Some((token.header.clone(), Instant::now() + token.usable_for));
             Ok(token.header)
         };
@@ -189,9 +196,11 @@ impl Session {
         call: &Call<'_>,
         authorization: Option<HeaderValue>,
     ) -> Result<Response, Cause> {
-        let url = self.url(&format!("{}{}", origin.as_str().trim_end_matches('/'), call.path))?;
-        let (method, accept, plain_http) = (call.method.clone(), call.accept, plain_http(origin));
-        self.network.send(&Request { method, accept, authorization, ..Request::get(url, plain_http) }).await
+        let base = if call.path.starts_with('/') { origin.as_str().trim_end_matches('/') } else { "" };
+        let url = self.url(&format!("{base}{}", call.path))?;
+        let authorization = authorization.filter(|_| url.origin() == origin.origin());
+        let (method, accept, upload, plain_http) = (call.method.clone(), call.accept, call.upload, plain_http(origin));
+        self.network.send(&Request { method, accept, authorization, upload, ..Request::get(url, plain_http) }).await
     }
 
     fn url(&self, text: &str) -> Result<Url, Cause> {
