@@ -82,7 +82,9 @@ fn a_large_versioned_render_comes_back_with_no_registry_no_history_and_a_restart
         push_bundle(&format!("{}:1", tenant.namespace), &files(&[("config/a.yml", &stream(&objects))]));
     };
     let bundle = format!("{}/{}:1", registry(), tenant.namespace);
-    let spec = |timeout: &str| rolls_back(merged(from_bundle(&bundle), raw_options(&[timeout])));
+    // With no kbld step, no image is looked up.
+    let source = merged(from_bundle(&bundle), json!({"template": [{"ytt": {"paths": ["config"]}}]}));
+    let spec = |timeout: &str| rolls_back(merged(source.clone(), raw_options(&[timeout])));
     release("good");
     let app = tenant.app("app", spec("--wait-timeout=10m"));
     let good = tenant.wait(&app, "to succeed", |live| {
