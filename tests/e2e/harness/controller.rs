@@ -1,6 +1,7 @@
 //! A `davit controller` process.
 
 use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use serde_json::Value;
@@ -12,6 +13,7 @@ pub struct Controller {
     child: Child,
     log: NamedTempFile,
     args: Vec<String>,
+    kubeconfig: PathBuf,
 }
 
 /// The binary that was built along with these tests.
@@ -20,10 +22,10 @@ pub fn davit() -> Command {
     Command::new(tests.parent().unwrap().with_file_name("davit"))
 }
 
-fn spawn(args: &[String], log: &NamedTempFile) -> Child {
+fn spawn(kubeconfig: &Path, args: &[String], log: &NamedTempFile) -> Child {
     let mut command = davit();
     command.args(["controller", "--listen", "127.0.0.1:0"]).args(args).stdin(Stdio::null());
-    command.env("KUBECONFIG", cluster().dir.join("davit.kubeconfig"));
+    command.env("KUBECONFIG", kubeconfig);
     command.env("DAVIT_LOG_FORMAT", "json").env("DAVIT_LOG_LEVEL", "debug");
     command.stderr(File::options().append(true).open(log.path()).unwrap()).spawn().unwrap()
 }
@@ -31,10 +33,14 @@ fn spawn(args: &[String], log: &NamedTempFile) -> Child {
 impl Controller {
     /// Returns once it is ready.
     pub fn start(args: Vec<String>) -> Self {
+        Self::start_with(cluster().dir.join("davit.kubeconfig"), args)
+    }
+
+    pub fn start_with(kubeconfig: PathBuf, args: Vec<String>) -> Self {
         let log = NamedTempFile::new().unwrap();
-        let mut controller = Self { child: spawn(&args, &log), log, args };
+        let mut controller = Self { child: spawn(&kubeconfig, &args, &log), log, args, kubeconfig };
         until("the controller to be ready", || {
-            assert!(controller.child.try_wait().unwrap().is_none(), "the controller exited");
+            assert!(controller.is_running(), "the controller exited");
             controller.log().contains(r#""message":"ready""#)
         });
         controller
@@ -65,6 +71,10 @@ impl Controller {
         Self::start(args)
     }
 
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
     pub fn pid(&self) -> u32 {
         self.child.id()
     }
@@ -90,7 +100,7 @@ impl Controller {
     /// After a kill with no warning. It does not wait for the new process.
     pub fn restart(&mut self) {
         self.kill();
-        self.child = spawn(&self.args, &self.log);
+        self.child = spawn(&self.kubeconfig, &self.args, &self.log);
     }
 }
 
