@@ -80,7 +80,9 @@ fn the_controller_can_enforce_and_a_new_schema_takes_effect() {
     package(&tenant, inline(PRINTS_VALUES), json!({"required": ["name"], "properties": {"name": {"default": "a"}}}));
     tenant.await_value("seen", r#"{"name":"a"}"#);
 
-    tenant.edit(&install, json!({"spec": {"values": [{"inline": {"name": null}}]}}));
+    // A merge patch would drop the null.
+    let set = json!([{"op": "add", "path": "/spec/values", "value": [{"inline": {"name": null}}]}]);
+    tenant.request("PATCH", &url_of(&install), "application/json-patch+json", &set).unwrap();
     tenant.await_value("seen", r#"{"name":null}"#);
 }
 
