@@ -122,3 +122,24 @@ fn kills_during_deploys_and_deletion_leak_and_lose_nothing() {
     tenant.gone(&app);
     assert_eq!((names(), tenant.find("ConfigMap", "app.app")), (Vec::new(), None));
 }
+
+#[test]
+fn a_deletion_obeys_its_own_options_and_repairs_nothing_meanwhile() {
+    let tenant = Tenant::new("delete-options");
+    let spec = |option: &str| {
+        let kapp = json!({"intoNs": tenant.namespace, "delete": {"rawOptions": [option]}});
+        let held = merged(
+            config_map("held", "1"),
+            json!({"metadata": {"namespace": "elsewhere", "finalizers": ["example.com/hold"]}}),
+        );
+        merged(inline(&stream(&[held, config_map("free", "1")])), json!({"deploy": [{"kapp": kapp}]}))
+    };
+    let app = tenant.succeeded(&tenant.app("app", spec("--wait-timeout=1s")));
+    tenant.delete(&app);
+    tenant.failed(&app, &["timed out after 1s", "example.com/hold"]);
+    let held = tenant.edit(&tenant.object("ConfigMap", "held"), json!({"data": {"value": "edited"}}));
+    stays("nothing is repaired", || tenant.value("free").is_none() && tenant.value("held").unwrap() == "edited");
+    tenant.app("app", spec("--wait=false"));
+    tenant.gone(&app);
+    tenant.edit(&held, json!({"metadata": {"finalizers": null}}));
+}

@@ -71,7 +71,7 @@ fn nothing_is_repaired_during_a_pause() {
         tenant.succeeded(&tenant.app("app", maps("1", json!({hold: true}))));
         tamper(&tenant, "a");
         stays("the edit stays", || tenant.value("a").unwrap() == "tampered");
-        tenant.app("app", maps("1", json!({})));
+        tenant.succeeded(&tenant.app("app", maps("1", json!({}))));
         tenant.await_value("a", "1");
     }
 }

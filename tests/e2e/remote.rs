@@ -36,6 +36,15 @@ fn a_kubeconfig_deploys_repairs_and_deletes_in_another_cluster() {
     tenant.failed(&install, &["Secret \"far\" not found"]);
     tenant.secret("far", &[("value", &kubeconfig.replace("    token:", "    tokenFile:"))]);
     tenant.failed(&install, &["tokenFile", "refused"]);
+    for (field, value) in
+        [("exec", "{apiVersion: client.authentication.k8s.io/v1, command: 'true'}"), ("auth-provider", "{name: oidc}")]
+    {
+        tenant.secret(
+            "far",
+            &[("value", &kubeconfig.replace("    token:", &format!("    {field}: {value}\n    token:")))],
+        );
+        tenant.failed(&install, &[field, "refused"]);
+    }
     tenant.secret("far", &[("value", &kubeconfig)]);
     tenant.running(&install, "1.0.0");
 
