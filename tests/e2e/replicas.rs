@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 fn leads(controller: &Controller) -> bool {
-    controller.get("/metrics").1.contains("davit_leader 1")
+    controller.get("/metrics").1.contains("\ndavit_leader 1")
 }
 
 fn map(value: &str) -> Value {
