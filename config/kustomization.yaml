@@ -4,4 +4,5 @@ resources:
 - namespaces.yaml
 - crds.yaml
 - rbac.yaml
+- user-roles.yaml
 - deployment.yaml

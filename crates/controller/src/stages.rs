@@ -124,6 +124,14 @@ impl Stages {
         Ok(self)
     }
 
+    /// With a command's own `fetcher`, in place of one made from `settings.fetch`.
+    pub fn with_fetcher(settings: Settings, fetcher: davit_fetch::Fetcher) -> Result<Self, StageError> {
+        let mut config = Config::initial(&settings)?;
+        config.renderer = davit_template::Renderer::new(settings.template.clone(), fetcher.clone());
+        config.fetcher = fetcher;
+        Ok(Self { settings, config })
+    }
+
     pub fn desired(&self, install: &PackageInstall, package: &Package) -> Result<Desired, StageError> {
         let desired = desired_app(install, package, &self.config.defaults)?;
         let metadata = ObjectMeta {

@@ -1,16 +1,23 @@
 //! The `davit` binary: argument parsing and terminal output only.
 
+mod author;
 mod controller;
 mod crds;
+mod manifests;
+mod operator;
+mod terminal;
+mod usage;
 mod ytt;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::terminal::{Outcome, finish};
+
 /// A package install controller for Kubernetes that serves Carvel's packaging API.
 #[derive(Parser)]
-#[command(name = "davit", version)]
+#[command(name = "davit", version, after_help = "Example:\n  davit install web --package web.example.com --create-rbac")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -18,6 +25,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Finds, makes and publishes packages
+    #[command(subcommand, after_help = "Example:\n  davit package list")]
+    Package(PackageCommand),
+    /// Publishes a repository of packages
+    #[command(subcommand, after_help = "Example:\n  davit repo push catalog --to registry.example.com/catalog:1")]
+    Repo(author::RepoCommand),
+    /// Prints the objects that a package would deploy
+    Render(Box<author::RenderArgs>),
+    /// Prints the YAML that installs davit
+    Manifests(manifests::Args),
     /// Runs the controller, against the cluster in KUBECONFIG or the one it runs in
     #[command(after_help = "Example:\n  davit controller --listen 127.0.0.1:8080 --log-format json")]
     Controller(Box<controller::Args>),
@@ -26,23 +43,36 @@ enum Command {
     Crds,
     /// Renders ytt templates, with ytt's own flags
     Ytt(Box<ytt::Args>),
+    /// Prints the completion script for a shell
+    #[command(after_help = "Example:\n  source <(davit completion bash)")]
+    Completion { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+enum PackageCommand {
+    #[command(flatten)]
+    Operator(operator::PackageCommand),
+    #[command(flatten)]
+    Author(Box<author::PackageCommand>),
 }
 
 fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|command| command == "ytt") {
         return ytt::main();
     }
-    match Cli::parse().command {
+    let cli: Cli = match usage::parse() {
+        Ok(cli) => cli,
+        Err(error) => return finish(Err(error)),
+    };
+    match cli.command {
+        Command::Package(PackageCommand::Operator(command)) => finish(command.run()),
+        Command::Package(PackageCommand::Author(command)) => finish(command.run()),
+        Command::Repo(command) => finish(command.run()),
+        Command::Render(args) => finish(args.run()),
+        Command::Manifests(args) => finish(args.run()),
         Command::Controller(args) => finish(controller::run(*args)),
         Command::Crds => finish(crds::print()),
         Command::Ytt(args) => ytt::run(*args),
+        Command::Completion { shell } => finish(usage::print_completion::<Cli>(shell)),
     }
-}
-
-type Outcome = Result<(), Box<dyn std::error::Error>>;
-
-fn finish(outcome: Outcome) -> ExitCode {
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
-    eprintln!("davit: {error}");
-    ExitCode::FAILURE
 }

@@ -1,0 +1,39 @@
+# These add davit's kinds to the built-in roles view, edit and admin.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: davit-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- apiGroups: [kappctrl.k14s.io]
+  resources: [apps]
+  verbs: [get, list, watch]
+- apiGroups: [packaging.carvel.dev]
+  resources: [packageinstalls, packagerepositories]
+  verbs: [get, list, watch]
+- apiGroups: [data.packaging.carvel.dev]
+  resources: [packages, packagemetadatas]
+  verbs: [get, list, watch]
+- apiGroups: [davit.dev]
+  resources: [appruns]
+  verbs: [get, list, watch]
+---
+# An App can use any account and Secret in its namespace, as can whoever has edit there. Status and AppRuns are the
+# controller's record, so only it writes them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: davit-edit
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+- apiGroups: [kappctrl.k14s.io]
+  resources: [apps]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [packaging.carvel.dev]
+  resources: [packageinstalls, packagerepositories]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [data.packaging.carvel.dev]
+  resources: [packages, packagemetadatas]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]

@@ -1,0 +1,101 @@
+//! Making, rendering, publishing and copying packages. Nothing here touches a cluster or a terminal.
+//!
+//! Each command is a method of [`Author`]. Rendering is the controller's own, through `davit_controller::stages`.
+
+mod copy;
+mod documents;
+mod error;
+mod files;
+mod folder;
+mod init;
+mod lock;
+mod packages;
+mod push;
+mod registry;
+mod render;
+mod repository;
+mod scenario;
+mod schema;
+
+use std::path::PathBuf;
+
+use davit_controller::stages::Stages;
+use davit_fetch::Fetcher;
+
+pub use copy::{CopyRequest, Place};
+pub use documents::to_yaml;
+pub use error::Error;
+pub use init::InitRequest;
+pub use push::PushRequest;
+pub use render::RenderRequest;
+pub use repository::RepositoryRequest;
+pub use scenario::Surroundings;
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// How many small registry requests, or lists of them, run at once.
+const PARALLEL_REQUESTS: usize = 8;
+
+/// What a command has to say while it works.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Event {
+    Doing(String),
+    Done(String),
+    Warning(String),
+    /// Bytes of layers moved so far.
+    Moved {
+        bytes: u64,
+        of: u64,
+    },
+}
+
+/// How registries' certificates are checked.
+#[derive(Debug, Clone, Default)]
+pub struct Trust {
+    /// PEM files to trust beside the system's roots.
+    pub ca_files: Vec<PathBuf>,
+    /// Hosts whose certificate is not checked.
+    pub unverified_hosts: Vec<String>,
+}
+
+/// One user's commands, with that user's Docker credentials.
+pub struct Author {
+    fetcher: Fetcher,
+    repositories: registry::Repositories,
+    report: Box<dyn Fn(Event)>,
+}
+
+impl Author {
+    pub fn new(trust: &Trust, report: impl Fn(Event) + 'static) -> Result<Self> {
+        let mut settings = davit_fetch::Settings::default();
+        for path in &trust.ca_files {
+            settings.ca_certs.extend([&*String::from_utf8_lossy(&files::read(path)?), "\n"]);
+        }
+        settings.skip_tls_verify.clone_from(&trust.unverified_hosts);
+        let fetcher = Fetcher::with_logins(settings, registry::docker_logins())?;
+        Ok(Self { repositories: registry::Repositories::new(fetcher.clone()), fetcher, report: Box::new(report) })
+    }
+
+    fn stages(&self, look_up_images: bool) -> Result<Stages> {
+        let mut settings = davit_controller::Settings::default();
+        settings.template.look_up_images = look_up_images;
+        Ok(Stages::with_fetcher(settings, self.fetcher.clone())?)
+    }
+
+    fn doing(&self, text: impl Into<String>) {
+        (self.report)(Event::Doing(text.into()));
+    }
+
+    fn done(&self, text: impl Into<String>) {
+        (self.report)(Event::Done(text.into()));
+    }
+
+    fn warn(&self, text: impl Into<String>) {
+        (self.report)(Event::Warning(text.into()));
+    }
+}
+
+/// `1 image`, `2 images`.
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,108 @@
+//! Packages and their metadata, as an author writes them.
+
+use davit_api::version::Version;
+use davit_api::{AppSpec, Package, PackageMetadata};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::{Author, Error, Result, documents};
+
+const API_VERSION: &str = "data.packaging.carvel.dev/v1alpha1";
+
+pub(crate) enum Document {
+    Package(Box<Package>),
+    Metadata(Box<PackageMetadata>),
+    Other(Value),
+}
+
+impl Author {
+    /// `file` is for messages.
+    pub(crate) fn classify(&self, document: Value, file: &str) -> Result<Document> {
+        Ok(match (document["apiVersion"].as_str(), document["kind"].as_str()) {
+            (Some(API_VERSION), Some("Package")) => Document::Package(self.resource(document, file)?),
+            (Some(API_VERSION), Some("PackageMetadata")) => Document::Metadata(self.resource(document, file)?),
+            _ => Document::Other(document),
+        })
+    }
+
+    /// Warns of each field that the resource does not have, as it is likely a misspelt one.
+    pub(crate) fn resource<T: DeserializeOwned + Serialize>(&self, mut document: Value, file: &str) -> Result<T> {
+        if let Some(fields) = document.as_object_mut() {
+            fields.entry("metadata").or_insert(json!({}));
+            fields.remove("status");
+        }
+        let resource: T = documents::typed(document.clone()).map_err(|error| error.within(file))?;
+        for path in lost_fields(&document["spec"], &json!(resource)["spec"], "spec") {
+            self.warn(format!("{file}: {path} is not a known field, and is left out"));
+        }
+        Ok(resource)
+    }
+}
+
+fn lost_fields(given: &Value, kept: &Value, path: &str) -> Vec<String> {
+    match (given, kept) {
+        (Value::Object(fields), Value::Object(_)) => {
+            fields.iter().flat_map(|(key, field)| lost_fields(field, &kept[key], &format!("{path}.{key}"))).collect()
+        }
+        (Value::Array(items), Value::Array(_)) => (items.iter().enumerate())
+            .flat_map(|(at, item)| lost_fields(item, &kept[at], &format!("{path}[{at}]")))
+            .collect(),
+        (_, Value::Null) if ![json!(null), json!(""), json!(false), json!([]), json!({})].contains(given) => {
+            vec![path.to_owned()]
+        }
+        _ => Vec::new(),
+    }
+}
+
+pub(crate) fn app_of(package: &mut Package) -> &mut AppSpec {
+    package.spec.template.get_or_insert_default().spec.get_or_insert_default()
+}
+
+pub(crate) fn check_ref_name(name: &str) -> Result<()> {
+    let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_label = |part: &str| {
+        part.starts_with(is_edge) && part.ends_with(is_edge) && part.chars().all(|c| is_edge(c) || c == '-')
+    };
+    if name.len() <= 253 && name.split('.').count() >= 3 && name.split('.').all(is_label) {
+        return Ok(());
+    }
+    Err(Error::new(format!("{name:?} is not a lower-case DNS name of three or more parts, such as web.example.com")))
+}
+
+pub(crate) fn check_version(version: &str) -> Result<()> {
+    let refuse = |_| Error::new(format!("{version:?} is not a semantic version with no leading v, such as 1.2.3"));
+    version.parse::<Version>().map(drop).map_err(refuse)
+}
+
+/// The name that kapp-controller demands. With a `+` in it, only a repository can bring it to davit.
+pub(crate) fn full_name(package: &Package) -> String {
+    format!("{}.{}", package.spec.ref_name, package.spec.version)
+}
+
+/// Where a repository keeps a Package.
+pub(crate) fn package_path(package: &Package) -> String {
+    format!("packages/{}/{}.yml", package.spec.ref_name, package.spec.version)
+}
+
+pub(crate) fn metadata_path(ref_name: &str) -> String {
+    format!("packages/{ref_name}/metadata.yml")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_fields_with_content_count_as_lost() {
+        let given = json!({"a": [{"path": "x", "pths": ["y"]}], "empty": [], "off": false});
+        assert_eq!(lost_fields(&given, &json!({"a": [{"path": "x"}]}), "spec"), ["spec.a[0].pths"]);
+    }
+
+    #[test]
+    fn a_name_or_version_cannot_leave_its_folder() {
+        assert!(check_ref_name("web-1.example.com").is_ok() && check_version("1.0.0-rc.1+b.2").is_ok());
+        assert!(["web", "a.b", "../../x", "A.b.c", "a/b.c.d"].iter().all(|name| check_ref_name(name).is_err()));
+        assert!(["v1.0.0", "1.0", "1.0.0+a/../b", ""].iter().all(|version| check_version(version).is_err()));
+    }
+}

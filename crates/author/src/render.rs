@@ -1,0 +1,180 @@
+//! `davit render`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use davit_api::{App, Package, Prereleases};
+use davit_controller::stages::{self, Stages};
+use davit_template::Rendered;
+use serde_json::Value;
+
+use crate::folder::{Folder, PACKAGE_FILE};
+use crate::packages::{Document, full_name};
+use crate::scenario::{self, Scenario};
+use crate::{Author, Error, Result, Surroundings, documents};
+
+#[derive(Debug, Clone, Default)]
+pub struct RenderRequest {
+    /// A package's or a repository's folder, a folder of templates, or a file of Packages or with an App.
+    pub source: PathBuf,
+    /// Picks among several Packages, as does `version`.
+    pub package: Option<String>,
+    pub version: Option<String>,
+    pub name: Option<String>,
+    pub namespace: Option<String>,
+    pub values_files: Vec<PathBuf>,
+    /// Each `KEY=VALUE`. They win over the files.
+    pub values: Vec<String>,
+    /// Whether a folder's images that are not in its lock are looked up.
+    pub resolve_images: bool,
+    pub surroundings: Surroundings,
+}
+
+enum Source {
+    Folder(Box<Folder>),
+    Packages(Vec<Package>),
+    App(Box<App>),
+}
+
+impl Author {
+    /// The objects that an install would deploy.
+    pub async fn render(&self, request: &RenderRequest) -> Result<Vec<Value>> {
+        let mut scenario = Scenario::new(self, &request.surroundings)?;
+        let source = self.read_source(request, &mut scenario).await?;
+        let metadata = &mut scenario.install.metadata;
+        metadata.name = request.name.clone().or(metadata.name.take());
+        metadata.namespace = request.namespace.clone().or(metadata.namespace.take());
+        request.values_files.iter().try_for_each(|path| scenario.add_values_file(path))?;
+        request.values.iter().try_for_each(|assignment| scenario.add_value(assignment))?;
+
+        let stages = self.stages(request.resolve_images || !matches!(source, Source::Folder(_)))?;
+        let rendered = match source {
+            Source::Folder(mut folder) => render_folder(&stages, &mut folder, &scenario).await?,
+            Source::Packages(packages) => {
+                let package = choose(packages, request, &scenario)?;
+                self.render_app(&stages, &scenario.app(&stages, &package)?, &scenario).await?
+            }
+            Source::App(app) => self.render_app(&stages, &standalone(*app, &scenario)?, &scenario).await?,
+        };
+        for line in rendered.log().lines().filter(|line| !line.starts_with("resolve | ")) {
+            self.done(line);
+        }
+        for problem in rendered.values_problems() {
+            self.warn(format!("the values break the schema: {problem}"));
+        }
+        let unlocked: Vec<_> = rendered.images().iter().filter(|it| !it.url.contains('@')).map(|it| &*it.url).collect();
+        if !unlocked.is_empty() {
+            self.done(format!("Not in the lock, and left as written: {}", unlocked.join(", ")));
+        }
+        objects(&rendered)
+    }
+
+    async fn read_source(&self, request: &RenderRequest, scenario: &mut Scenario) -> Result<Source> {
+        let RenderRequest { source, version, package, .. } = request;
+        let is_package_file = source.ends_with(PACKAGE_FILE) && source.with_file_name(crate::folder::BUNDLE).is_dir();
+        let root = if is_package_file { &source.with_file_name("") } else { source };
+        let folder = if is_package_file || (root.is_dir() && root.join(PACKAGE_FILE).exists()) {
+            Folder::read(self, root, version.as_deref())?
+        } else if root.join("packages").is_dir() {
+            return Ok(Source::Packages(self.read_repository(root).await?.packages));
+        } else if root.is_dir() {
+            Folder::guess(root)?
+        } else {
+            return self.read_file(request, scenario);
+        };
+        match package.as_ref().filter(|name| **name != folder.package.spec.ref_name) {
+            Some(name) => {
+                Err(Error::new(format!("{} is {}, not {name}", root.display(), folder.package.spec.ref_name)))
+            }
+            None => Ok(Source::Folder(folder.into())),
+        }
+    }
+
+    fn read_file(&self, request: &RenderRequest, scenario: &mut Scenario) -> Result<Source> {
+        let (file, mut packages, mut apps) = (request.source.display().to_string(), Vec::new(), Vec::new());
+        for document in documents::read(&request.source)? {
+            match self.classify(document, &file)? {
+                Document::Package(package) => packages.push(*package),
+                Document::Metadata(_) => {}
+                Document::Other(app) if app["kind"] == "App" => apps.push(self.resource(app, &file)?),
+                Document::Other(other) => scenario.absorb(self, other, &file)?,
+            }
+        }
+        match (packages.is_empty(), apps.pop(), apps.is_empty()) {
+            (false, None, _) => Ok(Source::Packages(packages)),
+            (true, Some(app), true) => Ok(Source::App(app)),
+            (true, None, _) => {
+                Err(Error::new(format!("{file} holds no Package or App; for templates, name their folder")))
+            }
+            _ => Err(Error::new(format!("{file} must hold either Packages or one App"))),
+        }
+    }
+
+    async fn render_app(&self, stages: &Stages, app: &App, scenario: &Scenario) -> Result<Arc<Rendered>> {
+        if app.spec.fetch.iter().any(|step| step.inline.is_none()) {
+            self.doing("Fetching");
+        }
+        let fetched = stages.fetch(&app.spec, &scenario.inputs).await;
+        let fetched = fetched.map_err(|error| Error::new(scenario.with_hint(app, error.message)))?;
+        scenario.template(stages, app, &fetched).await
+    }
+}
+
+pub(crate) async fn render_folder(stages: &Stages, folder: &mut Folder, scenario: &Scenario) -> Result<Arc<Rendered>> {
+    let fetched = folder.fetch(stages, &scenario.inputs).await?;
+    folder.derive_schema(&fetched);
+    let app = scenario.app(stages, &folder.package)?;
+    stages.deploy_options(&app.spec)?;
+    scenario.template(stages, &app, &fetched).await
+}
+
+/// The documents that become objects in a cluster. kapp's Config only steers the deploy.
+pub(crate) fn objects(rendered: &Rendered) -> Result<Vec<Value>> {
+    let mut objects = documents::flatten(rendered.documents().map_err(Error::new)?);
+    objects.retain(|object| object["apiVersion"] != "kapp.k14s.io/v1alpha1" || object["kind"] != "Config");
+    if let Some(index) = objects.iter().position(|it| !it["apiVersion"].is_string() || !it["kind"].is_string()) {
+        let hint = "is a values file among the templates?";
+        return Err(Error::new(format!("document {} of the output has no apiVersion or kind; {hint}", index + 1)));
+    }
+    Ok(objects)
+}
+
+/// As an install would, except that a lone Package needs no constraints, even as a prerelease.
+fn choose(mut packages: Vec<Package>, request: &RenderRequest, scenario: &Scenario) -> Result<Arc<Package>> {
+    const NAMESPACE: &str = "default";
+    let mut install = scenario.install.clone();
+    let wanted = install.spec.package_ref.get_or_insert_default();
+    let names: BTreeSet<_> = packages.iter().map(|package| package.spec.ref_name.clone()).collect();
+    let named = request.package.as_ref().or(Some(&wanted.ref_name).filter(|name| !name.is_empty()));
+    let only = names.first().filter(|_| names.len() == 1);
+    let Some(name) = named.or(only).filter(|name| names.contains(*name)).cloned() else {
+        return Err(Error::new(format!("choose a package with --package: {}", Vec::from_iter(names).join(", "))));
+    };
+    packages.retain(|package| package.spec.ref_name == name);
+    wanted.ref_name = name;
+    let selection = wanted.version_selection.get_or_insert_default();
+    selection.constraints = request.version.clone().unwrap_or(selection.constraints.clone());
+    if packages.len() == 1 && selection.constraints.is_empty() {
+        selection.prereleases = Some(Prereleases::default());
+    }
+    let place = |mut package: Package| {
+        package.metadata.name = package.metadata.name.take().or_else(|| Some(full_name(&package)));
+        package.metadata.namespace = Some(NAMESPACE.into());
+        Arc::new(package)
+    };
+    let packages: Vec<_> = packages.into_iter().map(place).collect();
+    Ok(stages::select(&install, &packages, &[NAMESPACE], request.surroundings.kubernetes_version.as_deref())?)
+}
+
+/// An App has no install to take values from.
+fn standalone(mut app: App, scenario: &Scenario) -> Result<App> {
+    if !scenario.install.spec.values.is_empty() {
+        return Err(Error::new("an App names its own values in valuesFrom; give their Secrets with --with FILE"));
+    }
+    let given = scenario.install.metadata.clone();
+    app.metadata.name = given.name.or(app.metadata.name);
+    app.metadata.namespace = given.namespace.or(app.metadata.namespace).or(Some("default".into()));
+    scenario::use_own_logins(&mut app.spec, &scenario.inputs);
+    Ok(app)
+}

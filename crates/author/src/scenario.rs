@@ -1,0 +1,176 @@
+//! What stands in for the cluster in a render: the install, its values, and the Secrets and ConfigMaps around it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use davit_api::{App, AppSpec, Content, Inputs, InstallValues, KeyRef, Package, PackageInstall, Reference};
+use davit_controller::stages::{Stages, app_context};
+use davit_fetch::Fetched;
+use davit_template::Rendered;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use serde_json::{Value, json};
+
+use crate::{Author, Error, Result, documents, files, folder};
+
+/// What any cluster serves, for templates that ask.
+const BUILT_IN_APIS: &str = "v1 admissionregistration.k8s.io/v1 apiextensions.k8s.io/v1 apiregistration.k8s.io/v1 \
+    apps/v1 authentication.k8s.io/v1 authorization.k8s.io/v1 autoscaling/v1 autoscaling/v2 batch/v1 \
+    certificates.k8s.io/v1 coordination.k8s.io/v1 discovery.k8s.io/v1 events.k8s.io/v1 \
+    flowcontrol.apiserver.k8s.io/v1 networking.k8s.io/v1 node.k8s.io/v1 policy/v1 rbac.authorization.k8s.io/v1 \
+    scheduling.k8s.io/v1 storage.k8s.io/v1";
+
+/// What templates are told of a cluster that is not there.
+#[derive(Debug, Clone, Default)]
+pub struct Surroundings {
+    /// Files of Secrets and ConfigMaps that the steps read, and at most one PackageInstall.
+    pub objects: Vec<PathBuf>,
+    pub kubernetes_version: Option<String>,
+    /// Beside the built-in ones.
+    pub api_versions: Vec<String>,
+}
+
+impl Surroundings {
+    pub const DEFAULT_KUBERNETES_VERSION: &str = "1.34.0";
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Scenario {
+    pub(crate) install: PackageInstall,
+    pub(crate) inputs: Inputs,
+    surroundings: Surroundings,
+    /// What messages call each values file, and its path.
+    values_files: Vec<(String, String)>,
+}
+
+impl Scenario {
+    pub(crate) fn new(author: &Author, surroundings: &Surroundings) -> Result<Self> {
+        let mut scenario = Self { surroundings: surroundings.clone(), ..Self::default() };
+        for path in &surroundings.objects {
+            for object in documents::read(path)? {
+                scenario.absorb(author, object, &path.display().to_string())?;
+            }
+        }
+        Ok(scenario)
+    }
+
+    /// Kinds that no render reads, such as the install's account, are passed over.
+    pub(crate) fn absorb(&mut self, author: &Author, object: Value, file: &str) -> Result<()> {
+        let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        match object["kind"].as_str() {
+            Some("Secret") => {
+                // serde's own message can quote a value.
+                let invalid =
+                    |_| Error::new(format!("{file}: Secret {name:?} needs text in stringData, base64 in data"));
+                let Secret { data, string_data, type_, .. } = documents::typed(object).map_err(invalid)?;
+                let data = data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0));
+                let data =
+                    data.chain(string_data.into_iter().flatten().map(|(key, text)| (key, text.into()))).collect();
+                self.inputs.insert(Reference::Secret(name), Content { secret_type: type_.unwrap_or_default(), data });
+            }
+            Some("ConfigMap") => {
+                let ConfigMap { data, binary_data, .. } = documents::typed(object).map_err(|it| it.within(file))?;
+                let binary = binary_data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0));
+                let data = binary.chain(data.into_iter().flatten().map(|(key, text)| (key, text.into()))).collect();
+                self.inputs.insert(Reference::ConfigMap(name), Content { data, ..Content::default() });
+            }
+            Some("PackageInstall") if self.install != PackageInstall::default() => {
+                return Err(Error::new(format!("{file}: only one PackageInstall can be rendered at a time")));
+            }
+            Some("PackageInstall") => self.install = author.resource(object, file)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// As a ConfigMap, so that messages may quote it.
+    pub(crate) fn add_values_file(&mut self, path: &Path) -> Result<()> {
+        let (name, key) = (format!("values:{}", self.values_files.len()), "values.yml");
+        let data = [(key.to_owned(), files::read(path)?.into())].into();
+        self.inputs.insert(Reference::ConfigMap(name.clone()), Content { data, ..Content::default() });
+        self.values_files.push((format!("configmap/{name}/{key}"), path.display().to_string()));
+        let config_map_ref = Some(KeyRef { name, key: String::new() });
+        self.install.spec.values.push(InstallValues { config_map_ref, ..InstallValues::default() });
+        Ok(())
+    }
+
+    /// `a.b=VALUE`, where the value is YAML.
+    pub(crate) fn add_value(&mut self, assignment: &str) -> Result<()> {
+        let invalid = |why: &str| Error::new(format!("--set {assignment}: {why}"));
+        let (path, text) = assignment.split_once('=').ok_or_else(|| invalid("expected KEY=VALUE"))?;
+        let keys: Vec<_> = path.replace("\\.", "\0").split('.').map(|key| key.replace('\0', ".")).collect();
+        if keys.iter().any(String::is_empty) || keys.len() > 100 {
+            return Err(invalid("the key needs 1 to 100 names, with a dot between each two"));
+        }
+        let parsed = davit_yaml::parse(text.as_bytes(), &Default::default()).ok();
+        let value = match parsed.and_then(|documents| documents.first()?.to_json().ok()) {
+            // Words with a colon or a leading dash are text, not the start of a block.
+            Some(value) if text.starts_with(['[', '{', '"', '\'']) || value.is_number() || value.is_boolean() => value,
+            _ if text == "null" => Value::Null,
+            _ => text.into(),
+        };
+        let inline = Some(keys.into_iter().rev().fold(value, |inner, key| json!({key: inner})));
+        self.install.spec.values.push(InstallValues { inline, ..InstallValues::default() });
+        Ok(())
+    }
+
+    /// The App that the controller would make.
+    pub(crate) fn app(&self, stages: &Stages, package: &Package) -> Result<App> {
+        let mut install = self.install.clone();
+        let short_name = package.spec.ref_name.split('.').next().unwrap_or_default();
+        install.metadata.name.get_or_insert_with(|| folder::label(short_name));
+        install.metadata.namespace.get_or_insert_with(|| "default".into());
+        let mut app = stages.desired(&install, package)?.app;
+        use_own_logins(&mut app.spec, &self.inputs);
+        Ok(app)
+    }
+
+    pub(crate) async fn template(&self, stages: &Stages, app: &App, fetched: &Fetched) -> Result<Arc<Rendered>> {
+        let Surroundings { kubernetes_version, api_versions, .. } = &self.surroundings;
+        let mut context = app_context(app);
+        let version = kubernetes_version.as_deref().unwrap_or(Surroundings::DEFAULT_KUBERNETES_VERSION);
+        context.kubernetes_version = Some(version.to_owned());
+        let apis = BUILT_IN_APIS.split(' ').map(str::to_owned).chain(api_versions.iter().cloned());
+        context.group_versions = Some(apis.collect());
+        stages.template(&app.spec, fetched, &self.inputs, &context).await.map_err(|error| {
+            let message = self.values_files.iter().fold(error.message, |text, (name, path)| text.replace(name, path));
+            Error::new(self.with_hint(app, message))
+        })
+    }
+
+    pub(crate) fn with_hint(&self, app: &App, message: String) -> String {
+        let is_missing = |it: &Reference| self.inputs.get(it).is_err() && message.ends_with(&format!("{it} not found"));
+        if app.spec.references().iter().any(is_missing) { message + "; give it with --with FILE" } else { message }
+    }
+}
+
+/// A registry Secret that only the cluster has gives way to Docker's credentials.
+pub(crate) fn use_own_logins(app: &mut AppSpec, inputs: &Inputs) {
+    for step in app.fetch.iter_mut().filter(|step| step.image.is_some() || step.imgpkg_bundle.is_some()) {
+        if let Some(slot) = step.secret_ref_slot() {
+            slot.take_if(|secret| inputs.get(&Reference::Secret(secret.name.clone())).is_err());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_set_value_is_yaml_only_where_it_looks_like_it() {
+        for (assignment, expected) in [
+            ("a.b=3", json!({"a": {"b": 3}})),
+            ("a\\.b=true", json!({"a.b": true})),
+            ("a=[1, x]", json!({"a": [1, "x"]})),
+            ("a='3'", json!({"a": "3"})),
+            ("a=note: x=y # z", json!({"a": "note: x=y # z"})),
+            ("a=", json!({"a": ""})),
+            ("a=null", json!({"a": null})),
+        ] {
+            let mut scenario = Scenario::default();
+            scenario.add_value(assignment).unwrap();
+            assert_eq!(scenario.install.spec.values[0].inline, Some(expected), "{assignment}");
+        }
+        assert!(["a", "=1", "a..b=1"].iter().all(|bad| Scenario::default().add_value(bad).is_err()));
+    }
+}

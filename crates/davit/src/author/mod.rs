@@ -1,0 +1,49 @@
+//! The authors' commands.
+
+mod copy;
+mod init;
+mod push;
+mod render;
+mod session;
+
+use clap::Subcommand;
+
+pub(crate) use self::render::RenderArgs;
+use crate::Outcome;
+
+#[derive(Subcommand)]
+pub(crate) enum PackageCommand {
+    /// Starts a package: from nothing, from plain manifests or from a Helm chart
+    #[command(after_help = init::EXAMPLES)]
+    Init(init::InitArgs),
+    /// Locks a package's images, pushes its bundle, and prints the Package pinned by digest
+    #[command(after_help = push::PACKAGE_EXAMPLES)]
+    Push(push::PackageArgs),
+    /// Copies a bundle or a repository, with all its images and signatures, to a registry or a tar file
+    #[command(after_help = copy::EXAMPLES)]
+    Copy(copy::CopyArgs),
+}
+
+impl PackageCommand {
+    pub fn run(self) -> Outcome {
+        match self {
+            Self::Init(args) => args.run(),
+            Self::Push(args) => args.run(),
+            Self::Copy(args) => args.run(),
+        }
+    }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum RepoCommand {
+    /// Pushes a folder of Packages as a repository, and prints the PackageRepository pinned by digest
+    #[command(after_help = push::REPOSITORY_EXAMPLES)]
+    Push(push::RepositoryArgs),
+}
+
+impl RepoCommand {
+    pub fn run(self) -> Outcome {
+        let Self::Push(args) = self;
+        args.run()
+    }
+}

@@ -1,0 +1,69 @@
+//! `davit render`.
+
+use std::path::PathBuf;
+
+use davit_author::RenderRequest;
+
+use super::session::{self, ClusterFlags, Format, RegistryFlags};
+
+#[derive(clap::Args)]
+#[command(after_help = "It needs no cluster. Secrets are printed as they are.
+
+Examples:
+  davit render web --values production.yml --set replicas=3
+  davit render catalog --package web.example.com --version '^1.2'
+  kubectl get package web.example.com.1.2.0 -o yaml | davit render -")]
+pub(crate) struct RenderArgs {
+    /// The folder of a package, a repository, a chart or ytt templates; or a file of Packages or with an App, or -
+    #[arg(default_value = ".")]
+    source: PathBuf,
+    /// A values file. Later ones win
+    #[arg(long, short = 'f', value_name = "FILE")]
+    values: Vec<PathBuf>,
+    /// One value, such as image.tag=v2 or replicas=3. It wins over the files
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// The package, where the source has several
+    #[arg(long, short, value_name = "NAME")]
+    package: Option<String>,
+    /// The version or a range of them [default: the highest]
+    #[arg(long)]
+    version: Option<String>,
+    /// The install's name [default: the first part of the package's]
+    #[arg(long)]
+    name: Option<String>,
+    /// The install's namespace [default: default]
+    #[arg(long, short)]
+    namespace: Option<String>,
+    /// Asks registries for the digests that a folder's lock lacks
+    #[arg(long)]
+    resolve_images: bool,
+    /// How the objects are printed
+    #[arg(long, short, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+    /// Shows the details of a template's error
+    #[arg(long, short)]
+    verbose: bool,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    registries: RegistryFlags,
+}
+
+impl RenderArgs {
+    pub fn run(self) -> crate::Outcome {
+        let request = RenderRequest {
+            source: self.source,
+            package: self.package,
+            version: self.version,
+            name: self.name,
+            namespace: self.namespace,
+            values_files: self.values,
+            values: self.set,
+            resolve_images: self.resolve_images,
+            surroundings: self.cluster.into(),
+        };
+        self.output
+            .print(&session::run(self.registries, Some(self.verbose), async |author| author.render(&request).await)?)
+    }
+}
