@@ -103,7 +103,7 @@ fn parse(content: &Content, settings: &Settings) -> Result<(Defaults, davit_fetc
 }
 
 /// Reads the configuration, and wakes every worker if it changed.
-pub(crate) async fn reload(context: &Context) -> Result<(), Failure> {
+async fn reload(context: &Context) -> Result<(), Failure> {
     let settings = &context.settings;
     let (secret, config_map) = (Reference::Secret(NAME.into()), Reference::ConfigMap(NAME.into()));
     let references = BTreeSet::from([secret.clone(), config_map.clone()]);
@@ -117,6 +117,17 @@ pub(crate) async fn reload(context: &Context) -> Result<(), Failure> {
         tracing::info!("loaded {NAME}");
     }
     Ok(())
+}
+
+/// A bad value is an error. An API server that fails is waited for, as a restart would lose the watches.
+pub(crate) async fn load_first(context: &Context) -> Result<(), Failure> {
+    loop {
+        match reload(context).await {
+            Err(failure) if failure.reason == "ClusterUnavailable" => tracing::warn!("{}; retrying", failure.cause()),
+            result => return result,
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
 }
 
 pub(crate) struct Reloader(pub Arc<Context>);

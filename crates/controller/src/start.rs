@@ -98,7 +98,7 @@ async fn serve(
     readiness.set(Some("waiting for the first list of each watched kind"));
     // No worker starts before this, or it would take a Package that is not listed yet for a missing one.
     watches::start(&context).await;
-    config::reload(&context).await?;
+    config::load_first(&context).await?;
     // A standby is ready too: its stores are warm, and a rollout must not wait for it to lead.
     readiness.set(None);
     tracing::info!("ready");
