@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{Patch, PatchParams, PostParams};
@@ -54,6 +55,8 @@ pub(crate) struct Store<K> {
 struct State<K> {
     objects: HashMap<Key, Arc<K>>,
     index: HashMap<String, BTreeSet<Key>>,
+    /// While a list is under way: the objects that it may be too old to show as they are.
+    written_meanwhile: Option<HashSet<Key>>,
 }
 
 /// Resource versions of one kind are increasing numbers.
@@ -63,7 +66,7 @@ pub(crate) fn version_of(object: &impl Resource) -> u64 {
 
 impl<K: Stored> Store<K> {
     pub fn new(client: Client, on_change: impl Fn(Option<&K>, Option<&K>) + Send + Sync + 'static) -> Arc<Self> {
-        let state = Mutex::new(State { objects: HashMap::new(), index: HashMap::new() });
+        let state = Mutex::new(State { objects: HashMap::new(), index: HashMap::new(), written_meanwhile: None });
         Arc::new(Self { client, state, on_change: Box::new(on_change) })
     }
 
@@ -94,27 +97,39 @@ impl<K: Stored> Store<K> {
         state.index.get(index).into_iter().flatten().filter_map(|key| state.objects.get(key).cloned()).collect()
     }
 
-    /// Takes an object from a fresh list, whatever is stored: after an etcd restore, versions go backwards.
+    pub fn list_started(&self) {
+        lock(&self.state).written_meanwhile = Some(HashSet::new());
+    }
+
+    /// Takes an object from a fresh list, even over a higher version: after an etcd restore, versions go backwards.
+    /// Only a write made since the list began stands.
     pub fn listed(&self, object: K) {
-        self.replace(&Key::of(&object), Some(object), |_| true);
+        let version = version_of(&object);
+        self.replace(&Key::of(&object), Some(object), Source::List, |old, is_recent| {
+            !is_recent || old.is_none_or(|old| version_of(old) < version)
+        });
     }
 
     /// Takes an object from the watch, unless a write has already brought a newer one.
     pub fn observed(&self, object: K) -> Option<Arc<K>> {
         let version = version_of(&object);
-        self.replace(&Key::of(&object), Some(object), |old| old.is_none_or(|old| version_of(old) < version))
+        self.replace(&Key::of(&object), Some(object), Source::Other, |old, _| old.is_none_or(|old| version_of(old) < version))
     }
 
     /// Drops an object, unless a successor has taken its name.
     pub fn deleted(&self, object: &impl Resource) {
         let uid = &object.meta().uid;
-        self.replace(&Key::of(object), None, |old| old.is_some_and(|old| old.meta().uid == *uid));
+        self.replace(&Key::of(object), None, Source::Other, |old, _| old.is_some_and(|old| old.meta().uid == *uid));
     }
 
-    pub fn retain(&self, keys: &HashSet<Key>) {
-        for key in self.keys().iter().filter(|key| !keys.contains(key)) {
-            self.replace(key, None, |_| true);
+    /// Drops what the list did not show, unless it may have been created since.
+    pub fn list_ended(&self, shown: &HashSet<Key>) {
+        for key in self.keys().iter().filter(|key| !shown.contains(key)) {
+            self.replace(key, None, Source::List, |old, is_recent| {
+                !is_recent || old.is_some_and(|old| old.meta().deletion_timestamp.is_some())
+            });
         }
+        lock(&self.state).written_meanwhile = None;
     }
 
     pub fn api(&self, namespace: &str) -> Api<K> {
@@ -134,21 +149,60 @@ impl<K: Stored> Store<K> {
             Part::Object => api.patch(&key.name, &params, &patch).await,
             Part::Status => api.patch_status(&key.name, &params, &patch).await,
         };
-        let written = reply.inspect_err(|error| {
-            if status_code(error) == Some(404) {
-                self.deleted(object);
+        let (latest, result) = match reply {
+            Ok(written) => (Some(written), Ok(())),
+            Err(error) => {
+                if status_code(&error) == Some(404) {
+                    self.deleted(object);
+                }
+                (self.read_after(&error, &key).await, Err(error))
             }
-        })?;
-        let version = version_of(&written);
-        // A reply that arrives after the deletion must not bring the object back.
-        self.replace(&key, Some(written), |old| {
-            old.is_some_and(|old| old.meta().uid == *uid && version_of(old) < version)
-        });
-        Ok(())
+        };
+        if let Some(latest) = latest {
+            let version = version_of(&latest);
+            // A reply that arrives after the deletion must not bring the object back.
+            self.replace(&key, Some(latest), Source::Other, |old, _| {
+                old.is_some_and(|old| old.meta().uid == *uid && version_of(old) < version)
+            });
+        }
+        result
     }
 
+    /// The store holds the result at once.
+    pub async fn create(&self, key: &Key, object: &K) -> Result<(), kube::Error> {
+        let (latest, result) = match self.api(&key.namespace).create(&post_params(), object).await {
+            Ok(created) => (Some(created), Ok(())),
+            Err(error) => (self.read_after(&error, key).await, Err(error)),
+        };
+        latest.and_then(|latest| self.observed(latest));
+        result
+    }
+
+    /// A write that got no clear answer may have landed. Deciding anything before that is known could skip the write
+    /// that undoes it, so this waits for the API server.
+    async fn read_after(&self, error: &kube::Error, key: &Key) -> Option<K> {
+        if !may_have_landed(error) {
+            return None;
+        }
+        let mut pause = Duration::from_millis(100);
+        loop {
+            match self.api(&key.namespace).get_opt(&key.name).await {
+                Err(error) if may_have_landed(&error) => tokio::time::sleep(pause).await,
+                answer => return answer.ok().flatten(),
+            }
+            pause = (pause * 2).min(Duration::from_secs(10));
+        }
+    }
+
+    /// `allowed` gets the stored object, and whether it was written during the list under way.
     /// Returns what the store holds afterwards.
-    fn replace(&self, key: &Key, new: Option<K>, allowed: impl FnOnce(Option<&K>) -> bool) -> Option<Arc<K>> {
+    fn replace(
+        &self,
+        key: &Key,
+        new: Option<K>,
+        source: Source,
+        allowed: impl FnOnce(Option<&K>, bool) -> bool,
+    ) -> Option<Arc<K>> {
         let new = new.map(|mut object| {
             object.meta_mut().managed_fields = None;
             object.slim();
@@ -156,8 +210,11 @@ impl<K: Stored> Store<K> {
         });
         let mut state = lock(&self.state);
         let old = state.objects.get(key).cloned();
-        if !allowed(old.as_deref()) {
+        if !allowed(old.as_deref(), state.written_meanwhile.as_ref().is_some_and(|keys| keys.contains(key))) {
             return old;
+        }
+        if let (Source::Other, Some(keys)) = (source, &mut state.written_meanwhile) {
+            keys.insert(key.clone());
         }
         for index in old.iter().flat_map(|old| old.index_keys()) {
             if state.index.get_mut(&index).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
@@ -175,6 +232,15 @@ impl<K: Stored> Store<K> {
         (self.on_change)(old.as_deref(), new.as_deref());
         new
     }
+}
+
+enum Source {
+    List,
+    Other,
+}
+
+fn may_have_landed(error: &kube::Error) -> bool {
+    !matches!(error, kube::Error::SerdeError(_)) && status_code(error).is_none_or(|code| code >= 500)
 }
 
 #[derive(Clone, Copy)]

@@ -91,12 +91,15 @@ fn fill<K: Stored>(context: &Context, store: Arc<Store<K>>, also: Option<String>
     };
     let mut listed = HashSet::new();
     watch(&context.client, move |event| match event {
-        Event::Init => listed.clear(),
+        Event::Init => {
+            listed.clear();
+            store.list_started();
+        }
         Event::InitApply(guard) => {
             listed.insert(Key::of(&guard));
             accept(guard).into_iter().for_each(|object| store.listed(object));
         }
-        Event::InitDone => store.retain(&std::mem::take(&mut listed)),
+        Event::InitDone => store.list_ended(&std::mem::take(&mut listed)),
         Event::Apply(guard) => accept(guard).into_iter().for_each(|object| drop(store.observed(object))),
         Event::Delete(guard) => store.deleted(&guard),
     })

@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::failure::Failure;
 use crate::finalizer;
 use crate::names::Key;
-use crate::store::{Part, post_params};
+use crate::store::Part;
 
 const MANUALLY_CONTROLLED: &str = "ext.packaging.carvel.dev/manually-controlled";
 
@@ -38,9 +38,7 @@ pub(super) async fn create(context: &Context, install: &PackageInstall, desired:
         ..ObjectMeta::default()
     };
     let app = App { metadata, spec: desired.spec, status: None };
-    let created = context.apps.api(&key.namespace).create(&post_params(), &app).await;
-    context.apps.observed(created.map_err(|error| Failure::request(format!("create App {key}"), &error))?);
-    Ok(())
+    context.apps.create(&key, &app).await.map_err(|error| Failure::request(format!("create App {key}"), &error))
 }
 
 /// Writes only what differs, and leaves other annotations alone.

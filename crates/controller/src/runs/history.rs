@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::failure::{Failure, status_code};
 use crate::names::{Key, derived_name};
 use crate::owned_secrets;
-use crate::store::{Part, post_params};
+use crate::store::Part;
 
 const MAX_LABEL_VALUE: usize = 63;
 /// A name can be taken by a run of an earlier App of the same name, or by one whose reply was lost.
@@ -46,11 +46,8 @@ impl History<'_> {
             number += 1;
             let name = derived_name(&app.name, &format!("-{number:05}"));
             run.metadata.name = Some(name.clone());
-            match runs.api(&app.namespace).create(&post_params(), &run).await {
-                Ok(created) => {
-                    runs.observed(created);
-                    return Ok(name);
-                }
+            match runs.create(&Key::new(&app.namespace, &name), &run).await {
+                Ok(()) => return Ok(name),
                 Err(error) if status_code(&error) == Some(409) && number < last + NAMES_TRIED => {}
                 Err(error) => return Err(Failure::request(format!("create AppRun {name}"), &error)),
             }
