@@ -76,7 +76,7 @@ impl Run<'_> {
     }
 
     /// Stores it, unless it came from there.
-    pub async fn store(&self, candidate: &Candidate) -> Result<StoredRender, Failure> {
+    pub async fn store(&mut self, candidate: &Candidate) -> Result<StoredRender, Failure> {
         if !candidate.record.secrets.is_empty() {
             return Ok(candidate.record.clone());
         }
@@ -85,6 +85,7 @@ impl Run<'_> {
         let written = self.context.apps.get(self.key);
         let statuses = written.iter().flat_map(|app| &app.status).chain([&self.status]);
         let taken = statuses.flat_map(renders::secrets_of).collect();
-        renders::store(&self.context.client, &self.app, candidate.record.clone(), &taken, render).await
+        let stored = renders::store(&self.context.client, &self.app, candidate.record.clone(), &taken, render).await;
+        stored.inspect_err(|_| self.memory.tidy_soon())
     }
 }

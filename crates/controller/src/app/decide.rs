@@ -39,6 +39,8 @@ pub(crate) struct Memory {
     pub(super) rollback_failed: bool,
     /// Whether every AppRun so far is known to be completed.
     pub(super) history_is_closed: bool,
+    /// When to look for what a crash or a failed request left behind.
+    pub(super) tidy_at: Option<Instant>,
 }
 
 impl Memory {
@@ -81,6 +83,7 @@ pub(super) enum Action {
     Sync(Depth),
     CompareInputs,
     CheckDrift,
+    Tidy,
     Wait(Next),
 }
 
@@ -117,10 +120,14 @@ pub(super) fn decide(app: &App, config_revision: u64, memory: &Memory, now: Inst
     if drift_due.is_some_and(|due| due <= now) {
         return Action::CheckDrift;
     }
+    let tidy_at = memory.tidy_at.filter(|_| !deleting);
+    if tidy_at.is_some_and(|due| due <= now) {
+        return Action::Tidy;
+    }
     if last.next_due <= now {
         return run(Depth::IfMoved);
     }
-    Action::Wait(Next::After(drift_due.map_or(last.next_due, |due| due.min(last.next_due)) - now))
+    Action::Wait(Next::After(drift_due.into_iter().chain(tidy_at).fold(last.next_due, Instant::min) - now))
 }
 
 /// Periodic syncs and retries give way to changes.

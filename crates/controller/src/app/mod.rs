@@ -19,6 +19,7 @@ mod rollback;
 mod run;
 mod sync;
 mod target;
+mod tidy;
 pub(crate) mod template_context;
 
 use std::sync::Arc;
@@ -55,6 +56,9 @@ impl Reconciler for Apps {
             memory.disconnect(key);
             *memory = Memory { uid, ..Memory::default() };
             memory.last = app.as_ref().and_then(|app| resume::postponed_first_run(context, app, &config));
+            if app.as_ref().is_some_and(|app| app.status.is_some()) {
+                memory.tidy_after(memory.last.as_ref().map_or_else(Instant::now, |last| last.next_due));
+            }
             context.metrics.forget(Kind::App, key);
         }
         let Some(app) = app else {
@@ -84,6 +88,7 @@ impl Reconciler for Apps {
                 Action::Sync(depth) => run.sync(depth).await,
                 Action::CompareInputs => run.compare_inputs().await,
                 Action::CheckDrift => run.check_drift().await,
+                Action::Tidy => run.tidy().await,
                 Action::Delete => run.delete().await,
                 Action::Wait(_) => {}
             }

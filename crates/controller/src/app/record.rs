@@ -112,6 +112,7 @@ impl Run<'_> {
 
     fn unrecorded(&mut self, failure: &Failure) {
         self.memory.history_is_closed = false;
+        self.memory.tidy_soon();
         self.announce(Notice::warning("RunNotRecorded", failure.cause()));
     }
 }

@@ -20,7 +20,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::effective::Delivery;
-use crate::failure::Failure;
+use crate::failure::{Failure, status_code};
 use crate::names::{derived_name, is_object_name};
 use crate::owned_secrets;
 use crate::store::FIELD_MANAGER;
@@ -102,13 +102,32 @@ pub(super) async fn store(
     Ok(StoredRender { checksum: checksum(&bytes), ..record })
 }
 
-/// Deletes the Secrets that only the status `before` needed. One that stays is deleted with the App.
-pub(super) async fn delete_dropped(client: &Client, app: &App, before: &AppStatus, now: &AppStatus) {
-    let dropped = secrets_of(before).filter(|name| secrets_of(now).all(|needed| needed != *name));
-    // Whoever may write a status must not get to delete any Secret.
-    for name in dropped.filter(|name| is_object_name(name) && name.contains(&marker(app))).collect::<Vec<_>>() {
-        let _ = api(client, app).delete(name, &DeleteParams::default()).await;
+/// The Secrets that hold the App's renders, whether or not its status lists them.
+pub(super) async fn stored_names(client: &Client, app: &App) -> Result<Vec<String>, Failure> {
+    let params = owned_secrets::selector(app).fields(&format!("type={SECRET_TYPE}"));
+    let list = api(client, app).list(&params).await.map_err(|error| Failure::request("list the renders", &error))?;
+    Ok(list.iter().map(ResourceExt::name_any).collect())
+}
+
+/// Deletes those of these Secrets that `status` does not need.
+pub(super) async fn delete_unneeded(
+    client: &Client,
+    app: &App,
+    names: Vec<String>,
+    status: &AppStatus,
+) -> Result<(), Failure> {
+    for name in names {
+        // Whoever may write a status must not get to delete any Secret.
+        let is_render = is_object_name(&name) && name.contains(&marker(app));
+        if is_render
+            && secrets_of(status).all(|needed| needed != name)
+            && let Err(error) = api(client, app).delete(&name, &DeleteParams::default()).await
+            && status_code(&error) != Some(404)
+        {
+            return Err(Failure::request(format!("delete the render in Secret {name}"), &error));
+        }
     }
+    Ok(())
 }
 
 /// `None` if it is gone or altered. Whoever may write Secrets must not get to deploy as the App's account.

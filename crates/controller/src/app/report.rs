@@ -25,9 +25,13 @@ impl Run<'_> {
         self.status.run.summary = summary;
         let before = self.context.apps.get(self.key);
         let written = status::write(&self.context.client, &self.context.apps, &self.app, &self.status).await;
-        written.inspect_err(|failure| tracing::warn!("{}", failure.cause()))?;
-        if let Some(before) = before.as_ref().and_then(|app| app.status.as_ref()) {
-            renders::delete_dropped(&self.context.client, &self.app, before, &self.status).await;
+        written.inspect_err(|failure| {
+            tracing::warn!("{}", failure.cause());
+            self.memory.tidy_soon();
+        })?;
+        let held = before.iter().flat_map(|app| &app.status).flat_map(renders::secrets_of).map(Into::into).collect();
+        if renders::delete_unneeded(&self.context.client, &self.app, held, &self.status).await.is_err() {
+            self.memory.tidy_soon();
         }
         Ok(())
     }

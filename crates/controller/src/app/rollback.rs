@@ -14,7 +14,7 @@ use crate::failure::Failure;
 use crate::status::{Notice, State, one_line};
 
 /// These say nothing about the new version, and a rollback would meet them too.
-const PASSING: [&str; 2] = ["ClusterUnavailable", "Unauthorized"];
+const PASSING: [&str; 3] = ["ClusterUnavailable", "Unauthorized", "RequestRefused"];
 const KEPT_LISTED: usize = 100;
 const KEPT_SHOWN: usize = 5;
 
