@@ -174,3 +174,43 @@ async fn work<R: Reconciler>(queue: Queue, reconciler: Arc<R>, key: Key, inbox: 
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::Instant;
+
+    use super::*;
+
+    /// Reports each reconcile with what it remembers. The first of `bad` panics.
+    struct Fragile(mpsc::UnboundedSender<(String, u32)>, Instant);
+
+    impl Reconciler for Fragile {
+        const KIND: &'static str = "Test";
+        type Memory = u32;
+
+        async fn reconcile(&self, key: &Key, runs: &mut u32, inbox: &Inbox) -> Next {
+            inbox.take();
+            *runs += 1;
+            assert!(key.name != "bad" || self.1.elapsed() > Duration::ZERO, "a bug");
+            self.0.send((key.name.clone(), *runs)).unwrap();
+            Next::WhenWoken
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_panic_pauses_its_own_resource_and_no_other() {
+        let ((queue, dispatcher), (sender, mut done)) = (Queue::new(), mpsc::unbounded_channel());
+        let (panics, start) = (Counter::default(), Instant::now());
+        let counter = panics.clone();
+        tokio::spawn(async move { dispatcher.run(Fragile(sender, start), &counter).await });
+        queue.wake(&Key::new("team", "bad"), Cause::Changed);
+        for runs in 1..=2 {
+            queue.wake(&Key::new("team", "good"), Cause::Changed);
+            assert_eq!(done.recv().await.unwrap(), ("good".to_owned(), runs));
+        }
+        assert_eq!((panics.get(), start.elapsed()), (1, Duration::ZERO));
+        // It is tried again unasked, with nothing of what the broken run left in memory.
+        assert_eq!(done.recv().await.unwrap(), ("bad".to_owned(), 1));
+        assert_eq!((panics.get(), start.elapsed()), (1, PAUSE_AFTER_PANIC));
+    }
+}
