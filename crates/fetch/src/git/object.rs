@@ -39,6 +39,8 @@ pub(super) enum Entry {
     Submodule(Id),
 }
 
+type Named<'a> = (&'a [u8], Entry);
+
 impl Id {
     pub(super) fn parse(hex: &str) -> Option<Self> {
         hex::decode(hex).ok()?.try_into().ok().map(Self)
@@ -100,7 +102,7 @@ impl Objects {
         }
     }
 
-    pub(super) fn entries(&self, tree: Id) -> Result<impl Iterator<Item = Result<(&[u8], Entry), Cause>>, Cause> {
+    pub(super) fn entries(&self, tree: Id) -> Result<impl Iterator<Item = Result<Named<'_>, Cause>>, Cause> {
         let mut rest = &self.data(tree, Kind::Tree)?[..];
         Ok(std::iter::from_fn(move || {
             (!rest.is_empty()).then(|| {
@@ -113,7 +115,7 @@ impl Objects {
 }
 
 /// Reads `<mode in octal> <name>\0<id>`.
-fn tree_entry(data: &[u8]) -> Option<((&[u8], Entry), &[u8])> {
+fn tree_entry(data: &[u8]) -> Option<(Named<'_>, &[u8])> {
     let (head, rest) = data.split_at(data.iter().position(|byte| *byte == 0)?);
     let (mode, name) = head.split_at(head.iter().position(|byte| *byte == b' ')?);
     let (id, rest) = rest[1..].split_first_chunk()?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_saphyr::options::DuplicateKeyPolicy;
+use serde_saphyr::options::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
 use crate::download::{Checksum, Downloadable, parse_checksum};
 use crate::error::{Cause, one_line};
@@ -71,6 +71,9 @@ impl Downloadable for Index {
             let options = serde_saphyr::options! {
                 budget: serde_saphyr::budget! { max_nodes: MAX_NODES, max_events: 2 * MAX_NODES, max_total_scalar_bytes: 4 * body.len() },
                 duplicate_keys: DuplicateKeyPolicy::LastWins,
+                // Such as a commit's name, 12e34567, as an appVersion.
+                non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+                ignore_binary_tag_for_string: true,
                 with_snippet: false,
             };
             serde_saphyr::from_slice_with_options(body, options).map_err(|error| error.to_string())

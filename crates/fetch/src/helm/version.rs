@@ -14,7 +14,10 @@ impl<'a> Wanted<'a> {
     pub(super) fn parse(text: &'a str) -> Result<Self, Cause> {
         let text = text.trim();
         let parse = |text: &str| text.parse::<Range>().map_err(|error| Cause::Invalid(one_line(&error.to_string())));
-        parse(text)?;
+        if let Err(invalid) = parse(text) {
+            let version = lenient(text).ok_or(invalid)?;
+            return Ok(Self { text, alternatives: vec![(parse(&version.to_string())?, true)] });
+        }
         let names_prerelease = |word: &str| word != "-" && word.split('+').next().is_some_and(|it| it.contains('-'));
         let alternative = |text: &str| Ok((parse(text)?, text.split([' ', ',']).any(names_prerelease)));
         Ok(Self { text, alternatives: text.split("||").map(alternative).collect::<Result<_, Cause>>()? })
@@ -78,6 +81,7 @@ mod tests {
             (">=1.0.0-0", Some("2.0.0-rc.1")),
             ("<1.0.0-0 || >1.10.0", Some("0.09.1")),
             ("2.0.0-rc.1", Some("2.0.0-rc.1")),
+            ("0.9.01", Some("0.09.1")),
             ("^2", None),
         ] {
             let wanted = Wanted::parse(range).unwrap();

@@ -24,6 +24,7 @@ const SESSION_BYTES: usize = 4 << 10;
 /// Who reads what. It is in every key, so one tenant never gets what only another's credentials could read.
 type Access = (Repository, Credentials);
 type ContentKey = (Access, Flavor, Digest);
+type TagKey = (Access, Flavor, String, Vec<Demand>);
 type VerdictKey = (Access, Digest, Vec<Demand>);
 type Flights<K, V> = InFlight<K, Result<V, Cause>>;
 
@@ -32,7 +33,7 @@ pub(crate) struct Registries {
     sessions: Cache<Access, Arc<Session>>,
     verifications: Flights<VerdictKey, ()>,
     downloads: Flights<ContentKey, Tree>,
-    pulls_by_tag: Flights<(Access, Flavor, String, Vec<Demand>), (Digest, Tree)>,
+    pulls_by_tag: Flights<TagKey, (Digest, Tree)>,
     tag_checks: Flights<(Access, String), Digest>,
     tag_lists: Flights<Access, Arc<Vec<String>>>,
 }

@@ -49,7 +49,14 @@ pub(super) struct Call<'a> {
 
 impl Session {
     pub(super) fn new(network: Arc<Network>, repository: Repository, credentials: Credentials) -> Self {
-        Self { network, repository, credentials, actions: "pull", state: Mutex::default(), renewal: InFlight::default() }
+        Self {
+            network,
+            repository,
+            credentials,
+            actions: "pull",
+            state: Mutex::default(),
+            renewal: InFlight::default(),
+        }
     }
 
     /// Requests `path`, which starts with `/v2/`. Deals with challenges and throttling; other statuses are returned.

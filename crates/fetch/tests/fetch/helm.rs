@@ -89,8 +89,8 @@ async fn a_big_untidy_index_that_points_elsewhere() {
     let keywords = "a, ".repeat(100);
     let filler = (0..3000).map(|n| format!("  - version: 1.{n}.0\n    urls: [db.tgz]\n    keywords: [{keywords}]\n"));
     let index = format!(
-        "\u{feff}# charts\n---\napiVersion: v1\nentries:\n  none:\n  db:\n{}  web:\n  - null\n  - version: 9.0.0\n\
-         \x20 - {{version: 1.10, appVersion: 1.0, created: 2024-01-01T00:00:00Z, urls: &u ['http://{}/web.tgz']}}\n\
+        "\u{feff}# charts\n---\napiVersion: v1\nentries:\n  none:\n  db:\n{}  web:\n  - null\n  - version: 9.0.0\n    description: 'wrapped\n  by Ruby'\n    sources: [\n  x]\n\
+         \x20 - {{version: 1.10, appVersion: 12e34567, a: 99999999999999999999999, b: !!binary /w==, c: .nan, created: 2024-01-01T00:00:00Z, urls: &u ['http://{}/web.tgz']}}\n\
          \x20 - {{version: 1.9, urls: *u}}\n",
         String::from_iter(filler),
         elsewhere.host

@@ -69,3 +69,28 @@ async fn an_index_gives_the_same_files_on_any_machine() {
     assert_eq!(fetcher().select_platform(&reference, &platform).await.unwrap(), Some(arm));
     assert_eq!(fetcher().resolve_digest(&reference).await.unwrap(), index);
 }
+
+#[tokio::test]
+async fn a_full_page_without_a_link_is_not_taken_for_the_last() {
+    let mock = Mock::start().await;
+    let page = |tags: Vec<String>| Reply::ok(json!({"tags": tags}).to_string());
+    let full = page((1000..2000).map(|patch| format!("1.0.{patch}")).collect());
+    mock.store("/v2/web/tags/list?n=1000", full.clone());
+    let (web, any) = (mock.url("web").parse().unwrap(), davit_api::VersionSelection::default());
+    // The second registry ignores `last`.
+    for (next, highest) in [(page(vec!["2.0.0".into()]), "2.0.0"), (full, "1.0.1999")] {
+        mock.store("/v2/web/tags/list?n=1000&last=1.0.1999", next);
+        assert_eq!(fetcher().select_tag(&web, &any).await.unwrap(), highest);
+    }
+}
+
+#[tokio::test]
+async fn the_media_type_says_whether_a_manifest_is_an_index() {
+    let mock = Mock::start().await;
+    let listed = mock.push("web:listed", &Image::of(&[("listed", "1")]));
+    let mut both = Image::of(&[("own", "1")]);
+    both.manifest["manifests"] = Image::index(&[(&listed, "linux/amd64")]).manifest["manifests"].clone();
+    both.manifest["mediaType"] = json!("application/vnd.oci.image.index.v1+json");
+    mock.push("web:1", &both);
+    assert_eq!(files(&image(&fetcher(), &mock.url("web:1")).await.unwrap()), ["listed=1"]);
+}

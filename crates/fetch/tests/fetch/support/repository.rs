@@ -51,7 +51,10 @@ impl<'a> Repository<'a> {
 /// Makes `charts/web-<version>.tgz`, whose one template is a ConfigMap `chart` that holds the version.
 pub fn package_chart(web: &Web, version: &str) {
     let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: chart}, data: {value: '{{ .Chart.Version }}'}}";
-    web.write("web/Chart.yaml", format!("apiVersion: v2\nname: web\nversion: {version}\nappVersion: '7'\n"));
+    // Text that helm has to fold, quote and escape in an index.
+    let notes = serde_json::json!({"a": "it's: long # ".repeat(30), "b": "  x\n\n\ty \u{1f680}\n", "c": "\n- z\u{85}"});
+    let chart = format!("apiVersion: v2\nname: web\nversion: {version}\nappVersion: '7'\nannotations: {notes}\n");
+    web.write("web/Chart.yaml", chart);
     web.write("web/templates/map.yaml", format!("---\n{template}\n"));
     run(web.root(), "helm package web -d charts");
 }
