@@ -81,13 +81,15 @@ impl DerefMut for Inventory {
     }
 }
 
+type TwoLevels<Key, Item> = BTreeMap<Key, BTreeMap<Key, Item>>;
+
 #[derive(Serialize, Deserialize)]
 struct Stored<Text: Ord, Item> {
     version: u32,
     /// Of kapp's record beside it. If that has changed, kapp has run since.
     record: u64,
     /// By group, kind, namespace and name.
-    objects: BTreeMap<Text, BTreeMap<Text, BTreeMap<Text, BTreeMap<Text, Item>>>>,
+    objects: TwoLevels<Text, TwoLevels<Text, Item>>,
 }
 
 impl Inventory {
