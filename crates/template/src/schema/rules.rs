@@ -29,7 +29,8 @@ impl<'a> Walk<'a> {
             self.fail(|| "is not allowed".into());
         }
         let (types, found) = (type_names(schema), type_of(value));
-        if !types.is_empty() && !types.contains(&found) && !(found == "an integer" && types.contains(&"a number")) {
+        let is_allowed = types.contains(&found) || (found == "an integer" && types.contains(&"a number"));
+        if !types.is_empty() && !is_allowed {
             self.fail(|| match schema.get("enum").map(list).filter(|choices| !choices.is_empty()) {
                 Some(choices) => {
                     format!("must be one of {}, not {found}", some_of(choices.iter().map(Json::to_string)))
