@@ -49,7 +49,8 @@ pub(super) fn changes(old: &Summary, new: &Summary) -> Vec<Notice> {
         }
     }
     for kind in [DRIFTED].into_iter().chain(REMARKS) {
-        if let Some((reason, message)) = said(new, kind).filter(|now| said(old, kind).as_ref() != Some(now)) {
+        let news = said(new, kind).filter(|now| said(old, kind).as_ref() != Some(now));
+        if let Some((reason, message)) = news.filter(|now| notices.iter().all(|told| told.reason != now.0)) {
             notices.push(Notice::warning(&reason, &message));
         }
     }
