@@ -5,12 +5,19 @@
 mod harness;
 
 mod approval;
+mod author_copy;
+mod author_desk;
+mod author_guide;
+mod author_push;
+mod author_release;
+mod author_render;
 mod bad_input;
 mod deletion;
 mod dependencies;
 mod drift;
 mod history;
 mod install;
+mod metrics;
 mod options;
 mod process;
 mod published;

@@ -4,12 +4,13 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use crate::harness::*;
-use crate::proxy::Fault;
 use crate::trial::Trial;
 use crate::{say, setting};
 
 const PACE: Duration = Duration::from_millis(300);
-const STEPS_IN_ROUND: usize = 80;
+const STEPS_IN_ROUND: usize = 50;
+/// At a low rate runs get far, and at a high one faults pile up in one run.
+const FAULT_RATES: [f64; 3] = [0.06, 0.2, 0.02];
 
 #[derive(Clone, Copy, Debug)]
 enum Blow {
@@ -25,9 +26,12 @@ fn installs_converge_with_no_leak_no_wrong_deletion_and_no_false_status() {
     let mut trial = Trial::start("chaos");
     let end = Instant::now() + Duration::from_secs(setting("DAVIT_FAULTS_SECONDS"));
     // Whole rounds, so that even the shortest run deals every blow.
-    while Instant::now() < end {
-        let blows = [KillController, KillController, KillController, ExpireWatches, ExpireWatches, RestartApiServer];
-        let mut round: Vec<_> = blows.map(Some).into();
+    for number in (0..).take_while(|number| *number == 0 || Instant::now() < end) {
+        let rate = FAULT_RATES[number % FAULT_RATES.len()];
+        say(format_args!("round {number}, with a fault in {rate} of requests"));
+        trial.set_fault_rate(rate);
+        let mut round = [KillController, KillController, ExpireWatches, ExpireWatches].map(Some).to_vec();
+        round.push((number % 4 == 0).then_some(RestartApiServer));
         round.resize(STEPS_IN_ROUND, None);
         trial.rng.shuffle(&mut round);
         for blow in round {
@@ -39,9 +43,10 @@ fn installs_converge_with_no_leak_no_wrong_deletion_and_no_false_status() {
                 None => {}
             }
         }
+        trial.converge();
     }
     trial.conclude();
-    assert!(trial.api.injected().keys().any(|fault| *fault != Fault::ExpiredWatch), "no request met a fault");
+    assert!(trial.api.injected().len() > 5, "too few kinds of fault were injected");
 }
 
 fn restart_api_server() {

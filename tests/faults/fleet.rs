@@ -38,6 +38,7 @@ pub struct Fleet {
     pub bystanders: BTreeMap<String, Value>,
     pub actions: BTreeMap<&'static str, u32>,
     slots: Vec<Slot>,
+    focus: usize,
     rng: Rng,
 }
 
@@ -45,7 +46,8 @@ impl Fleet {
     pub fn new(namespace: &str, rng: Rng) -> Self {
         let slot = |(traits, depends_on)| Slot { traits, depends_on, name: format!("{traits}-0"), version: None };
         let slots = SLOTS.map(slot).into();
-        let mut fleet = Self { namespace: namespace.into(), bystanders: [].into(), actions: [].into(), slots, rng };
+        let mut fleet =
+            Self { namespace: namespace.into(), bystanders: [].into(), actions: [].into(), slots, focus: 0, rng };
         fleet.add_bystander("plain-0-only-0.0.0", json!({}));
         (0..SLOTS.len()).for_each(|index| fleet.create(index));
         fleet
@@ -57,7 +59,11 @@ impl Fleet {
     }
 
     pub fn act(&mut self) {
-        let index = self.rng.usize(..self.slots.len());
+        // A second thought about the same install cuts into the run that the first began.
+        if self.rng.u8(..3) > 0 {
+            self.focus = self.rng.usize(..self.slots.len());
+        }
+        let index = self.focus;
         match (self.slots[index].version, self.rng.u8(..10)) {
             (None, _) => self.create(index),
             (_, 0..2) => self.delete(index),

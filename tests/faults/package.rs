@@ -56,8 +56,9 @@ spec:
 #@ end
 "#;
 
-/// Pushes each version to the registry, and offers it by tag at `pulled_from`.
+/// Pushes each version to the registry, and adds a repository that offers them by tag at `pulled_from`.
 pub fn publish(namespace: &str, pulled_from: SocketAddr) {
+    let mut packages = Vec::new();
     let web = push_image("faults-web:1", &files(&[("web", "")]), json!({}));
     for version in GOOD_VERSIONS.into_iter().chain([BAD_VERSION]) {
         let values = "#@data/values\n---\nname: ''\nversioned: false\n";
@@ -67,8 +68,19 @@ pub fn publish(namespace: &str, pulled_from: SocketAddr) {
         push_bundle(&format!("faults:{version}"), &bundle);
         let template = json!({"spec": from_bundle(&format!("{pulled_from}/faults:{version}"))});
         let spec = json!({"refName": REF_NAME, "version": version, "template": template});
-        cluster().apply(&merged(object("Package", namespace, &format!("{REF_NAME}.{version}")), json!({"spec": spec})));
+        packages.push(merged(object("Package", "", &format!("{REF_NAME}.{version}")), json!({"spec": spec})));
     }
+    push_bundle("faults-repository:1", &files(&[("packages/all.yml", &stream(&packages))]));
+    let fetch = json!({"imgpkgBundle": {"image": format!("{pulled_from}/faults-repository:1")}});
+    let spec = json!({"spec": {"fetch": fetch, "syncPeriod": "5s"}});
+    cluster().apply(&merged(object("PackageRepository", namespace, "faults"), spec));
+}
+
+/// The uid of each Package, if the repository is Ready.
+pub fn offered(namespace: &str) -> Option<Vec<Value>> {
+    cluster().get(&object("PackageRepository", namespace, "faults")).filter(|it| phase(it) == "ReconcileSucceeded")?;
+    let packages = cluster().list(&format!("/apis/data.packaging.carvel.dev/v1alpha1/namespaces/{namespace}/packages"));
+    Some(packages.iter().map(|package| package["metadata"]["uid"].clone()).collect())
 }
 
 pub fn name_of(object: &Value) -> &str {

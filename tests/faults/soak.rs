@@ -7,6 +7,7 @@ use crate::trial::Trial;
 use crate::{say, setting};
 
 const PACE: Duration = Duration::from_secs(1);
+const FAULT_RATE: f64 = 0.05;
 const SAMPLE_EVERY: Duration = Duration::from_secs(10);
 const PERIODS: usize = 6;
 /// Each measure, and by how much its median may rise between the second period and the last.
@@ -28,6 +29,7 @@ fn sample(controller: &Controller) -> [u64; 3] {
 #[ignore = "takes half an hour: run hack/faults --soak"]
 fn memory_tasks_and_file_descriptors_stay_flat() {
     let mut trial = Trial::start("soak");
+    trial.set_fault_rate(FAULT_RATE);
     let (start, mut samples) = (Instant::now(), Vec::new());
     while start.elapsed().as_secs() < setting("DAVIT_FAULTS_SECONDS") {
         trial.step(PACE);

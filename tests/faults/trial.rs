@@ -12,9 +12,6 @@ use crate::proxy::Proxy;
 use crate::witness::Witness;
 use crate::{package, say, setting};
 
-const API_FAULT_RATE: f64 = 0.1;
-/// Higher, as the cache leaves few requests to meet a fault.
-const REGISTRY_FAULT_RATE: f64 = 0.25;
 /// A few times the longest backoff.
 const TIME_TO_CONVERGE: Duration = Duration::from_secs(180);
 
@@ -24,6 +21,7 @@ pub struct Trial {
     pub api: Proxy,
     pub rng: Rng,
     registry: Proxy,
+    packages: Vec<Value>,
     witness: Option<Witness>,
 }
 
@@ -46,9 +44,14 @@ impl Trial {
         let flags = ["--namespace", &namespace, "--system-namespace", &namespace, "--minimum-sync-period", "1s"];
         let controller = Controller::start_with(path, flags.map(String::from).into());
         let witness = Some(Witness::start(&namespace));
-        api.set_fault_rate(API_FAULT_RATE);
-        registry.set_fault_rate(REGISTRY_FAULT_RATE);
-        Self { controller, fleet: Fleet::new(&namespace, rng.fork()), api, rng, registry, witness }
+        let packages = eventually("the repository", || package::offered(&namespace));
+        Self { controller, fleet: Fleet::new(&namespace, rng.fork()), api, rng, registry, packages, witness }
+    }
+
+    pub fn set_fault_rate(&self, rate: f64) {
+        self.api.set_fault_rate(rate);
+        // Higher, as the cache leaves few requests to meet a fault.
+        self.registry.set_fault_rate(2.0 * rate);
     }
 
     /// One action of a user, and then a pause of `pace` on average.
@@ -58,10 +61,8 @@ impl Trial {
         std::thread::sleep(pace.mul_f64(2.0 * self.rng.f64()));
     }
 
-    /// Ends the faults, and checks the outcome. Then deletes every install, and checks again.
+    /// Checks the outcome. Then deletes every install, and checks again.
     pub fn conclude(&mut self) {
-        self.api.set_fault_rate(0.0);
-        self.registry.set_fault_rate(0.0);
         say(format_args!("actions: {:?}", self.fleet.actions));
         say(format_args!("API server: {:?}", self.api.injected()));
         say(format_args!("registry: {:?}", self.registry.injected()));
@@ -73,10 +74,15 @@ impl Trial {
         assert!(testimony.claims > 0 && testimony.falsehoods.is_empty(), "false statuses: {:#?}", testimony.falsehoods);
     }
 
-    fn converge(&mut self) {
+    /// Ends the faults, and waits until the cluster is as the fleet wants it.
+    pub fn converge(&mut self) {
+        self.set_fault_rate(0.0);
         let start = Instant::now();
         loop {
-            let problems = discrepancies(&self.fleet);
+            let mut problems = discrepancies(&self.fleet);
+            if package::offered(&self.fleet.namespace).as_ref() != Some(&self.packages) {
+                problems.push("the repository is not Ready, or its Packages were deleted".to_owned());
+            }
             if problems.is_empty() {
                 return say(format_args!("converged in {:.1?}", start.elapsed()));
             }
