@@ -27,6 +27,7 @@ pub use documents::to_yaml;
 pub use error::Error;
 pub use init::InitRequest;
 pub use push::PushRequest;
+pub use registry::docker_logins;
 pub use render::RenderRequest;
 pub use repository::RepositoryRequest;
 pub use scenario::Surroundings;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use davit_api::{App, AppSpec, Content, Inputs, Package, PackageInstall, Reference, ValuesValidation};
+use davit_api::{App, AppSpec, Content, GoDuration, Inputs, Package, PackageInstall, Reference, ValuesValidation};
 use davit_deploy::{Cluster, Options};
 use davit_fetch::{Fetched, Fetcher, Logins};
 use davit_template::{Context, Rendered, Renderer};
@@ -14,7 +14,7 @@ use crate::Settings;
 use crate::app::template_context;
 use crate::clients::{Destination, kubeconfig};
 use crate::config::Config;
-use crate::effective::{Delivery, drift_policy, values_validation};
+use crate::effective::{Delivery, app_sync_period, drift_policy, values_validation};
 use crate::failure::Failure;
 use crate::install::desired::desired_app;
 use crate::install::select::Catalog;
@@ -164,6 +164,17 @@ impl Stages {
             return Err(Failure::new("ValuesInvalid", message).into());
         }
         Ok(rendered)
+    }
+
+    /// For an App that has no install.
+    pub fn app_sync_period(&self, spec: &AppSpec) -> GoDuration {
+        app_sync_period(spec, &self.config.defaults).into()
+    }
+
+    /// The `rawOptions` in force. Later values win.
+    pub fn raw_options(&self, spec: &AppSpec) -> Vec<String> {
+        let delivery = Delivery::of(spec, &self.config.defaults, &self.settings);
+        delivery.map(|delivery| delivery.kapp.raw_options).unwrap_or_default()
     }
 
     /// The deploy options in force: the consumer's over the author's over the controller's.

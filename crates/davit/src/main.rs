@@ -25,6 +25,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Operator(Box<operator::Command>),
     /// Finds, makes and publishes packages
     #[command(subcommand, after_help = "Example:\n  davit package list")]
     Package(PackageCommand),
@@ -65,6 +67,7 @@ fn main() -> ExitCode {
         Err(error) => return finish(Err(error)),
     };
     match cli.command {
+        Command::Operator(command) => finish(command.run()),
         Command::Package(PackageCommand::Operator(command)) => finish(command.run()),
         Command::Package(PackageCommand::Author(command)) => finish(command.run()),
         Command::Repo(command) => finish(command.run()),

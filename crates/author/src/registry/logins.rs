@@ -10,7 +10,7 @@ use docker_credential::{CredentialRetrievalError as Failure, DockerCredential};
 type Login = Result<Vec<(&'static str, String)>, String>;
 
 /// A helper can be slow, or ask the user, so each registry's is run once.
-pub(crate) fn docker_logins() -> Logins {
+pub fn docker_logins() -> Logins {
     let known = Mutex::new(HashMap::new());
     Arc::new(move |registry| {
         let mut known = known.lock().unwrap_or_else(PoisonError::into_inner);

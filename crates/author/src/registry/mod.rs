@@ -14,7 +14,7 @@ use davit_fetch::{Fetcher, Reference};
 
 pub(crate) use self::blob::{Blob, OnBytes};
 pub(crate) use self::built::{BUNDLE_LABEL, Built};
-pub(crate) use self::logins::docker_logins;
+pub use self::logins::docker_logins;
 pub(crate) use self::manifest::{Descriptor, Manifest, OCI_INDEX, digest_of, digest_tag};
 pub(crate) use self::repository::Repository;
 use crate::{Error, Result};

@@ -1,0 +1,60 @@
+//! `davit diff`.
+
+use davit_author::docker_logins;
+use davit_operator::Difference;
+use serde_json::json;
+
+use super::flags::{ClusterFlags, Output};
+use super::request::Wish;
+use super::show;
+use crate::terminal::{Exit, Outcome, Progress, note, warn};
+
+/// As with `kubectl diff`.
+const DIFFERS: u8 = 1;
+const TROUBLE: u8 = 2;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    wish: Wish,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+impl Args {
+    pub async fn run(self) -> Outcome {
+        let Difference { version, preview, warnings } =
+            self.compare().await.map_err(|error| Exit::with(TROUBLE, error))?;
+        warnings.iter().for_each(warn);
+        let (created, updated, deleted) = (&preview.created, &preview.updated, &preview.deleted);
+        let differs = created.len() + updated.len() + deleted.len() > 0;
+        if self.output.is_data() {
+            let [create, update, delete, unverified] = [created, updated, deleted, &preview.unverified]
+                .map(|objects| objects.iter().map(ToString::to_string).collect::<Vec<_>>());
+            self.output.print(&json!({
+                "version": version, "create": create, "update": update, "delete": delete, "unverified": unverified,
+                "diff": preview.diff,
+            }))?;
+        } else {
+            show::diff(&preview.diff)?;
+            let summary =
+                if differs { show::counts(created.len(), updated.len(), deleted.len()) } else { "no changes".into() };
+            note(format!("{}: {summary}", format!("{} {version}", self.wish.name).trim_end()));
+            if !preview.unverified.is_empty() {
+                note(format!(
+                    "The server could not try {} of them, as they need others first.",
+                    preview.unverified.len()
+                ));
+            }
+        }
+        if differs { Err(Exit::with(DIFFERS, "")) } else { Ok(()) }
+    }
+
+    async fn compare(&self) -> Outcome<Difference> {
+        let (session, request) = (self.cluster.connect().await?, self.wish.request());
+        let _progress = Progress::start("Rendering, and trying the changes on the server");
+        Ok(session.diff(&request, docker_logins()).await?)
+    }
+}

@@ -1,0 +1,96 @@
+//! The operators' commands.
+
+mod catalog;
+mod control;
+mod delete;
+mod diff;
+mod flags;
+mod follow;
+mod history;
+mod install;
+mod migrate;
+mod request;
+mod show;
+mod status;
+mod tree;
+
+use crate::terminal::{Outcome, block_on};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum PackageCommand {
+    /// Lists the packages that a namespace can install: its own and the global ones
+    #[command(after_help = "Example:\n  davit package list -n team")]
+    List(catalog::ListArgs),
+    /// Shows a package, its versions and the values that it takes
+    #[command(after_help = "Example:\n  davit package show web.example.com --version 1.2.0")]
+    Show(catalog::ShowArgs),
+}
+
+impl PackageCommand {
+    pub fn run(self) -> Outcome {
+        match self {
+            Self::List(args) => block_on(args.run()),
+            Self::Show(args) => block_on(args.run()),
+        }
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Creates or updates an install, and follows it to the result
+    #[command(after_help = "Examples:\n  davit install web --package web.example.com --create-rbac -f values.yml\n  \
+        davit install web --version 1.3.0 --set replicas=3")]
+    Install(install::Args),
+    /// Shows how an install is doing, or lists the installs
+    #[command(after_help = "Examples:\n  davit status web\n  davit status -A")]
+    Status(status::Args),
+    /// Shows installs, what they need, and their objects with their health
+    #[command(after_help = "Example:\n  davit tree web")]
+    Tree(tree::Args),
+    /// Shows what a version or values would change. Exits 1 on a difference, and 2 on an error
+    #[command(after_help = "Example:\n  davit diff web --version 1.3.0 --set replicas=3")]
+    Diff(diff::Args),
+    /// Shows the plan that awaits approval, and accepts it
+    #[command(after_help = "Example:\n  davit approve web")]
+    Approve(control::ApproveArgs),
+    /// Lists an install's runs, or shows one with its log and diff
+    #[command(after_help = "Examples:\n  davit history web\n  davit history web --run last")]
+    History(history::Args),
+    /// Pins an earlier version, and allows that one downgrade
+    #[command(after_help = "Example:\n  davit rollback web --to 1.2.0")]
+    Rollback(control::RollbackArgs),
+    /// Starts a run now
+    #[command(after_help = "Example:\n  davit kick web")]
+    Kick(control::RunArgs),
+    /// Stops new runs and the repair of drift
+    #[command(after_help = "Example:\n  davit pause web")]
+    Pause(control::Target),
+    /// Ends a pause
+    #[command(after_help = "Example:\n  davit resume web")]
+    Resume(control::RunArgs),
+    /// Lists what an install deployed, then deletes it all
+    #[command(after_help = "Example:\n  davit delete web")]
+    Delete(delete::Args),
+    /// Moves a cluster from kapp-controller to davit, restarting no workload
+    #[command(after_help = "Examples:\n  davit migrate --dry-run\n  davit migrate --backup-dir backups")]
+    Migrate(migrate::Args),
+}
+
+impl Command {
+    pub fn run(self) -> Outcome {
+        match self {
+            Self::Install(args) => block_on(args.run()),
+            Self::Status(args) => block_on(args.run()),
+            Self::Tree(args) => block_on(args.run()),
+            Self::Diff(args) => block_on(args.run()),
+            Self::Approve(args) => block_on(args.run()),
+            Self::History(args) => block_on(args.run()),
+            Self::Rollback(args) => block_on(args.run()),
+            Self::Kick(args) => block_on(args.kick()),
+            Self::Pause(args) => block_on(args.pause()),
+            Self::Resume(args) => block_on(args.resume()),
+            Self::Delete(args) => block_on(args.run()),
+            Self::Migrate(args) => block_on(args.run()),
+        }
+    }
+}

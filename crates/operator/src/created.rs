@@ -1,0 +1,94 @@
+//! The objects that `davit install` creates beside an install. A label marks them, and no others are ever changed.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Preconditions};
+use kube::{Api, ResourceExt};
+use sha2::{Digest, Sha256};
+
+use crate::error::{Attempt, Result, Tolerate};
+use crate::session::{Session, checked, list_all};
+
+const LABEL: &str = "davit.dev/created-for";
+const MAX_LABEL_VALUE: usize = 63;
+pub(crate) const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+/// Bindings come last: they may be what lets the user delete the rest.
+const KINDS: [&str; 6] = ["Secret", "ServiceAccount", "Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"];
+
+pub(crate) fn short_digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..5])
+}
+
+/// `text`, cut to fit and still distinct from others.
+pub(crate) fn fitted(text: String, limit: usize) -> String {
+    match text.len() <= limit {
+        true => text,
+        false => format!("{}{}", &text[..text.floor_char_boundary(limit - 10)], short_digest(&text)),
+    }
+}
+
+fn label_value(namespace: &str, install: &str) -> String {
+    fitted(format!("{namespace}.{install}"), MAX_LABEL_VALUE)
+}
+
+pub(crate) fn labels(namespace: &str, install: &str) -> BTreeMap<String, String> {
+    [(LABEL.to_owned(), label_value(namespace, install))].into()
+}
+
+pub(crate) fn is_for(object: &impl ResourceExt, namespace: &str, install: &str) -> bool {
+    object.labels().get(LABEL) == Some(&label_value(namespace, install))
+}
+
+pub(crate) struct Created {
+    pub kind: &'static str,
+    pub object: DynamicObject,
+}
+
+impl fmt::Display for Created {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let namespace = self.object.namespace().map(|namespace| namespace + "/").unwrap_or_default();
+        write!(f, "{} {namespace}{}", self.kind, self.object.name_any())
+    }
+}
+
+impl Session {
+    /// For one of the kinds that get created.
+    pub(crate) fn created_api(&self, kind: &str, namespace: Option<&str>) -> Result<Api<DynamicObject>> {
+        let group = if kind.contains("Role") { RBAC_GROUP } else { "" };
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
+        Ok(match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), checked(namespace)?, &resource),
+            None => Api::all_with(self.client.clone(), &resource),
+        })
+    }
+
+    /// Those that the user may list.
+    pub(crate) async fn created(&self, install: &str) -> Result<Vec<Created>> {
+        let found = futures::future::try_join_all(KINDS.map(|kind| self.created_of_kind(kind, install))).await?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    pub(crate) async fn created_of_kind(&self, kind: &'static str, install: &str) -> Result<Vec<Created>> {
+        let params = ListParams::default().labels(&format!("{LABEL}={}", label_value(&self.namespace, install)));
+        let everywhere = kind.contains("Role").then_some(None);
+        let at_home = (!kind.starts_with("Cluster")).then_some(Some(self.namespace.as_str()));
+        for namespace in everywhere.into_iter().chain(at_home) {
+            let found = list_all(&self.created_api(kind, namespace)?, params.clone()).await;
+            if let Some(found) = found.to(format!("list each {kind}")).unless(&[403])? {
+                return Ok(found.into_iter().map(|object| Created { kind, object }).collect());
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    pub(crate) async fn delete_created(&self, created: &Created) -> Result<()> {
+        let Created { kind, object } = created;
+        let params = DeleteParams::default().preconditions(Preconditions { uid: object.uid(), resource_version: None });
+        let name = object.name_any();
+        // RBAC names can hold what a URL cannot, though none that davit chooses does.
+        checked(&name.replace(':', "."))?;
+        let deleted = self.created_api(kind, object.namespace().as_deref())?.delete(&name, &params).await;
+        deleted.to(format!("delete {created}")).unless(&[404, 409]).map(drop)
+    }
+}

@@ -1,0 +1,44 @@
+//! An App's recorded runs.
+
+use davit_api::{AppRun, Reference};
+use kube::ResourceExt;
+use kube::api::ListParams;
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::session::Session;
+use crate::subject::Subject;
+
+#[derive(Default, Serialize)]
+pub struct RunOutput {
+    pub log: String,
+    pub diff: String,
+}
+
+/// The number that ends a run's name.
+pub fn run_number(run: &AppRun) -> u64 {
+    run.name_any().rsplit('-').next().and_then(|digits| digits.parse().ok()).unwrap_or_default()
+}
+
+impl Session {
+    /// Oldest first.
+    pub async fn runs(&self, subject: &Subject) -> Result<Vec<AppRun>> {
+        let Some(uid) = subject.app.as_ref().and_then(ResourceExt::uid) else { return Ok(Vec::new()) };
+        let params = ListParams::default().fields(&format!("spec.appName={}", subject.name));
+        let mut runs = self.list::<AppRun>(Some(&subject.namespace), params).await?;
+        runs.retain(|run| run.owner_references().iter().any(|owner| owner.uid == uid));
+        runs.sort_by_cached_key(run_number);
+        Ok(runs)
+    }
+
+    pub async fn run_output(&self, run: &AppRun) -> Result<RunOutput> {
+        let name = run.status.as_ref().map_or("", |status| &status.output_secret_name);
+        if name.is_empty() {
+            return Ok(RunOutput::default());
+        }
+        let content = self.content(&run.namespace().unwrap_or_default(), &Reference::Secret(name.into())).await?;
+        let content = content.ok_or_else(|| Error::new(format!("Secret {name}, with the run's output, is gone")))?;
+        let text = |key| content.data.get(key).map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        Ok(RunOutput { log: text("log").unwrap_or_default(), diff: text("diff").unwrap_or_default() })
+    }
+}

@@ -1,0 +1,262 @@
+//! Creating or updating an install: first all that would change, as a value, and then the writes.
+
+mod dependencies;
+mod rbac;
+mod rights;
+mod values;
+mod write;
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use davit_api::version::parse_tag;
+use davit_api::{
+    Approval, DriftPolicy, GoDuration, InstallRef, InstallValues, KeyRef, OnFailure, Package, PackageInstall,
+};
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+
+pub use self::rbac::Rbac;
+use self::values::Data;
+pub use self::values::Values;
+use crate::catalog::Catalog;
+use crate::created::{self, fitted, short_digest};
+use crate::error::{Error, Result};
+use crate::session::Session;
+use crate::subject::Subject;
+
+/// What a command asks for. Whatever it leaves out stays as it is.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub name: String,
+    pub package: Option<String>,
+    /// A version or a range. A new install is otherwise pinned to the newest release.
+    pub version: Option<String>,
+    pub values: Values,
+    pub access: Access,
+    pub default_namespace: Option<String>,
+    pub sync_period: Option<GoDuration>,
+    pub approval: Option<Approval>,
+    pub on_failure: Option<OnFailure>,
+    pub drift_policy: Option<DriftPolicy>,
+    pub depends_on: Vec<InstallRef>,
+}
+
+/// Who deploys.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Access {
+    #[default]
+    Unchanged,
+    Account(String),
+    /// An account that davit creates, with the least rights.
+    Created,
+}
+
+/// An install as it should become.
+pub struct Change {
+    /// Its `install` is `None` if it is new.
+    pub before: Subject,
+    /// Whether its account is one that davit has to create, or bring up to date.
+    pub creates_account: bool,
+    pub(crate) install: PackageInstall,
+    /// Why it is not known: the user may not see it, though the controller can.
+    package: Result<Arc<Package>, String>,
+    /// Values go into a new Secret, so that one write to the install changes them and the version together.
+    pub(crate) new_values: Option<(String, Data)>,
+    /// Installs in other namespaces that meet its package dependencies.
+    far_providers: Vec<InstallRef>,
+}
+
+impl Change {
+    pub(crate) fn package(&self) -> Result<&Package> {
+        self.package.as_deref().map_err(Error::new)
+    }
+
+    pub fn package_name(&self) -> &str {
+        self.install.spec.package_ref.as_ref().map_or("", |package| &package.ref_name)
+    }
+
+    /// The version that it selects, or else its constraints.
+    pub fn version(&self) -> &str {
+        let selection = self.install.spec.package_ref.as_ref().and_then(|package| package.version_selection.as_ref());
+        self.package.as_ref().map_or(selection.map_or("", |it| &it.constraints), |package| &package.spec.version)
+    }
+
+    pub fn changes_spec(&self) -> bool {
+        self.before.install.as_ref().is_none_or(|before| before.spec != self.install.spec)
+    }
+
+    /// Fails where the controller would refuse it, or it would hurt.
+    pub fn check(&self) -> Result<()> {
+        let (before, spec) = (&self.before, &self.install.spec);
+        let refusal = |text: String| Err(Error::new(text));
+        if spec.service_account_name.is_empty() && spec.cluster.is_none() {
+            return refusal("say who deploys: --create-rbac makes an account with the least rights, and --service-account names your own".into());
+        }
+        let Some(old) = &before.install else {
+            let is_foreign = before
+                .app
+                .as_ref()
+                .is_some_and(|app| !app.annotations().contains_key("packaging.carvel.dev/package-ref-name"));
+            return if is_foreign {
+                refusal(format!("{before} exists and has no install; use another name"))
+            } else {
+                Ok(())
+            };
+        };
+        if old.metadata.deletion_timestamp.is_some() {
+            return refusal(format!("{before} is being deleted"));
+        }
+        if old.spec.cluster.is_some()
+            && old.spec.service_account_name.is_empty()
+            && !spec.service_account_name.is_empty()
+        {
+            return refusal(format!("{before} deploys to another cluster, and an account would move it to this one"));
+        }
+        if before.package() != self.package_name() {
+            return refusal(format!(
+                "{before} runs package {}; delete it first, or use another name",
+                before.package()
+            ));
+        }
+        let (version, tried) = (self.version(), old.status.as_ref().map_or("", |it| &it.last_attempted_version));
+        let is_lower = parse_tag(version).zip(parse_tag(tried)).is_some_and(|(new, old)| new < old);
+        let is_allowed =
+            version == before.running_version() || old.annotations().contains_key("packaging.carvel.dev/downgradable");
+        if is_lower && !is_allowed {
+            return refusal(format!(
+                "{version} is a downgrade from {tried}; `davit rollback {} --to {version}` allows it",
+                before.name
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn account_name(install: &str) -> String {
+    fitted(format!("{install}-installer"), 253)
+}
+
+impl Session {
+    /// Writes nothing.
+    pub async fn prepare(&self, request: &Request) -> Result<Change> {
+        let (namespace, name) = (self.namespace.clone(), request.name.clone());
+        let before =
+            self.find(&namespace, &name).await?.unwrap_or(Subject { namespace, name, install: None, app: None });
+        let mut install =
+            before.install.clone().unwrap_or_else(|| PackageInstall::new(&request.name, Default::default()));
+        install.metadata.namespace = Some(self.namespace.clone());
+        request.apply_to(&mut install);
+        let package = install.spec.package_ref.get_or_insert_default().ref_name.clone();
+        if package.is_empty() {
+            let Subject { namespace, name, .. } = before;
+            return Err(Error::new(format!(
+                "no install named {name} in namespace {namespace}; a new one needs --package"
+            )));
+        }
+        let new_values = self.place_values(&mut install, &request.values).await?;
+        let mut catalog = self.catalog(Some(&package)).await?;
+        // The controller knows of dependents that hold a newer version back.
+        let wanted = before.wanted_version();
+        let is_kept = request.version.is_none() && before.is_observed() && before.package() == package;
+        for listing in
+            catalog.listings.iter_mut().filter(|it| is_kept && it.versions.iter().any(|it| it.version == wanted))
+        {
+            listing.versions.retain(|offered| offered.version == wanted);
+        }
+        let pins = before.install.is_none() && request.version.is_none();
+        let package = self.choose(&mut install, &catalog, pins).await?;
+        let creates_account = request.access == Access::Created;
+        Ok(Change { before, creates_account, install, package, new_values, far_providers: Vec::new() })
+    }
+
+    async fn choose(
+        &self,
+        install: &mut PackageInstall,
+        catalog: &Catalog,
+        pins: bool,
+    ) -> Result<Result<Arc<Package>, String>> {
+        let name = install.spec.package_ref.get_or_insert_default().ref_name.clone();
+        let selected = match catalog.listing(&name) {
+            Ok(_) => self.select(install, &catalog.packages(), &catalog.namespaces).await,
+            Err(error) => Err(error),
+        };
+        match selected {
+            Ok(package) if pins => {
+                let selection =
+                    install.spec.package_ref.get_or_insert_default().version_selection.get_or_insert_default();
+                selection.constraints.clone_from(&package.spec.version);
+                Ok(Ok(package))
+            }
+            Err(error) if catalog.unreadable.is_some() && !pins => Ok(Err(error.to_string())),
+            selected => selected.map(Ok),
+        }
+    }
+
+    /// Makes the Secret that davit keeps the last of the install's values. Returns it if it has to be created.
+    async fn place_values(&self, install: &mut PackageInstall, values: &Values) -> Result<Option<(String, Data)>> {
+        if values.is_empty() {
+            return Ok(None);
+        }
+        let (name, mut own) = (install.name_any(), None);
+        let prefix = format!("{}-values-", fitted(name.clone(), 230));
+        let entries = &mut install.spec.values;
+        for (index, entry) in entries.iter().enumerate() {
+            if let Some(named) = entry.secret_ref.as_ref().filter(|secret| secret.name.starts_with(&prefix)) {
+                match self.get::<Secret>(&self.namespace, &named.name).await? {
+                    Some(secret) if !created::is_for(&secret, &self.namespace, &name) => {}
+                    secret => own = Some((index, secret)),
+                }
+            }
+        }
+        let stored = own.as_ref().and_then(|(_, secret)| secret.as_ref());
+        let old: Data = stored
+            .iter()
+            .flat_map(|it| &it.data)
+            .flatten()
+            .map(|(key, value)| (key.clone(), value.0.clone()))
+            .collect();
+        let data = values.over(old.clone())?;
+        let mut entry = own.map(|(index, _)| entries.remove(index)).unwrap_or_default();
+        if values.reset {
+            entries.clear();
+        }
+        if data.is_empty() {
+            return Ok(None);
+        }
+        let mut created = None;
+        if data != old {
+            // A digest of the content would let anyone who sees the name test guesses at a password.
+            let secret =
+                format!("{prefix}{}", short_digest(&format!("{:?} {}", SystemTime::now(), std::process::id())));
+            entry = InstallValues { secret_ref: Some(KeyRef { name: secret.clone(), key: String::new() }), ..entry };
+            created = Some((secret, data));
+        }
+        entries.push(entry);
+        Ok(created)
+    }
+}
+
+impl Request {
+    fn apply_to(&self, install: &mut PackageInstall) {
+        let spec = &mut install.spec;
+        let package = spec.package_ref.get_or_insert_default();
+        let replace =
+            |slot: &mut String, value: &Option<String>| slot.clone_from(value.as_ref().unwrap_or(&slot.clone()));
+        replace(&mut package.ref_name, &self.package);
+        replace(&mut package.version_selection.get_or_insert_default().constraints, &self.version);
+        replace(&mut spec.default_namespace, &self.default_namespace);
+        match &self.access {
+            Access::Unchanged => {}
+            Access::Account(name) => spec.service_account_name.clone_from(name),
+            Access::Created => spec.service_account_name = account_name(&self.name),
+        }
+        spec.sync_period = self.sync_period.clone().or(spec.sync_period.take());
+        spec.drift_policy = self.drift_policy.or(spec.drift_policy);
+        spec.change.approval = self.approval.or(spec.change.approval);
+        spec.change.on_failure = self.on_failure.or(spec.change.on_failure);
+        if !self.depends_on.is_empty() {
+            spec.change.depends_on.clone_from(&self.depends_on);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Writes a prepared change.
+
+use davit_api::{PackageInstall, Reference};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Resource, ResourceExt};
+use serde_json::{Map, Value, json};
+
+use super::Change;
+use crate::created;
+use crate::error::{Attempt, Error, Result, Tolerate};
+use crate::session::{FIELD_MANAGER, Session};
+use crate::subject::Subject;
+
+fn post_params(dry_run: bool) -> PostParams {
+    PostParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()) }
+}
+
+impl Change {
+    fn secret(&self) -> Option<Secret> {
+        let ((name, data), Subject { namespace, name: install, .. }) = (self.new_values.clone()?, &self.before);
+        let labels = Some(created::labels(namespace, install));
+        Some(Secret {
+            metadata: ObjectMeta {
+                name: Some(name),
+                namespace: Some(namespace.clone()),
+                labels,
+                ..ObjectMeta::default()
+            },
+            data: Some(data.into_iter().map(|(key, value)| (key, ByteString(value))).collect()),
+            ..Secret::default()
+        })
+    }
+
+    /// The values Secret, if there is a new one, and the install.
+    pub fn manifests(&self) -> Vec<Value> {
+        let ObjectMeta { name, namespace, labels, annotations, .. } = self.install.metadata.clone();
+        let metadata = ObjectMeta { name, namespace, labels, annotations, ..ObjectMeta::default() };
+        let install = PackageInstall { metadata, spec: self.install.spec.clone(), status: None };
+        self.secret().map(|secret| json!(secret)).into_iter().chain([json!(install)]).collect()
+    }
+}
+
+/// The merge patch that makes `new` of `old`.
+fn merge_patch(old: &Value, new: &Value) -> Value {
+    let (Some(old), Some(new)) = (old.as_object(), new.as_object()) else { return new.clone() };
+    let dropped = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
+    let changed = changed.map(|(key, value)| (key.clone(), merge_patch(old.get(key).unwrap_or(&Value::Null), value)));
+    dropped.chain(changed).collect::<Map<_, _>>().into()
+}
+
+impl Session {
+    /// Whether it is known to be missing.
+    pub async fn lacks_namespace(&self) -> Result<bool> {
+        let found = Api::<Namespace>::all(self.client.clone()).get(&self.namespace).await;
+        match found.to(format!("read Namespace {}", self.namespace)).unless(&[403]) {
+            Err(error) if error.is(404) => Ok(true),
+            other => other.map(|_| false),
+        }
+    }
+
+    pub async fn create_namespace(&self) -> Result<()> {
+        self.ensure_namespace(&self.namespace).await
+    }
+
+    pub(crate) async fn ensure_namespace(&self, name: &str) -> Result<()> {
+        let namespace = Namespace {
+            metadata: ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() },
+            ..Namespace::default()
+        };
+        let created = Api::all(self.client.clone()).create(&post_params(false), &namespace).await;
+        created.to(format!("create Namespace {name}")).unless(&[409]).map(drop)
+    }
+
+    /// With `dry_run`, the server only checks it.
+    pub async fn write(&self, change: &Change, dry_run: bool) -> Result<()> {
+        if let Some(secret) = change.secret() {
+            let created = self.api(&self.namespace)?.create(&post_params(dry_run), &secret).await;
+            created.to(format!("create Secret {}", secret.name_any()))?;
+        }
+        match &change.before.install {
+            Some(_) if !change.changes_spec() => Ok(()),
+            Some(old) => {
+                let patch = json!({"spec": merge_patch(&json!(old.spec), &json!(change.install.spec))});
+                self.change_as_seen(&change.before, patch, dry_run).await
+            }
+            None => {
+                let created = self.api(&self.namespace)?.create(&post_params(dry_run), &change.install).await;
+                created.to(format!("create PackageInstall {}", change.before.name)).map(drop)
+            }
+        }
+    }
+
+    /// Ties the values Secret in use to the install, and deletes earlier ones once neither it nor its App reads them.
+    pub async fn tidy_values(&self, name: &str) -> Result<()> {
+        // Listed first, so that a Secret which another command has just put to use counts as used.
+        let secrets = self.created_of_kind("Secret", name).await?;
+        let Subject { install, app, .. } = self.subject(name).await?;
+        let install = install.ok_or_else(|| Error::new(format!("PackageInstall {name} is gone")))?;
+        let mut used = app.map(|app| app.spec.references()).unwrap_or_default();
+        used.extend(
+            install.spec.values.iter().flat_map(|it| &it.secret_ref).map(|it| Reference::Secret(it.name.clone())),
+        );
+        for secret in secrets {
+            let (name, is_owned) = (secret.object.name_any(), !secret.object.owner_references().is_empty());
+            // One with no owner may be another command's, which is about to use it.
+            match (used.contains(&Reference::Secret(name.clone())), is_owned) {
+                (false, true) => self.delete_created(&secret).await?,
+                (true, false) => {
+                    let patch = json!({"metadata": {"ownerReferences": [install.owner_ref(&())]}});
+                    self.merge::<Secret>(&self.namespace, &name, &patch, false).await.unless(&[404])?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! A Package's values schema, as a table.
+
+use davit_api::Package;
+use serde::Serialize;
+use serde_json::Value;
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct ValueRow {
+    /// Such as `ingress.hosts[].name`.
+    pub key: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default: Option<Value>,
+    pub required: bool,
+    pub description: String,
+}
+
+/// A row for each value, and for each map that has a description of its own.
+pub fn value_rows(package: &Package) -> Vec<ValueRow> {
+    let mut rows = Vec::new();
+    if let Some(schema) = package.spec.values_schema.as_ref().and_then(|schema| schema.open_api_v3.as_ref()) {
+        add_properties(&mut rows, "", &schema.to_json());
+    }
+    rows
+}
+
+fn add_properties(rows: &mut Vec<ValueRow>, prefix: &str, parent: &Value) {
+    for (name, schema) in parent["properties"].as_object().into_iter().flatten() {
+        let key = format!("{prefix}{name}");
+        let description = schema["description"].as_str().unwrap_or_default().to_owned();
+        let is_group = schema["properties"].as_object().is_some_and(|properties| !properties.is_empty());
+        if !is_group || !description.is_empty() {
+            rows.push(ValueRow {
+                key: key.clone(),
+                kind: kind(schema),
+                default: schema.get("default").cloned(),
+                required: parent["required"].as_array().is_some_and(|required| required.iter().any(|it| it == name)),
+                description,
+            });
+        }
+        add_properties(rows, &format!("{key}."), schema);
+        add_properties(rows, &format!("{key}[]."), &schema["items"]);
+    }
+}
+
+fn kind(schema: &Value) -> String {
+    let word = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    match (schema["enum"].as_array(), &schema["type"]) {
+        (Some(choices), _) | (None, Value::Array(choices)) => choices.iter().map(word).collect::<Vec<_>>().join("|"),
+        (None, Value::String(name)) if name == "array" => format!("[]{}", kind(&schema["items"])),
+        (None, Value::String(name)) => name.clone(),
+        _ => "any".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn nested_maps_and_lists_become_paths() {
+        let hosts = json!({"type": "array", "default": [], "items": {"type": "object", "properties": {"name": {}}}});
+        let properties = json!({"ingress": {"properties": {"hosts": hosts}}, "mode": {"enum": ["a", 1]}, "odd": 3});
+        let mut rows = Vec::new();
+        add_properties(&mut rows, "", &json!({"properties": properties, "required": ["mode"]}));
+        let rows: Vec<_> = rows.iter().map(|row| format!("{} {} {}", row.key, row.kind, row.required)).collect();
+        assert_eq!(
+            rows,
+            ["ingress.hosts []object false", "ingress.hosts[].name any false", "mode a|1 true", "odd any false"]
+        );
+    }
+}
