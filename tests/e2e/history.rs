@@ -91,7 +91,8 @@ fn the_cap_keeps_the_newest_runs() {
     }
     let names: Vec<_> = tenant.runs("app").iter().map(|run| run["metadata"]["name"].clone()).collect();
     assert_eq!(names, ["app-00003", "app-00004"]);
-    assert_eq!(tenant.list(&format!("/api/v1/namespaces/{}/secrets", tenant.namespace)).len(), 3, "two outputs, a render");
+    let secrets = format!("/api/v1/namespaces/{}/secrets", tenant.namespace);
+    until("two outputs and a render to be left", || tenant.list(&secrets).len() == 3);
 }
 
 #[test]
