@@ -1,6 +1,8 @@
 //! Resource types, conditions, Go durations and version ranges. No I/O.
 //!
 //! Doc comments on resource fields become the CRDs' descriptions, which `kubectl explain` prints.
+// Clippy takes two printer columns of one type for the same attribute twice.
+#![allow(clippy::duplicated_attributes)]
 
 #[macro_use]
 mod wire;
