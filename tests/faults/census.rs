@@ -51,6 +51,7 @@ pub fn discrepancies(fleet: &Fleet) -> Vec<String> {
         }
     }
     census.config_maps.take(|object| name_of(object) == "kube-root-ca.crt");
+    census.secrets.take(|secret| secret["metadata"]["ownerReferences"][0]["kind"] == "PackageRepository");
     let Census { installs, apps, runs, config_maps, secrets, deployments } = census;
     for Unclaimed(plural, left) in [installs, apps, runs, config_maps, secrets, deployments] {
         problems
