@@ -12,6 +12,8 @@ mod author_push;
 mod author_release;
 mod author_render;
 mod bad_input;
+mod cli;
+mod cli_migrate;
 mod deletion;
 mod dependencies;
 mod drift;

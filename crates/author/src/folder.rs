@@ -57,7 +57,8 @@ impl Folder {
         let first = if root.join("Chart.yaml").exists() {
             json!({"helmTemplate": {"kubernetesVersion": {}, "kubernetesAPIs": {}}})
         } else {
-            json!({"ytt": {"paths": [if root.join("config").is_dir() { "config" } else { "." }]}})
+            let path = if root.join("config").is_dir() { "config" } else { "." };
+            json!({"ytt": {"paths": [path], "ignoreUnknownComments": true}})
         };
         let app = json!({"template": [first, kbld], "deploy": [{"kapp": {}}]});
         let spec = json!({"refName": default_ref_name(&name_of(root)), "version": "0.0.0", "template": {"spec": app}});
@@ -117,13 +118,10 @@ fn is_own(step: &FetchStep) -> bool {
 fn evaluate(path: &Path, version: &str) -> Result<Vec<Value>> {
     let mut input = Input::default();
     input.options.ignore_unknown_comments = true;
-    let content = files::read(path)?;
-    // This gives a mistake in the YAML the same message as in any other file.
-    davit_yaml::parse(&content, &Default::default()).map_err(|error| Error::from(error).within(path.display()))?;
-    input.files.push(davit_ytt::File::new(PACKAGE_FILE, content));
+    input.files.push(davit_ytt::File::new(PACKAGE_FILE, files::read(path)?));
     input.data_values = vec![DataValues::string("version", version.to_owned()), DataValues::string("bundle", "")];
     let output = davit_ytt::render(&input, &Limits::default(), &Cache::new(0));
-    let output = output.map_err(|error| Error::new(error).within(path.display()))?;
+    let output = output.map_err(|error| Error::new(davit_template::Error::from(error)))?;
     Ok(documents::flatten(output.documents().map(davit_yaml::Value::to_json).collect::<Result<_, _>>()?))
 }
 

@@ -8,7 +8,14 @@ use serde_json::{Value, json};
 
 use crate::{Author, Error, Result, documents};
 
-const API_VERSION: &str = "data.packaging.carvel.dev/v1alpha1";
+/// Each kind, with its apiVersion.
+const KINDS: [(&str, &str); 5] = [
+    ("App", "kappctrl.k14s.io/v1alpha1"),
+    ("Package", "data.packaging.carvel.dev/v1alpha1"),
+    ("PackageInstall", "packaging.carvel.dev/v1alpha1"),
+    ("PackageMetadata", "data.packaging.carvel.dev/v1alpha1"),
+    ("PackageRepository", "packaging.carvel.dev/v1alpha1"),
+];
 
 pub(crate) enum Document {
     Package(Box<Package>),
@@ -19,9 +26,10 @@ pub(crate) enum Document {
 impl Author {
     /// `file` is for messages.
     pub(crate) fn classify(&self, document: Value, file: &str) -> Result<Document> {
-        Ok(match (document["apiVersion"].as_str(), document["kind"].as_str()) {
-            (Some(API_VERSION), Some("Package")) => Document::Package(self.resource(document, file)?),
-            (Some(API_VERSION), Some("PackageMetadata")) => Document::Metadata(self.resource(document, file)?),
+        check_kind(&document).map_err(|error| error.within(file))?;
+        Ok(match document["kind"].as_str() {
+            Some("Package") => Document::Package(self.resource(document, file)?),
+            Some("PackageMetadata") => Document::Metadata(self.resource(document, file)?),
             _ => Document::Other(document),
         })
     }
@@ -29,7 +37,8 @@ impl Author {
     /// Warns of each field that the resource does not have, as it is likely a misspelt one.
     pub(crate) fn resource<T: DeserializeOwned + Serialize>(&self, mut document: Value, file: &str) -> Result<T> {
         if let Some(fields) = document.as_object_mut() {
-            fields.entry("metadata").or_insert(json!({}));
+            let metadata = fields.remove("metadata").filter(|metadata| !metadata.is_null());
+            fields.insert("metadata".into(), metadata.unwrap_or(json!({})));
             fields.remove("status");
         }
         let resource: T = documents::typed(document.clone()).map_err(|error| error.within(file))?;
@@ -38,6 +47,27 @@ impl Author {
         }
         Ok(resource)
     }
+}
+
+/// Half of one of our pairs is a slip, and passing over it would quietly give another result.
+pub(crate) fn check_kind(document: &Value) -> Result<()> {
+    let (kind, version) = (&document["kind"], &document["apiVersion"]);
+    if KINDS.iter().any(|ours| kind == ours.0 && version == ours.1) {
+        return Ok(());
+    }
+    if let Some((_, wanted)) = KINDS.iter().find(|ours| kind == ours.0) {
+        return Err(Error::new(format!("the kind {kind} needs the apiVersion {wanted}, not {version}")));
+    }
+    match Vec::from_iter(KINDS.iter().filter(|ours| version == ours.1).map(|ours| ours.0)).join(" or ") {
+        kinds if kinds.is_empty() => Ok(()),
+        kinds => Err(Error::new(format!("the apiVersion {version} has no kind {kind}; expected {kinds}"))),
+    }
+}
+
+/// For a name that no cluster is there to check.
+pub(crate) fn check_object_name(name: &str) -> Result<()> {
+    let is_valid = davit_controller::stages::storable_name(name) == name;
+    if is_valid { Ok(()) } else { Err(Error::new(format!("{name:?} is not a lower-case DNS name"))) }
 }
 
 fn lost_fields(given: &Value, kept: &Value, path: &str) -> Vec<String> {
@@ -60,11 +90,7 @@ pub(crate) fn app_of(package: &mut Package) -> &mut AppSpec {
 }
 
 pub(crate) fn check_ref_name(name: &str) -> Result<()> {
-    let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let is_label = |part: &str| {
-        part.starts_with(is_edge) && part.ends_with(is_edge) && part.chars().all(|c| is_edge(c) || c == '-')
-    };
-    if name.len() <= 253 && name.split('.').count() >= 3 && name.split('.').all(is_label) {
+    if check_object_name(name).is_ok() && name.split('.').count() >= 3 {
         return Ok(());
     }
     Err(Error::new(format!("{name:?} is not a lower-case DNS name of three or more parts, such as web.example.com")))

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use davit_controller::stages::{Stages, storable_name};
 use davit_fetch::Reference;
+use davit_operator::Values;
 use davit_template::Image;
 use serde_json::{Value, json};
 
@@ -81,7 +82,7 @@ impl Author {
         let defaults = Scenario::new(self, &request.surroundings)?;
         let with_values = |path: &PathBuf| {
             let mut scenario = defaults.clone();
-            scenario.add_values_file(path).map(|()| scenario)
+            scenario.add_values(&Values { files: vec![path.clone()], ..Values::default() }).map(|()| scenario)
         };
         let mut scenarios: Vec<_> = request.values_files.iter().map(with_values).collect::<Result<_>>()?;
         let offline = self.stages(false)?;

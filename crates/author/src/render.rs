@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use davit_api::{App, Package, Prereleases};
 use davit_controller::stages::{self, Stages};
+use davit_operator::Values;
 use davit_template::Rendered;
 use serde_json::Value;
 
 use crate::folder::{Folder, PACKAGE_FILE};
-use crate::packages::{Document, full_name};
+use crate::packages::{Document, check_object_name, full_name};
 use crate::scenario::{self, Scenario};
 use crate::{Author, Error, Result, Surroundings, documents};
 
@@ -23,9 +24,7 @@ pub struct RenderRequest {
     pub version: Option<String>,
     pub name: Option<String>,
     pub namespace: Option<String>,
-    pub values_files: Vec<PathBuf>,
-    /// Each `KEY=VALUE`. They win over the files.
-    pub values: Vec<String>,
+    pub values: Values,
     /// Whether a folder's images that are not in its lock are looked up.
     pub resolve_images: bool,
     pub surroundings: Surroundings,
@@ -40,13 +39,13 @@ enum Source {
 impl Author {
     /// The objects that an install would deploy.
     pub async fn render(&self, request: &RenderRequest) -> Result<Vec<Value>> {
+        request.name.iter().chain(&request.namespace).try_for_each(|name| check_object_name(name))?;
         let mut scenario = Scenario::new(self, &request.surroundings)?;
         let source = self.read_source(request, &mut scenario).await?;
         let metadata = &mut scenario.install.metadata;
         metadata.name = request.name.clone().or(metadata.name.take());
         metadata.namespace = request.namespace.clone().or(metadata.namespace.take());
-        request.values_files.iter().try_for_each(|path| scenario.add_values_file(path))?;
-        request.values.iter().try_for_each(|assignment| scenario.add_value(assignment))?;
+        scenario.add_values(&request.values)?;
 
         let stages = self.stages(request.resolve_images || !matches!(source, Source::Folder(_)))?;
         let rendered = match source {
@@ -67,7 +66,8 @@ impl Author {
         if !unlocked.is_empty() {
             self.done(format!("Not in the lock, and left as written: {}", unlocked.join(", ")));
         }
-        objects(&rendered)
+        let none = || Error::new("the templates give no objects, which an install refuses");
+        Some(objects(&rendered)?).filter(|objects| !objects.is_empty()).ok_or_else(none)
     }
 
     async fn read_source(&self, request: &RenderRequest, scenario: &mut Scenario) -> Result<Source> {
@@ -79,6 +79,7 @@ impl Author {
         } else if root.join("packages").is_dir() {
             return Ok(Source::Packages(self.read_repository(root).await?.packages));
         } else if root.is_dir() {
+            self.done(format!("{} has no {PACKAGE_FILE}, so it is read as plain templates", root.display()));
             Folder::guess(root)?
         } else {
             return self.read_file(request, scenario);

@@ -39,9 +39,7 @@ impl Author {
         let destination = registry::destination(&request.destination)?;
         let last_part = destination.repository().rsplit('/').next().map(folder::label);
         let name = request.name.clone().or(last_part).unwrap_or_default();
-        if davit_controller::stages::storable_name(&name) != name {
-            return Err(Error::new(format!("{name:?} is not a lower-case DNS name")));
-        }
+        packages::check_object_name(&name)?;
         let Contents { mut packages, metadata } = self.read_repository(&request.folder).await?;
         self.doing(format!("Resolving the bundles of {}", counted(packages.len(), "Package")));
         let written: BTreeSet<String> = packages.iter_mut().flat_map(references).map(|text| text.clone()).collect();

@@ -1,16 +1,17 @@
 //! What stands in for the cluster in a render: the install, its values, and the Secrets and ConfigMaps around it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use davit_api::{App, AppSpec, Content, Inputs, InstallValues, KeyRef, Package, PackageInstall, Reference};
 use davit_controller::stages::{Stages, app_context};
 use davit_fetch::Fetched;
+use davit_operator::Values;
 use davit_template::Rendered;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::{Author, Error, Result, documents, files, folder};
+use crate::{Author, Error, Result, documents, folder, packages};
 
 /// What any cluster serves, for templates that ask.
 const BUILT_IN_APIS: &str = "v1 admissionregistration.k8s.io/v1 apiextensions.k8s.io/v1 apiregistration.k8s.io/v1 \
@@ -55,6 +56,7 @@ impl Scenario {
 
     /// Kinds that no render reads, such as the install's account, are passed over.
     pub(crate) fn absorb(&mut self, author: &Author, object: Value, file: &str) -> Result<()> {
+        packages::check_kind(&object).map_err(|error| error.within(file))?;
         let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
         match object["kind"].as_str() {
             Some("Secret") => {
@@ -82,34 +84,19 @@ impl Scenario {
         Ok(())
     }
 
-    /// As a ConfigMap, so that messages may quote it.
-    pub(crate) fn add_values_file(&mut self, path: &Path) -> Result<()> {
-        let (name, key) = (format!("values:{}", self.values_files.len()), "values.yml");
-        let data = [(key.to_owned(), files::read(path)?.into())].into();
-        self.inputs.insert(Reference::ConfigMap(name.clone()), Content { data, ..Content::default() });
-        self.values_files.push((format!("configmap/{name}/{key}"), path.display().to_string()));
-        let config_map_ref = Some(KeyRef { name, key: String::new() });
-        self.install.spec.values.push(InstallValues { config_map_ref, ..InstallValues::default() });
-        Ok(())
-    }
-
-    /// `a.b=VALUE`, where the value is YAML.
-    pub(crate) fn add_value(&mut self, assignment: &str) -> Result<()> {
-        let invalid = |why: &str| Error::new(format!("--set {assignment}: {why}"));
-        let (path, text) = assignment.split_once('=').ok_or_else(|| invalid("expected KEY=VALUE"))?;
-        let keys: Vec<_> = path.replace("\\.", "\0").split('.').map(|key| key.replace('\0', ".")).collect();
-        if keys.iter().any(String::is_empty) || keys.len() > 100 {
-            return Err(invalid("the key needs 1 to 100 names, with a dot between each two"));
+    /// As `davit install` would store them, but in a ConfigMap, so that messages may quote them.
+    pub(crate) fn add_values(&mut self, values: &Values) -> Result<()> {
+        // No real ConfigMap can have this name.
+        const NAME: &str = "values:";
+        if values.is_empty() {
+            return Ok(());
         }
-        let parsed = davit_yaml::parse(text.as_bytes(), &Default::default()).ok();
-        let value = match parsed.and_then(|documents| documents.first()?.to_json().ok()) {
-            // Words with a colon or a leading dash are text, not the start of a block.
-            Some(value) if text.starts_with(['[', '{', '"', '\'']) || value.is_number() || value.is_boolean() => value,
-            _ if text == "null" => Value::Null,
-            _ => text.into(),
-        };
-        let inline = Some(keys.into_iter().rev().fold(value, |inner, key| json!({key: inner})));
-        self.install.spec.values.push(InstallValues { inline, ..InstallValues::default() });
+        let data = values.over(Default::default()).map_err(Error::new)?;
+        let sources = values.files.iter().map(|path| path.display().to_string()).chain(["--set".to_owned()]);
+        self.values_files = data.keys().map(|key| format!("configmap/{NAME}/{key}")).zip(sources).collect();
+        self.inputs.insert(Reference::ConfigMap(NAME.into()), Content { data, ..Content::default() });
+        let config_map_ref = Some(KeyRef { name: NAME.into(), key: String::new() });
+        self.install.spec.values.push(InstallValues { config_map_ref, ..InstallValues::default() });
         Ok(())
     }
 
@@ -149,28 +136,5 @@ pub(crate) fn use_own_logins(app: &mut AppSpec, inputs: &Inputs) {
         if let Some(slot) = step.secret_ref_slot() {
             slot.take_if(|secret| inputs.get(&Reference::Secret(secret.name.clone())).is_err());
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_set_value_is_yaml_only_where_it_looks_like_it() {
-        for (assignment, expected) in [
-            ("a.b=3", json!({"a": {"b": 3}})),
-            ("a\\.b=true", json!({"a.b": true})),
-            ("a=[1, x]", json!({"a": [1, "x"]})),
-            ("a='3'", json!({"a": "3"})),
-            ("a=note: x=y # z", json!({"a": "note: x=y # z"})),
-            ("a=", json!({"a": ""})),
-            ("a=null", json!({"a": null})),
-        ] {
-            let mut scenario = Scenario::default();
-            scenario.add_value(assignment).unwrap();
-            assert_eq!(scenario.install.spec.values[0].inline, Some(expected), "{assignment}");
-        }
-        assert!(["a", "=1", "a..b=1"].iter().all(|bad| Scenario::default().add_value(bad).is_err()));
     }
 }

@@ -188,6 +188,12 @@ impl Reader<'_> {
     }
 }
 
+impl From<davit_ytt::Error> for Error {
+    fn from(error: davit_ytt::Error) -> Self {
+        failure(error)
+    }
+}
+
 pub(crate) fn failure(error: davit_ytt::Error) -> Error {
     let kind = if error.limit().is_some() { ErrorKind::Limit } else { ErrorKind::Invalid };
     Error::new(kind, with_headline(&error.to_string()))

@@ -1,4 +1,4 @@
-//! A new package from a Helm chart, which is copied whole.
+//! A new package from a Helm chart, which is copied.
 
 use std::path::Path;
 
@@ -9,6 +9,7 @@ use crate::files::{self, Allowance, Files};
 use crate::{Error, Result, documents, packages};
 
 const CHART_FILE: &str = "Chart.yaml";
+const TESTS: &str = "templates/tests/";
 const STEP: &str = "      - helmTemplate: # The schema is the chart's values.schema.json, or else its values.yaml.
           path: chart
           kubernetesVersion: {}
@@ -16,13 +17,15 @@ const STEP: &str = "      - helmTemplate: # The schema is the chart's values.sch
 
 /// `None` if `from` is not a chart.
 pub(super) fn read(from: &Path) -> Result<Option<Start>> {
-    let files = if from.join(CHART_FILE).exists() {
+    let mut files = if from.join(CHART_FILE).exists() {
         files::read_folder(from)?
     } else if from.extension().is_some_and(|extension| extension == "tgz" || extension == "gz") {
         unpack(from)?
     } else {
         return Ok(None);
     };
+    // davit runs no test hook, so their images are not locked. kapp-controller would deploy them for good.
+    files.retain(|path, _| !path.starts_with(TESTS) && !path.contains(&format!("/{TESTS}")));
     let about = files.get(CHART_FILE).ok_or_else(|| Error::new(format!("{} has no {CHART_FILE}", from.display())))?;
     let about = documents::parse(about).map_err(|error| error.within(from.join(CHART_FILE).display()))?;
     let field = |name: &str| Some(about.first()?[name].as_str()?.trim().to_owned());

@@ -13,7 +13,7 @@ use crate::render::{objects, render_folder};
 use crate::scenario::Scenario;
 use crate::{Author, Error, Result, counted, lock, packages};
 
-const YTT_STEP: &str = "      - ytt:\n          paths: [config/]";
+const YTT_STEP: &str = "      - ytt:\n          paths: [config/]\n          ignoreUnknownComments: true";
 
 #[derive(Debug, Clone, Default)]
 pub struct InitRequest {
@@ -73,7 +73,7 @@ impl Author {
             return Ok(());
         }
         all.iter().try_for_each(|(path, content)| files::write(&root.join(path), content))?;
-        self.done(format!("Created {ref_name} {version} in {}, with {}", root.display(), counted(all.len(), "file")));
+        self.done(format!("Created {ref_name} {version}, with {}, in {}", counted(all.len(), "file"), root.display()));
 
         let rendered =
             render_folder(&self.stages(false)?, &mut Folder::read(self, root, None)?, &Scenario::default()).await;

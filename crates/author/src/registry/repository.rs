@@ -32,7 +32,8 @@ impl Repository {
     /// `target` is a tag or a digest, here and below.
     pub(crate) async fn manifest(&self, target: &str) -> Result<Manifest> {
         let response = self.ask_for_manifest(Method::GET, target).await?;
-        let response = self.client.expect_success(response, target).await?;
+        let what = format!("{} {target}", if is_digest(target) { "manifest" } else { "tag" });
+        let response = self.client.expect_success(response, &what).await?;
         let raw = self.client.read(response, "manifest", MAX_MANIFEST_BYTES).await?;
         let manifest = Manifest::parse(raw.into()).map_err(|error| error.within(&self.name))?;
         if target.contains(':') && manifest.digest != target {

@@ -6,6 +6,10 @@ use clap::ArgGroup;
 use davit_author::{CopyRequest, Place};
 
 use super::session::{self, RegistryFlags};
+use crate::terminal::{Exit, print};
+
+/// The code of a program that SIGINT ends.
+const INTERRUPTED: u8 = 130;
 
 pub(super) const EXAMPLES: &str =
     "It prints the bundle's reference, by digest. Run it again to finish an interrupted copy to a registry.
@@ -17,6 +21,7 @@ Examples:
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("source").required(true)), group(ArgGroup::new("destination").required(true)))]
+#[command(override_usage = "davit package copy [OPTIONS] <BUNDLE | --from-tar FILE> <--to REPOSITORY | --to-tar FILE>")]
 pub(crate) struct CopyArgs {
     /// A package's or a repository's bundle, by tag or digest
     #[arg(group = "source")]
@@ -43,7 +48,13 @@ impl CopyArgs {
             |name: Option<String>, tar: Option<_>| tar.map_or(Place::Registry(name.unwrap_or_default()), Place::Tar);
         let (from, to) = (place(self.bundle, self.from_tar), place(self.to, self.to_tar));
         let request = CopyRequest { from, to, dry_run: self.dry_run };
-        let pinned = session::run(self.registries, None, async |author| author.copy(&request).await)?;
-        Ok(crate::terminal::print(pinned)?)
+        // Dropping the copy removes its unfinished tar file.
+        let pinned = session::run(self.registries, None, async |author| {
+            tokio::select! {
+                pinned = author.copy(&request) => pinned.map(Some),
+                _ = tokio::signal::ctrl_c() => Ok(None),
+            }
+        })?;
+        Ok(print(pinned.ok_or_else(|| Exit::with(INTERRUPTED, "interrupted"))?)?)
     }
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use davit_author::RenderRequest;
+use davit_operator::Values;
 
 use super::session::{self, ClusterFlags, Format, RegistryFlags};
 
@@ -23,6 +24,9 @@ pub(crate) struct RenderArgs {
     /// One value, such as image.tag=v2 or replicas=3. It wins over the files
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// Like --set, and the value is always a string
+    #[arg(long, value_name = "KEY=TEXT")]
+    set_string: Vec<String>,
     /// The package, where the source has several
     #[arg(long, short, value_name = "NAME")]
     package: Option<String>,
@@ -58,8 +62,7 @@ impl RenderArgs {
             version: self.version,
             name: self.name,
             namespace: self.namespace,
-            values_files: self.values,
-            values: self.set,
+            values: Values { files: self.values, set: self.set, set_string: self.set_string, reset: false },
             resolve_images: self.resolve_images,
             surroundings: self.cluster.into(),
         };
