@@ -58,7 +58,8 @@ fn the_stored_render_is_applied_although_the_template_is_random() {
     let mut tenant = Tenant::new("random");
     let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {value: x{{ randAlpha 20 }} } }";
     let chart = json!({"Chart.yaml": "{apiVersion: v2, name: c, version: 1.0.0}", "templates/a.yaml": template});
-    let steps = json!({"fetch": [{"inline": {"paths": chart}}], "template": [{"helmTemplate": {}}], "syncPeriod": "1s"});
+    let steps =
+        json!({"fetch": [{"inline": {"paths": chart}}], "template": [{"helmTemplate": {}}], "syncPeriod": "1s"});
     let app = tenant.app("app", manual(&[], steps));
     let plan = pending(&tenant, &app);
     tenant.controller.restart();

@@ -88,7 +88,8 @@ fn an_owner_can_override_its_dependents() {
     let [database, shop, reports] = ["database", "shop", "reports"].map(|name| tenant.object("PackageInstall", name));
     tenant.running(&reports, "1.0.0");
     tenant.apply_example("dependencies/upgrade.yml");
-    let annotated = |name: &str| json!({"metadata": {"annotations": {format!("davit.dev/{name}-despite-dependents"): ""}}});
+    let annotated =
+        |name: &str| json!({"metadata": {"annotations": {format!("davit.dev/{name}-despite-dependents"): ""}}});
     tenant.running(&tenant.edit(&database, annotated("upgrade")), "2.0.0");
     let changed = json!({"spec": {"managedBy": "us"}});
     tenant.says(&tenant.edit(&shop, changed), "DependencyMissing", &["database.example.com ^1.0.0", "runs 2.0.0"]);
@@ -112,7 +113,8 @@ fn another_namespace_counts_only_if_the_account_may_read_it() {
         tenant.apply(&merged(object("Role", namespace, resource), rules));
         let subjects = json!([{"kind": "ServiceAccount", "name": "installer", "namespace": inner}]);
         let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": resource});
-        tenant.apply(&merged(object("RoleBinding", namespace, resource), json!({"roleRef": role, "subjects": subjects})));
+        tenant
+            .apply(&merged(object("RoleBinding", namespace, resource), json!({"roleRef": role, "subjects": subjects})));
     };
     grant(&inner, "", "configmaps", "*");
     tenant.release("1.0.0");
@@ -122,7 +124,8 @@ fn another_namespace_counts_only_if_the_account_may_read_it() {
         tenant.apply(&merged(object("App", &inner, name), json!({"spec": spec})))
     };
     let by_name = app("by-name", needing("a", json!([{"name": "web", "namespace": tenant.namespace}])));
-    let by_package = app("by-package", merged(needing("b", json!([])), json!({"dependencies": [{"refName": tenant.ref_name()}]})));
+    let by_package =
+        app("by-package", merged(needing("b", json!([])), json!({"dependencies": [{"refName": tenant.ref_name()}]})));
     tenant.says(&by_name, "DependencyForbidden", &["/web", "installer"]);
     tenant.says(&by_package, "DependencyMissing", &["install it"]);
     tenant.remove(&needed);

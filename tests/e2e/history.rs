@@ -57,7 +57,9 @@ fn a_repeated_failure_counts_up_on_one_run() {
     let refused = merged(object("Service", "", "web"), json!({"spec": {"ports": [{"port": 70000}]}}));
     for (index, template) in ["a: #@ 1 // 0".to_owned(), stream(&[refused])].iter().enumerate() {
         tenant.app("app", merged(inline(template), json!({"syncPeriod": "1s"})));
-        until("three failures", || tenant.runs("app").get(index).is_some_and(|run| run["status"]["count"].as_i64() >= Some(3)));
+        until("three failures", || {
+            tenant.runs("app").get(index).is_some_and(|run| run["status"]["count"].as_i64() >= Some(3))
+        });
     }
     assert_eq!(tenant.history("app"), ["Install:Failed", "Install:Failed"]);
     assert_mentions(&text(&tenant, &tenant.runs("app")[1], "log"), &["70000"]);
@@ -69,7 +71,8 @@ fn a_run_expires_with_its_secret_whatever_restarts() {
     tenant.succeeded(&tenant.app("app", maps(&["a"], "1", json!({}))));
     let run = tenant.runs("app").remove(0);
     assert_eq!(run["spec"]["ttlAfterCompleted"], "1h");
-    let unfinished = tenant.apply(&merged(tenant.object("AppRun", "open"), json!({"spec": {"ttlAfterCompleted": "0s"}})));
+    let unfinished =
+        tenant.apply(&merged(tenant.object("AppRun", "open"), json!({"spec": {"ttlAfterCompleted": "0s"}})));
     tenant.edit(&run, json!({"spec": {"ttlAfterCompleted": null}}));
     tenant.controller.restart();
     stays("both runs exist", || tenant.get(&run).is_some() && tenant.get(&unfinished).is_some());
@@ -116,6 +119,8 @@ fn the_example_labels_its_runs_and_a_bad_label_stops_no_deploy() {
     assert_eq!([&run["metadata"]["labels"]["team"], &run["spec"]["ttlAfterCompleted"]], ["payments", "168h"]);
     assert_eq!(run["spec"]["packageVersion"], "1.0.0");
 
-    tenant.succeeded(&tenant.edit(&install, json!({"spec": {"managedBy": "us", "runTemplate": {"labels": {"a b": "c"}}}})));
+    tenant.succeeded(
+        &tenant.edit(&install, json!({"spec": {"managedBy": "us", "runTemplate": {"labels": {"a b": "c"}}}})),
+    );
     until("a warning", || tenant.events(&install).iter().any(|(reason, _)| reason == "RunNotRecorded"));
 }

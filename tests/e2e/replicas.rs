@@ -21,7 +21,9 @@ fn a_standby_takes_over_after_a_clean_stop_and_after_a_crash() {
     let mut second = tenant.controller.sibling(&[]);
     until("a standby", || second.log().contains("standing by"));
     tenant.succeeded(&tenant.app("app", map("2")));
-    assert!(second.get("/readyz").0 == 200 && !leads(&second) && !second.get("/metrics").1.contains("davit_runs_total"));
+    assert!(
+        second.get("/readyz").0 == 200 && !leads(&second) && !second.get("/metrics").1.contains("davit_runs_total")
+    );
 
     let holder = |tenant: &Tenant| tenant.get(&lease(tenant)).unwrap()["spec"]["holderIdentity"].clone();
     let first = holder(&tenant);
@@ -55,7 +57,8 @@ fn shards_split_the_work_and_share_dependencies() {
     let tenant = Tenant::with_flags("shards", &["--leader-elect", "--shard-selector", "!shard"]);
     let in_shard = |name: Value| json!({"metadata": {"labels": {"shard": name}}});
     let spec = merged(map("1"), json!({"serviceAccountName": "installer", "dependsOn": [{"name": "web"}]}));
-    let dependent = tenant.apply(&merged(merged(tenant.object("App", "app"), in_shard(json!("b"))), json!({"spec": spec})));
+    let dependent =
+        tenant.apply(&merged(merged(tenant.object("App", "app"), in_shard(json!("b"))), json!({"spec": spec})));
     stays("no shard takes it", || tenant.get(&dependent).unwrap()["status"].is_null());
     let other = tenant.controller.sibling(&["--shard-selector", "shard=b"]);
     tenant.says(&dependent, "DependencyMissing", &[]);

@@ -2,8 +2,6 @@
 
 use crate::harness::*;
 
-
-
 fn rolls_back(spec: Value) -> Value {
     merged(json!({"onFailure": "Rollback"}), spec)
 }
@@ -76,7 +74,8 @@ fn a_large_versioned_render_comes_back_with_no_registry_no_history_and_a_restart
     let mut tenant = Tenant::with_flags("rollback-all", &["--run-ttl", "0s"]);
     let release = |value: &str| {
         let versioned = json!({"metadata": {"annotations": {"kapp.k14s.io/versioned": ""}}});
-        let volumes = json!({"spec": {"template": {"spec": {"volumes": [{"name": "c", "configMap": {"name": "conf"}}]}}}});
+        let volumes =
+            json!({"spec": {"template": {"spec": {"volumes": [{"name": "c", "configMap": {"name": "conf"}}]}}}});
         let mut objects = vec![merged(config_map("conf", value), versioned), merged(deployment("web"), volumes)];
         objects.extend((0..3).map(|seed| config_map(&format!("noise-{seed}"), &noise(seed))));
         push_bundle(&format!("{}:1", tenant.namespace), &files(&[("config/a.yml", &stream(&objects))]));

@@ -17,6 +17,7 @@ enum Blow {
     KillController,
     ExpireWatches,
     RestartApiServer,
+    FeignRestart,
 }
 
 #[test]
@@ -30,7 +31,7 @@ fn installs_converge_with_no_leak_no_wrong_deletion_and_no_false_status() {
         let rate = FAULT_RATES[number % FAULT_RATES.len()];
         say(format_args!("round {number}, with a fault in {rate} of requests"));
         trial.set_fault_rate(rate);
-        let mut round = [KillController, KillController, ExpireWatches, ExpireWatches].map(Some).to_vec();
+        let mut round = [KillController, KillController, ExpireWatches, ExpireWatches, FeignRestart].map(Some).to_vec();
         round.push((number % 4 == 0).then_some(RestartApiServer));
         round.resize(STEPS_IN_ROUND, None);
         trial.rng.shuffle(&mut round);
@@ -40,10 +41,12 @@ fn installs_converge_with_no_leak_no_wrong_deletion_and_no_false_status() {
                 Some(KillController) => trial.controller.restart(),
                 Some(ExpireWatches) => trial.api.expire_watches(),
                 Some(RestartApiServer) => restart_api_server(),
+                Some(FeignRestart) => trial.api.feign_restart(),
                 None => {}
             }
         }
         trial.converge();
+        trial.check_repair();
     }
     trial.conclude();
     assert!(trial.api.injected().len() > 5, "too few kinds of fault were injected");

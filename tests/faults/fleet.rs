@@ -73,6 +73,10 @@ impl Fleet {
         }
     }
 
+    pub fn damage_all(&mut self) {
+        (0..self.slots.len()).for_each(|index| self.damage(index));
+    }
+
     pub fn delete_all(&mut self) {
         (0..self.slots.len()).for_each(|index| self.delete(index));
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
@@ -32,6 +32,8 @@ pub enum Fault {
     /// One event of a watch is late, and all behind it.
     LaggingWatch,
     ExpiredWatch,
+    /// As from an API server that has yet to load its roles.
+    Forbidden,
 }
 
 const OF_REQUESTS: [Fault; 7] = {
@@ -45,10 +47,18 @@ pub struct Proxy {
     upstream: Arc<str>,
     client: reqwest::Client,
     dice: Arc<Mutex<Dice>>,
-    expiry: watch::Sender<()>,
+    ending: watch::Sender<Ending>,
+}
+
+/// How the open watches end.
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Expired,
+    Cut,
 }
 
 struct Dice {
+    restarted_at: Option<Instant>,
     rng: Rng,
     rate: f64,
     injected: BTreeMap<Fault, u32>,
@@ -66,8 +76,8 @@ impl Proxy {
                 address: listener.local_addr().unwrap(),
                 upstream: upstream.into(),
                 client,
-                dice: Arc::new(Mutex::new(Dice { rng, rate: 0.0, injected: BTreeMap::new() })),
-                expiry: watch::Sender::new(()),
+                dice: Arc::new(Mutex::new(Dice { restarted_at: None, rng, rate: 0.0, injected: BTreeMap::new() })),
+                ending: watch::Sender::new(Ending::Cut),
             };
             let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
             tokio::spawn(
@@ -84,7 +94,13 @@ impl Proxy {
 
     /// Every open watch misses its events for a moment, and then ends with 410.
     pub fn expire_watches(&self) {
-        self.expiry.send_replace(());
+        self.ending.send_replace(Ending::Expired);
+    }
+
+    /// What a restart looks like to a client, with less work and a sure window: two seconds of silence, two of 403.
+    pub fn feign_restart(&self) {
+        self.dice.lock().unwrap().restarted_at = Some(Instant::now());
+        self.ending.send_replace(Ending::Cut);
     }
 
     pub fn injected(&self) -> BTreeMap<Fault, u32> {
@@ -111,6 +127,15 @@ impl Proxy {
 async fn handle(State(proxy): State<Proxy>, request: Request) -> Response {
     let (mut head, body) = request.into_parts();
     let Ok(body) = axum::body::to_bytes(body, usize::MAX).await else { return broken() };
+    let restarted_at = proxy.dice.lock().unwrap().restarted_at;
+    match restarted_at.map(|at| at.elapsed().as_secs()) {
+        Some(0..2) => return broken(),
+        Some(2..4) => {
+            proxy.count(Fault::Forbidden);
+            return refusal(403, "Forbidden");
+        }
+        _ => {}
+    }
     let is_read = matches!(head.method, Method::GET | Method::HEAD);
     let fault = proxy.roll(&OF_REQUESTS, 1.0).filter(|fault| !is_read || *fault != Fault::Conflict);
     fault.inspect(|fault| proxy.count(*fault));
@@ -140,11 +165,14 @@ async fn handle(State(proxy): State<Proxy>, request: Request) -> Response {
 }
 
 fn relay_events(proxy: Proxy, reply: reqwest::Response) -> Body {
-    let start = Some((proxy.expiry.subscribe(), proxy, reply, true));
+    let start = Some((proxy.ending.subscribe(), proxy, reply, true));
     Body::from_stream(stream::unfold(start, |state| async move {
-        let (mut expiry, proxy, mut reply, is_between_events) = state?;
+        let (mut ending, proxy, mut reply, is_between_events) = state?;
         tokio::select! {
-            _ = expiry.changed(), if is_between_events => {
+            _ = ending.changed(), if is_between_events => {
+                if *ending.borrow() == Ending::Cut {
+                    return None;
+                }
                 proxy.count(Fault::ExpiredWatch);
                 proxy.stall().await;
                 let event = json!({"type": "ERROR", "object": status(410, "Expired")});
@@ -160,7 +188,7 @@ fn relay_events(proxy: Proxy, reply: reqwest::Response) -> Body {
                     proxy.stall().await;
                 }
                 let is_between_events = chunk.ends_with(b"\n");
-                Some((Ok(chunk), Some((expiry, proxy, reply, is_between_events))))
+                Some((Ok(chunk), Some((ending, proxy, reply, is_between_events))))
             }
         }
     }))

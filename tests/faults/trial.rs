@@ -61,6 +61,12 @@ impl Trial {
         std::thread::sleep(pace.mul_f64(2.0 * self.rng.f64()));
     }
 
+    /// A watch that a fault ended for good would miss this.
+    pub fn check_repair(&mut self) {
+        self.fleet.damage_all();
+        self.converge();
+    }
+
     /// Checks the outcome. Then deletes every install, and checks again.
     pub fn conclude(&mut self) {
         say(format_args!("actions: {:?}", self.fleet.actions));

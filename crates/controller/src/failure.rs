@@ -1,5 +1,6 @@
 //! Why a reconcile failed, in the form that status and Events show.
 
+use std::error::Error;
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -40,7 +41,10 @@ impl Failure {
             }
             // A decoding error could quote the reply.
             kube::Error::SerdeError(_) => Self::internal(format!("cannot {action}: the reply is malformed")),
-            other => Self::new("ClusterUnavailable", format!("cannot {action}: {other}")),
+            other => {
+                let causes = std::iter::successors(Some(other as &dyn Error), |error| (*error).source());
+                Self::new("ClusterUnavailable", format!("cannot {action}: {}", causes.last().unwrap_or(other)))
+            }
         }
     }
 

@@ -11,6 +11,8 @@ const MAX_BACKOFF: Duration = Duration::from_secs(60);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
 /// Fifty Apps a second.
 const STARTUP_PACE: Duration = Duration::from_millis(20);
+/// Before the run that answers a kick. `kctrl` reports an error, or hangs, if that ends before its watch has settled.
+pub(crate) const KICK_DELAY: Duration = Duration::from_millis(500);
 const MAX_JITTER: Duration = Duration::from_secs(5);
 
 /// The wait after a run, which ended in `failure` if that is given.

@@ -49,7 +49,8 @@ pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> Result<(
     davit_deploy::ManagedBy::new(settings.managed_by.as_deref()).map_err(Failure::from)?;
     let cluster = kube::Config::infer().await.map_err(no_cluster)?;
     let metrics = Arc::new(Metrics::new());
-    let egress = || Arc::new(Egress { metrics: metrics.clone(), fence: Default::default() });
+    let egress =
+        || Arc::new(Egress { metrics: metrics.clone(), fence: Default::default(), outages: Default::default() });
     let lease_client = connect(cluster.clone(), egress()).map_err(no_cluster)?;
     let election = Election::new(lease_client, &settings.system_namespace, settings.shard.lease_name());
     let (election, egress) = (settings.leader_elect.then_some(&election), egress());

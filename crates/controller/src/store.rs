@@ -113,7 +113,9 @@ impl<K: Stored> Store<K> {
     /// Takes an object from the watch, unless a write has already brought a newer one.
     pub fn observed(&self, object: K) -> Option<Arc<K>> {
         let version = version_of(&object);
-        self.replace(&Key::of(&object), Some(object), Source::Other, |old, _| old.is_none_or(|old| version_of(old) < version))
+        self.replace(&Key::of(&object), Some(object), Source::Other, |old, _| {
+            old.is_none_or(|old| version_of(old) < version)
+        })
     }
 
     /// Drops an object, unless a successor has taken its name.

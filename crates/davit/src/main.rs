@@ -17,7 +17,11 @@ use crate::terminal::{Outcome, finish};
 
 /// A package install controller for Kubernetes that serves Carvel's packaging API.
 #[derive(Parser)]
-#[command(name = "davit", version, after_help = "Example:\n  davit install web --package web.example.com --create-rbac")]
+#[command(
+    name = "davit",
+    version,
+    after_help = "Example:\n  davit install web --package web.example.com --create-rbac"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -12,6 +12,9 @@ use std::time::Duration;
 use console::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 
+/// Between columns.
+const GAP: usize = 3;
+
 /// An error is shown as one line. It gives exit code 1, unless it is an [`Exit`].
 pub(crate) type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
@@ -164,7 +167,6 @@ pub(crate) fn confirm(question: &str) -> io::Result<Option<bool>> {
 }
 
 /// Columns as kubectl prints them.
-#[derive(Default)]
 pub(crate) struct Table(Vec<Vec<Text>>);
 
 impl Table {
@@ -176,18 +178,32 @@ impl Table {
         self.0.push(cells.into_iter().map(|cell| cell.into().flattened()).collect());
     }
 
-    fn lines(&self) -> impl Iterator<Item = Text> {
+    fn widths(&self) -> Vec<usize> {
         let columns = self.0.iter().map(Vec::len).max().unwrap_or_default();
         let widest = |column| self.0.iter().filter_map(|row| row.get(column)).map(Text::width).max();
-        let widths: Vec<usize> = (0..columns).filter_map(widest).collect();
+        (0..columns).filter_map(widest).collect()
+    }
+
+    fn lines(&self) -> impl Iterator<Item = Text> {
+        let widths = self.widths();
         self.0.iter().map(move |row| {
             let cells = row.iter().zip(&widths);
-            cells
-                .fold(Text::default(), |line, (cell, width)| line + cell.clone() + " ".repeat(width - cell.width() + 3))
+            cells.fold(Text::default(), |line, (cell, width)| {
+                line + cell.clone() + " ".repeat(width - cell.width() + GAP)
+            })
         })
     }
 
-    pub fn print(&self) -> io::Result<()> {
+    /// Cuts the last column where a terminal would wrap it, unless `whole`.
+    pub fn print(mut self, whole: bool) -> io::Result<()> {
+        const LEAST_ROOM: usize = 20;
+        if let Some((_, columns)) = console::Term::stdout().size_checked().filter(|_| !whole) {
+            let taken: usize = self.widths().iter().rev().skip(1).map(|width| width + GAP).sum();
+            let room = usize::from(columns).saturating_sub(taken).max(LEAST_ROOM);
+            for cell in self.0.iter_mut().filter_map(|row| row.last_mut()).filter(|cell| cell.width() > room) {
+                *cell = console::truncate_str(&cell.to_string(), room, "...").into();
+            }
+        }
         self.lines().try_for_each(print)
     }
 

@@ -8,15 +8,23 @@ use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 use tar::EntryType;
 
 use crate::error::{Cause, one_line};
-use crate::path::clean_path;
+use crate::path::{MAX_PATH_BYTES, clean_path, parent_of};
 use crate::settings::Settings;
 use crate::tree::File;
 
 pub(crate) enum Item {
     File(File),
     Directory,
-    /// A link or device. It is never followed or stored.
-    Other,
+    /// A link or device, with its target as [`Links`](crate::links::Links) holds it.
+    Link(Option<String>),
+}
+
+impl Item {
+    /// `directory` is where a relative `target` starts from.
+    fn link(directory: &str, target: &[u8]) -> Self {
+        let target = str::from_utf8(target).ok().filter(|it| it.len() <= MAX_PATH_BYTES && !it.starts_with('/'));
+        Self::Link(target.map(|target| format!("{directory}/{target}")))
+    }
 }
 
 /// Reads any number of archives against one set of limits.
@@ -60,7 +68,9 @@ impl Unpacker {
             let path = entry_path(entry.name_raw())?;
             let item = match entry.name_raw() {
                 [.., b'/' | b'\\'] => Item::Directory,
-                _ if entry.is_symlink() => Item::Other,
+                _ if entry.is_symlink() => {
+                    Item::link(parent_of(&path), self.read_file(entry.size(), &mut entry)?.content())
+                }
                 _ => Item::File(self.read_file(entry.size(), &mut entry)?),
             };
             // Reaching the end is what checks the CRC.
@@ -101,7 +111,16 @@ impl Unpacker {
                 EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                     Item::File(self.read_file(entry.size(), &mut entry)?)
                 }
-                _ => Item::Other,
+                EntryType::Symlink => Item::link(parent_of(&path), &entry.link_name_bytes().unwrap_or_default()),
+                EntryType::Link => {
+                    let target = entry.link_name_bytes().unwrap_or_default();
+                    // GNU tar stores a file that it is given twice as a link to itself.
+                    if entry_path(&target).is_ok_and(|target| target == path) {
+                        continue;
+                    }
+                    Item::link("", &target)
+                }
+                _ => Item::Link(None),
             };
             items.push((path, item));
         }

@@ -93,7 +93,7 @@ impl Fetcher {
         for step in steps {
             let (content, record) = self.sources.fetch(step, &demands, inputs).await?;
             (bytes, entries) = (bytes + content.content_bytes(), entries + content.entry_count());
-            self.check_totals(bytes, entries).map_err(overall)?;
+            self.shared.settings.check_content(bytes, entries).map_err(overall)?;
             contents.push(content);
             resolved.push(record);
         }
@@ -138,17 +138,6 @@ impl Fetcher {
                 "step {index} cannot be verified, and {origin} demands a signature; only image and imgpkgBundle can be signed"
             ))),
             None => Ok(demands),
-        }
-    }
-
-    fn check_totals(&self, bytes: usize, entries: usize) -> Result<(), Cause> {
-        if bytes as u64 > self.shared.settings.max_unpacked_bytes {
-            return Err(Cause::TooLarge { what: "unpacked content", limit: self.shared.settings.max_unpacked_bytes });
-        }
-        if entries > self.shared.settings.max_files {
-            Err(Cause::TooManyFiles(self.shared.settings.max_files))
-        } else {
-            Ok(())
         }
     }
 }

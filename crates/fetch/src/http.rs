@@ -9,8 +9,9 @@ use crate::archive::{Item, Unpacker};
 use crate::download::{Downloadable, Downloads, parse_checksum};
 use crate::error::{Cause, one_line};
 use crate::layout;
+use crate::links::{Links, copy_targets};
 use crate::net::Remote;
-use crate::path::{clean_path, prefix_of};
+use crate::path::{clean_path, parent_of, prefix_of};
 use crate::secret::{LOGIN_KEYS, Secret};
 use crate::settings::Settings;
 use crate::tree::{File, Tree, TreeBuilder};
@@ -18,8 +19,8 @@ use crate::tree::{File, Tree, TreeBuilder};
 #[derive(Clone)]
 pub(crate) struct Content {
     tree: Tree,
-    /// Entries that are neither files nor directories.
-    links: Arc<[String]>,
+    /// Devices, and links that lead to nothing in the archive.
+    broken: Arc<[String]>,
 }
 
 pub(crate) async fn fetch(downloads: &Downloads<Content>, source: &HttpSource, inputs: &Inputs) -> Result<Tree, Cause> {
@@ -33,9 +34,9 @@ pub(crate) async fn fetch(downloads: &Downloads<Content>, source: &HttpSource, i
     let tree = layout::narrow(content.tree, &source.sub_path)?;
     // Leaving it out could drop a manifest, whose objects would then be pruned.
     let kept = prefix_of(&clean_path(&source.sub_path).unwrap_or_default());
-    match content.links.iter().find(|link| link.starts_with(&kept)) {
+    match content.broken.iter().find(|link| link.starts_with(&kept)) {
         Some(link) => Err(Cause::Malformed(format!(
-            "archive entry {:?} is a link or device, which is not supported",
+            "archive entry {:?} is a link that leads to nothing in the archive, or a device",
             one_line(link)
         ))),
         None => Ok(tree),
@@ -50,19 +51,23 @@ impl Downloadable for Content {
             Some(items) => items,
             None => vec![(file_name(remote), Item::File(File::new(body.into_boxed_slice())))],
         };
-        let (mut tree, mut links) = (TreeBuilder::default(), Vec::new());
+        let (mut tree, mut links) = (TreeBuilder::default(), Links::new());
         for (path, item) in items {
             match item {
                 Item::File(file) => tree.add_file(path, file),
                 Item::Directory => tree.add_directory(&path),
-                Item::Other => links.push(path),
+                Item::Link(target) => {
+                    tree.add_directory(parent_of(&path));
+                    links.insert(path, target);
+                }
             }
         }
-        Ok(Self { tree: tree.build(), links: links.into() })
+        let (tree, broken) = copy_targets(tree.build(), &links, settings)?;
+        Ok(Self { tree, broken: broken.into() })
     }
 
     fn footprint(&self) -> usize {
-        self.tree.footprint() + self.links.iter().map(|link| link.len() + size_of::<String>()).sum::<usize>()
+        self.tree.footprint() + self.broken.iter().map(|link| link.len() + size_of::<String>()).sum::<usize>()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Paths inside a tree: relative, separated by `/`, with no `.` or `..`. The root is the empty string.
 
-const MAX_PATH_BYTES: usize = 1024;
+pub(crate) const MAX_PATH_BYTES: usize = 1024;
 
 /// Resolves `.`, `..` and repeated slashes. A leading slash means the root. `None` if the path leaves the root or
 /// could be no file's name.
@@ -22,6 +22,10 @@ pub fn clean_path(path: &str) -> Option<String> {
 /// What every path below `directory` starts with.
 pub(crate) fn prefix_of(directory: &str) -> String {
     if directory.is_empty() { String::new() } else { format!("{directory}/") }
+}
+
+pub(crate) fn parent_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(parent, _)| parent)
 }
 
 #[cfg(test)]

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::error::Cause;
+
 const MIB: u64 = 1 << 20;
 
 /// Limits and network settings of a [`Fetcher`](crate::Fetcher). Start from the defaults and set fields.
@@ -54,6 +56,15 @@ impl Default for Settings {
             allow_link_local: false,
             cosign_public_keys: String::new(),
         }
+    }
+}
+
+impl Settings {
+    pub(crate) fn check_content(&self, bytes: usize, entries: usize) -> Result<(), Cause> {
+        if bytes as u64 > self.max_unpacked_bytes {
+            return Err(Cause::TooLarge { what: "unpacked content", limit: self.max_unpacked_bytes });
+        }
+        if entries > self.max_files { Err(Cause::TooManyFiles(self.max_files)) } else { Ok(()) }
     }
 }
 

@@ -1,12 +1,11 @@
 //! The one cache that all sources share, so that one number bounds it.
 
 use std::any::{Any, TypeId};
-use std::hash::{Hash, Hasher};
+use std::hash::Hash;
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
-
 use crate::cache::Cache;
+use crate::fingerprint;
 
 const BYTES_PER_ENTRY: usize = 512;
 
@@ -23,32 +22,17 @@ impl Store {
     }
 
     pub(crate) fn get<K: Hash + 'static, V: Clone + 'static>(&self, key: &K) -> Option<V> {
-        self.0.get(&fingerprint::<K, V>(key))?.downcast_ref().cloned()
+        self.0.get(&slot::<K, V>(key))?.downcast_ref().cloned()
     }
 
     /// Replaces an earlier value. `size` is roughly the memory that the value holds.
     pub(crate) fn put<K: Hash + 'static, V: Clone + Send + Sync + 'static>(&self, key: &K, value: &V, size: usize) {
-        let key = fingerprint::<K, V>(key);
+        let key = slot::<K, V>(key);
         self.0.remove(&key);
         self.0.insert(key, Arc::new(value.clone()), size + BYTES_PER_ENTRY);
     }
 }
 
-fn fingerprint<K: Hash + 'static, V: 'static>(key: &K) -> [u8; 32] {
-    let mut hasher = Fingerprint(Sha256::new());
-    (TypeId::of::<(K, V)>(), key).hash(&mut hasher);
-    hasher.0.finalize().into()
-}
-
-struct Fingerprint(Sha256);
-
-impl Hasher for Fingerprint {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0.update(bytes.len().to_le_bytes());
-        self.0.update(bytes);
-    }
-
-    fn finish(&self) -> u64 {
-        self.0.clone().finalize().iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte))
-    }
+fn slot<K: Hash + 'static, V: 'static>(key: &K) -> [u8; 32] {
+    fingerprint((TypeId::of::<(K, V)>(), key))
 }

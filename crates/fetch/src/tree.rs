@@ -77,8 +77,16 @@ impl Tree {
 
     /// The files at any depth below `directory` (`""` for all), sorted, each with its path from there.
     pub fn files_under<'a>(&'a self, directory: &str) -> impl Iterator<Item = (&'a str, &'a File)> + use<'a> {
+        self.entries_under(directory).filter_map(|(path, file)| Some((path, file?)))
+    }
+
+    /// The same, and as `None` the directories that have an entry.
+    pub(crate) fn entries_under<'a>(
+        &'a self,
+        directory: &str,
+    ) -> impl Iterator<Item = (&'a str, Option<&'a File>)> + use<'a> {
         let skip = prefix_of(directory).len();
-        below(&self.0.entries, directory).filter_map(move |(path, file)| Some((&path[skip..], file.as_ref()?)))
+        below(&self.0.entries, directory).map(move |(path, file)| (&path[skip..], file.as_ref()))
     }
 
     /// `sha256:<hex>` over every path, content and secret mark.

@@ -21,6 +21,8 @@ pub struct Catalog {
     pub listings: Vec<Listing>,
     /// The global namespace, if the user may not list its Packages. Installs can use them all the same.
     pub unreadable: Option<String>,
+    /// Packages with a name like the one that was asked for in vain.
+    similar: Vec<String>,
     /// Nearest first.
     pub namespaces: Vec<String>,
 }
@@ -60,6 +62,7 @@ impl Catalog {
     pub fn listing(&self, name: &str) -> Result<&Listing> {
         self.listings.iter().find(|listing| listing.name == name).ok_or_else(|| {
             let advice = match &self.unreadable {
+                _ if !self.similar.is_empty() => format!("did you mean {}?", self.similar.join(" or ")),
                 Some(global) => format!("you may not list the Packages in {global}"),
                 None => "`davit package list` shows what there is".to_owned(),
             };
@@ -88,7 +91,12 @@ impl Session {
         }
         let mut seen = HashSet::new();
         packages.retain(|package| seen.insert((package.spec.ref_name.clone(), package.spec.version.clone())));
-        Ok(Catalog { listings: listings(packages, metadata), unreadable, namespaces })
+        let mut similar = Vec::new();
+        if let Some(word) = name.filter(|_| packages.is_empty()).and_then(|name| name.split('.').next()) {
+            let names = Box::pin(self.catalog(None)).await?.listings.into_iter().map(|listing| listing.name);
+            similar.extend(names.filter(|name| name.starts_with(word)).take(3));
+        }
+        Ok(Catalog { listings: listings(packages, metadata), unreadable, similar, namespaces })
     }
 
     /// The packages of each namespace, none hiding another.

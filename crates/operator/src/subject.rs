@@ -78,6 +78,10 @@ impl Subject {
         self.install.as_ref().and_then(|install| install.status.as_ref()).map_or("", |status| &status.version)
     }
 
+    pub fn is_being_deleted(&self) -> bool {
+        self.meta().is_some_and(|meta| meta.deletion_timestamp.is_some())
+    }
+
     pub fn is_paused(&self) -> bool {
         match &self.install {
             Some(install) => install.spec.paused || install.spec.canceled,
@@ -101,7 +105,7 @@ impl Subject {
     pub fn state(&self) -> State {
         match self.summary().filter(|_| self.is_observed()).and_then(Summary::phase) {
             Some(Phase::ReconcileFailed | Phase::DeleteFailed) => State::Failed,
-            _ if self.meta().is_some_and(|meta| meta.deletion_timestamp.is_some()) => State::Deleting,
+            _ if self.is_being_deleted() => State::Deleting,
             None => State::Pending,
             Some(Phase::ReconcileSucceeded) => State::Ready,
             Some(Phase::Deleting) => State::Deleting,

@@ -2,13 +2,11 @@
 
 mod by_file;
 
-use std::hash::{Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use davit_api::{AppSpec, Inputs};
-use davit_fetch::{Cache, Fetched, Fetcher, InFlight};
-use sha2::{Digest, Sha256};
+use davit_fetch::{Cache, Fetched, Fetcher, InFlight, fingerprint};
 
 use crate::chain::{Plan, Tools};
 use crate::kbld::Lookups;
@@ -100,7 +98,7 @@ impl Renderer {
         context: &Context,
     ) -> Result<Arc<Rendered>, Error> {
         let plan = Plan::new(spec, inputs, context)?;
-        let key = key_of((&plan, fetched.tree()));
+        let key = fingerprint((&plan, fetched.tree()));
         let Shared { tools, outputs, in_flight } = &*self.0;
         let work = async {
             let mut lookups = Lookups::default();
@@ -127,7 +125,7 @@ impl Renderer {
             }
             let mut rendered = result.map_err(|error| error.with_values_problems(&findings.problems()))?;
             rendered.values_problems = findings.problems();
-            rendered.input_digest = hex::encode(key_of((key, lookups.resolved())));
+            rendered.input_digest = hex::encode(fingerprint((key, lookups.resolved())));
             let rendered = Arc::new(rendered);
             let size = ENTRY_BYTES + rendered.footprint() + lookups.footprint();
             outputs.remove(&key);
@@ -135,23 +133,4 @@ impl Renderer {
         };
         in_flight.share(key, work).await
     }
-}
-
-/// Tenants share the cache, so its keys must not collide even on purpose.
-fn key_of(input: impl Hash) -> Key {
-    struct Sha256Hasher(Sha256);
-
-    impl Hasher for Sha256Hasher {
-        fn write(&mut self, bytes: &[u8]) {
-            self.0.update(bytes);
-        }
-
-        fn finish(&self) -> u64 {
-            self.0.clone().finalize().iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte))
-        }
-    }
-
-    let mut hasher = Sha256Hasher(Sha256::new());
-    input.hash(&mut hasher);
-    hasher.0.finalize().into()
 }

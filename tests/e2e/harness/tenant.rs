@@ -161,7 +161,9 @@ impl Tenant {
     /// The AppRuns of an App, oldest first.
     pub fn runs(&self, app: &str) -> Vec<Value> {
         let namespace = &self.namespace;
-        self.list(&format!("/apis/davit.dev/v1alpha1/namespaces/{namespace}/appruns?fieldSelector=spec.appName%3D{app}"))
+        self.list(&format!(
+            "/apis/davit.dev/v1alpha1/namespaces/{namespace}/appruns?fieldSelector=spec.appName%3D{app}"
+        ))
     }
 
     /// Each run as `Trigger:Result`.

@@ -19,8 +19,8 @@ mod rollback;
 mod run;
 mod sync;
 mod target;
-mod tidy;
 pub(crate) mod template_context;
+mod tidy;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -71,6 +71,11 @@ impl Reconciler for Apps {
             return next;
         }
         if turn.is_none() && matches!(action, Action::Sync(_) | Action::Delete) {
+            let stale = app.status.as_ref().filter(|it| it.run.summary.observed_generation != app.metadata.generation);
+            if stale.is_some_and(|status| status.run.spec_digest == spec_digest(&app.spec)) && action != Action::Delete
+            {
+                tokio::time::sleep(crate::schedule::KICK_DELAY).await;
+            }
             let urgency = urgency(&app, memory);
             drop((app, config));
             tokio::select! {

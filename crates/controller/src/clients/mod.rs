@@ -4,6 +4,7 @@ mod accounts;
 mod clusters;
 mod fence;
 pub(crate) mod kubeconfig;
+mod outages;
 mod transport;
 
 pub(crate) use accounts::{ACCOUNT_NOT_FOUND, Accounts};

@@ -1,16 +1,17 @@
-//! A client with bounded concurrency, deadlines, and patience for 429.
+//! A client with bounded concurrency, deadlines, and patience for a server that is busy or starting.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::RETRY_AFTER;
-use http::{Method, Request, Response, StatusCode};
+use http::{Method, Request, Response, StatusCode, Uri};
 use kube::client::Body;
 use kube::{Client, Config};
 use tokio::sync::Semaphore;
 use tower::BoxError;
 
 use super::Fence;
+use super::outages::Outages;
 use crate::metrics::Metrics;
 
 /// The client speaks HTTP/1.1, so each request in flight is a connection and a TLS handshake.
@@ -21,12 +22,15 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(65);
 const READ_TIMEOUT: Duration = Duration::from_secs(330);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const THROTTLE_RETRIES: u32 = 5;
+/// A second apart. A 403 that is believed ends a watch, or rolls a good version back.
+const STARTUP_RETRIES: u32 = 20;
 const MAX_RETRY_AFTER_SECONDS: u64 = 10;
 
 /// What the requests of all clients pass through.
 pub(crate) struct Egress {
     pub metrics: Arc<Metrics>,
     pub fence: Fence,
+    pub outages: Outages,
 }
 
 pub(crate) fn connect(mut config: Config, egress: Arc<Egress>) -> Result<Client, kube::Error> {
@@ -35,23 +39,25 @@ pub(crate) fn connect(mut config: Config, egress: Arc<Egress>) -> Result<Client,
     config.read_timeout = Some(READ_TIMEOUT);
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     let namespace = config.default_namespace.clone();
-    let shared = Arc::new((Client::try_from(config)?, Semaphore::new(MAX_IN_FLIGHT), egress));
+    let shared =
+        Arc::new((config.cluster_url.clone(), Client::try_from(config)?, Semaphore::new(MAX_IN_FLIGHT), egress));
     let service = tower::service_fn(move |request| {
         let shared = shared.clone();
-        async move { send(&shared.0, &shared.1, &shared.2, request).await }
+        async move { send(&shared.0, &shared.1, &shared.2, &shared.3, request).await }
     });
     Ok(Client::new(service, namespace))
 }
 
 async fn send(
+    server: &Uri,
     client: &Client,
     in_flight: &Semaphore,
-    Egress { metrics, fence }: &Egress,
+    Egress { metrics, fence, outages }: &Egress,
     mut request: Request<Body>,
 ) -> Result<Response<Body>, BoxError> {
     let mut retries = 0;
     loop {
-        let again = duplicate(&request).filter(|_| retries < THROTTLE_RETRIES);
+        let again = duplicate(&request);
         let permit = in_flight.acquire().await?;
         let is_write = request.method() != Method::GET;
         let pass = if is_write { Some(fence.pass().await.ok_or("this process is not the leader")?) } else { None };
@@ -59,10 +65,16 @@ async fn send(
         drop((pass, permit));
         let status = answer.as_ref().ok().and_then(|answer| answer.as_ref().ok()).map(|it| it.status().as_u16());
         metrics.request_ended(is_write, status);
+        if status.is_none() {
+            outages.note(server);
+        }
         let response = answer.map_err(|_| format!("no answer within {ANSWER_TIMEOUT:?}"))??;
-        let Some(again) = again.filter(|_| response.status() == StatusCode::TOO_MANY_REQUESTS) else {
-            return Ok(response);
+        let may_pass = match response.status() {
+            StatusCode::TOO_MANY_REQUESTS => retries < THROTTLE_RETRIES,
+            StatusCode::FORBIDDEN => retries < STARTUP_RETRIES && outages.may_be_starting(server),
+            _ => false,
         };
+        let Some(again) = again.filter(|_| may_pass) else { return Ok(response) };
         let asked = response.headers().get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
         tokio::time::sleep(Duration::from_secs(asked.unwrap_or(1).min(MAX_RETRY_AFTER_SECONDS))).await;
         (request, retries) = (again, retries + 1);

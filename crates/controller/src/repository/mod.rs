@@ -72,7 +72,13 @@ impl Reconciler for Repositories {
             None if pass.repository.spec.paused => {
                 pass.report().await.map_or(Next::After(backoff(2)), |()| Next::WhenWoken)
             }
-            None => pass.sync(inbox).await,
+            None => {
+                let before = pass.repository.status.as_ref().filter(|it| it.spec_digest == pass.status.spec_digest);
+                if before.is_some_and(|it| it.summary.observed_generation != pass.repository.metadata.generation) {
+                    tokio::time::sleep(crate::schedule::KICK_DELAY).await;
+                }
+                pass.sync(inbox).await
+            }
         };
         memory.next_due = if let Next::After(delay) = next { Some(Instant::now() + delay) } else { None };
         next

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::flags::{ClusterFlags, Output, name};
 use super::show::{clipped, field, or_dash};
-use crate::terminal::{Outcome, Table, note, print, warn};
+use crate::terminal::{Outcome, Table, note, one_line, print, warn};
 
 #[derive(clap::Args)]
 pub(crate) struct ListArgs {
@@ -63,10 +63,10 @@ impl ListArgs {
                 listing.latest().map_or("-", |offered| &offered.version),
                 &if wide { versions(listing) } else { listing.versions.len().to_string() },
                 &namespaces.join(", "),
-                &clipped(&listing.metadata.short_description, 60, wide),
+                &one_line(&listing.metadata.short_description),
             ]);
         }
-        Ok(table.print()?)
+        Ok(table.print(self.output.is_wide())?)
     }
 }
 
@@ -118,13 +118,8 @@ impl ShowArgs {
         for ValueRow { key, kind, default, required, description } in &rows {
             let default =
                 default.as_ref().map_or(if *required { "(required)" } else { "" }.to_owned(), ToString::to_string);
-            table.row([
-                key,
-                &clipped(kind, 30, wide),
-                or_dash(&clipped(&default, 30, wide)),
-                &clipped(description, 80, wide),
-            ]);
+            table.row([key, &clipped(kind, 30, wide), or_dash(&clipped(&default, 30, wide)), &one_line(description)]);
         }
-        Ok(table.print()?)
+        Ok(table.print(self.output.is_wide())?)
     }
 }

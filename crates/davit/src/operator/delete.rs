@@ -53,8 +53,9 @@ impl Args {
 
 fn list(removal: &Removal) -> Outcome {
     let own = removal.subject.iter().map(ToString::to_string).chain(removal.created()).map(|it| format!("delete {it}"));
+    print("The deletion would:")?;
     for line in removal.objects.iter().flatten().cloned().chain(own) {
-        print(if line.starts_with("delete") { Tone::Bad } else { Tone::Plain }.of(line))?;
+        print(if line.starts_with("delete") { Tone::Bad } else { Tone::Plain }.of(format!("  {line}")))?;
     }
     if let Err(error) = &removal.objects {
         warn(format!("all that it deployed goes too, though it cannot be listed: {error}"));

@@ -24,11 +24,9 @@ pub(super) struct ClusterFlags {
     kubeconfig: Option<PathBuf>,
     /// The namespace that the controller runs in
     #[arg(long, env = "DAVIT_SYSTEM_NAMESPACE", value_name = "NAME", default_value = "davit-system", value_parser = name)]
-    #[arg(hide_short_help = true)]
     system_namespace: String,
     /// The namespace of global Packages [default: the controller's]
     #[arg(long, env = "DAVIT_PACKAGING_GLOBAL_NAMESPACE", value_name = "NAME", value_parser = name)]
-    #[arg(hide_short_help = true)]
     packaging_global_namespace: Option<String>,
 }
 

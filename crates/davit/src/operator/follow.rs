@@ -46,8 +46,9 @@ pub(super) fn conclude(cluster: &ClusterFlags, ending: Ending, subject: &Subject
             let error = Some(subject.error().trim_end()).filter(|error| !error.is_empty()).unwrap_or(message);
             note(error);
             let advice = match subject.reason() {
-                "Forbidden" => {
-                    format!("{} shows the rights that it needs", cluster.hint(&format!("install {name} --print-rbac")))
+                "Forbidden" if subject.install.is_some() && !subject.is_being_deleted() => {
+                    let create = cluster.hint(&format!("install {name} --create-rbac"));
+                    format!("{create} grants the rights that it needs, and --print-rbac shows them")
                 }
                 _ => format!("see {}", hint("status")),
             };

@@ -4,7 +4,7 @@ use davit_api::{AppRun, RunResult};
 use davit_operator::{Session, run_number};
 
 use super::flags::{ClusterFlags, Output, name};
-use super::show::{self, age, clipped, field, or_dash};
+use super::show::{self, age, field, or_dash};
 use crate::terminal::{Outcome, Table, Text, Tone, note, print};
 
 #[derive(clap::Args)]
@@ -47,14 +47,9 @@ impl Args {
             let facts =
                 [run_number(run).to_string(), started(run), trigger(run), or_dash(&run.spec.package_version).into()];
             let description = run.status.as_ref().map_or("", |status| &status.description);
-            table.row(
-                facts
-                    .map(Text::from)
-                    .into_iter()
-                    .chain([result(run), clipped(description, 80, self.output.is_wide()).into()]),
-            );
+            table.row(facts.map(Text::from).into_iter().chain([result(run), description.into()]));
         }
-        Ok(table.print()?)
+        Ok(table.print(self.output.is_wide())?)
     }
 
     async fn describe(&self, session: &Session, run: &AppRun) -> Outcome {

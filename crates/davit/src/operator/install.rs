@@ -121,6 +121,12 @@ impl Args {
     /// Those that the user wants installed first.
     async fn dependencies(&self, session: &Session, change: &mut Change) -> Outcome<Vec<Change>> {
         let missing = session.missing_dependencies(change).await?;
+        for needing in missing.iter().chain([&*change]) {
+            for InstallRef { namespace, name } in &needing.far_providers {
+                let proviso = if needing.creates_account { "" } else { ", which its account must be allowed to get" };
+                note(format!("{} relies on the install {namespace}/{name}{proviso}.", needing.before.name));
+            }
+        }
         if missing.is_empty() {
             return Ok(missing);
         }
@@ -170,15 +176,18 @@ impl Args {
         }
         session.write(change, false).await?;
         print(summary(change))?;
-        session.tidy_values(&before.name).await?;
+        let tidy = async || session.tidy_values(&before.name).await.unwrap_or_else(warn);
+        tidy().await;
         // Its last failure may have been mended by something other than the spec.
-        if !change.changes_spec() && before.state() == State::Failed && !before.is_paused() {
+        let is_stuck = before.state() == State::Failed || before.reason() == "DependencyMissing";
+        if is_stuck && !change.changes_spec() && !before.is_paused() {
             super::control::kick(session, before, self.wait.timeout).await?;
         }
         // The rights of the next one may name kinds that this one brings.
         let wait = Wait { no_wait: self.wait.no_wait && !(is_dependency && self.create_rbac), ..self.wait };
         let followed = follow(session, &self.cluster, before, &wait).await;
-        followed.and(session.tidy_values(&before.name).await.map_err(Into::into))
+        tidy().await;
+        followed
     }
 }
 

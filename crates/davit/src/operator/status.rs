@@ -3,7 +3,7 @@
 use davit_operator::{Session, Status};
 
 use super::flags::{ClusterFlags, Output, name};
-use super::show::{self, age, clipped, field, or_dash};
+use super::show::{self, age, field, or_dash};
 use crate::terminal::{Outcome, Table, Text, Tone, note, print};
 
 #[derive(clap::Args)]
@@ -48,14 +48,10 @@ impl Args {
             let names = [&it.namespace, &it.name, &it.package, &it.running_version, &it.wanted_version];
             let news = it.remarks.first().filter(|_| it.state == davit_operator::State::Ready);
             let message = news.map_or(it.message.clone(), |remark| format!("{}: {}", remark.kind, remark.message));
-            let rest = [
-                show::state(it.state, it.paused),
-                age(it.created_at.as_ref()).into(),
-                clipped(&message, 70, self.output.is_wide()).into(),
-            ];
+            let rest = [show::state(it.state, it.paused), age(it.created_at.as_ref()).into(), message.into()];
             table.row(names.map(|text| Text::from(or_dash(text))).into_iter().chain(rest).skip(skipped));
         }
-        Ok(table.print()?)
+        Ok(table.print(self.output.is_wide())?)
     }
 
     fn describe(&self, status: &Status) -> Outcome {
@@ -100,22 +96,22 @@ impl Args {
         field("Values", status.values.join(", "))?;
         field("Bad values", remark("ValuesValid").unwrap_or_default())?;
 
-        let (mut steps, wide) = (Table::new(["STEP", "RESULT", "AGE", "DETAIL"]), self.output.is_wide());
+        let mut steps = Table::new(["STEP", "RESULT", "AGE", "DETAIL"]);
         for step in &status.steps {
             steps.row([
                 step.name.into(),
                 show::step_result(step),
                 age(step.started_at.as_ref()).into(),
-                clipped(&step.detail, 100, wide).into(),
+                (&step.detail).into(),
             ]);
         }
         let mut settings = Table::new(["SETTING", "VALUE", "CHOSEN BY"]);
         status.settings.iter().for_each(|it| settings.row([&it.name, or_dash(&it.value), it.chosen_by]));
         for (table, _) in
-            [(steps, status.steps.len()), (settings, status.settings.len())].iter().filter(|(_, rows)| *rows > 0)
+            [(steps, status.steps.len()), (settings, status.settings.len())].into_iter().filter(|(_, rows)| *rows > 0)
         {
             print("")?;
-            table.print()?;
+            table.print(self.output.is_wide())?;
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use davit_operator::{Branch, Health, Object, Twig};
 
 use super::flags::{ClusterFlags, Output, name};
-use super::show::{self, clipped};
+use super::show;
 use crate::terminal::{Outcome, Table, Text, Tone, note};
 
 #[derive(clap::Args)]
@@ -53,13 +53,9 @@ impl Args {
         trees.iter().for_each(|tree| add_branch(&mut rows, tree, 0));
         let mut table = Table::new(["NAME", "HEALTH", "DETAIL"]);
         for (lines, row) in lines(&rows).into_iter().zip(rows) {
-            table.row([
-                Tone::Dim.of(lines) + row.label,
-                row.health,
-                clipped(&row.detail, 80, self.output.is_wide()).into(),
-            ]);
+            table.row([Tone::Dim.of(lines) + row.label, row.health, row.detail.into()]);
         }
-        Ok(table.print()?)
+        Ok(table.print(self.output.is_wide())?)
     }
 }
 

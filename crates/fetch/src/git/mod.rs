@@ -67,7 +67,7 @@ impl Repositories {
     pub(crate) async fn fetch(&self, source: &GitSource, inputs: &Inputs) -> Result<Commit, Cause> {
         let secret = Secret::read(source.secret_ref.as_ref(), inputs, &SECRET_KEYS)?;
         let leaves = || Cause::Invalid(format!("subPath {:?} leaves the tree", one_line(&source.sub_path)));
-        let depth = source.depth.unwrap_or(1).min(i32::MAX.into());
+        let depth = source.depth.unwrap_or(0).min(i32::MAX.into());
         let job = Job {
             access: Access::new(&source.url, &secret, source.force_http_basic_auth)?,
             sub_path: clean_path(&source.sub_path).ok_or_else(leaves)?,

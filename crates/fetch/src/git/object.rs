@@ -85,7 +85,9 @@ impl Objects {
         let named = self.0.iter().filter(|(_, object)| matches!(object.kind, Kind::Commit | Kind::Tag));
         let mut named = named.map(|(id, _)| *id).filter(|id| id.to_string().starts_with(prefix));
         let mut id = named.next().ok_or_else(|| {
-            Cause::NotFound(format!("commit {prefix} not found; if it is older than depth reaches, set depth: 0"))
+            Cause::NotFound(format!(
+                "commit {prefix} not found; if depth is set, the commit may be older than it reaches"
+            ))
         })?;
         if named.next().is_some() {
             return Err(Cause::Invalid(format!("several commits start with {prefix}")));

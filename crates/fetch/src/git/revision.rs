@@ -80,14 +80,14 @@ impl Target {
 }
 
 async fn by_name(server: &mut Server<'_>, name: &str) -> Result<Target, Cause> {
-    let mut candidates = match name.strip_prefix("origin/") {
-        _ if name.starts_with("refs/") => vec![name.to_owned()],
+    let tracking = ["origin/", "remotes/origin/", "refs/remotes/origin/"].iter().find_map(|it| name.strip_prefix(it));
+    let candidates = match tracking {
+        _ if tracking.unwrap_or(name) == "HEAD" => vec!["HEAD".to_owned()],
         Some(branch) => vec![format!("{HEADS}{branch}"), format!("{TAGS}{branch}")],
-        None => vec![format!("{TAGS}{name}"), format!("{HEADS}{name}")],
+        None if name.starts_with("refs/") => vec![name.to_owned()],
+        // In the order of `git rev-parse`.
+        None => ["refs/", TAGS, HEADS].map(|prefix| format!("{prefix}{name}")).into(),
     };
-    if matches!(name, "HEAD" | "origin/HEAD") {
-        candidates = vec!["HEAD".to_owned()];
-    }
     let refs = server.refs(&candidates).await?;
     match candidates.iter().find_map(|candidate| refs.get_key_value(candidate)) {
         Some((name, found)) => Ok(Target::at(name, *found)),

@@ -2,14 +2,18 @@
 
 use std::sync::OnceLock;
 
-use reqwest::{Certificate, Client, NoProxy, Proxy, Url};
+use reqwest::{Client, NoProxy, Proxy, Url};
+use rustls::ClientConfig;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 use super::guard::{GuardedResolver, is_loopback};
 use crate::error::Cause;
 use crate::settings::Settings;
 
 pub(super) struct Clients {
-    roots: Vec<Certificate>,
+    /// `None` where only the system's certificates are trusted.
+    tls: Option<ClientConfig>,
     proxies: Vec<Proxy>,
     skip_tls_verify: Vec<String>,
     allow_link_local: bool,
@@ -19,20 +23,14 @@ pub(super) struct Clients {
 
 impl Clients {
     pub(super) fn new(settings: &Settings) -> Result<Self, Cause> {
-        let roots = Certificate::from_pem_bundle(settings.ca_certs.trim_start_matches('\u{feff}').as_bytes());
-        let roots = roots.ok().filter(|roots| !roots.is_empty() || settings.ca_certs.trim().is_empty());
-        let clients = Self {
-            roots: roots.ok_or_else(|| Cause::Invalid("the CA certificates are not valid PEM".into()))?,
+        let pem = settings.ca_certs.trim_start_matches('\u{feff}').trim();
+        Ok(Self {
+            tls: (!pem.is_empty()).then(|| trusting(pem)).transpose()?,
             proxies: proxies(settings)?,
             skip_tls_verify: settings.skip_tls_verify.iter().map(|host| host.trim().to_lowercase()).collect(),
             allow_link_local: settings.allow_link_local,
             pools: Default::default(),
-        };
-        if !clients.roots.is_empty() {
-            // Certificates are parsed only when a client is built.
-            clients.pool(false, false)?;
-        }
-        Ok(clients)
+        })
     }
 
     pub(super) fn for_url(&self, url: &Url) -> Result<&Client, Cause> {
@@ -50,8 +48,10 @@ impl Clients {
             .user_agent(concat!("davit/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .pool_max_idle_per_host(4)
-            .tls_certs_merge(self.roots.iter().cloned())
             .tls_danger_accept_invalid_certs(unverified);
+        if let Some(tls) = self.tls.as_ref().filter(|_| !unverified) {
+            builder = builder.tls_backend_preconfigured(tls.clone());
+        }
         if direct {
             builder = builder.no_proxy();
         } else {
@@ -60,10 +60,20 @@ impl Clients {
         if !self.allow_link_local {
             builder = builder.dns_resolver(GuardedResolver);
         }
-        let unusable = |error| Cause::Invalid(format!("cannot set up TLS: {}", super::root_cause(&error)));
         let client = builder.build().map_err(unusable)?;
         Ok(slot.get_or_init(|| client))
     }
+}
+
+fn trusting(pem: &str) -> Result<ClientConfig, Cause> {
+    let read = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+    let read = read.ok().filter(|certificates| !certificates.is_empty());
+    let certificates = read.ok_or_else(|| Cause::Invalid("the CA certificates are not valid PEM".into()))?;
+    super::trust::config(&certificates).map_err(unusable)
+}
+
+fn unusable(error: impl std::error::Error) -> Cause {
+    Cause::Invalid(format!("cannot set up TLS: {}", super::root_cause(&error)))
 }
 
 fn proxies(settings: &Settings) -> Result<Vec<Proxy>, Cause> {

@@ -3,6 +3,7 @@
 mod client;
 mod guard;
 mod remote;
+mod trust;
 
 use std::error::Error as _;
 use std::net::IpAddr;
@@ -206,8 +207,9 @@ pub(crate) fn host_of(url: &Url) -> String {
 /// For a 429, how long the server asks the client to wait.
 pub(crate) fn throttle_delay(response: &Response) -> Option<Duration> {
     const UNSTATED: Duration = Duration::from_secs(1);
+    const MAX: Duration = Duration::from_secs(600);
     let stated = || parse_retry_after(response.headers().get(RETRY_AFTER)?.to_str().ok()?, SystemTime::now());
-    (response.status() == StatusCode::TOO_MANY_REQUESTS).then(|| stated().unwrap_or(UNSTATED))
+    (response.status() == StatusCode::TOO_MANY_REQUESTS).then(|| stated().unwrap_or(UNSTATED).min(MAX))
 }
 
 fn parse_retry_after(value: &str, now: SystemTime) -> Option<Duration> {

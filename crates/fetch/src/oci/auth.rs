@@ -16,6 +16,8 @@ const MAX_TOKEN_RESPONSE_BYTES: u64 = 256 << 10;
 pub(super) struct TokenService {
     realm: Url,
     service: Option<String>,
+    /// Separated by spaces. Behind a proxy that rewrites paths, they name another repository than the URL does.
+    scopes: Option<String>,
 }
 
 pub(super) struct Token {
@@ -40,10 +42,12 @@ impl TokenService {
         let parameter = |name: &str| {
             bearer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_unescaped())
         };
-        Some(Self { realm: parameter("realm")?.parse().ok()?, service: parameter("service") })
+        // At the root, some registries give a made-up scope as an example.
+        let scopes = parameter("scope").filter(|_| response.url().path() != "/v2/");
+        Some(Self { realm: parameter("realm")?.parse().ok()?, service: parameter("service"), scopes })
     }
 
-    /// Asks for a token that allows `scope`.
+    /// Asks for a token that allows `scope`, and what the challenge named.
     pub(super) async fn token(
         &self,
         network: &Network,
@@ -51,7 +55,13 @@ impl TokenService {
         scope: &str,
         credentials: &Credentials,
     ) -> Result<Token, Cause> {
-        let mut parameters = vec![("scope", scope)];
+        let named = self.scopes.iter().flat_map(|scopes| scopes.split_whitespace()).filter(|named| *named != scope);
+        let scopes = Vec::from_iter([scope].into_iter().chain(named));
+        let joined = scopes.join(" ");
+        let mut parameters = match credentials {
+            Credentials::Identity(_) => vec![("scope", joined.as_str())],
+            _ => scopes.iter().map(|scope| ("scope", *scope)).collect(),
+        };
         parameters.extend(self.service.as_deref().map(|service| ("service", service)));
         let mut request =
             Request { authorization: credentials.header(), ..Request::get(self.realm.clone(), plain_http) };

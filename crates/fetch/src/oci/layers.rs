@@ -31,7 +31,7 @@ pub(super) fn flatten(layers: Vec<Vec<u8>>, mut unpacker: Unpacker) -> Result<Tr
             match item {
                 Item::File(file) => tree.add_file(path, file),
                 Item::Directory => tree.add_directory(&path),
-                Item::Other => tree.remove(&path),
+                Item::Link(_) => tree.remove(&path),
             }
         }
     }

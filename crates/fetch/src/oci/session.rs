@@ -17,7 +17,6 @@ use crate::net::{Network, PlainHttp, Request, Upload, host_of, is_loopback, thro
 const THROTTLE_RETRIES: usize = 3;
 /// A longer `Retry-After` fails the run instead of holding it up.
 const MAX_WAIT_IN_RUN: Duration = Duration::from_secs(10);
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
 
 pub(super) struct Session {
     pub(super) network: Arc<Network>,
@@ -74,7 +73,6 @@ impl Session {
             });
             match result {
                 Err(Cause::Throttled { host, wait }) => {
-                    let wait = wait.min(MAX_RETRY_AFTER);
                     lock(&self.state).throttled_until = Some(Instant::now() + wait);
                     if retries == THROTTLE_RETRIES {
                         return Err(Cause::Throttled { host, wait });

@@ -58,6 +58,26 @@ async fn a_token_is_reused_until_it_is_rejected() {
 }
 
 #[tokio::test]
+async fn a_token_covers_the_scope_that_the_challenge_names() {
+    let Guarded { registry, tokens, pinned, .. } = Guarded::start(300, false).await;
+    let realm = tokens.url("token");
+    registry.replace(move |request| {
+        let name = if request.target == "/v2/" { "example" } else { "mirror/web" };
+        let challenge = format!("Bearer realm=\"http://{realm}\",scope=\"repository:{name}:pull\"");
+        (request.authorization.as_deref() != Some("Bearer true"))
+            .then(|| Reply::status(401).header("WWW-Authenticate", &challenge))
+    });
+    tokens.replace(|request| {
+        let asked = format!("{} {}", request.target, request.body);
+        let token = json!({"token": asked.contains("repository%3Amirror%2Fweb%3Apull").to_string()});
+        Some(if asked.contains("example") { Reply::status(403) } else { Reply::ok(token.to_string()) })
+    });
+    for login in [ALICE, &[("identity-token", "t")], &[]] {
+        assert_eq!(files(&private_image(&fetcher(), &pinned, login).await.unwrap()), ["a=1"]);
+    }
+}
+
+#[tokio::test]
 async fn an_expired_token_is_renewed_before_use() {
     let (Guarded { registry, tokens, .. }, fetcher) = (Guarded::start(1, true).await, fetcher());
     image(&fetcher, &registry.url("web:1")).await.unwrap();

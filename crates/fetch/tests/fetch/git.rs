@@ -47,6 +47,10 @@ async fn every_way_to_name_a_commit() {
             (json!({"ref": "team/next", "refSelection": {"semver": {}}}), 4),
             (json!({"ref": "refs/pull/7/head"}), 3),
             (json!({"ref": "v1.2.0"}), 1),
+            (json!({"ref": "tags/v1.2.0"}), 1),
+            (json!({"ref": "refs/remotes/origin/team/next"}), 4),
+            (json!({"ref": commits[0]}), 0),
+            (json!({"ref": commits[0][..8]}), 0),
             (json!({"ref": commits[1]}), 1),
             (json!({"ref": commits[2][..8]}), 2),
             (json!({"ref": commits[0], "depth": 0}), 0),
@@ -63,13 +67,12 @@ async fn every_way_to_name_a_commit() {
             assert!(fetched.lock_config().contains(&format!("commitTitle: Change\n      sha: {}", commits[version])));
         }
         assert!(at(&fetcher(), &url, "v1.2.0").await.unwrap().lock_config().contains("tags:\n      - v1.2.0"));
-        assert_fails(at(&fetcher(), &url, &commits[0][..8]).await, "set depth: 0");
+        assert_fails(git(json!({"url": url, "ref": commits[0][..8], "depth": 1})).await, "older than it reaches");
         for missing in ["origin/mai", &"1".repeat(40)] {
             assert_eq!(assert_fails(at(&fetcher(), &url, missing).await, "not found").kind(), ErrorKind::NotFound);
         }
     }
     let url = web.url("web");
-    at(&fetcher(), &url, &commits[0]).await.unwrap();
     assert_fails(at(&fetcher(), &url, "").await, "ref or refSelection.semver is needed");
     assert_fails(at(&fetcher(), &url, "main\n0000").await, "is not a branch, tag or commit");
     assert_fails(git(json!({"url": url, "ref": "main", "depth": -1})).await, "depth");

@@ -86,6 +86,48 @@ async fn a_damaged_or_unsafe_archive_is_refused() {
 }
 
 #[tokio::test]
+async fn a_link_is_a_copy_and_never_leaves_the_archive() {
+    if !have(&["zip", "tar", "ln"]) {
+        return;
+    }
+    let web = Web::start();
+    web.write("in/shared/b", "2");
+    web.write("in/config/a", "1");
+    for link in [
+        "config/a shared/hard",
+        "-s b shared/c",
+        "-s ../shared/ config/lib",
+        "-s lib/../config/a config/d",
+        "-s .. config/up",
+    ] {
+        run(&web.root().join("in"), &format!("ln {link}"));
+    }
+    for (name, command) in [("a.zip", "zip -qry ../a.zip ."), ("a.tgz", "tar czf ../a.tgz . shared/hard config/a")] {
+        run(&web.root().join("in"), command);
+        let fetched = step(&fetcher(), "http", json!({"url": web.url(name), "subPath": "config"}), &[]).await.unwrap();
+        assert_eq!(files(&fetched), ["a=1", "d=1", "lib/b=2", "lib/c=2", "lib/hard=1"], "{name}");
+    }
+    for entries in [
+        [("a", "1"), ("bad", "->../a")],
+        [("a", "1"), ("bad", "->absent")],
+        [("c", "->bad"), ("bad", "->c")],
+        [("bad", "->."), ("bad/a", "1")],
+    ] {
+        web.write("a.tar", tar(&entries));
+        assert_fails(get(&fetcher(), web.url("a.tar")).await, "\"bad\" is a link that leads to nothing");
+    }
+
+    let link = |level: usize, name| (format!("{level}/{name}"), format!("->../{}", level + 1));
+    let doubling = Vec::from_iter((0..40).flat_map(|level| [link(level, "a"), link(level, "b")]));
+    let big = "0".repeat(1 << 20);
+    for (content, limit) in [("", "limit of 20000 files"), (&big, "unpacked content exceeds")] {
+        let links = doubling.iter().map(|(name, target)| (name.as_str(), target.as_str()));
+        web.write("a.tar", tar(&Vec::from_iter(links.chain([("40/file", content)]))));
+        assert_fails(get(&fetcher(), web.url("a.tar")).await, limit);
+    }
+}
+
+#[tokio::test]
 async fn a_checksum_pins_and_otherwise_each_sync_checks_once() {
     let (web, fetcher) = (Web::start(), fetcher());
     let pinned = |sum: &str| step(&fetcher, "http", json!({"url": web.url("a"), "sha256": sum}), &[]);
@@ -138,9 +180,12 @@ async fn faults_are_reported_without_a_retry() {
         mock.store("/a", reply);
         assert_fails(get(&fetcher(), url.clone()).await, expected);
     }
-    mock.store("/a", Reply::status(429).header("Retry-After", "40"));
-    assert_eq!(assert_fails(get(&fetcher(), url.clone()).await, "429").retry_after(), Some(Duration::from_secs(40)));
-    assert_eq!(mock.take_requests().len(), 4);
+    for (stated, seconds) in [(40, 40), (u64::MAX, 600)] {
+        mock.store("/a", Reply::status(429).header("Retry-After", &stated.to_string()));
+        let wait = assert_fails(get(&fetcher(), url.clone()).await, "429").retry_after();
+        assert_eq!(wait, Some(Duration::from_secs(seconds)));
+    }
+    assert_eq!(mock.take_requests().len(), 5);
     mock.store("/a", Reply::ok("1234").stalling());
     assert_fails(get(&fetcher_with(|it| it.stall_timeout = Duration::from_millis(200)), url).await, "no progress");
     assert_fails(get(&fetcher(), "file:///a".into()).await, "must start with http");

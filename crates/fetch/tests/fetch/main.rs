@@ -15,3 +15,4 @@ mod real_registries;
 mod signatures;
 mod support;
 mod tags;
+mod tls;

@@ -64,7 +64,7 @@ pub struct Change {
     /// Values go into a new Secret, so that one write to the install changes them and the version together.
     pub(crate) new_values: Option<(String, Data)>,
     /// Installs in other namespaces that meet its package dependencies.
-    far_providers: Vec<InstallRef>,
+    pub far_providers: Vec<InstallRef>,
 }
 
 impl Change {

@@ -8,6 +8,7 @@ use serde_json::Value as Json;
 
 use super::path::{child, describe, nearest, shown};
 use super::rules::{cut, some_of, type_names};
+use super::slips::unknown_key;
 use super::walk::{Problem, Walk, list, named};
 use super::{MAX_PROBLEMS, Segment};
 
@@ -71,7 +72,12 @@ impl<'a> Walk<'a> {
         for node in given.and_then(Value::children).into_iter().flat_map(|nodes| nodes.iter()) {
             let Some(value) = entries.lookup(&node.key) else { continue };
             let (declared, key) = (self.declared(schema, &node.key), node.key.as_str().unwrap_or_default());
-            strangers.extend(declared.is_empty().then_some(key));
+            let place = std::ptr::from_ref(node).addr();
+            if declared.is_empty() {
+                strangers.push(key);
+            } else {
+                self.slips.note_declared(place);
+            }
             self.at(Segment::Key(node.key.clone()), |walk| match schema.get("additionalProperties") {
                 _ if !declared.is_empty() => {
                     declared.iter().for_each(|each| walk.check(each, value, Some(&node.value)))
@@ -79,7 +85,7 @@ impl<'a> Walk<'a> {
                 Some(Json::Bool(false)) => walk.fail(|| {
                     let known = || named(&schema["properties"]).map(|(name, _)| name);
                     match nearest(key, known()) {
-                        Some(meant) => format!("unknown key; did you mean {}?", shown(meant)),
+                        Some((_, meant)) => unknown_key(meant),
                         None if known().next().is_none() => "unknown key".into(),
                         None => {
                             format!("unknown key; the keys here are {}", some_of(known().map(|it| shown(it).into())))
@@ -87,7 +93,8 @@ impl<'a> Walk<'a> {
                     }
                 }),
                 Some(each) => walk.check(each, value, Some(&node.value)),
-                None => walk.note_near_miss(key, unused()),
+                None if walk.trial.is_some() || schema["x-kubernetes-preserve-unknown-fields"] == true => {}
+                None => walk.slips.note_undeclared(place, &walk.path, key, unused()),
             });
         }
         for name in list(&schema["required"]).iter().filter_map(Json::as_str) {
@@ -106,16 +113,6 @@ impl<'a> Walk<'a> {
                     walk.record(true, || required(name, each, &strangers));
                 }
             });
-        }
-    }
-
-    fn note_near_miss(&mut self, key: &str, candidates: impl Iterator<Item = &'a str>) {
-        const MAX_TRIED: usize = 50;
-        if self.trial.is_none() && self.near_misses.len() < MAX_TRIED {
-            let hint = nearest(key, candidates).map(|meant| {
-                format!("values: {} is not in the schema; did you mean {}?", describe(&self.path), shown(meant))
-            });
-            self.near_misses.push((self.path.clone(), hint.unwrap_or_default()));
         }
     }
 
@@ -149,7 +146,7 @@ fn required(name: &str, schema: &Json, strangers: &[&str]) -> String {
     if schema.get("type").is_some() || schema.get("enum").is_some() {
         message.push_str(&format!(" ({})", outline(schema)));
     }
-    if let Some(slip) = nearest(name, strangers.iter().copied()) {
+    if let Some((_, slip)) = nearest(name, strangers.iter().copied()) {
         message.push_str(&format!("; did you mean it by {}?", shown(slip)));
     }
     message

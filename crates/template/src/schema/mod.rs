@@ -8,6 +8,7 @@ mod defaults;
 mod layers;
 mod path;
 mod rules;
+mod slips;
 mod tree;
 mod walk;
 
@@ -134,13 +135,12 @@ impl Job {
         } else if self.role.checks {
             walk.check(&schema, &filled, Some(&layers.given));
         }
+        let (typos, hints) = std::mem::take(&mut walk.slips).judge(&layers.own);
+        walk.problems.extend(typos);
         if walk.is_spent() {
             let text = "the values cannot be checked: the schema exceeds the limit on work or depth".to_owned();
             walk.problems = vec![text.into()];
         }
-        let is_unknown =
-            |(path, hint): &(Vec<Segment>, String)| !hint.is_empty() && path::find(&layers.own, path).is_none();
-        let hints = walk.near_misses.into_iter().filter(is_unknown).map(|(_, hint)| hint).collect();
         Outcome { defaults, problems: walk.problems, hints }
     }
 

@@ -46,14 +46,18 @@ pub(super) fn shown(key: &str) -> &str {
     if is_plain && (1..=MAX_KEY_CHARS).contains(&key.len()) { key } else { "<key>" }
 }
 
-/// The candidate that `key` is most likely a slip for.
-pub(super) fn nearest<'a>(key: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+/// The candidate that `key` is most likely a slip for, and how many edits away it is. Case, `-` and `_` count for none.
+pub(super) fn nearest<'a>(key: &str, candidates: impl Iterator<Item = &'a str>) -> Option<(usize, &'a str)> {
     let letters = |text: &str| -> Vec<char> {
         text.chars().take(MAX_KEY_CHARS).filter(|c| !"_-".contains(*c)).flat_map(char::to_lowercase).collect()
     };
     let key = letters(key);
-    let scored = candidates.take(500).map(|candidate| (distance(&key, &letters(candidate)), candidate));
-    scored.filter(|(edits, _)| *edits <= (key.len() / 3).min(3)).min().map(|(_, candidate)| candidate)
+    let most = (key.len() / 3).min(3);
+    let scored = candidates.take(500).filter_map(|candidate| {
+        let other = letters(candidate);
+        (key.len().abs_diff(other.len()) <= most).then(|| (distance(&key, &other), candidate))
+    });
+    scored.filter(|(edits, _)| *edits <= most).min()
 }
 
 /// The insertions, deletions, replacements and swaps of neighbours that turn one into the other.

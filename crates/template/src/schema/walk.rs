@@ -7,6 +7,7 @@ use davit_yaml::Value;
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value as Json;
 
+use super::slips::Slips;
 use super::tree::size;
 use super::{IsOpen, Segment};
 
@@ -46,8 +47,7 @@ pub(super) struct Walk<'a> {
     /// Set while a value is only tried against a schema: whether it has failed.
     pub(super) trial: Option<bool>,
     pub(super) problems: Vec<Problem>,
-    /// Keys that the schema permits without naming them, each with a hint if it looks like a slip.
-    pub(super) near_misses: Vec<(Vec<Segment>, String)>,
+    pub(super) slips: Slips,
 }
 
 impl<'a> Walk<'a> {
@@ -65,7 +65,7 @@ impl<'a> Walk<'a> {
             in_default: false,
             trial: None,
             problems: Vec::new(),
-            near_misses: Vec::new(),
+            slips: Slips::default(),
         }
     }
 

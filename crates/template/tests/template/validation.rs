@@ -61,9 +61,32 @@ async fn paths_are_given_and_the_nearest_key_is_suggested() {
         "hosts[1].tls_secret: unknown key; did you mean tlsSecret?",
         "labels[\"a.io/b\"]: must be a string, not an integer",
         "domain: is required (a string); did you mean it by domian?",
+        "domian: unknown key; did you mean domain?",
+        "replcas: unknown key; did you mean replicas?",
     ];
     assert_eq!(rendered.values_problems(), expected);
-    assert!(rendered.log().contains("replcas is not in the schema; did you mean replicas?"), "{}", rendered.log());
+}
+
+#[tokio::test]
+async fn where_unknown_keys_are_not_forbidden_only_a_typo_is_a_problem() {
+    let keys = json!({"port": {}, "host": {}, "httpProxy": {}, "logLevel": {}, "minReplicas": {}});
+    let schema = json!({"allOf": [{"properties": keys}, {"properties": {"ports": {}}}], "properties": {
+        "labels": {"type": "object"},
+        "nested": {"properties": keys},
+        "open": {"properties": keys, "additionalProperties": true},
+        "kept": {"properties": keys, "x-kubernetes-preserve-unknown-fields": true},
+        "forms": {"properties": keys, "anyOf": [{"properties": {"ports": {}}}]},
+    }});
+    let app = ytt_app(schema, &[("values.yml", "#@data/values\n---\nhttpsProxy: ''")]);
+    let labels = Value::Object((0..300).map(|number| (format!("k{number}"), json!(1))).collect());
+    let values = json!({
+        "extra": 1, "ports": 1, "httpsProxy": 1, "host": 1, "hosts": 1, "maxReplicas": 1, "log_level": "hunter2",
+        "labels": labels, "nested": {"ports": 1}, "open": {"ports": 1}, "kept": {"ports": 1}, "forms": {"ports": 1},
+    });
+    let rendered = app.render(&with_values("ytt", &values)).await.unwrap();
+    let expected = ["nested.ports: unknown key; did you mean port?", "log_level: unknown key; did you mean logLevel?"];
+    assert_eq!(rendered.values_problems(), expected);
+    assert_eq!(rendered.log(), "values: maxReplicas is not in the schema; did you mean minReplicas?\n");
 }
 
 #[tokio::test]

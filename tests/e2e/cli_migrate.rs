@@ -1,0 +1,164 @@
+//! `davit migrate`, on a cluster of its own that is as kapp-controller left it.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::cli::{exits, operator};
+use crate::harness::*;
+
+/// What kapp-controller 0.53 made of a global repository, a local Package that hides its `1.0.0+b.1`, and an install.
+const RECORDED: &str = include_str!("recorded/migration.jsonl");
+const STORAGE_GROUP: &str = "internal.packaging.carvel.dev";
+
+struct PrivateCluster(PathBuf);
+
+impl PrivateCluster {
+    fn run(&self, verb: &str) -> bool {
+        Command::new(project_dir().join("hack/cluster")).arg(verb).arg(&self.0).status().unwrap().success()
+    }
+}
+
+impl Drop for PrivateCluster {
+    fn drop(&mut self) {
+        self.run("down");
+    }
+}
+
+fn storage_crd(kind: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let spec = json!({
+        "group": STORAGE_GROUP, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+        "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}],
+    });
+    merged(object("CustomResourceDefinition", "", &format!("{plural}.{STORAGE_GROUP}")), json!({"spec": spec}))
+}
+
+/// Its Service does not exist, so the API server dials nothing.
+fn api_service() -> Value {
+    let spec = json!({
+        "group": "data.packaging.carvel.dev", "version": "v1alpha1", "groupPriorityMinimum": 100, "versionPriority": 100,
+        "service": {"namespace": "kapp-controller", "name": "packaging-api"},
+    });
+    let head = object("APIService", "", "v1alpha1.data.packaging.carvel.dev");
+    merged(head, json!({"apiVersion": "apiregistration.k8s.io/v1", "spec": spec}))
+}
+
+fn restore(cluster: &Cluster) {
+    let namespaces = ["team", "kapp-controller"].map(|name| object("Namespace", "", name));
+    let storage = ["InternalPackage", "InternalPackageMetadata"].map(storage_crd);
+    let config = json!({"stringData": {"appMinimumSyncPeriod": "45s"}});
+    let its_own = [
+        merged(deployment("kapp-controller"), json!({"metadata": {"namespace": "kapp-controller"}})),
+        merged(object("Secret", "kapp-controller", "kapp-controller-config"), config),
+    ];
+    for object in [namespaces, storage, its_own, admin_account("team", "installer")].as_flattened() {
+        cluster.apply(object);
+    }
+    let mut last_uid = Value::Null;
+    for line in RECORDED.lines() {
+        let mut object: Value = serde_json::from_str(line).unwrap();
+        if object["kind"] == "App" {
+            object["metadata"]["ownerReferences"][0]["uid"] = last_uid;
+        }
+        let url = url_of(&object);
+        let collection = format!("{}?fieldManager=kapp", url.rsplit_once('/').unwrap().0);
+        let created = eventually(&url, || cluster.request("POST", &collection, "application/json", &object).ok());
+        last_uid = created["metadata"]["uid"].clone();
+        if !object["status"].is_null() {
+            let status = json!({"status": object["status"]});
+            cluster.request("PATCH", &format!("{url}/status"), "application/merge-patch+json", &status).unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_migration_survives_a_stop_at_each_step_and_restarts_nothing() {
+    let scratch = tempfile::tempdir().unwrap();
+    let process = PrivateCluster(scratch.path().join("old"));
+    assert!(process.run("up"));
+    let cluster = Cluster::at(&process.0);
+    cluster.apply(&api_service());
+    assert!(process.run("install"));
+    restore(&cluster);
+    let desk = operator(&cluster, "team");
+    let workload = || {
+        let live = cluster.get(&object("Deployment", "team", "web")).unwrap();
+        (live["metadata"]["uid"].clone(), live["spec"].clone())
+    };
+    let replicas = || {
+        cluster.get(&object("Deployment", "kapp-controller", "kapp-controller")).unwrap()["spec"]["replicas"].clone()
+    };
+    let before = workload();
+
+    let odd = merged(object("App", "team", "odd"), json!({"spec": raw_options(&["--unheard-of=1"])}));
+    cluster.apply(&odd);
+    assert_mentions(&exits(&desk, 1, "davit migrate --yes"), &["App team/odd", "--unheard-of", "nothing was changed"]);
+    cluster.delete(&odd);
+    assert_mentions(
+        &exits(&desk, 0, "davit migrate --dry-run"),
+        &["Apps: 1, installs: 1, repositories: 1, Packages: 2"],
+    );
+    assert_mentions(&exits(&desk, 1, "davit migrate --yes --backup-dir nowhere"), &["cannot write a backup"]);
+    assert_eq!(replicas(), 1);
+
+    // Each run is stopped one step further on, by the first right that its account lacks.
+    desk.run("kubectl create serviceaccount mover && cp .kube/config mover");
+    desk.run("kubectl --kubeconfig mover config set-credentials admin --token $(kubectl create token mover)");
+    let grant = |name: &str, verbs: &[&str], resources: &[&str]| {
+        let rules = json!({"rules": [{"apiGroups": ["*"], "resources": resources, "verbs": verbs}]});
+        cluster.apply(&merged(object("ClusterRole", "", name), rules));
+        desk.run(&format!("kubectl create clusterrolebinding {name} --clusterrole {name} --serviceaccount team:mover"));
+    };
+    let stops_at = |cause: &str| {
+        let mut command = desk.shell("davit migrate --yes --force --timeout 2s --kubeconfig mover");
+        until(cause, || String::from_utf8_lossy(&command.output().unwrap().stderr).contains(cause));
+    };
+    grant("read", &["get", "list"], &["*"]);
+    stops_at("cannot change Deployment");
+    let pod = eventually("its Pod", || cluster.list("/api/v1/namespaces/kapp-controller/pods").pop());
+    let pod = object("Pod", "kapp-controller", pod["metadata"]["name"].as_str().unwrap());
+    cluster.edit(&pod, json!({"metadata": {"finalizers": ["example.com/slow"]}}));
+    grant("stop", &["patch"], &["deployments"]);
+    stops_at("timed out waiting for kapp-controller's Pods");
+    cluster.edit(&pod, json!({"metadata": {"finalizers": null}}));
+    stops_at("cannot create Namespace");
+    grant("configure", &["create", "patch"], &["secrets", "namespaces"]);
+    stops_at("cannot apply CRD");
+    grant("define", &["create", "patch"], &["customresourcedefinitions"]);
+    stops_at("cannot create Package");
+    grant("copy-some", &["create", "patch"], &["packages"]);
+    stops_at("cannot create PackageMetadata");
+    grant("copy-all", &["create", "patch"], &["packagemetadatas"]);
+    stops_at("cannot delete APIService");
+
+    // The controller is ready only once the APIService has gone.
+    let _controller = std::thread::scope(|scope| {
+        let controller = scope.spawn(|| Controller::start_with(process.0.join("davit.kubeconfig"), Vec::new()));
+        assert_mentions(&desk.run("davit migrate --yes"), &["Migrated"]);
+        controller.join().unwrap()
+    });
+    assert_mentions(&desk.run("davit kick web"), &["web is ready: web.example.com 1.0.0+b.1"]);
+    assert_mentions(&desk.run("davit migrate"), &["already"]);
+    assert_eq!((workload(), replicas()), (before, json!(0)));
+    assert_eq!(cluster.get(&object("ConfigMap", "team", "web")).unwrap()["data"]["source"], "local");
+    assert!(cluster.get(&object("Secret", "davit-system", "kapp-controller-config")).is_some());
+
+    // The repository knows its Package under the new name, and a plain apply works on a copied one.
+    desk.run(&format!("kubectl wait -n {GLOBAL} pkgr/catalog --for condition=Ready --timeout 80s"));
+    let packages = cluster.list("/apis/data.packaging.carvel.dev/v1alpha1/packages");
+    assert_eq!(packages.len(), 2);
+    cluster.apply(&merged(
+        packages[1].clone(),
+        json!({"metadata": {"managedFields": null}, "spec": {"releaseNotes": "x"}}),
+    ));
+
+    let first: Value = serde_json::from_str(&desk.run("files=(kapp-controller-backup-*); cat ${files[0]}")).unwrap();
+    let saved =
+        |kind: &str| first["items"].as_array().unwrap().iter().filter(|it| it["kind"] == kind).collect::<Vec<_>>();
+    assert_eq!(
+        (saved("InternalPackage").len(), saved("App").len(), &saved("Deployment")[0]["spec"]["replicas"]),
+        (2, 1, &json!(1))
+    );
+    assert_eq!(desk.run("stat -c %a kapp-controller-backup-* | sort -u"), "600");
+}
