@@ -1206,6 +1206,29 @@ spec:
                   checksum:
                     description: SHA-256 of the stored bytes. Content that differs is never deployed.
                     type: string
+                  cluster:
+                    description: >-
+                      The kubeconfig Secret and namespace that it is for, unless it is for this
+                      cluster.
+                    type: string
+                  dependencies:
+                    description: The packages that it needs.
+                    items:
+                      description: A package that must be installed first.
+                      properties:
+                        constraints:
+                          description: "The versions that will do, such as \">=1.2.0 <2.0.0\". Default: any."
+                          maxLength: 1024
+                          type: string
+                        refName:
+                          description: The spec.refName of its Packages.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - refName
+                      type: object
+                    type: array
                   digest:
                     description: Digest of the objects and of the settings that they are deployed with.
                     type: string
@@ -1213,6 +1236,11 @@ spec:
                     description: >-
                       Digest of all that it was rendered from. It stays the same where a template
                       gives random output.
+                    type: string
+                  inputVersions:
+                    description: >-
+                      Digest of the resource versions of the Secrets and ConfigMaps that it was last
+                      checked against.
                     type: string
                   packageVersion:
                     description: The Package version that it was rendered from.
@@ -1295,6 +1323,29 @@ spec:
                   checksum:
                     description: SHA-256 of the stored bytes. Content that differs is never deployed.
                     type: string
+                  cluster:
+                    description: >-
+                      The kubeconfig Secret and namespace that it is for, unless it is for this
+                      cluster.
+                    type: string
+                  dependencies:
+                    description: The packages that it needs.
+                    items:
+                      description: A package that must be installed first.
+                      properties:
+                        constraints:
+                          description: "The versions that will do, such as \">=1.2.0 <2.0.0\". Default: any."
+                          maxLength: 1024
+                          type: string
+                        refName:
+                          description: The spec.refName of its Packages.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - refName
+                      type: object
+                    type: array
                   digest:
                     description: Digest of the objects and of the settings that they are deployed with.
                     type: string
@@ -1302,6 +1353,11 @@ spec:
                     description: >-
                       Digest of all that it was rendered from. It stays the same where a template
                       gives random output.
+                    type: string
+                  inputVersions:
+                    description: >-
+                      Digest of the resource versions of the Secrets and ConfigMaps that it was last
+                      checked against.
                     type: string
                   packageVersion:
                     description: The Package version that it was rendered from.
@@ -1332,6 +1388,29 @@ spec:
                   checksum:
                     description: SHA-256 of the stored bytes. Content that differs is never deployed.
                     type: string
+                  cluster:
+                    description: >-
+                      The kubeconfig Secret and namespace that it is for, unless it is for this
+                      cluster.
+                    type: string
+                  dependencies:
+                    description: The packages that it needs.
+                    items:
+                      description: A package that must be installed first.
+                      properties:
+                        constraints:
+                          description: "The versions that will do, such as \">=1.2.0 <2.0.0\". Default: any."
+                          maxLength: 1024
+                          type: string
+                        refName:
+                          description: The spec.refName of its Packages.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - refName
+                      type: object
+                    type: array
                   digest:
                     description: Digest of the objects and of the settings that they are deployed with.
                     type: string
@@ -1339,6 +1418,11 @@ spec:
                     description: >-
                       Digest of all that it was rendered from. It stays the same where a template
                       gives random output.
+                    type: string
+                  inputVersions:
+                    description: >-
+                      Digest of the resource versions of the Secrets and ConfigMaps that it was last
+                      checked against.
                     type: string
                   packageVersion:
                     description: The Package version that it was rendered from.

@@ -88,3 +88,19 @@ fn a_plan_follows_its_dependency_and_a_refused_object_gets_none() {
     let live = tenant.failed(&tenant.app("app", manual(&[refused], json!({}))), &["Planning", "70000"]);
     assert!(live["status"]["pendingPlan"].is_null() && tenant.value("a").is_some());
 }
+
+#[test]
+fn values_that_change_before_an_approval_is_acted_on_need_a_new_one() {
+    let tenant = Tenant::new("approval-stale");
+    let template = "#@ load('@ytt:data', 'data')\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: #@ data.values\n";
+    tenant.package("1.0.0", inline(template));
+    tenant.secret("values", &[("v.yml", "value: old")]);
+    let install = tenant.install("", json!({"approval": "Manual", "values": [{"secretRef": {"name": "values"}}]}));
+    let first = pending(&tenant, &install);
+    tenant.edit(&install, json!({"spec": {"paused": true, "approvedPlan": first["digest"]}}));
+    tenant.wait(&tenant.object("App", "web"), "to pause", |live| condition(live, "Paused").is_some());
+    tenant.secret("values", &[("v.yml", "value: new")]);
+    tenant.edit(&install, json!({"spec": {"paused": false}}));
+    until("a new plan", || pending(&tenant, &install)["digest"] != first["digest"]);
+    assert_eq!(tenant.value("a"), None);
+}

@@ -284,3 +284,21 @@ fn it_is_a_kubectl_plugin_with_completions_and_an_example_in_each_help() {
         commands.extend(names.map(|name| format!("{command} {name}")));
     }
 }
+
+#[test]
+fn an_install_and_its_deletion_spare_what_is_the_users_own() {
+    let (tenant, desk) = start("cli-own");
+    tenant.package("1.0.0", inline(&stream(&[object("Namespace", "", &tenant.namespace)])));
+    let entries = json!([{"inline": {"a": null}}, {"secretRef": {"name": "web-values-prod"}}]);
+    let live = tenant.install("1.0.0", json!({}));
+    tenant.succeeded(&live);
+    let patch = json!([{"op": "add", "path": "/spec/values", "value": entries}]);
+    tenant.request("PATCH", &url_of(&live), "application/json-patch+json", &patch).unwrap();
+    desk.run("davit install web --set b=1 --no-wait");
+    let values = tenant.get(&live).unwrap()["spec"]["values"].clone();
+    assert_eq!(values.as_array().unwrap()[..2], entries.as_array().unwrap()[..]);
+
+    tenant.secret("web-values-prod", &[]);
+    assert!(!desk.run("davit install web --print-rbac").contains("apiVersion: v1"));
+    assert_mentions(&exits(&desk, 0, "davit delete web --dry-run"), &["delete Namespace cli-own", "takes all"]);
+}

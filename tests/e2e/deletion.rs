@@ -143,3 +143,16 @@ fn a_deletion_obeys_its_own_options_and_repairs_nothing_meanwhile() {
     tenant.gone(&app);
     tenant.edit(&held, json!({"metadata": {"finalizers": null}}));
 }
+
+#[test]
+fn an_app_that_was_restored_without_its_status_still_deletes_its_objects() {
+    let mut tenant = Tenant::new("restored");
+    let app = tenant.succeeded(&tenant.app("app", one_map()));
+    tenant.controller.kill();
+    let status = format!("{}/status", url_of(&app));
+    tenant.request("PATCH", &status, "application/merge-patch+json", &json!({"status": null})).unwrap();
+    tenant.delete(&app);
+    tenant.controller.restart();
+    tenant.gone(&app);
+    assert_eq!((tenant.value("a"), tenant.find("ConfigMap", "app.app")), (None, None));
+}

@@ -156,3 +156,17 @@ fn a_new_crd_cuts_a_long_backoff_short() {
     tenant.remove(&app);
     tenant.delete(&crd);
 }
+
+#[test]
+fn a_paused_dependent_holds_to_the_needs_of_the_version_that_it_runs() {
+    let tenant = Tenant::new("needs-in-force");
+    tenant.release("1.0.0+b.1");
+    let install = tenant.running(&tenant.install("", json!({})), "1.0.0+b.1");
+    let needs = json!({"dependencies": [{"refName": tenant.ref_name(), "constraints": "1.0.0"}]});
+    let user = tenant.succeeded(&tenant.app("user", merged(needing("user", json!([])), needs)));
+    tenant.edit(&user, json!({"spec": {"paused": true, "dependencies": null}}));
+    tenant.release("2.0.0");
+    tenant.wait(&install, "to be held back", |live| held_back(live).contains("/user"));
+    tenant.edit(&user, json!({"spec": {"paused": false}}));
+    tenant.running(&install, "2.0.0");
+}

@@ -139,3 +139,16 @@ fn a_fight_with_another_controller_backs_off() {
     tenant.wait(&app, "to see the fight end", |live| condition(live, "Drifted").is_none());
     assert_eq!(tenant.value("a").unwrap(), "1");
 }
+
+#[test]
+fn a_pause_also_stops_repairs_during_a_wait() {
+    let tenant = Tenant::new("paused-wait");
+    let app = tenant.app("app", inline(&stream(&[config_map("a", "1"), deployment("never")])));
+    tenant.await_value("a", "1");
+    tenant.edit(&app, json!({"spec": {"paused": true}}));
+    tenant.wait(&app, "to pause", |live| condition(live, "Paused").is_some());
+    tenant.edit(&tenant.object("ConfigMap", "a"), json!({"data": {"value": "by hand"}}));
+    stays("the edit stands", || tenant.value("a").unwrap() == "by hand");
+    tenant.edit(&app, json!({"spec": {"paused": false}}));
+    tenant.await_value("a", "1");
+}

@@ -52,6 +52,11 @@ fn a_kubeconfig_deploys_repairs_and_deletes_in_another_cluster() {
     assert!(far.get(&state).is_some() && tenant.value("release").is_none());
     far.delete(&deployed);
     until("the repair", || far.get(&deployed).is_some());
-    tenant.remove(&install);
+    // Deleting in the wrong cluster would find nothing, and leave everything.
+    tenant.edit(&install, json!({"spec": {"paused": true, "serviceAccountName": "installer"}}));
+    tenant.delete(&install);
+    tenant.failed(&install, &["Delete failed", "Secret \"far\""]);
+    tenant.edit(&install, json!({"spec": {"serviceAccountName": null}}));
+    tenant.gone(&install);
     assert_eq!((far.get(&deployed), far.get(&state)), (None, None));
 }

@@ -90,3 +90,21 @@ fn a_restart_writes_to_no_unchanged_object() {
     tenant.wait(&app, "to sync again", |live| successes(live) > successes(&app));
     assert_eq!((tenant.writes(), tenant.history("web").len()), (writes, 1));
 }
+
+#[test]
+fn only_an_app_whose_secret_changed_while_nobody_led_is_taken_for_changed() {
+    let mut tenant = Tenant::with_flags("gap", &["--log-level", "debug"]);
+    let template = "#@ load('@ytt:data', 'data')\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: #@ data.values\n";
+    let values = json!({"template": [{"ytt": {"valuesFrom": [{"secretRef": {"name": "values"}}]}}]});
+    tenant.secret("values", &[("v.yml", "value: old")]);
+    tenant.succeeded(&tenant.app("app", merged(inline(template), values)));
+    let noticed = |tenant: &Tenant| tenant.controller.log().contains("changed since its last sync");
+    tenant.controller.restart();
+    tenant.wait(&tenant.object("App", "app"), "to sync again", |live| successes(live) > 1);
+    assert!(!noticed(&tenant));
+    tenant.controller.kill();
+    tenant.secret("values", &[("v.yml", "value: new")]);
+    tenant.controller.restart();
+    tenant.await_value("a", "new");
+    assert!(noticed(&tenant));
+}

@@ -107,3 +107,39 @@ fn a_large_versioned_render_comes_back_with_no_registry_no_history_and_a_restart
     assert_eq!((&mounted["name"], tenant.value("conf-ver-2")), (&json!("conf-ver-1"), None));
     until("the history to expire", || tenant.runs("app").is_empty());
 }
+
+#[test]
+fn an_upgrade_that_input_which_does_not_render_cut_off_is_undone() {
+    let tenant = Tenant::new("rollback-cut-off");
+    let app = tenant.succeeded(&tenant.app("app", rolls_back(inline(&stream(&[config_map("a", "1")])))));
+    let slow = merged(timing_out(&[config_map("a", "2")]), raw_options(&["--wait-timeout=5s"]));
+    tenant.app("app", rolls_back(slow));
+    tenant.await_value("a", "2");
+    tenant.app("app", rolls_back(inline("a: #@ 1 // 0")));
+    tenant.says(&app, "RolledBack", &["timed out"]);
+    assert_eq!((tenant.value("a").unwrap().as_str(), tenant.find("Deployment", "never")), ("1", None));
+}
+
+#[test]
+fn an_upgrade_that_a_broken_webhook_stops_is_undone() {
+    let tenant = Tenant::new("rollback-webhook");
+    let app = tenant.succeeded(&tenant.app("app", rolls_back(inline(&stream(&[config_map("a", "1")])))));
+    // Its Service does not exist, so the API server dials nothing.
+    let hook = json!({
+        "name": "guard.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"service": {"namespace": tenant.namespace, "name": "none"}},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": tenant.namespace}},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["limitranges"]}],
+    });
+    let webhook = merged(
+        object("ValidatingWebhookConfiguration", "", &tenant.namespace),
+        json!({"apiVersion": "admissionregistration.k8s.io/v1", "webhooks": [hook]}),
+    );
+    tenant.apply(&webhook);
+    let guarded = merged(tenant.object("LimitRange", "guarded"), json!({"spec": {"limits": []}}));
+    until("the webhook to be heeded", || tenant.try_apply(&guarded).map(|live| tenant.delete(&live)).is_err());
+    let bad = merged(inline(&stream(&[config_map("a", "2"), guarded])), raw_options(&["--apply-timeout=1s"]));
+    tenant.app("app", rolls_back(bad));
+    tenant.says(&app, "RolledBack", &["failed calling webhook"]);
+    tenant.delete(&webhook);
+}

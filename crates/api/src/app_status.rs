@@ -1,6 +1,6 @@
 //! The status of an App or a PackageRepository.
 
-use crate::{PendingPlan, Rollback, Summary, Timestamp};
+use crate::{Dependency, PendingPlan, Rollback, Summary, Timestamp};
 
 wire_structs! {
     /// What the last run did.
@@ -107,6 +107,12 @@ wire_structs! {
         pub spec_digest: String,
         /// The Package version that it was rendered from.
         pub package_version: String,
+        /// Digest of the resource versions of the Secrets and ConfigMaps that it was last checked against.
+        pub input_versions: String,
+        /// The kubeconfig Secret and namespace that it is for, unless it is for this cluster.
+        pub cluster: String,
+        /// The packages that it needs.
+        pub dependencies: Vec<Dependency>,
         /// What each fetch step resolved to.
         pub sources: Vec<String>,
         /// Whether a deploy of this render has succeeded.

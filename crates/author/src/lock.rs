@@ -37,7 +37,9 @@ impl Entry {
 
     /// Whether a push could not have made it, and so must not replace or drop it.
     pub(crate) fn is_hand_written(&self) -> bool {
-        !self.annotations.contains_key(ORIGINS) && self.id().is_none_or(|id| !id.contains('@'))
+        let place =
+            |text: &str| text.parse::<Reference>().ok().map(|it| (it.repository(), it.digest().map(str::to_owned)));
+        !self.annotations.contains_key(ORIGINS) && self.id().is_none_or(|id| place(id) != place(&self.image))
     }
 }
 
@@ -62,4 +64,18 @@ pub(crate) fn parse(content: &[u8]) -> Result<Vec<Entry>> {
 pub(crate) fn text(entries: &[Entry]) -> Result<Bytes> {
     let lock = json!({"apiVersion": "imgpkg.carvel.dev/v1alpha1", "kind": "ImagesLock", "images": entries});
     Ok(format!("---\n{}", documents::to_yaml(&[lock])?).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_that_moves_a_pinned_image_is_the_authors() {
+        let pinned = |repository: &str| format!("{repository}@sha256:{}", "a".repeat(64));
+        let is_hand_written = |id: &str, image| Entry::new(id, &pinned(image), &Value::Null).unwrap().is_hand_written();
+        assert!(is_hand_written("web", "a.example/web"));
+        assert!(is_hand_written(&pinned("a.example/web"), "mirror.example/web"));
+        assert!(!is_hand_written(&pinned("a.example/web:1"), "a.example/web"));
+    }
 }

@@ -123,8 +123,16 @@ impl Author {
     fn add_to_repository(&self, folder: &Folder, repository: &Path) -> Result<()> {
         let ref_name = &folder.package.spec.ref_name;
         if let Some(metadata) = &folder.metadata {
-            let text = documents::to_yaml(&[json!(metadata)])?;
-            files::write(&repository.join(packages::metadata_path(ref_name)), text.as_bytes())?;
+            let (path, text) =
+                (repository.join(packages::metadata_path(ref_name)), documents::to_yaml(&[json!(metadata)])?);
+            if !path.exists() {
+                files::write(&path, text.as_bytes())?;
+            } else if documents::read(&path)? != documents::parse(text.as_bytes())? {
+                self.warn(format!(
+                    "kept {}, which differs from the package's own; delete it to replace it",
+                    path.display()
+                ));
+            }
         }
         let path = repository.join(packages::package_path(&folder.package));
         let verb = if path.exists() { "Replaced" } else { "Wrote" };

@@ -78,6 +78,8 @@ impl Author {
             Folder::read(self, root, version.as_deref())?
         } else if root.join("packages").is_dir() {
             return Ok(Source::Packages(self.read_repository(root).await?.packages));
+        } else if root.is_dir() && version.is_some() {
+            return Err(Error::new(format!("{} has no {PACKAGE_FILE}, so it takes no --version", root.display())));
         } else if root.is_dir() {
             self.done(format!("{} has no {PACKAGE_FILE}, so it is read as plain templates", root.display()));
             Folder::guess(root)?
@@ -104,6 +106,9 @@ impl Author {
         }
         match (packages.is_empty(), apps.pop(), apps.is_empty()) {
             (false, None, _) => Ok(Source::Packages(packages)),
+            (true, Some(_), true) if request.package.is_some() || request.version.is_some() => {
+                Err(Error::new(format!("{file} holds an App, which takes neither --package nor --version")))
+            }
             (true, Some(app), true) => Ok(Source::App(app)),
             (true, None, _) => {
                 Err(Error::new(format!("{file} holds no Package or App; for templates, name their folder")))

@@ -34,6 +34,7 @@ pub(crate) struct Context {
     pub reviews: Reviews,
     /// The API groups in which each App is waiting for a CRD.
     pub awaited_groups: Mutex<HashMap<Key, Vec<String>>>,
+    pub awaiting_dependencies: Mutex<HashSet<Key>>,
     pub without_global_packages: Mutex<HashSet<String>>,
     pub app_queue: Queue,
     pub install_queue: Queue,
@@ -73,7 +74,12 @@ impl Context {
         ];
         Arc::new_cyclic(|context| Self {
             accounts,
-            clusters: Clusters::new(client.clone(), queues.apps.clone(), egress.clone()),
+            clusters: Clusters::new(
+                client.clone(),
+                queues.apps.clone(),
+                egress.clone(),
+                settings.fetch.allow_link_local,
+            ),
             apps: store(context, &client, wakes::app),
             installs: store(context, &client, wakes::install),
             packages: store(context, &client, wakes::package),
@@ -82,6 +88,7 @@ impl Context {
             runs: store(context, &client, wakes::run),
             reviews: Reviews::default(),
             awaited_groups: Mutex::default(),
+            awaiting_dependencies: Mutex::default(),
             run_queue: queues.runs,
             references: References::new(client.clone(), readers.into()),
             without_global_packages: Mutex::default(),
@@ -104,6 +111,19 @@ impl Context {
 
     pub fn set_config(&self, config: Config) {
         *lock(&self.config) = Arc::new(config);
+        self.wake_all();
+    }
+
+    /// Until now wake-ups were dropped, or a standby would keep one for each resource that ever was.
+    pub fn start_working(&self) {
+        [&self.app_queue, &self.install_queue, &self.repository_queue, &self.run_queue]
+            .into_iter()
+            .for_each(Queue::open);
+        self.wake_all();
+        self.runs.keys().iter().for_each(|key| self.run_queue.wake(key, Cause::Changed));
+    }
+
+    fn wake_all(&self) {
         self.installs.keys().iter().for_each(|key| self.install_queue.wake(key, Cause::Changed));
         self.repositories.keys().iter().for_each(|key| self.repository_queue.wake(key, Cause::Changed));
         self.apps.keys().iter().for_each(|key| self.app_queue.wake(key, Cause::Changed));

@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -110,6 +111,7 @@ pub(crate) trait Reconciler: Send + Sync + 'static {
 pub(crate) struct Queue {
     inboxes: Arc<Mutex<HashMap<Key, Arc<Inbox>>>>,
     newcomers: mpsc::UnboundedSender<(Key, Arc<Inbox>)>,
+    is_open: Arc<AtomicBool>,
 }
 
 /// Starts workers for a queue. Until it runs, wake-ups are kept.
@@ -120,12 +122,30 @@ pub(crate) struct Dispatcher {
 
 impl Queue {
     pub fn new() -> (Self, Dispatcher) {
+        let (queue, dispatcher) = Self::closed();
+        queue.open();
+        (queue, dispatcher)
+    }
+
+    /// Drops wake-ups until it is opened.
+    pub fn closed() -> (Self, Dispatcher) {
         let (sender, newcomers) = mpsc::unbounded_channel();
-        let queue = Self { inboxes: Arc::default(), newcomers: sender };
+        let queue = Self { inboxes: Arc::default(), newcomers: sender, is_open: Arc::default() };
         (queue.clone(), Dispatcher { queue, newcomers })
     }
 
+    pub fn open(&self) {
+        self.is_open.store(true, Ordering::SeqCst);
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.is_open.load(Ordering::SeqCst)
+    }
+
     pub fn wake(&self, key: &Key, cause: Cause) {
+        if !self.is_open() {
+            return;
+        }
         let mut inboxes = lock(&self.inboxes);
         let inbox = inboxes.entry(key.clone()).or_insert_with(|| {
             let inbox = Arc::<Inbox>::default();

@@ -124,6 +124,12 @@ impl References {
         Ok(snapshot)
     }
 
+    /// The versions that [`Self::read`] would find, as far as the watches have told. 0 stands for none.
+    pub fn versions(&self, namespace: &str, references: &BTreeSet<Reference>) -> Vec<u64> {
+        let index = lock(&self.index);
+        references.iter().map(|each| index.targets.get(&target(namespace, each)).map_or(0, |it| it.version)).collect()
+    }
+
     async fn read_one(&self, namespace: &str, reference: &Reference) -> Result<Option<(u64, Arc<Content>)>, Failure> {
         let target = target(namespace, reference);
         let known = lock(&self.index).targets.get(&target).map(|entry| entry.version);

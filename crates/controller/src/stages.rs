@@ -7,8 +7,9 @@ use davit_api::{App, AppSpec, Content, GoDuration, Inputs, Package, PackageInsta
 use davit_deploy::{Cluster, Options};
 use davit_fetch::{Fetched, Fetcher, Logins};
 use davit_template::{Context, Rendered, Renderer};
-use kube::ResourceExt;
 use kube::api::ObjectMeta;
+use kube::{Client, ResourceExt};
+use serde_json::Value;
 
 use crate::Settings;
 use crate::app::template_context;
@@ -164,6 +165,13 @@ impl Stages {
             return Err(Failure::new("ValuesInvalid", message).into());
         }
         Ok(rendered)
+    }
+
+    /// The documents of the render in force, if the controller would keep those in place of `rendered`, and if `client`
+    /// may read them. They differ where templates give random output.
+    pub async fn kept_render(&self, client: &Client, app: &App, rendered: &Rendered) -> Option<Vec<Value>> {
+        let delivery = Delivery::of(&app.spec, &self.config.defaults, &self.settings).ok()?;
+        crate::app::kept_render(client, app, rendered, &delivery).await
     }
 
     /// For an App that has no install.

@@ -82,9 +82,9 @@ async fn serve(
 
     let client = connect(cluster.clone(), egress.clone()).map_err(no_cluster)?;
     let accounts = Accounts::new(client.clone(), cluster, egress.clone()).map_err(no_cluster)?;
-    let ((apps, app_workers), (installs, install_workers)) = (Queue::new(), Queue::new());
-    let ((repositories, repository_workers), (config, config_worker)) = (Queue::new(), Queue::new());
-    let (runs, run_workers) = Queue::new();
+    let ((apps, app_workers), (installs, install_workers)) = (Queue::closed(), Queue::closed());
+    let ((repositories, repository_workers), (config, config_worker)) = (Queue::closed(), Queue::new());
+    let (runs, run_workers) = Queue::closed();
     let queues = Queues { apps, installs, repositories, runs, config };
     let context = Context::new(settings, initial_config, client, accounts, queues, egress.clone());
     let readiness = Readiness::new("waiting for the API server");
@@ -107,6 +107,7 @@ async fn serve(
     let panics = &context.metrics.panics;
     let work = async {
         context.metrics.is_leader.set(1);
+        context.start_working();
         tokio::join!(
             app_workers.run(app::Apps(context.clone()), panics),
             install_workers.run(install::Installs(context.clone()), panics),

@@ -1,6 +1,6 @@
 //! A local copy of one kind, kept current by a watch and by the controller's own writes.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -53,7 +53,7 @@ pub(crate) struct Store<K> {
 }
 
 struct State<K> {
-    objects: HashMap<Key, Arc<K>>,
+    objects: BTreeMap<Key, Arc<K>>,
     index: HashMap<String, BTreeSet<Key>>,
     /// While a list is under way: the objects that it may be too old to show as they are.
     written_meanwhile: Option<HashSet<Key>>,
@@ -66,7 +66,7 @@ pub(crate) fn version_of(object: &impl Resource) -> u64 {
 
 impl<K: Stored> Store<K> {
     pub fn new(client: Client, on_change: impl Fn(Option<&K>, Option<&K>) + Send + Sync + 'static) -> Arc<Self> {
-        let state = Mutex::new(State { objects: HashMap::new(), index: HashMap::new(), written_meanwhile: None });
+        let state = Mutex::new(State { objects: BTreeMap::new(), index: HashMap::new(), written_meanwhile: None });
         Arc::new(Self { client, state, on_change: Box::new(on_change) })
     }
 
@@ -88,13 +88,20 @@ impl<K: Stored> Store<K> {
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<K>> {
         let state = lock(&self.state);
-        state.objects.iter().filter(|(key, _)| key.namespace == namespace).map(|(_, object)| object.clone()).collect()
+        let objects = state.objects.range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
+        objects.map(|(_, object)| object.clone()).collect()
     }
 
     /// The objects with this index key, ordered by namespace and name.
     pub fn indexed(&self, index: &str) -> Vec<Arc<K>> {
         let state = lock(&self.state);
         state.index.get(index).into_iter().flatten().filter_map(|key| state.objects.get(key).cloned()).collect()
+    }
+
+    pub fn indexed_in(&self, namespace: &str, index: &str) -> Vec<Arc<K>> {
+        let state = lock(&self.state);
+        let keys = state.index.get(index).into_iter().flat_map(|keys| keys.range(Key::new(namespace, "")..));
+        keys.take_while(|key| key.namespace == namespace).filter_map(|key| state.objects.get(key).cloned()).collect()
     }
 
     pub fn list_started(&self) {

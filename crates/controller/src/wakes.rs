@@ -4,7 +4,8 @@ use davit_api::{App, AppRun, Package, PackageInstall, PackageMetadata, PackageRe
 use kube::Resource;
 
 use crate::context::Context;
-use crate::dependencies::{wake_dependents, wake_needed};
+use crate::dependencies::{needs_in_force, wake_dependents, wake_needed};
+use crate::install::is_held_back;
 use crate::names::Key;
 use crate::queue::Cause;
 use crate::repository::owner_of;
@@ -19,6 +20,9 @@ fn edited<K: Resource>(old: Option<&K>, new: Option<&K>) -> Option<Key> {
 pub(crate) fn app(context: &Context, old: Option<&App>, new: Option<&App>) {
     if let Some(key) = edited(old, new) {
         context.app_queue.wake(&key, Cause::Changed);
+        crate::app::follow_inputs_on_standby(context, &key, new);
+    }
+    if edited(old, new).is_some() || old.map(needs_in_force) != new.map(needs_in_force) {
         old.into_iter().chain(new).for_each(|app| wake_needed(context, app));
     }
     if let Some(key) = new.or(old).map(Key::of).filter(|key| context.installs.get(key).is_some()) {
@@ -34,6 +38,10 @@ pub(crate) fn install(context: &Context, old: Option<&PackageInstall>, new: Opti
         if context.apps.get(&key).is_some() {
             context.app_queue.wake(&key, Cause::Unblocked);
         }
+    }
+    // A dependent may have gone just before the status came to show its hold.
+    if let Some(held) = new.filter(|new| is_held_back(new) && !old.is_some_and(is_held_back)) {
+        context.install_queue.wake(&Key::of(held), Cause::Changed);
     }
     wake_dependents(context, old, new);
 }
@@ -54,10 +62,11 @@ pub(crate) fn package(context: &Context, old: Option<&Package>, new: Option<&Pac
     wake_owner_if_deleted(context, old, new);
     for package in old.into_iter().chain(new) {
         let home = Key::of(package).namespace;
-        let keys = context.installs.indexed(&package.spec.ref_name).into_iter().map(|install| Key::of(&*install));
-        for key in keys.filter(|key| home == context.settings.global_namespace || home == key.namespace) {
-            context.install_queue.wake(&key, Cause::Changed);
-        }
+        let installs = match home == context.settings.global_namespace {
+            true => context.installs.indexed(&package.spec.ref_name),
+            false => context.installs.indexed_in(&home, &package.spec.ref_name),
+        };
+        installs.iter().for_each(|install| context.install_queue.wake(&Key::of(&**install), Cause::Changed));
     }
 }
 

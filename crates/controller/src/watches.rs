@@ -27,8 +27,9 @@ const EXCLUDE_GLOBAL_PACKAGES: &str = "kapp-controller.carvel.dev/exclude-global
 /// Starts every watch, and returns once each has listed what exists.
 pub(crate) async fn start(context: &Arc<Context>) {
     let global = context.settings.global_namespace.as_str();
+    // First, so that the lists of Secrets and ConfigMaps leave the versions of those that the Apps read.
+    let _ = fill(context, context.apps.clone(), None).await;
     let listed = [
-        fill(context, context.apps.clone(), None),
         fill(context, context.installs.clone(), None),
         fill(context, context.packages.clone(), Some(global.to_owned())),
         fill(context, context.package_metadata.clone(), None),

@@ -30,17 +30,19 @@ pub(crate) fn parse<C: Parser>() -> Outcome<C> {
 
 /// kubectl takes these ahead of the command too. They are not global, as most commands use no cluster.
 fn cluster_flags_last(mut arguments: Vec<OsString>) -> Vec<OsString> {
-    let mut end = 1;
-    while let Some(argument) = arguments.get(end).and_then(|argument| argument.to_str()) {
-        match argument.split_once('=') {
-            Some((flag, _)) if CLUSTER_FLAGS.contains(&flag) => end += 1,
-            None if CLUSTER_FLAGS.contains(&argument) => end += 2,
+    let (mut at, mut flags) = (1, Vec::new());
+    while let Some(argument) = arguments.get(at).and_then(|argument| argument.to_str()) {
+        let words = match argument.split_once('=') {
+            Some((flag, _)) if CLUSTER_FLAGS.contains(&flag) => 1,
+            None if CLUSTER_FLAGS.contains(&argument) => 2,
+            None if argument.starts_with("-n") => 1,
+            None if argument == "package" && at == 1 => 0,
             _ => break,
-        }
+        };
+        flags.extend(arguments.drain(at..arguments.len().min(at + words)));
+        at += usize::from(words == 0);
     }
-    if end < arguments.len() {
-        arguments[1..].rotate_left(end - 1);
-    }
+    arguments.append(&mut flags);
     arguments
 }
 
@@ -48,4 +50,17 @@ pub(crate) fn print_completion<C: Parser>(shell: clap_complete::Shell) -> Outcom
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut C::command(), "davit", &mut script);
     Ok(print_data(&String::from_utf8(script)?)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cluster_flags_may_come_before_the_command() {
+        let moved = |line: &str| cluster_flags_last(line.split(' ').map(Into::into).collect()).join(" ".as_ref());
+        assert_eq!(moved("davit -nteam --context=a status web"), "davit status web -nteam --context=a");
+        assert_eq!(moved("davit package -n team list"), "davit package list -n team");
+        assert_eq!(moved("davit -n"), "davit -n");
+    }
 }

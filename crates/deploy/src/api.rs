@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
 use http::{Method, Request};
+use http_body_util::{BodyExt, Limited};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -15,6 +16,8 @@ use crate::{Error, ObjectRef};
 
 /// Longer than the API server's own limit of a minute, so that its reason arrives first.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
+/// A kubeconfig can name any server.
+const REPLY_LIMIT: usize = 256 << 20;
 const JSON: &str = "application/json";
 const APPLY: &str = "application/apply-patch+yaml";
 const MERGE: &str = "application/merge-patch+json";
@@ -140,7 +143,8 @@ impl Api {
         let request = request.body(body.into()).map_err(|error| Refusal { code: 400, message: error.to_string() })?;
         let exchange = async {
             let (head, body) = self.0.send(request).await?.into_parts();
-            Ok((head, Vec::from(body.collect_bytes().await?)))
+            let body = Limited::new(body, REPLY_LIMIT).collect().await.map_err(kube::Error::Service)?;
+            Ok((head, Vec::from(body.to_bytes())))
         };
         let (head, body) = match tokio::time::timeout(REQUEST_TIMEOUT, exchange).await {
             Ok(Ok(reply)) => reply,

@@ -60,20 +60,25 @@ pub async fn delete(
         phases[phase].push(Step::Remove(removal));
     }
 
+    let [mut own, awaited, mut home] = phases;
+    // What takes other objects along comes last, where a shortened log still shows it.
+    own.sort_by_key(|step| step.key().is(names::NAMESPACE) || step.key().is(names::CRD));
+    let home_at = own.len();
+    own.append(&mut home);
+
     let inventory = state.inventory.clone().unwrap_or_default();
     // A write that a crash cut off may still be on its way.
     let unconfirmed = inventory.keys().any(|key| !inventory.existed(key));
     let redactor = Arc::new(Redactor::default());
-    let diff =
-        options.diff_changes.then(|| diff::render(&phases[0], &inventory, &policy, &redactor, options.diff_mask));
+    let diff = options.diff_changes.then(|| diff::render(&own, &inventory, &policy, &redactor, options.diff_mask));
     let tracker = target.cluster.tracker(&target.app);
     target.cluster.forget(&target.app);
     let run = Run::new(target.clone(), tracker, policy.clone(), redactor, slots, Ledger::new(progress, inventory), &[]);
-    run.announce(&phases[0], diff.as_deref());
+    run.announce(&own, diff.as_deref());
     if options.diff_run {
         return Ok(run.ledger.finish(&policy.label_value));
     }
-    let [own, awaited, home] = phases;
+    let home = own.split_off(home_at);
     drive(&run, own).await?;
     drive(&run, awaited).await?;
     if complete && unconfirmed {
@@ -86,6 +91,12 @@ pub async fn delete(
     }
     drive(&run, home).await?;
     Ok(run.ledger.finish(&policy.label_value))
+}
+
+/// Where the App's state says that its objects are. `None` if there is no state.
+pub async fn stored_footprint(target: Target) -> Result<Option<Footprint>, Error> {
+    let target = Target { known: None, ..target };
+    Ok(State::load(&target).await?.footprint(&target))
 }
 
 async fn drive(run: &Run, steps: Vec<Step>) -> Result<(), Error> {

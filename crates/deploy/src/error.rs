@@ -86,6 +86,11 @@ fn describe_rest(rest: &[Error]) -> String {
     lines.join("\n")
 }
 
+/// The status code is that of any internal error, so only the text tells.
+pub(crate) fn is_about_a_webhook(message: &str) -> bool {
+    message.contains("failed calling webhook") || message.contains("conversion webhook for")
+}
+
 impl Error {
     /// A fixed CamelCase word for conditions and Events.
     pub fn reason(&self) -> &'static str {
@@ -99,6 +104,7 @@ impl Error {
             Self::CrdInUse { .. } | Self::StoredVersionDropped { .. } => "UnsafeCRDChange",
             Self::Request { code: 401, .. } => "Unauthorized",
             Self::Request { code: 403, .. } => "Forbidden",
+            Self::Request { code: 500.., message, .. } if is_about_a_webhook(message) => "WebhookFailed",
             Self::Request { code: 0 | 429 | 500.., .. } => "ClusterUnavailable",
             Self::Request { .. } => "ObjectRefused",
             Self::ObjectFailed { .. } => "ObjectFailed",

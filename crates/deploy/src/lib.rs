@@ -45,7 +45,7 @@ mod trim;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use cluster::Cluster;
-pub use delete::{delete, leftovers};
+pub use delete::{delete, leftovers, stored_footprint};
 pub use error::Error;
 pub use inspect::inspect;
 pub use object::ObjectRef;

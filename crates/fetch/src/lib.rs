@@ -34,7 +34,7 @@ pub use error::{Error, ErrorKind};
 pub use fetcher::{Fetched, Fetcher};
 pub use fingerprint::fingerprint;
 pub use inline::inline_files;
-pub use net::Upload;
+pub use net::{Upload, leads_to_link_local};
 pub use oci::{Logins, Platform, Reference, RepositoryClient};
 pub use path::clean_path;
 pub use settings::Settings;

@@ -91,7 +91,12 @@ impl Session {
             "metadata": {"annotations": {DOWNGRADE_AT: generation.to_string()}},
             "spec": {"packageRef": {"versionSelection": {"constraints": version}}},
         });
-        self.change_as_seen(subject, patch, dry_run).await?;
+        let write = async |version| {
+            let mut patch = patch.clone();
+            patch["metadata"]["resourceVersion"] = version;
+            self.change(subject, &patch, dry_run).await
+        };
+        self.as_seen(subject, write).await?;
         if !dry_run && subject.constraints() == version {
             // The generation stays, so only a moment tells the old refusal from a new result.
             let moved = |now: Option<Subject>| now.is_none_or(|now| now.reason() != "DowngradeRefused").then_some(());

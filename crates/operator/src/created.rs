@@ -20,6 +20,10 @@ pub(crate) fn short_digest(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..5])
 }
 
+pub(crate) fn is_short_digest(text: &str) -> bool {
+    hex::decode(text).is_ok_and(|bytes| bytes.len() == 5)
+}
+
 /// `text`, cut to fit and still distinct from others.
 pub(crate) fn fitted(text: String, limit: usize) -> String {
     match text.len() <= limit {

@@ -125,20 +125,27 @@ impl Session {
         let rendered = stages.template(&app.spec, &fetched, &inputs, &context).await?;
         let warnings =
             rendered.values_problems().iter().map(|problem| format!("the values break the schema: {problem}"));
-        Ok(Render { app, target, documents: rendered.documents().map_err(Error::new)?, warnings: warnings.collect() })
+        let documents = match stages.kept_render(&self.client, &app, &rendered).await {
+            Some(documents) => documents,
+            None => rendered.documents().map_err(Error::new)?,
+        };
+        Ok(Render { app, target, documents, warnings: warnings.collect() })
     }
 
     /// What `request` would do, by a server-side dry run. For an App that has no install, what its next sync would do.
-    pub async fn diff(&self, request: &Request, logins: Logins) -> Result<Difference> {
+    /// `starting` is called once the request is found to make sense.
+    pub async fn diff(&self, request: &Request, logins: Logins, starting: impl FnOnce()) -> Result<Difference> {
         let stages = self.stages().await?.with_logins(logins)?;
         let alone = self.find(&self.namespace, &request.name).await?.filter(|subject| subject.install.is_none());
         let Some(app) = alone.and_then(|subject| subject.app).filter(|_| request.package.is_none()) else {
             let change = self.prepare(request).await?;
+            starting();
             return preview(&stages, self.render(&stages, &change).await?, change.version().to_owned()).await;
         };
         if request.version.is_some() || request.default_namespace.is_some() || !request.values.is_empty() {
             return Err(Error::new(format!("App {} has no install, so it takes no version or values", request.name)));
         }
+        starting();
         preview(&stages, self.render_app(&stages, app, Inputs::default()).await?, String::new()).await
     }
 }

@@ -1,6 +1,6 @@
 //! How the controller in this cluster is set up, as far as the user may see.
 
-use davit_api::{Content, Reference};
+use davit_api::{Content, GoDuration, Reference};
 use davit_controller::Settings;
 use davit_controller::stages::CONFIG_NAME;
 use k8s_openapi::api::apps::v1::Deployment;
@@ -37,13 +37,33 @@ fn policy<T: DeserializeOwned>(text: String) -> Option<T> {
     serde_json::from_value((first.to_uppercase() + &rest.to_lowercase()).into()).ok()
 }
 
+/// So that a package which the controller accepts also renders here.
+fn take_limits(settings: &mut Settings, given: impl Fn(&str) -> Option<String>) {
+    let number = |name| given(name)?.parse::<usize>().ok();
+    let bytes = |name| number(name)?.checked_mul(1 << 20);
+    let time = |name| Some(given(name)?.parse::<GoDuration>().ok()?.get());
+    settings.minimum_sync_period = time("minimum-sync-period").unwrap_or(settings.minimum_sync_period);
+    let (fetch, limits) = (&mut settings.fetch, &mut settings.template.limits);
+    fetch.max_download_bytes = bytes("fetch-max-download-mib").map_or(fetch.max_download_bytes, |it| it as u64);
+    fetch.max_unpacked_bytes = bytes("fetch-max-unpacked-mib").map_or(fetch.max_unpacked_bytes, |it| it as u64);
+    fetch.max_files = number("fetch-max-files").unwrap_or(fetch.max_files);
+    fetch.step_timeout = time("fetch-timeout").unwrap_or(fetch.step_timeout);
+    limits.depth = number("template-max-depth").filter(|depth| *depth <= 1000).unwrap_or(limits.depth);
+    limits.call_depth = number("template-max-call-depth").unwrap_or(limits.call_depth);
+    limits.alias_nodes = number("template-max-alias-nodes").unwrap_or(limits.alias_nodes);
+    limits.steps = number("template-max-steps").map_or(limits.steps, |it| it as u64);
+    limits.memory_bytes = bytes("template-max-memory-mib").unwrap_or(limits.memory_bytes);
+    limits.output_bytes = bytes("template-max-output-mib").unwrap_or(limits.output_bytes);
+    limits.time = time("template-timeout").unwrap_or(limits.time);
+}
+
 impl Session {
     pub(crate) async fn setup(&self) -> Result<&Setup> {
         self.setup
             .get_or_try_init(|| async {
                 let deployment = self.get::<Deployment>(&self.connection.system_namespace, "davit").await;
                 let deployment = deployment.unless(&[403])?.flatten();
-                let given = |name| flag(deployment.as_ref()?, name);
+                let given = |name: &str| flag(deployment.as_ref()?, name);
                 let mut settings = Settings::default();
                 settings.system_namespace.clone_from(&self.connection.system_namespace);
                 let global = self.connection.global_namespace.clone().or_else(|| given("packaging-global-namespace"));
@@ -53,6 +73,7 @@ impl Session {
                     given("values-validation").and_then(policy).unwrap_or(settings.values_validation);
                 settings.run_ttl = given("run-ttl").and_then(|ttl| ttl.parse().ok()).unwrap_or(settings.run_ttl);
                 settings.managed_by = given("managed-by");
+                take_limits(&mut settings, given);
                 Ok(Setup { settings, is_known: deployment.is_some() })
             })
             .await
@@ -97,5 +118,13 @@ mod tests {
         let deployment = serde_json::from_value(json!({"spec": spec})).unwrap();
         let found = ["a", "b", "run-ttl", "c"].map(|name| flag(&deployment, name).unwrap_or_default());
         assert_eq!(found, ["1", "2", "1h", ""]);
+    }
+
+    #[test]
+    fn the_controllers_limits_hold_here_too() {
+        let mut settings = Settings::default();
+        take_limits(&mut settings, |name| name.ends_with("-mib").then(|| "900".into()));
+        assert_eq!((settings.fetch.max_download_bytes, settings.template.limits.output_bytes), (900 << 20, 900 << 20));
+        assert_eq!(settings.fetch.max_files, Settings::default().fetch.max_files);
     }
 }

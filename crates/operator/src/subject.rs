@@ -175,15 +175,14 @@ impl Session {
         }
     }
 
-    /// Applies a patch that was made for `subject`'s generation, and only at that one. A new status is no obstacle.
-    pub(crate) async fn change_as_seen(&self, subject: &Subject, mut patch: Value, dry_run: bool) -> Result<()> {
+    /// Gives `write` the resource version, for as long as the generation is `subject`'s. A new status is no obstacle.
+    pub(crate) async fn as_seen(&self, subject: &Subject, write: impl AsyncFn(Value) -> Result<()>) -> Result<()> {
         const TRIES: usize = 10;
         let identity = |subject: &Subject| subject.meta().map(|meta| (meta.uid.clone(), meta.generation));
         for _ in 0..TRIES {
             let now = self.find(&subject.namespace, &subject.name).await?;
             let Some(now) = now.filter(|now| identity(now) == identity(subject)) else { break };
-            patch["metadata"]["resourceVersion"] = now.meta().and_then(|meta| meta.resource_version.clone()).into();
-            match self.change(&now, &patch, dry_run).await {
+            match write(now.meta().and_then(|meta| meta.resource_version.clone()).into()).await {
                 Err(error) if error.is(409) => {}
                 result => return result,
             }

@@ -46,7 +46,7 @@ pub(crate) fn needs(subject: &Subject, all: &[Subject]) -> Vec<Result<usize, Str
     }
     for dependency in subject.app.iter().flat_map(|app| &app.spec.dependencies) {
         let range = dependency.constraints.parse::<Range>().ok();
-        let fits = |version| parse_tag(version).zip(range.as_ref()).is_some_and(|(it, range)| range.matches(&it));
+        let fits = |version| parse_tag(version).zip(range.as_ref()).is_some_and(|(it, range)| range.accepts(&it));
         let providers = all.iter().enumerate().filter(|(_, other)| {
             other.package() == dependency.ref_name && (fits(other.running_version()) || fits(other.wanted_version()))
         });

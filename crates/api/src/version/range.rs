@@ -30,6 +30,11 @@ impl Range {
         self.matches_among(version, &|_| true)
     }
 
+    /// Like [`Self::matches`], and a version with no build metadata also stands for its builds.
+    pub fn accepts(&self, version: &Version) -> bool {
+        self.matches_among(version, &|_| false)
+    }
+
     /// The highest match. A version with no build metadata also stands for its builds, unless it is on offer itself.
     pub fn highest<T>(&self, mut candidates: Vec<(Version, T)>) -> Option<(Version, T)> {
         candidates.sort_by(|(a, _), (b, _)| a.cmp(b));

@@ -23,7 +23,10 @@ fn every_field_has_a_description() {
 }
 
 #[test]
-fn no_field_has_a_schema_default() {
+fn no_field_of_a_spec_has_a_schema_default() {
     // A default would be stored, and could no longer be told from the consumer's choice.
-    assert!(!serde_json::to_string(&davit_api::crds()).unwrap().contains("\"default\":"));
+    for crd in davit_api::crds() {
+        let schema = serde_json::to_value(&crd.spec.versions[0].schema).unwrap();
+        assert!(!schema["openAPIV3Schema"]["properties"]["spec"].to_string().contains("\"default\":"));
+    }
 }

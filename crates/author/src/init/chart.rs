@@ -4,7 +4,7 @@ use std::path::Path;
 
 use flate2::read::GzDecoder;
 
-use super::Start;
+use super::{Start, helm_ignore};
 use crate::files::{self, Allowance, Files};
 use crate::{Error, Result, documents, packages};
 
@@ -18,7 +18,7 @@ const STEP: &str = "      - helmTemplate: # The schema is the chart's values.sch
 /// `None` if `from` is not a chart.
 pub(super) fn read(from: &Path) -> Result<Option<Start>> {
     let mut files = if from.join(CHART_FILE).exists() {
-        files::read_folder(from)?
+        helm_ignore::filter(files::read_folder(from)?)?
     } else if from.extension().is_some_and(|extension| extension == "tgz" || extension == "gz") {
         unpack(from)?
     } else {

@@ -1,6 +1,7 @@
 //! `davit package init`.
 
 mod chart;
+mod helm_ignore;
 mod manifests;
 
 use std::path::PathBuf;

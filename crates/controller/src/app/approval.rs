@@ -5,7 +5,7 @@ use std::sync::Arc;
 use davit_api::{Approval, DriftPolicy, PendingPlan, Trigger};
 use davit_deploy::Mode;
 
-use super::candidate::{Candidate, request_digest};
+use super::candidate::{Candidate, request_digest, versions_digest};
 use super::choose::plan_digest;
 use super::decide::Depth;
 use super::run::{Meanwhile, Run, Stop};
@@ -25,6 +25,20 @@ impl Run<'_> {
         let Some(pending) = &self.status.pending_render else { return };
         if pending.spec_digest != request_digest(&self.app.spec) || pending.package_version != self.package_version() {
             self.drop_plan();
+        }
+    }
+
+    /// Whether no Secret or ConfigMap has changed since the pending plan was last found to be the one for them.
+    pub fn is_plan_checked(&self) -> bool {
+        self.status
+            .pending_render
+            .as_ref()
+            .is_some_and(|it| it.input_versions == versions_digest(&self.memory.input_versions))
+    }
+
+    pub fn note_plan_checked(&mut self, offered: &Candidate) {
+        if let Some(pending) = &mut self.status.pending_render {
+            pending.input_versions.clone_from(&offered.record.input_versions);
         }
     }
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use davit_api::{AppSpec, StoredRender};
+use davit_api::{App, AppSpec, StoredRender};
 use davit_deploy::Options;
 use davit_template::Rendered;
+use kube::Client;
 use serde_json::Value;
 
 use super::renders::{self, Render};
@@ -45,12 +46,32 @@ pub(super) fn request_digest(spec: &AppSpec) -> String {
     super::spec_digest(&spec)
 }
 
+pub(super) fn versions_digest(versions: &[u64]) -> String {
+    digest(&versions)[..16].to_owned()
+}
+
+fn input_digest(rendered: &Rendered, delivery: &Delivery) -> String {
+    // Another release may render the same input better.
+    digest(&(rendered.input_digest(), delivery, env!("CARGO_PKG_VERSION")))[..32].to_owned()
+}
+
+/// The render in force, if it came from the same input as `rendered`.
+pub(crate) async fn kept_render(
+    client: &Client,
+    app: &App,
+    rendered: &Rendered,
+    delivery: &Delivery,
+) -> Option<Vec<Value>> {
+    let in_force =
+        app.status.as_ref()?.render.as_ref().filter(|it| it.input_digest == input_digest(rendered, delivery))?;
+    Some(renders::load(client, app.metadata.namespace.as_ref()?, in_force).await.ok()??.documents)
+}
+
 impl Candidate {
     pub fn fresh(rendered: Arc<Rendered>, delivery: Delivery, options: Options, origin: StoredRender) -> Self {
         let record = StoredRender {
             digest: format!("sha256:{}", digest(&(rendered.digest(), &delivery))),
-            // Another release may render the same input better.
-            input_digest: digest(&(rendered.input_digest(), &delivery, env!("CARGO_PKG_VERSION")))[..32].to_owned(),
+            input_digest: input_digest(&rendered, &delivery),
             ..origin
         };
         Self { record, delivery, options, documents: Documents::Rendered(rendered) }

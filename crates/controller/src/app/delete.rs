@@ -49,7 +49,15 @@ impl Run<'_> {
         sender: watch::Sender<Progress>,
         progress: &watch::Receiver<Progress>,
     ) -> Result<Option<String>, Stop> {
-        // The footprint is stored before the first apply, so an App without one made nothing.
+        // The footprint is stored before the first apply. An App without one made nothing, unless a restore dropped its
+        // status; so if the state cannot be read, that holds nothing up.
+        if self.footprint().is_none() && !self.app.spec.noop_delete {
+            match self.stored_footprint().await {
+                Ok(Some(footprint)) => self.set_footprint(footprint),
+                Err(Stop::Superseded) => return Err(Stop::Superseded),
+                Ok(None) | Err(Stop::Failed(_)) => {}
+            }
+        }
         if let Some(footprint) = self.footprint().filter(|_| !self.app.spec.noop_delete) {
             self.begin().await?;
             if let Some(obstacle) = self.await_dependents().await? {
@@ -58,6 +66,13 @@ impl Run<'_> {
             let with_way_out =
                 |failure: Failure| Failure::new(&failure.reason, format!("{}; fix that, {WAY_OUT}", failure.cause()));
             let connection = self.connect().await.map_err(with_way_out)?;
+            if let Some(former) = self.former_cluster()
+                && self.stored_footprint().await?.is_none()
+            {
+                let message =
+                    format!("The objects are in {former}, and the spec now names another; undo that, {WAY_OUT}");
+                return Err(Failure::new("ClusterChanged", message).into());
+            }
             match self.delete_objects(&connection, sender, progress).await {
                 Err(Stop::Failed(failure))
                     if [ACCOUNT_NOT_FOUND, "Unauthorized", "Forbidden"].contains(&&*failure.reason) =>
@@ -76,6 +91,13 @@ impl Run<'_> {
         Ok(None)
     }
 
+    async fn stored_footprint(&mut self) -> Result<Option<Footprint>, Stop> {
+        self.begin().await?;
+        let connection = self.connect().await?;
+        let target = self.target(&connection, "").await?;
+        Ok(self.supervise(davit_deploy::stored_footprint(target), Meanwhile::Nothing).await??)
+    }
+
     async fn delete_objects(
         &mut self,
         connection: &Connection,
@@ -84,7 +106,7 @@ impl Run<'_> {
     ) -> Result<(), Stop> {
         let kapp = self.app.spec.deploy.first().and_then(|step| step.kapp.clone()).unwrap_or_default();
         let options = Options::parse(Scope::Delete, &kapp, &[])?;
-        let (target, slots) = (self.target(connection, "").await?, connection.write_slots.clone());
+        let (target, slots) = (self.target(connection, "").await?, connection.write_slots(&self.key.namespace));
         self.deploy_started();
         if matches!(self.verdict.state, State::Deleting(_)) {
             self.report().await?;

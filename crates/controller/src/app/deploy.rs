@@ -12,7 +12,7 @@ use crate::clients::Connection;
 use crate::effective::Delivery;
 use crate::failure::Failure;
 use crate::finalizer;
-use crate::status::{State, step_result};
+use crate::status::{Notice, State, step_result};
 use crate::turns::Urgency;
 
 pub(super) const DEPLOYING: &str = "Deploying";
@@ -53,7 +53,7 @@ impl Run<'_> {
         let Candidate { delivery, record, .. } = candidate;
 
         let drift = plan.drift().to_vec();
-        let execution = plan.execute(connection.write_slots.clone(), sender);
+        let execution = plan.execute(connection.write_slots(&self.key.namespace), sender);
         let outcome = self.supervise(execution, Meanwhile::Follow(progress)).await?;
         let outcome = outcome.inspect_err(|error| self.await_kinds(error))?;
         self.deploy_ended(&outcome.log, Ok(&outcome.warnings.join("\n")));
@@ -92,6 +92,11 @@ impl Run<'_> {
         finalizer::add(&self.context.apps, &self.app, finalizer::APP).await?;
         let is_new = self.status.render.as_ref().is_none_or(|stored| stored.digest != candidate.record.digest);
         if is_new {
+            if let Some(former) = self.former_cluster() {
+                let message =
+                    format!("The destination changed. If it is another cluster, the objects in {former} stay there");
+                self.announce(Notice::warning("ClusterChanged", &message));
+            }
             let stored = self.store(candidate).await?;
             if let Some(good) = self.status.render.replace(stored).filter(|replaced| replaced.applied) {
                 self.status.last_good_render = Some(good);

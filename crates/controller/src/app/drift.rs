@@ -72,7 +72,8 @@ impl Run<'_> {
         if let Some(connection) = self.memory.connection.clone().filter(|_| held_until.is_none()) {
             // Under Report the plan is empty here, and executing it only records that nothing has moved.
             let (step, diff) = (self.step_started("deploy"), plan.diff().to_owned());
-            let execution = plan.execute(connection.write_slots.clone(), watch::channel(Progress::default()).0);
+            let execution =
+                plan.execute(connection.write_slots(&self.key.namespace), watch::channel(Progress::default()).0);
             let outcome = self.unless_interrupted(execution).await??;
             self.repaired(&drift);
             self.record_repair(step, diff, &outcome).await;

@@ -17,8 +17,13 @@ impl Run<'_> {
     }
 
     pub async fn await_dependencies(&mut self) -> Result<Option<Waiting>, Failure> {
+        // Listed before it looks, so that no change falls in between.
+        lock(&self.context.awaiting_dependencies).insert(self.key.clone());
         let unmet = Graph(self.context).unmet(&self.app).await;
         self.memory.is_blocked = !matches!(unmet, Ok(None));
+        if !self.memory.is_blocked {
+            lock(&self.context.awaiting_dependencies).remove(self.key);
+        }
         unmet
     }
 

@@ -27,7 +27,9 @@ use std::time::{Duration, Instant};
 
 use davit_api::AppSpec;
 
+pub(crate) use self::candidate::kept_render;
 use self::decide::{Action, Memory, decide, urgency};
+pub(crate) use self::resume::follow_inputs_on_standby;
 use self::run::Run;
 use crate::context::Context;
 use crate::metrics::Kind;
@@ -55,15 +57,13 @@ impl Reconciler for Apps {
         if memory.uid != uid {
             memory.disconnect(key);
             *memory = Memory { uid, ..Memory::default() };
-            memory.last = app.as_ref().and_then(|app| resume::postponed_first_run(context, app, &config));
-            if app.as_ref().is_some_and(|app| app.status.is_some()) {
-                memory.tidy_after(memory.last.as_ref().map_or_else(Instant::now, |last| last.next_due));
-            }
+            app.iter().for_each(|app| memory.resume(context, app, &config));
             context.metrics.forget(Kind::App, key);
         }
         let Some(app) = app else {
             context.references.unsubscribe(Reader::App, key);
             crate::lock(&context.awaited_groups).remove(key);
+            crate::lock(&context.awaiting_dependencies).remove(key);
             return Next::Never;
         };
         let (action, turn) = (decide(&app, config.revision, memory, Instant::now()), memory.turn.take());

@@ -6,7 +6,7 @@ use davit_api::{StoredRender, ValuesValidation};
 use davit_fetch::Fetched;
 use davit_template::Rendered;
 
-use super::candidate::{Candidate, request_digest};
+use super::candidate::{Candidate, request_digest, versions_digest};
 use super::run::{Meanwhile, Run, Stop};
 use super::template_context;
 use crate::clients::Connection;
@@ -32,6 +32,9 @@ impl Run<'_> {
         let origin = StoredRender {
             spec_digest: request_digest(&self.app.spec),
             package_version: self.package_version(),
+            input_versions: versions_digest(&self.memory.input_versions),
+            cluster: self.cluster_name(),
+            dependencies: self.app.spec.dependencies.clone(),
             sources: self.journal.sources.clone(),
             ..StoredRender::default()
         };

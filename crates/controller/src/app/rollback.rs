@@ -30,6 +30,14 @@ impl Run<'_> {
         self.is_rolling_back() && !std::mem::take(&mut self.memory.rollback_failed) && !has_news
     }
 
+    /// Whether a render is in force that never succeeded, and that a failure would roll back.
+    pub fn is_upgrade_unjudged(&self) -> bool {
+        let is_unproven = self.status.render.as_ref().is_some_and(|in_force| !in_force.applied);
+        let may_go_back =
+            self.app.spec.change.on_failure == Some(OnFailure::Rollback) && self.status.last_good_render.is_some();
+        is_unproven && may_go_back && self.former_cluster().is_none()
+    }
+
     pub fn lift_rollback_if_kicked(&mut self) {
         if let Some(rollback) = self.status.rollback.as_mut().filter(|_| self.is_kicked) {
             (rollback.input_digest, rollback.render_digest) = Default::default();

@@ -246,6 +246,9 @@ impl<'a> Run<'a> {
                     break Err(Stop::Superseded);
                 }
             }
+            if let Some(connection) = self.memory.connection.as_ref().filter(|_| progress.is_some()) {
+                connection.cluster.hold_repairs(&self.key.app_id(), self.hold_requested().is_some());
+            }
             if self.verdict.hold != self.hold_requested() && self.verdict.hold.is_none() {
                 (unreported, self.next_report) = (true, Instant::now());
             }

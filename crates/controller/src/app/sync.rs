@@ -76,10 +76,19 @@ impl Run<'_> {
         {
             return Ok(Ending::Waiting(waiting));
         }
-        if let Some(approved) = self.approved_candidate().await? {
+        if self.is_plan_checked()
+            && let Some(approved) = self.approved_candidate().await?
+        {
             return self.apply_change(approved, &connection).await;
         }
-        let candidate = self.prepare(&connection).await?;
+        let candidate = match self.prepare(&connection).await {
+            // The upgrade that was cut off has to succeed or be undone, and neither needs a source.
+            Err(Stop::Failed(failure)) if self.is_upgrade_unjudged() => {
+                self.sync_in_force(None, &connection, Depth::Full).await?;
+                return Err(failure.into());
+            }
+            prepared => prepared?,
+        };
         match choose(&self.app, &self.status, &candidate) {
             Choice::Unchanged => self.keep(candidate, &connection, depth).await,
             Choice::Rejected if self.is_rolling_back() => self.roll_back(&connection).await,
@@ -87,6 +96,10 @@ impl Run<'_> {
             Choice::Apply => self.apply_change(candidate, &connection).await,
             Choice::Propose => self.propose(candidate, &connection).await,
             Choice::Proposed => {
+                self.note_plan_checked(&candidate);
+                if let Some(approved) = self.approved_candidate().await? {
+                    return self.apply_change(approved, &connection).await;
+                }
                 self.sync_approved_state(&connection, depth).await?;
                 Ok(self.awaiting_approval())
             }
@@ -105,6 +118,8 @@ impl Run<'_> {
         self.drop_plan();
         if let Some(in_force) = &mut self.status.render {
             in_force.input_digest.clone_from(&offered.record.input_digest);
+            in_force.input_versions.clone_from(&offered.record.input_versions);
+            in_force.dependencies.clone_from(&offered.record.dependencies);
             in_force.package_version.clone_from(&offered.record.package_version);
         }
         self.sync_in_force(Some(offered), connection, depth).await?;

@@ -19,6 +19,23 @@ impl Run<'_> {
         Ok(self.memory.connection.insert(connection).clone())
     }
 
+    /// Empty for this cluster.
+    pub fn cluster_name(&self) -> String {
+        match self.destination() {
+            Ok(Destination::Remote { secret, key, namespace }) => [secret, key, namespace].join("/"),
+            _ => String::new(),
+        }
+    }
+
+    /// Where the render in force is deployed, if the spec no longer says so.
+    pub fn former_cluster(&self) -> Option<String> {
+        let former = &self.status.render.as_ref().filter(|it| it.cluster != self.cluster_name())?.cluster;
+        Some(match former.split_once('/') {
+            Some((secret, _)) => format!("the cluster that Secret {secret:?} led to"),
+            None => "the controller's own cluster".to_owned(),
+        })
+    }
+
     pub async fn target(&self, connection: &Connection, default_namespace: &str) -> Result<Target, Failure> {
         let (client, state_namespace) = match (self.destination()?, &connection.remote) {
             (Destination::Account(name), None) => {

@@ -15,7 +15,8 @@ use crate::names::Key;
 use crate::queue::{Cause, Queue};
 use crate::{digest, lock};
 
-const WRITES_IN_FLIGHT: usize = 32;
+/// For each namespace, and well under a client's own limit, so that a slow webhook in one holds up no other.
+const WRITES_IN_FLIGHT: usize = 16;
 
 /// Where, and as whom, a spec asks to deploy.
 #[derive(Clone, Copy)]
@@ -59,10 +60,23 @@ impl<'a> Destination<'a> {
 
 pub(crate) struct Connection {
     pub cluster: Cluster,
-    /// For each cluster, so that one that hangs holds up no other.
-    pub write_slots: Arc<Semaphore>,
+    write_slots: Mutex<HashMap<String, Weak<Semaphore>>>,
     /// Acts as the kubeconfig's user. The controller's own cluster has none.
     pub remote: Option<Client>,
+}
+
+impl Connection {
+    pub fn write_slots(&self, namespace: &str) -> Arc<Semaphore> {
+        let mut all = lock(&self.write_slots);
+        if all.len() == all.capacity() {
+            all.retain(|_, slots| slots.strong_count() > 0);
+        }
+        all.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let slots = Arc::new(Semaphore::new(WRITES_IN_FLIGHT));
+            all.insert(namespace.to_owned(), Arc::downgrade(&slots));
+            slots
+        })
+    }
 }
 
 pub(crate) struct Clusters {
@@ -71,17 +85,18 @@ pub(crate) struct Clusters {
     remote: Mutex<HashMap<String, Weak<Connection>>>,
     apps: Queue,
     egress: Arc<Egress>,
+    allow_link_local: bool,
 }
 
 fn connection(observer: Client, remote: Option<Client>, apps: Queue) -> Arc<Connection> {
     let cluster =
         Cluster::new(observer, move |app: &AppId| apps.wake(&Key::new(&app.namespace, &app.name), Cause::Drift));
-    Arc::new(Connection { cluster, write_slots: Arc::new(Semaphore::new(WRITES_IN_FLIGHT)), remote })
+    Arc::new(Connection { cluster, write_slots: Mutex::default(), remote })
 }
 
 impl Clusters {
-    pub fn new(client: Client, apps: Queue, egress: Arc<Egress>) -> Self {
-        Self { local: connection(client, None, apps.clone()), remote: Mutex::default(), apps, egress }
+    pub fn new(client: Client, apps: Queue, egress: Arc<Egress>, allow_link_local: bool) -> Self {
+        Self { local: connection(client, None, apps.clone()), remote: Mutex::default(), apps, egress, allow_link_local }
     }
 
     /// Makes no request. `inputs` must hold the destination's kubeconfig Secret.
@@ -97,6 +112,11 @@ impl Clusters {
         }
         let unusable = |problem: &str| invalid(&format!("the kubeconfig in {secret} {problem}"));
         let config = kubeconfig::restricted(&text).await.map_err(|problem| unusable(&problem))?;
+        for url in [&config.cluster_url].into_iter().chain(&config.proxy_url).filter(|_| !self.allow_link_local) {
+            if davit_fetch::leads_to_link_local(&url.to_string()).await {
+                return Err(unusable("leads to a link-local address, which is not allowed"));
+            }
+        }
         let client = connect(config, self.egress.clone())
             .map_err(|_| unusable("has a certificate, key, token or proxy that cannot be used"))?;
         let mut remote = lock(&self.remote);

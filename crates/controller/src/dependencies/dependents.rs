@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use davit_api::App;
 use davit_api::version::Range;
+use davit_api::{App, Dependency};
 
 use super::needs::range_of;
 use super::node::{Node, Standing};
-use super::{Graph, is_set, some_of};
+use super::{Graph, NAMES_SHOWN, is_set, needs_in_force, some_of};
 use crate::failure::Failure;
 use crate::names::Key;
 
@@ -23,19 +23,41 @@ pub(crate) struct Demand {
 }
 
 impl Graph<'_> {
-    /// The package dependencies that the version now running at `key` meets.
-    pub async fn demands(self, key: &Key) -> Result<Vec<Demand>, Failure> {
-        let Some(node) = self.node(key).filter(|node| node.running.is_some()) else { return Ok(Vec::new()) };
-        let mut demands = Vec::new();
+    /// The package dependencies that the version running at `node` is in range of, whether or not it is within reach.
+    fn claims(self, node: &Node, is_deletion: bool) -> Vec<(Arc<App>, Dependency, Range)> {
+        let mut claims = Vec::new();
         for dependent in self.0.apps.indexed(&node.ref_name) {
-            for dependency in dependent.spec.dependencies.iter().filter(|it| it.ref_name == node.ref_name) {
-                let Some(range) = range_of(dependency).ok().filter(|range| node.runs(range)) else { continue };
-                let providers = self.providers(&dependent, dependency, &range).await?;
-                if providers.iter().any(|provider| provider.key == *key) {
-                    let stands_in = |other: &Node| other.key != *key && other.standing == Standing::Ready;
-                    let (constraints, is_met_elsewhere) =
-                        (dependency.constraints.clone(), providers.iter().any(stands_in));
-                    demands.push(Demand { dependent: dependent.clone(), constraints, range, is_met_elsewhere });
+            // An App that is on its way to a newer version must not wait for what its older one holds back.
+            let (older, stays) = needs_in_force(&dependent);
+            let older = older.iter().filter(|it| (stays || is_deletion) && !dependent.spec.dependencies.contains(it));
+            for dependency in dependent.spec.dependencies.iter().chain(older).filter(|it| it.ref_name == node.ref_name)
+            {
+                let range = range_of(dependency).ok().filter(|range| node.runs(range));
+                claims.extend(range.map(|range| (dependent.clone(), dependency.clone(), range)));
+            }
+        }
+        claims
+    }
+
+    /// `None` if the dependent does not rely on `key`.
+    async fn confirm(self, key: &Key, claim: (Arc<App>, Dependency, Range)) -> Result<Option<Demand>, Failure> {
+        let (dependent, dependency, range) = claim;
+        let providers = self.providers(&dependent, &dependency, &range).await?;
+        let is_met_elsewhere = providers.iter().any(|other| other.key != *key && other.standing == Standing::Ready);
+        let demand = Demand { dependent, constraints: dependency.constraints, range, is_met_elsewhere };
+        Ok(providers.iter().any(|provider| provider.key == *key).then_some(demand))
+    }
+
+    /// None if all accept `best`. Each costs an access review, so there are only enough of each range to name.
+    pub async fn demands_on_upgrade(self, key: &Key, best: &str) -> Result<Vec<Demand>, Failure> {
+        let (Some(node), Ok(best)) = (self.node(key), best.parse()) else { return Ok(Vec::new()) };
+        let is_a_change = node.running.as_ref().is_some_and(|running| *running != best);
+        let claims = if is_a_change { self.claims(&node, false) } else { Vec::new() };
+        let mut demands = Vec::<Demand>::new();
+        if claims.iter().any(|(.., range)| !range.accepts(&best)) {
+            for claim in claims {
+                if demands.iter().filter(|demand| demand.range == claim.2).count() <= NAMES_SHOWN {
+                    demands.extend(self.confirm(key, claim).await?);
                 }
             }
         }
@@ -48,7 +70,11 @@ impl Graph<'_> {
         if is_set(app, DELETE_ANYWAY) || self.0.installs.get(&key).is_some_and(|it| is_set(&*it, DELETE_ANYWAY)) {
             return Ok(None);
         }
-        let demands = self.demands(&key).await?.into_iter().filter(|demand| !demand.is_met_elsewhere);
+        let mut demands = Vec::new();
+        for claim in self.node(&key).map(|node| self.claims(&node, true)).unwrap_or_default() {
+            demands.extend(self.confirm(&key, claim).await?);
+        }
+        let demands = demands.into_iter().filter(|demand| !demand.is_met_elsewhere);
         let dependents = self.0.apps.indexed(&key.to_string()).into_iter().chain(demands.map(|it| it.dependent));
         let mut names = std::collections::BTreeSet::new();
         for dependent in dependents.collect::<Vec<_>>() {

@@ -9,7 +9,7 @@ mod needs;
 mod node;
 mod wake;
 
-use davit_api::App;
+use davit_api::{App, Dependency};
 
 pub(crate) use self::access::Reviews;
 pub(crate) use self::dependents::Demand;
@@ -17,6 +17,7 @@ pub(crate) use self::wake::{wake_dependents, wake_needed};
 use crate::context::Context;
 use crate::names::Key;
 
+const NAMES_SHOWN: usize = 5;
 const CYCLE: &str = "DependencyCycle";
 const FORBIDDEN: &str = "DependencyForbidden";
 /// The reasons of failures that a change to a dependency can end.
@@ -25,27 +26,35 @@ pub(crate) const FAILURES: [&str; 2] = [CYCLE, FORBIDDEN];
 #[derive(Clone, Copy)]
 pub(crate) struct Graph<'a>(pub &'a Context);
 
+fn packages_of(app: &App) -> impl Iterator<Item = &str> {
+    app.spec.dependencies.iter().chain(needs_in_force(app).0).map(|dependency| dependency.ref_name.as_str())
+}
+
 fn named_by(app: &App) -> impl Iterator<Item = Key> {
     let home = Key::of(app).namespace;
     let targets = app.spec.change.depends_on.iter();
     targets.map(move |it| Key::new(if it.namespace.is_empty() { &home } else { &it.namespace }, &it.name))
 }
 
+/// The packages that the render in force needs, and whether the App stays on that render for now.
+pub(crate) fn needs_in_force(app: &App) -> (&[Dependency], bool) {
+    let Some(status) = &app.status else { return (&[], false) };
+    let needs = status.render.as_ref().map_or(&[][..], |render| &render.dependencies);
+    let stays = app.spec.paused || app.spec.canceled || status.pending_plan.is_some() || status.rollback.is_some();
+    (needs, stays && !needs.is_empty())
+}
+
 /// The keys under which the store finds an App by what it needs: `namespace/name`, or a package's `refName`.
 pub(crate) fn index_keys(app: &App) -> Vec<String> {
-    let packages = app.spec.dependencies.iter().map(|dependency| dependency.ref_name.clone());
+    let packages = packages_of(app).map(Into::into);
     named_by(app).map(|key| key.to_string()).chain(packages).collect()
 }
 
-/// The first few of `names`, and how many more there are.
+/// The first few of `names`, and whether there are more.
 pub(crate) fn some_of(names: impl IntoIterator<Item = String>) -> String {
-    const SHOWN: usize = 5;
     let mut names = names.into_iter();
-    let shown = names.by_ref().take(SHOWN).collect::<Vec<_>>().join(", ");
-    match names.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
+    let shown = names.by_ref().take(NAMES_SHOWN).collect::<Vec<_>>().join(", ");
+    if names.next().is_some() { format!("{shown} and more") } else { shown }
 }
 
 /// Whether an annotation that overrides a guard is on.

@@ -42,7 +42,7 @@ impl Graph<'_> {
         for dependency in &app.spec.dependencies {
             let range = range_of(dependency)?;
             if self.providers(app, dependency, &range).await?.iter().all(|node| node.standing != Standing::Ready) {
-                let installs = self.within_reach(app, self.installs_of(&dependency.ref_name)).await?;
+                let installs = self.within_reach(app, &dependency.ref_name, |_| true).await?;
                 missing |= installs.iter().all(|node| node.running.is_some() && !node.runs(&range));
                 awaited.push(describe_package(dependency, &range, &installs));
             }
@@ -53,19 +53,18 @@ impl Graph<'_> {
 
     /// The installs that run a version in range: those in the App's own namespace, or else those that it may read.
     pub(super) async fn providers(self, app: &App, of: &Dependency, range: &Range) -> Result<Vec<Node>, Failure> {
-        let mut installs = self.installs_of(&of.ref_name);
-        installs.retain(|node| node.runs(range));
-        self.within_reach(app, installs).await
+        self.within_reach(app, &of.ref_name, |node| node.runs(range)).await
     }
 
-    async fn within_reach(self, app: &App, mut nodes: Vec<Node>) -> Result<Vec<Node>, Failure> {
+    async fn within_reach(self, app: &App, package: &str, suits: impl Fn(&Node) -> bool) -> Result<Vec<Node>, Failure> {
         let key = Key::of(app);
-        nodes.retain(|node| node.key != key);
-        if nodes.iter().any(|node| node.key.namespace == key.namespace) {
-            nodes.retain(|node| node.key.namespace == key.namespace);
+        let among = |installs| self.nodes(installs).filter(|node| node.key != key && suits(node)).collect::<Vec<_>>();
+        let local = among(self.0.installs.indexed_in(&key.namespace, package));
+        if !local.is_empty() {
+            return Ok(local);
         }
         let mut readable = Vec::new();
-        for node in nodes {
+        for node in among(self.0.installs.indexed(package)) {
             if self.may_read(app, &node.key).await? {
                 readable.push(node);
             }
@@ -84,7 +83,7 @@ impl Graph<'_> {
         for dependency in &app.spec.dependencies {
             let Ok(range) = range_of(dependency) else { continue };
             if self.providers(app, dependency, &range).await?.iter().all(|node| node.standing != Standing::Ready) {
-                let installs = self.within_reach(app, self.installs_of(&dependency.ref_name)).await?;
+                let installs = self.within_reach(app, &dependency.ref_name, |_| true).await?;
                 targets.extend(installs.into_iter().map(|node| node.key));
             }
         }

@@ -1,5 +1,7 @@
 //! What others see of an install.
 
+use std::sync::Arc;
+
 use davit_api::version::{Range, Version};
 use davit_api::{App, PackageInstall, Phase, Summary};
 use kube::Resource;
@@ -44,7 +46,7 @@ impl Node {
     }
 
     pub(super) fn runs(&self, range: &Range) -> bool {
-        self.running.as_ref().is_some_and(|version| range.matches(version))
+        self.running.as_ref().is_some_and(|version| range.accepts(version))
     }
 }
 
@@ -75,7 +77,7 @@ impl Graph<'_> {
         Some(Node { standing: lagging.unwrap_or(install.standing), ..install })
     }
 
-    pub(super) fn installs_of(self, ref_name: &str) -> Vec<Node> {
-        self.0.installs.indexed(ref_name).iter().filter_map(|install| self.node(&Key::of(&**install))).collect()
+    pub(super) fn nodes(self, installs: Vec<Arc<PackageInstall>>) -> impl Iterator<Item = Node> {
+        installs.into_iter().filter_map(move |install| self.node(&Key::of(&*install)))
     }
 }

@@ -2,9 +2,11 @@
 
 use davit_api::App;
 
-use super::named_by;
 use super::node::Node;
+use super::{named_by, packages_of};
 use crate::context::Context;
+use crate::install::is_held_back;
+use crate::lock;
 use crate::names::Key;
 use crate::queue::Cause;
 
@@ -18,17 +20,22 @@ where
     let install = super::Graph(context).node(key);
     let packages = [&old, &new, &install].into_iter().flatten().map(|node| node.ref_name.clone());
     for index in packages.chain([key.to_string()]).collect::<std::collections::BTreeSet<_>>() {
-        for dependent in context.apps.indexed(&index) {
-            context.app_queue.wake(&Key::of(&*dependent), Cause::Unblocked);
-        }
+        let dependents = context.apps.indexed(&index);
+        let awaiting = lock(&context.awaiting_dependencies);
+        let dependents = dependents.iter().map(|dependent| Key::of(&**dependent)).filter(|key| awaiting.contains(key));
+        dependents.for_each(|key| context.app_queue.wake(&key, Cause::Unblocked));
     }
 }
 
 /// After an App came, went or was edited, wakes those that it may have been holding back.
 pub(crate) fn wake_needed(context: &Context, app: &App) {
-    let providers = app.spec.dependencies.iter().flat_map(|dependency| context.installs.indexed(&dependency.ref_name));
-    let providers = providers.map(|install| Key::of(&*install));
-    let providers = providers.inspect(|key| context.install_queue.wake(key, Cause::Changed));
+    let providers: Vec<_> = packages_of(app).flat_map(|package| context.installs.indexed(package)).collect();
+    for install in &providers {
+        if is_held_back(install) || install.status.as_ref().is_some_and(|it| it.version != it.running_version) {
+            context.install_queue.wake(&Key::of(&**install), Cause::Changed);
+        }
+    }
+    let providers = providers.iter().map(|install| Key::of(&**install));
     for key in named_by(app).chain(providers) {
         if context.apps.get(&key).is_some_and(|needed| needed.metadata.deletion_timestamp.is_some()) {
             context.app_queue.wake(&key, Cause::Unblocked);

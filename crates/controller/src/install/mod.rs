@@ -18,6 +18,7 @@ use kube::api::{DeleteParams, Preconditions};
 pub(crate) use self::desired::VERSION_ANNOTATION;
 use self::desired::{REF_NAME_ANNOTATION, desired_app, with_controls};
 use self::hold_back::hold_back;
+pub(crate) use self::hold_back::is_held_back;
 use self::select::{Catalog, refuse_downgrade};
 use crate::clients::Destination;
 use crate::context::Context;
@@ -25,7 +26,7 @@ use crate::dependencies::Graph;
 use crate::failure::{Failure, status_code};
 use crate::metrics::{Kind, Operation};
 use crate::names::Key;
-use crate::queue::{Inbox, Next, Reconciler};
+use crate::queue::{Cause, Inbox, Next, Reconciler};
 use crate::references::Reader;
 use crate::schedule::backoff;
 use crate::status::{self, Hold, Remark, State, Verdict};
@@ -34,6 +35,7 @@ use crate::{finalizer, lock, owned_secrets, placeholders};
 
 /// No watch tells of a cluster upgrade, which can change the version that fits.
 const PLATFORM_RECHECK: Duration = Duration::from_secs(600);
+const WATCH_LAG: Duration = Duration::from_millis(200);
 
 pub(crate) struct Installs(pub Arc<Context>);
 
@@ -171,7 +173,8 @@ impl Pass<'_> {
             namespaces.push(&self.context.settings.global_namespace);
             namespaces.dedup();
         }
-        let catalog = Catalog::new(&self.context.packages.indexed(ref_name), &namespaces);
+        let offered = namespaces.iter().flat_map(|namespace| self.context.packages.indexed_in(namespace, ref_name));
+        let catalog = Catalog::new(&offered.collect::<Vec<_>>(), &namespaces);
         let mut kubernetes = None;
         if catalog.needs_kubernetes_version(self.install) {
             kubernetes = Some(self.kubernetes_version().await?);
@@ -179,7 +182,7 @@ impl Pass<'_> {
         }
         let best = catalog.select(self.install, kubernetes.as_deref())?;
         self.status.version.clone_from(&best.spec.version);
-        let demands = Graph(self.context).demands(self.key).await?;
+        let demands = Graph(self.context).demands_on_upgrade(self.key, &best.spec.version).await?;
         let package;
         (package, self.held_back) = hold_back(self.install, best, (catalog, kubernetes.as_deref()), &demands)?;
         self.status.version.clone_from(&package.spec.version);
@@ -246,9 +249,16 @@ impl Pass<'_> {
         if app.metadata.deletion_timestamp.is_some() {
             return Ok(());
         }
-        let params = DeleteParams::background().preconditions(Preconditions { uid: app.uid(), resource_version: None });
+        // An orphaning deletion may have released the App a moment ago.
+        let latest = self.app().filter(|latest| latest.owner_references() == app.owner_references());
+        let Some(resource_version) = latest.map(|latest| latest.resource_version()) else { return Ok(()) };
+        let params = DeleteParams::background().preconditions(Preconditions { uid: app.uid(), resource_version });
         match self.context.apps.api(&self.key.namespace).delete(&self.key.name, &params).await {
             Err(error) if status_code(&error) == Some(404) => self.context.apps.deleted(app),
+            Err(error) if status_code(&error) == Some(409) => {
+                self.context.install_queue.wake(self.key, Cause::Changed);
+                tokio::time::sleep(WATCH_LAG).await;
+            }
             Err(error) => return Err(Failure::request(format!("delete App {}", self.key), &error)),
             Ok(_) => {}
         }

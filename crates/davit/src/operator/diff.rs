@@ -25,6 +25,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub async fn run(self) -> Outcome {
+        self.output.refuse_wide()?;
         let Difference { version, preview, warnings } =
             self.compare().await.map_err(|error| Exit::with(TROUBLE, error))?;
         warnings.iter().for_each(warn);
@@ -54,7 +55,8 @@ impl Args {
 
     async fn compare(&self) -> Outcome<Difference> {
         let (session, request) = (self.cluster.connect().await?, self.wish.request());
-        let _progress = Progress::start("Rendering, and trying the changes on the server");
-        Ok(session.diff(&request, docker_logins()).await?)
+        let mut progress = None;
+        let starting = || progress = Some(Progress::start("Rendering, and trying the changes on the server"));
+        Ok(session.diff(&request, docker_logins(), starting).await?)
     }
 }

@@ -75,6 +75,14 @@ impl Output {
         self.output == Some(Format::Wide)
     }
 
+    pub fn refuse_wide(&self) -> Outcome {
+        if self.is_wide() {
+            Err(Exit::with(Exit::USAGE, "this command prints no table; -o takes json or yaml"))
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn is_data(&self) -> bool {
         matches!(self.output, Some(Format::Json | Format::Yaml))
     }

@@ -73,6 +73,7 @@ fn install_ref(text: &str) -> Result<InstallRef, &'static str> {
 
 impl Args {
     pub async fn run(self) -> Outcome {
+        self.output.refuse_wide()?;
         if self.output.is_data() && !self.dry_run.is_on() && !self.print_rbac {
             return Err(Exit::with(Exit::USAGE, "--output goes with --dry-run or --print-rbac"));
         }

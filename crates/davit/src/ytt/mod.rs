@@ -17,6 +17,7 @@ use self::inputs::Reader;
 /// Render ytt templates, with ytt's own flags
 #[derive(Debug, clap::Args)]
 #[command(args_override_self = true, mut_args = accept_go_syntax)]
+#[command(after_help = "Example:\n  davit ytt -f config/ --data-values-file values.yml")]
 pub struct Args {
     /// File or directory to process; `-` is standard input, and `NAME=PATH` gives a file another name
     #[arg(short = 'f', long = "file", value_name = "PATH")]

@@ -90,6 +90,13 @@ impl Cluster {
         tracker.is_some_and(|tracker| tracker.is_settled(jiff::Timestamp::now()))
     }
 
+    /// While held, a deploy that is under way undoes no drift.
+    pub fn hold_repairs(&self, app: &AppId, held: bool) {
+        if let Some(tracker) = lock(&self.0.apps).get(app) {
+            tracker.hold_repairs(held);
+        }
+    }
+
     /// Stops following the App's objects, until its next plan.
     pub fn forget(&self, app: &AppId) {
         let tracker = lock(&self.0.apps).remove(app);

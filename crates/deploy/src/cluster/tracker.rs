@@ -1,6 +1,7 @@
 //! One App's expectations, across the watches of all its kinds.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
@@ -15,6 +16,7 @@ use crate::{AppId, lock};
 pub(crate) struct Tracker {
     owner: Arc<Owner>,
     record: Mutex<Record>,
+    repairs_held: AtomicBool,
 }
 
 #[derive(Default)]
@@ -45,7 +47,11 @@ impl Drop for Tracker {
 
 impl Tracker {
     pub(super) fn new(app: AppId) -> Self {
-        Self { owner: Arc::new(Owner { app, drifted: Notify::new() }), record: Mutex::default() }
+        Self {
+            owner: Arc::new(Owner { app, drifted: Notify::new() }),
+            record: Mutex::default(),
+            repairs_held: AtomicBool::new(false),
+        }
     }
 
     pub(crate) fn set_label(&self, label_value: &str) {
@@ -111,9 +117,18 @@ impl Tracker {
         self.mirror(id)?.standing(id, &self.owner)
     }
 
-    /// Returns when drift has been seen since the last call.
+    /// Returns when drift has been seen since the last call, and may be repaired.
     pub(crate) async fn drifted(&self) {
         self.owner.drifted.notified().await;
+        while self.repairs_held.load(Ordering::Relaxed) {
+            self.owner.drifted.notified().await;
+        }
+    }
+
+    pub(super) fn hold_repairs(&self, held: bool) {
+        if self.repairs_held.swap(held, Ordering::Relaxed) && !held {
+            self.owner.drifted.notify_one();
+        }
     }
 
     pub(crate) fn settle_until(&self, due: Option<Timestamp>) {

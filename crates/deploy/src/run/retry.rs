@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::Run;
 use super::ledger::Notice;
 use crate::api::Refusal;
+use crate::error::is_about_a_webhook;
 use crate::{ObjectRef, trim};
 
 const CONFLICT_LIMIT: u32 = 20;
@@ -47,9 +48,7 @@ impl<'a> Retry<'a> {
         let patience = match refusal.code {
             500 if message.starts_with(trim::SCHEMA_MISMATCH) && new_kind => SETTLING,
             500 if message.starts_with(trim::SCHEMA_MISMATCH) => Duration::ZERO,
-            500.. if message.contains("failed calling webhook") || message.contains("conversion webhook for") => {
-                options.apply_timeout
-            }
+            500.. if is_about_a_webhook(message) => options.apply_timeout,
             404 if new_kind || new_namespace => options.apply_timeout,
             403 if new_namespace && message.contains("not found") => SETTLING,
             _ if refusal.is_transient() && self.hiccups < HICCUP_LIMIT => {

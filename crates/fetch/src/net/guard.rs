@@ -49,6 +49,17 @@ pub(super) fn check_resolved(host: &str, addresses: &[SocketAddr]) -> Result<(),
     }
 }
 
+/// For a client that has its own resolver, and so can be given another answer later.
+pub async fn leads_to_link_local(url: &str) -> bool {
+    let Ok(url) = url.parse::<Url>() else { return false };
+    match url.domain() {
+        Some(name) => {
+            tokio::net::lookup_host((name, 0)).await.is_ok_and(|mut all| all.any(|it| is_link_local(it.ip())))
+        }
+        None => check_literal(&url).is_err(),
+    }
+}
+
 /// Checks the very addresses that are then connected to, so a name cannot change in between.
 pub(super) struct GuardedResolver;
 

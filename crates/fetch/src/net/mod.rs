@@ -17,6 +17,7 @@ use reqwest::{Method, Response, StatusCode, Url};
 
 use self::client::Clients;
 pub(crate) use self::guard::is_loopback;
+pub use self::guard::leads_to_link_local;
 pub(crate) use self::remote::{Remote, expect_ok, shown};
 use crate::error::{Cause, one_line};
 use crate::settings::Settings;

@@ -30,7 +30,13 @@ fn certify(web: &Web, name: &str, options: &str) -> String {
 async fn with_tls(web: &Web, name: &str, behind: &str) -> String {
     let certificate = CertificateDer::from_pem_file(web.root().join(format!("{name}.crt"))).unwrap();
     let key = PrivateKeyDer::from_pem_file(web.root().join(format!("{name}.key"))).unwrap();
-    let config = ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate], key).unwrap();
+    let builder = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let config = builder
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate], key)
+        .unwrap();
     let (acceptor, behind) = (TlsAcceptor::from(Arc::new(config)), behind.replace("http://", ""));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let origin = format!("https://{}", listener.local_addr().unwrap());

@@ -30,7 +30,7 @@ struct Resolver<'a> {
 }
 
 fn fits(constraints: &str, version: &str) -> bool {
-    constraints.parse::<Range>().ok().zip(parse_tag(version)).is_some_and(|(range, version)| range.matches(&version))
+    constraints.parse::<Range>().ok().zip(parse_tag(version)).is_some_and(|(range, version)| range.accepts(&version))
 }
 
 impl Session {

@@ -205,6 +205,8 @@ impl Session {
             if let Some(named) = entry.secret_ref.as_ref().filter(|secret| secret.name.starts_with(&prefix)) {
                 match self.get::<Secret>(&self.namespace, &named.name).await? {
                     Some(secret) if !created::is_for(&secret, &self.namespace, &name) => {}
+                    // The user's own, which something else has yet to create.
+                    None if !created::is_short_digest(&named.name[prefix.len()..]) => {}
                     secret => own = Some((index, secret)),
                 }
             }

@@ -46,8 +46,12 @@ impl Rbac {
             namespace.into_iter().for_each(|namespace| metadata["namespace"] = json!(namespace));
             metadata
         };
-        let account = metadata(&self.account, Some(&self.namespace));
-        let mut manifests = vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account})];
+        let mut manifests = Vec::new();
+        // With davit's label, the user's own account would be deleted with the install.
+        if self.account == account_name(&self.install) {
+            let account = metadata(&self.account, Some(&self.namespace));
+            manifests.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}));
+        }
         let (name, version) = (self.role_name(), format!("{RBAC_GROUP}/v1"));
         for (namespace, grants) in &self.rights {
             let (kind, metadata) = (role_kind(namespace), metadata(&name, namespace.as_ref()));

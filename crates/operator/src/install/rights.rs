@@ -136,7 +136,9 @@ pub(super) fn needed(
     reads: &[InstallRef],
 ) -> Result<Rights> {
     let mut rights = Rights::new();
-    let is_namespace = |object: &&&Value| object["kind"] == "Namespace" && group_of(object).is_empty();
+    let is_namespace = |object: &&&Value| {
+        object["kind"] == "Namespace" && group_of(object).is_empty() && !has_annotation(object, "exists")
+    };
     let own_namespaces: BTreeSet<_> =
         objects.iter().filter(is_namespace).map(|it| text(&it["metadata"]["name"])).collect();
     let home = rights.entry(Some(placement.home.to_owned())).or_default();

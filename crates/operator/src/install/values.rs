@@ -91,7 +91,9 @@ fn assign(tree: &mut Value, assignment: &str, is_yaml: bool) -> Result<()> {
     let parsed = documents(text.as_bytes()).ok().filter(|_| is_yaml).and_then(|documents| documents.into_iter().next());
     let value = match parsed {
         // Words with a colon, a dash or a comment sign are text, as `davit render` has them.
-        Some(value) if text.starts_with(['[', '{', '"', '\'']) || value.is_number() || value.is_boolean() => value,
+        Some(value) if text.starts_with(['[', '{', '"', '\'']) => value,
+        Some(value @ Value::Number(_)) if !text.contains(char::is_whitespace) => value,
+        Some(value) if text == "true" || text == "false" => value,
         _ if is_yaml && text == "null" => Value::Null,
         _ => text.into(),
     };
@@ -119,10 +121,9 @@ mod tests {
 
     #[test]
     fn assignments_add_to_earlier_ones() {
-        let first = set(Data::new(), &["a.b=1", "a.c=[x,y]", "d=", "e=1", "g=# 1"], &[]).unwrap();
+        let first = set(Data::new(), &["a.b=1", "a.c=[x,z]", "h=no", "d=", "e=1", "g=2024 #1"], &[]).unwrap();
         let second = set(first, &["a.b=true", r"e.k8s\.io=a=b"], &["f=no"]).unwrap();
-        let expected =
-            json!({"a": {"b": true, "c": ["x", "y"]}, "d": "", "e": {"k8s.io": "a=b"}, "f": "no", "g": "# 1"});
+        let expected = json!({"a": {"b": true, "c": ["x", "z"]}, "d": "", "e": {"k8s.io": "a=b"}, "f": "no", "g": "2024 #1", "h": "no"});
         assert_eq!(documents(&second[SET_KEY]).unwrap(), [expected]);
     }
 

@@ -3,14 +3,14 @@
 use davit_api::{PackageInstall, Reference};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
-use kube::api::{ObjectMeta, PostParams};
+use kube::api::{ObjectMeta, Patch, PostParams};
 use kube::{Api, Resource, ResourceExt};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::Change;
 use crate::created;
 use crate::error::{Attempt, Error, Result, Tolerate};
-use crate::session::{FIELD_MANAGER, Session};
+use crate::session::{FIELD_MANAGER, Session, patch_params};
 use crate::subject::Subject;
 
 fn post_params(dry_run: bool) -> PostParams {
@@ -42,13 +42,15 @@ impl Change {
     }
 }
 
-/// The merge patch that makes `new` of `old`.
-fn merge_patch(old: &Value, new: &Value) -> Value {
-    let (Some(old), Some(new)) = (old.as_object(), new.as_object()) else { return new.clone() };
-    let dropped = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+/// The JSON Patch that makes the spec `new` of `old`. A merge patch would drop each `null` from inline values.
+fn operations(old: &Value, new: &Value) -> Vec<Value> {
+    let [old, new] = [old, new].map(|spec| spec.as_object().cloned().unwrap_or_default());
+    let dropped = old.keys().filter(|key| !new.contains_key(*key));
+    let dropped = dropped.map(|key| json!({"op": "remove", "path": format!("/spec/{key}")}));
     let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
-    let changed = changed.map(|(key, value)| (key.clone(), merge_patch(old.get(key).unwrap_or(&Value::Null), value)));
-    dropped.chain(changed).collect::<Map<_, _>>().into()
+    dropped
+        .chain(changed.map(|(key, value)| json!({"op": "add", "path": format!("/spec/{key}"), "value": value})))
+        .collect()
 }
 
 impl Session {
@@ -83,8 +85,18 @@ impl Session {
         match &change.before.install {
             Some(_) if !change.changes_spec() => Ok(()),
             Some(old) => {
-                let patch = json!({"spec": merge_patch(&json!(old.spec), &json!(change.install.spec))});
-                self.change_as_seen(&change.before, patch, dry_run).await
+                let write = async |version: Value| {
+                    let mut patch =
+                        vec![json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version})];
+                    patch.extend(operations(&json!(old.spec), &json!(change.install.spec)));
+                    let (api, name) = (self.api::<PackageInstall>(&self.namespace)?, &change.before.name);
+                    let patch = Patch::<()>::Json(serde_json::from_value(patch.into())?);
+                    api.patch(name, &patch_params(dry_run), &patch)
+                        .await
+                        .to(format!("change {}", change.before))
+                        .map(drop)
+                };
+                self.as_seen(&change.before, write).await
             }
             None => {
                 let created = self.api(&self.namespace)?.create(&post_params(dry_run), &change.install).await;
