@@ -18,6 +18,7 @@ mod owned_secrets;
 mod placeholders;
 mod predecessor;
 mod queue;
+mod raw;
 mod references;
 mod repository;
 mod runs;

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use crate::failure::status_code;
 use crate::lock;
 use crate::names::Key;
+use crate::raw::Raw;
 use crate::repository::slim_metadata;
 
 pub(crate) const FIELD_MANAGER: &str = "davit";
@@ -125,6 +126,16 @@ impl<K: Stored> Store<K> {
         })
     }
 
+    /// Whether the store holds this version or a later one.
+    pub fn knows(&self, object: &Raw<K>) -> bool {
+        self.get(&Key::of(object)).is_some_and(|known| version_of(&*known) >= version_of(object))
+    }
+
+    /// Decodes the reply to a write, unless the watch was quicker.
+    fn news(&self, written: &Raw<K>) -> Result<Option<K>, kube::Error> {
+        (!self.knows(written)).then(|| written.decode().map_err(kube::Error::SerdeError)).transpose()
+    }
+
     /// Drops an object, unless a successor has taken its name.
     pub fn deleted(&self, object: &impl Resource) {
         let uid = &object.meta().uid;
@@ -153,13 +164,13 @@ impl<K: Stored> Store<K> {
         let operations = std::iter::once(guard).chain(operations).collect();
         let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        let api = self.api(&key.namespace);
+        let api = Api::<Raw<K>>::namespaced(self.client.clone(), &key.namespace);
         let reply = match part {
             Part::Object => api.patch(&key.name, &params, &patch).await,
             Part::Status => api.patch_status(&key.name, &params, &patch).await,
         };
         let (latest, result) = match reply {
-            Ok(written) => (Some(written), Ok(())),
+            Ok(written) => (self.news(&written)?, Ok(())),
             Err(error) => {
                 if status_code(&error) == Some(404) {
                     self.deleted(object);
@@ -179,8 +190,8 @@ impl<K: Stored> Store<K> {
 
     /// The store holds the result at once.
     pub async fn create(&self, key: &Key, object: &K) -> Result<(), kube::Error> {
-        let (latest, result) = match self.api(&key.namespace).create(&post_params(), object).await {
-            Ok(created) => (Some(created), Ok(())),
+        let (latest, result) = match Raw::create(&self.client, &key.namespace, object).await {
+            Ok(created) => (self.news(&created)?, Ok(())),
             Err(error) => (self.read_after(&error, key).await, Err(error)),
         };
         latest.and_then(|latest| self.observed(latest));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::core::{DeserializeGuard, PartialObjectMeta};
+use kube::core::PartialObjectMeta;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
@@ -19,6 +19,7 @@ use crate::context::Context;
 use crate::lock;
 use crate::names::Key;
 use crate::queue::Cause;
+use crate::raw::Raw;
 use crate::references::{Kind, Seen};
 use crate::store::{Store, Stored, version_of};
 
@@ -83,12 +84,12 @@ pub(crate) fn report(plural: &str, error: &watcher::Error) {
 /// Keeps `store` current for the namespaces that the controller covers, plus `also`.
 fn fill<K: Stored>(context: &Context, store: Arc<Store<K>>, also: Option<String>) -> oneshot::Receiver<()> {
     let settings = context.settings.clone();
-    let accept = move |guard: DeserializeGuard<K>| {
-        let key = Key::of(&guard);
+    let accept = move |raw: Raw<K>| {
+        let key = Key::of(&raw);
         let covered = settings.covers(&key.namespace) || also.as_ref() == Some(&key.namespace);
         let unreadable =
             |error: &_| tracing::error!(kind = %K::kind(&()), resource = %key, "ignored as unreadable: {error}");
-        covered.then(|| guard.0.inspect_err(unreadable).ok()).flatten()
+        covered.then(|| raw.decode().inspect_err(unreadable).ok()).flatten()
     };
     let mut listed = HashSet::new();
     watch(&context.client, move |event| match event {
@@ -96,13 +97,14 @@ fn fill<K: Stored>(context: &Context, store: Arc<Store<K>>, also: Option<String>
             listed.clear();
             store.list_started();
         }
-        Event::InitApply(guard) => {
-            listed.insert(Key::of(&guard));
-            accept(guard).into_iter().for_each(|object| store.listed(object));
+        Event::InitApply(raw) => {
+            listed.insert(Key::of(&raw));
+            accept(raw).into_iter().for_each(|object| store.listed(object));
         }
         Event::InitDone => store.list_ended(&std::mem::take(&mut listed)),
-        Event::Apply(guard) => accept(guard).into_iter().for_each(|object| drop(store.observed(object))),
-        Event::Delete(guard) => store.deleted(&guard),
+        Event::Apply(raw) if store.knows(&raw) => {}
+        Event::Apply(raw) => accept(raw).into_iter().for_each(|object| drop(store.observed(object))),
+        Event::Delete(raw) => store.deleted(&raw),
     })
 }
 
@@ -110,7 +112,7 @@ fn track<K>(context: Arc<Context>, kind: Kind) -> oneshot::Receiver<()>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
 {
-    watch(&context.client.clone(), move |event: Event<PartialObjectMeta<K>>| {
+    watch(&context.client.clone(), move |event: Event<Raw<PartialObjectMeta<K>>>| {
         let (object, seen) = match event {
             Event::Init => return context.references.list_started(kind),
             Event::InitDone => return context.references.list_ended(kind),

@@ -7,7 +7,7 @@ use davit_deploy::{Mode, Options, Outcome, Plan, Progress, Scope, Target};
 use tokio::sync::watch;
 
 use super::candidate::Candidate;
-use super::run::{Meanwhile, Run, Stop};
+use super::run::{FIRST_REPORT_AFTER, Meanwhile, Run, Stop};
 use crate::clients::Connection;
 use crate::effective::Delivery;
 use crate::failure::Failure;
@@ -117,6 +117,7 @@ impl Run<'_> {
         if starts || self.footprint().as_ref() != Some(plan.footprint()) {
             self.set_footprint(plan.footprint().clone());
             self.report().await?;
+            self.next_report = Instant::now() + FIRST_REPORT_AFTER;
         }
         Ok(())
     }

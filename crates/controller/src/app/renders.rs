@@ -23,6 +23,7 @@ use crate::effective::Delivery;
 use crate::failure::{Failure, status_code};
 use crate::names::{derived_name, is_object_name};
 use crate::owned_secrets;
+use crate::raw::Raw;
 use crate::store::FIELD_MANAGER;
 
 const VERSION: u32 = 1;
@@ -71,7 +72,7 @@ fn marker(app: &App) -> String {
     format!("-render-{}-", app.uid().unwrap_or_default().chars().take(8).collect::<String>())
 }
 
-fn api(client: &Client, app: &App) -> Api<PartialObjectMeta<Secret>> {
+fn api(client: &Client, app: &App) -> Api<Raw<PartialObjectMeta<Secret>>> {
     Api::namespaced(client.clone(), &app.namespace().unwrap_or_default())
 }
 

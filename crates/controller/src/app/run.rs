@@ -29,7 +29,7 @@ use crate::status::{Hold, State, Verdict};
 use crate::turns::Turn;
 
 /// A run that ends sooner writes no status in between.
-const FIRST_REPORT_AFTER: Duration = Duration::from_millis(700);
+pub(super) const FIRST_REPORT_AFTER: Duration = Duration::from_secs(1);
 const SLOW_SOURCE: Duration = Duration::from_millis(250);
 const REPORT_EVERY: Duration = Duration::from_secs(2);
 
@@ -51,7 +51,7 @@ pub(super) struct Run<'a> {
     pub is_kicked: bool,
     inbox: &'a Inbox,
     stamp: Stamp,
-    next_report: Instant,
+    pub next_report: Instant,
 }
 
 /// Why a run ended early.

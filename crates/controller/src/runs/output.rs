@@ -10,6 +10,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use crate::failure::Failure;
 use crate::names::derived_name;
 use crate::owned_secrets;
+use crate::raw::Raw;
 use crate::status::cut;
 use crate::store::FIELD_MANAGER;
 
@@ -28,7 +29,7 @@ pub(super) fn name(run: &AppRun) -> String {
     derived_name(&run.name_any(), &format!("-output-{uid}"))
 }
 
-fn api(client: &Client, run: &AppRun) -> Api<PartialObjectMeta<Secret>> {
+fn api(client: &Client, run: &AppRun) -> Api<Raw<PartialObjectMeta<Secret>>> {
     Api::namespaced(client.clone(), &run.namespace().unwrap_or_default())
 }
 

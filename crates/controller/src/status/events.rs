@@ -4,12 +4,13 @@ use davit_api::{Phase, Summary};
 use k8s_openapi::api::core::v1::{Event, EventSource};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, Client};
+use kube::Client;
+use kube::api::ObjectMeta;
 
 use super::summary::{DRIFTED, PAUSED, READY, REMARKS};
 use super::text::{MESSAGE_LIMIT, one_line};
 use crate::names::{Key, derived_name};
+use crate::raw::Raw;
 use crate::store::Stored;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,9 +79,9 @@ pub(crate) fn announce(client: &Client, object: &impl Stored, notice: Notice) {
         last_timestamp: Some(Time(now)),
         ..Event::default()
     };
-    let events = Api::<Event>::namespaced(client.clone(), &key.namespace);
+    let client = client.clone();
     tokio::spawn(async move {
-        if let Err(error) = events.create(&PostParams::default(), &event).await {
+        if let Err(error) = Raw::create(&client, &key.namespace, &event).await {
             tracing::debug!(resource = %key, "cannot record an Event: {error}");
         }
     });

@@ -128,6 +128,13 @@ impl Cluster {
         everywhere
     }
 
+    /// Whether a watch that already runs shows that no App has this object. One with no App's label may still exist.
+    pub(crate) fn is_unclaimed(&self, resource: &Resource, id: u64) -> bool {
+        let watches = lock(&self.0.watches);
+        let running = watches.get(&(Subject::Deployed, resource.collection("")));
+        running.is_some_and(|running| running.mirror.is_live() && !running.mirror.contains(id))
+    }
+
     async fn mirror_of(&self, subject: Subject, resource: &Arc<Resource>, namespace: &str) -> Arc<Mirror> {
         let usable = |running: &Running| match running.mirror.phase() {
             Phase::Gone => false,

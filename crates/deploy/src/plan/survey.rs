@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::decide::{Live, is_in_play};
-use crate::annotations::Role;
+use crate::annotations::{Role, UpdateStrategy};
 use crate::api::{Api, Detail, Resource};
 use crate::cluster::{JobHint, Mirror, Subject, Tracker};
 use crate::fields::Stamp;
@@ -45,6 +45,8 @@ pub(super) struct Survey<'a> {
     policy: &'a Policy,
     api: Api,
     pub inventory: Inventory,
+    /// The App has never begun to deploy.
+    is_first: bool,
     /// The inventory was made from labels just now.
     rebuilt: bool,
     /// Everything read so far; `None` for what was not there.
@@ -66,6 +68,7 @@ impl<'a> Survey<'a> {
             policy,
             api: Api(target.client.clone()),
             inventory: state.inventory.clone().unwrap_or_default(),
+            is_first: state.footprint(target).is_none(),
             rebuilt: false,
             read: HashMap::new(),
             strays: Vec::new(),
@@ -203,6 +206,22 @@ impl<'a> Survey<'a> {
         !vouched || self.policy.options.filter.uses_age() || self.policy.mode.is_full() && unsettled
     }
 
+    /// A first install tries to create what no App has. That fails where the object exists, and the write then reads it
+    /// and adopts it. Nothing else may depend on knowing sooner: no check, no diff that was asked for, no rollback.
+    fn is_taken_for_missing(&self, object: &Desired) -> bool {
+        let options = &self.policy.options;
+        if !options.check_existing {
+            return !self.inventory.contains_key(&object.key);
+        }
+        let is_plain = object.notes.update == UpdateStrategy::Update && !object.versioned && !object.key.is(names::CRD);
+        let must_know = options.diff_run || options.diff_changes || options.filter.uses_age();
+        self.is_first
+            && self.policy.mode == Mode::Sync
+            && is_plain
+            && !must_know
+            && self.target.cluster.is_unclaimed(&object.resource, object.key.id())
+    }
+
     /// What there is of each desired object.
     pub(super) async fn lives(&mut self, desired: &[Desired], tracker: &Tracker) -> Result<Vec<Live>, Error> {
         if self.policy.mode.is_full() {
@@ -215,7 +234,7 @@ impl<'a> Survey<'a> {
                 continue;
             } else if object.notes.role == Role::Awaited {
                 wanted.push((&*object.resource, &object.key));
-            } else if !self.policy.options.check_existing && !self.inventory.contains_key(&object.key) {
+            } else if self.is_taken_for_missing(object) {
                 self.read.insert(object.key.clone(), None);
             } else if self.needs_read(object, tracker) {
                 wanted.push((&*object.resource, &object.key));
