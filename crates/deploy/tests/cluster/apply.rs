@@ -3,7 +3,7 @@ use serde_json::json;
 use crate::harness::*;
 
 #[tokio::test]
-async fn an_install_reads_and_writes_each_object_once_and_an_upgrade_only_what_changed() {
+async fn an_install_writes_each_object_once_and_an_upgrade_only_what_changed() {
     let mut lab = Lab::new().await;
     let maps =
         |last: &str| (0..10).map(|n| cm(&format!("c{n}"), if n == 9 { last } else { "a" }, &[])).collect::<String>();
@@ -11,7 +11,7 @@ async fn an_install_reads_and_writes_each_object_once_and_an_upgrade_only_what_c
     lab.wire.take();
 
     assert_eq!(lab.sync(&maps("a")).await.created.len(), 10);
-    assert_eq!(lab.wire.take().len(), 23);
+    assert_eq!(lab.wire.take().len(), 13);
     assert!(lab.is_settled());
     lab.sync(&maps("a")).await;
     assert_eq!(lab.wire.take().len(), 1);
