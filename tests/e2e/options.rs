@@ -34,9 +34,11 @@ fn the_sync_period_falls_back_from_consumer_to_author_to_controller() {
 fn deploy_options_take_effect_and_the_nearest_wins() {
     let tenant = Tenant::new("options");
     let never_ready = || inline(&stream(&[deployment("web")]));
-    configure(&tenant, json!({"kappDeployRawOptions": r#"["--wait-timeout=1s"]"#}));
     tenant.package("1.0.0", never_ready());
     let install = tenant.install("", json!({}));
+    tenant.says(&install, "Reconciling", &["waiting for Deployment"]);
+    // The wait under way would last 15 minutes.
+    configure(&tenant, json!({"kappDeployRawOptions": r#"["--wait-timeout=1s"]"#}));
     tenant.failed(&install, &["timed out after 1s", "Deployment"]);
 
     tenant.package("1.0.0", merged(never_ready(), raw_options(&["--wait-timeout=2s"])));

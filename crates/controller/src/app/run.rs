@@ -57,7 +57,7 @@ pub(super) struct Run<'a> {
 /// Why a run ended early.
 pub(super) enum Stop {
     Failed(Failure),
-    /// Newer input, a cancel or a deletion made it pointless.
+    /// Newer input or settings, a cancel or a deletion made it pointless.
     Superseded,
 }
 
@@ -207,7 +207,12 @@ impl<'a> Run<'a> {
             return Err(Stop::Superseded);
         }
         self.app = latest;
-        if self.hold_requested() == Some(Hold::Canceled) { Err(Stop::Superseded) } else { Ok(()) }
+        match self.hold_requested() {
+            Some(Hold::Canceled) => Err(Stop::Superseded),
+            // Otherwise a run that waits would keep the old settings until it timed out.
+            None if self.context.config().revision != self.config.revision => Err(Stop::Superseded),
+            _ => Ok(()),
+        }
     }
 
     /// Returns once the App is superseded or put on hold. Safe to cancel.
