@@ -31,9 +31,9 @@ fn the_authors_guide_works_as_written() {
     let offline = log.lines().last().unwrap();
     let repository = tenant.find("PackageRepository", "catalog").unwrap();
     tenant.succeeded(&tenant.edit(&repository, json!({"spec": {"fetch": {"imgpkgBundle": {"image": offline}}}})));
-    let package = tenant.find("Package", "hello.example.com.0.2.0").unwrap();
+    let package = tenant.find("Package", "greeter.example.com.0.2.0").unwrap();
     assert!(bundle_of(&package).starts_with(&format!("{mirror}/offline@")), "{package}");
-    tenant.install("0.2.0", json!({"packageRef": {"refName": "hello.example.com"}}));
-    let deployment = eventually("the Deployment", || tenant.find("Deployment", "hello"));
+    tenant.install("0.2.0", json!({"packageRef": {"refName": "greeter.example.com"}}));
+    let deployment = eventually("the Deployment", || tenant.find("Deployment", "greeter"));
     assert_eq!(container_image(&deployment), format!("{mirror}/offline@{}", digest_in(&image)));
 }
