@@ -147,4 +147,6 @@ if __name__ == "__main__":
     name, _, count = sys.argv[1].partition("=")
     if name not in SCENARIOS:
         sys.exit(f"{name} is not one of {', '.join(SCENARIOS)}")
+    if count and not (count.isdecimal() and int(count)):
+        sys.exit(f"the count must be a number above 0, not {count}")
     print(json.dumps({sys.argv[1]: SCENARIOS[name](int(count)) if count else SCENARIOS[name]()}))

@@ -15,6 +15,10 @@ use clap::{Parser, Subcommand};
 
 use crate::terminal::{Outcome, finish};
 
+// glibc's heap fragments to twice the controller's live memory, and takes a fifth of its CPU.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A package install controller for Kubernetes that serves Carvel's packaging API.
 #[derive(Parser)]
 #[command(

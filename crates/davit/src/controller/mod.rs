@@ -18,7 +18,6 @@ pub(crate) fn run(args: Args) -> crate::Outcome {
     start_logging(&args)?;
     // Renders have threads of their own. The rest mostly waits, and each further thread adds wake-ups and memory.
     let threads = (std::thread::available_parallelism()?.get() / 2).clamp(1, 4);
-    share_heaps(threads);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
     let outcome = runtime.block_on(async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -32,16 +31,6 @@ pub(crate) fn run(args: Args) -> crate::Outcome {
     });
     runtime.shutdown_timeout(SHUTDOWN_GRACE);
     outcome
-}
-
-/// glibc otherwise gives each thread a heap of its own, and keeps each at its peak: twice the memory.
-#[allow(unsafe_code, reason = "the only other way to set this is a variable, before the process starts")]
-fn share_heaps(#[cfg_attr(not(target_env = "gnu"), allow(unused_variables))] count: usize) {
-    // SAFETY: mallopt takes two integers, and no other thread runs yet.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, count as i32);
-    }
 }
 
 fn start_logging(args: &Args) -> crate::Outcome {
