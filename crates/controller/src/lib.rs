@@ -4,6 +4,7 @@
 
 mod app;
 mod clients;
+mod compute;
 mod config;
 mod context;
 mod dependencies;

@@ -47,7 +47,8 @@ pub(crate) struct References {
 #[derive(Default)]
 struct Index {
     targets: HashMap<Target, Entry>,
-    readers: HashMap<(Reader, Key), BTreeSet<Target>>,
+    /// A set would take ten times the room for the one or two that most readers have.
+    readers: HashMap<(Reader, Key), Box<[Target]>>,
 }
 
 #[derive(Default)]
@@ -86,7 +87,7 @@ impl References {
         let wanted: BTreeSet<_> = references.iter().map(|each| target(&key.namespace, each)).chain(account).collect();
         let reader = (reader, key.clone());
         let mut index = lock(&self.index);
-        let before = index.readers.remove(&reader).unwrap_or_default();
+        let before = BTreeSet::from_iter(index.readers.remove(&reader).unwrap_or_default());
         for dropped in before.difference(&wanted) {
             if index
                 .targets
@@ -101,7 +102,7 @@ impl References {
             index.targets.entry(added.clone()).or_default().readers.insert(reader.clone());
         }
         if !wanted.is_empty() {
-            index.readers.insert(reader, wanted);
+            index.readers.insert(reader, wanted.into_iter().collect());
         }
     }
 

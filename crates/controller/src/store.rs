@@ -226,7 +226,8 @@ impl<K: Stored> Store<K> {
         let new = new.map(|mut object| {
             object.meta_mut().managed_fields = None;
             object.slim();
-            Arc::new(object)
+            // Decoding leaves room for four items in each list, and a clone leaves none: a fifth less for each install.
+            Arc::new(object.clone())
         });
         let mut state = lock(&self.state);
         let old = state.objects.get(key).cloned();
