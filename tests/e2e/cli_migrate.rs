@@ -116,12 +116,12 @@ fn a_migration_survives_a_stop_at_each_step_and_restarts_nothing() {
     };
     grant("read", &["get", "list"], &["*"]);
     stops_at("cannot change Deployment");
-    let pod = eventually("its Pod", || cluster.list("/api/v1/namespaces/kapp-controller/pods").pop());
-    let pod = object("Pod", "kapp-controller", pod["metadata"]["name"].as_str().unwrap());
-    cluster.edit(&pod, json!({"metadata": {"finalizers": ["example.com/slow"]}}));
+    // A finalizer would not hold a Pod up: every 20 s the controller manager fails terminating Pods that have no node.
+    let template = deployment("kapp-controller")["spec"]["template"].clone();
+    let pod = cluster.apply(&merged(object("Pod", "kapp-controller", "lingering"), template));
     grant("stop", &["patch"], &["deployments"]);
     stops_at("timed out waiting for kapp-controller's Pods");
-    cluster.edit(&pod, json!({"metadata": {"finalizers": null}}));
+    cluster.delete(&pod);
     stops_at("cannot create Namespace");
     grant("configure", &["create", "patch"], &["secrets", "namespaces"]);
     stops_at("cannot apply CRD");
