@@ -4,7 +4,6 @@
 
 mod app;
 mod clients;
-mod compute;
 mod config;
 mod context;
 mod dependencies;

@@ -226,7 +226,7 @@ impl<K: Stored> Store<K> {
         let new = new.map(|mut object| {
             object.meta_mut().managed_fields = None;
             object.slim();
-            // Decoding leaves room for four items in each list, and a clone leaves none: a fifth less for each install.
+            // Decoding leaves room for four items in each list, and a clone leaves none.
             Arc::new(object.clone())
         });
         let mut state = lock(&self.state);

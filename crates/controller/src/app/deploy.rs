@@ -9,7 +9,6 @@ use tokio::sync::watch;
 use super::candidate::Candidate;
 use super::run::{FIRST_REPORT_AFTER, Meanwhile, Run, Stop};
 use crate::clients::Connection;
-use crate::compute::compute;
 use crate::effective::Delivery;
 use crate::failure::Failure;
 use crate::finalizer;
@@ -79,7 +78,7 @@ impl Run<'_> {
         }
         let (to, documents, options) = (target.clone(), candidate.documents.clone(), candidate.options.clone());
         let planning = async move {
-            let documents = compute(move || documents.to_vec()).await??;
+            let documents = tokio::task::spawn_blocking(move || documents.to_vec()).await??;
             Ok::<_, Failure>(davit_deploy::plan(&to, documents, &options, mode).await)
         };
         let plan = self.supervise(planning, Meanwhile::Nothing).await??;

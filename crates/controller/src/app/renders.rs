@@ -19,7 +19,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::compute::compute;
 use crate::effective::Delivery;
 use crate::failure::{Failure, status_code};
 use crate::names::{derived_name, is_object_name};
@@ -85,7 +84,7 @@ pub(super) async fn store(
     taken: &HashSet<&str>,
     render: impl FnOnce() -> Result<Render, Failure> + Send + 'static,
 ) -> Result<StoredRender, Failure> {
-    let bytes = compute(move || encode(render()?).map_err(Failure::internal)).await??;
+    let bytes = tokio::task::spawn_blocking(move || encode(render()?).map_err(Failure::internal)).await??;
     let name = |slot: char, index: usize| derived_name(&app.name_any(), &format!("{}{slot}{index}", marker(app)));
     let slot = ('a'..='z').find(|slot| !taken.contains(name(*slot, 0).as_str())).unwrap_or('z');
     for (index, part) in bytes.chunks(PART_BYTES).enumerate() {
@@ -143,7 +142,7 @@ pub(super) async fn load(client: &Client, namespace: &str, stored: &StoredRender
         bytes.extend(part.0);
     }
     let expected = stored.checksum.clone();
-    Ok(compute(move || (checksum(&bytes) == expected).then(|| decode(&bytes))?).await?)
+    Ok(tokio::task::spawn_blocking(move || (checksum(&bytes) == expected).then(|| decode(&bytes))?).await?)
 }
 
 #[cfg(test)]
