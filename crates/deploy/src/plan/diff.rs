@@ -86,10 +86,11 @@ pub(super) fn write(
             break;
         }
         let _ = writeln!(text, "@@ {verb} {key} @@");
+        // Masking comes first, since an excluded field may be the one that a mask rule matches on.
+        mask(&mut old, &mut new, policy, by_rules);
         for side in [&mut old, &mut new] {
             policy.config.remove_excluded(side);
         }
-        mask(&mut old, &mut new, policy, by_rules);
         write_lines(&mut text, &yaml(&old), &yaml(&new), &policy.options);
     }
     // Values are hidden before lines are cut, or half of one could be left.

@@ -3,10 +3,13 @@ use base64::prelude::BASE64_STANDARD;
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::seeded;
+use super::{prepare, seeded, yaml};
 use crate::api::Refusal;
+use crate::plan::diff;
+use crate::plan::step::{Step, Upsert};
 use crate::redact::Redactor;
-use crate::{LOG_LIMIT, Progress, trim};
+use crate::state::Inventory;
+use crate::{Action, LOG_LIMIT, Mode, Progress, trim};
 
 proptest! {
     #![proptest_config(seeded())]
@@ -45,4 +48,22 @@ fn the_servers_reason_survives_a_long_value() {
         let error = Refusal { code: 422, message }.during("update it").to_string();
         assert!(error.len() < 1500 && error.contains("spec.template") && error.ends_with("field is immutable"));
     }
+}
+
+#[test]
+fn a_mask_rule_holds_where_the_field_it_matches_on_is_excluded() {
+    let config = json!({
+        "apiVersion": "kapp.k14s.io/v1alpha1",
+        "kind": "Config",
+        "diffMaskRules": [{"path": ["data"], "resourceMatchers": [{"hasAnnotationMatcher": {"keys": ["private"]}}]}],
+        "diffAgainstExistingFieldExclusionRules": [
+            {"path": ["metadata", "annotations"], "resourceMatchers": [{"allMatcher": {}}]},
+        ],
+    });
+    let map =
+        yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, annotations: {private: a}}, data: {k: hunter2}}");
+    let (mut desired, policy) = prepare(vec![config, map], &[], Mode::Sync).unwrap();
+    let steps = [Step::Upsert(Upsert { desired: desired.remove(0), action: Action::Create, live: None })];
+    let shown = diff::render(&steps, &Inventory::default(), &policy, &Redactor::default(), true);
+    assert!(shown.contains("(hidden)") && !shown.contains("hunter2") && !shown.contains("private"), "{shown}");
 }
