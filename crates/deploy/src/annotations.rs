@@ -98,3 +98,8 @@ impl Annotations {
         })
     }
 }
+
+/// Whether `live` must outlast its App. A misspelt strategy is more likely a wish to keep it than to lose it.
+pub(crate) fn asks_to_stay(live: &Value) -> bool {
+    live.annotation(names::DELETE_STRATEGY).is_some_and(|strategy| !strategy.is_empty())
+}

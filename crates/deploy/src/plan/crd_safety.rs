@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::step::{Disposal, Step, Upsert};
+use crate::annotations::asks_to_stay;
 use crate::api::{Api, Detail};
 use crate::object::Object;
 use crate::policy::Policy;
@@ -62,7 +63,7 @@ pub(crate) async fn check_unused(crd: &Value, target: &Target, policy: &Policy) 
         let key = resource.key(&object);
         if !key.was_deployed(&object, &policy.label_value) {
             foreign = Some(format!("objects that are not this App's, such as {key}"));
-        } else if object.annotation(names::DELETE_STRATEGY) == Some("orphan") {
+        } else if asks_to_stay(&object) {
             foreign = Some(format!("{key}, which is to be kept"));
         }
         foreign.is_none()

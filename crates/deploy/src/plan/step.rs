@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::decide::Action;
 use super::order::{Change, Graph};
+use crate::annotations::asks_to_stay;
 use crate::api::Resource;
 use crate::config::{Config, Operation};
-use crate::object::Object;
 use crate::render::Desired;
 use crate::state::Found;
 use crate::{Error, ObjectRef, names};
@@ -42,9 +42,8 @@ pub(crate) enum Disposal {
 impl Removal {
     pub(crate) fn of(found: Found) -> Self {
         const SYSTEM: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];
-        // A misspelt strategy is more likely a wish to keep the object than to lose it.
-        let orphan = found.live.annotation(names::DELETE_STRATEGY).is_some_and(|strategy| !strategy.is_empty())
-            || found.key.is(names::NAMESPACE) && SYSTEM.contains(&found.key.name.as_str());
+        let orphan =
+            asks_to_stay(&found.live) || found.key.is(names::NAMESPACE) && SYSTEM.contains(&found.key.name.as_str());
         Self { found, disposal: if orphan { Disposal::Orphan } else { Disposal::Delete } }
     }
 }

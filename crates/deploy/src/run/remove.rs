@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::Run;
 use super::retry::Retry;
+use crate::annotations::asks_to_stay;
 use crate::object::{self, LABELS, Object};
 use crate::plan::step::{Disposal, Removal};
 use crate::state::Found;
@@ -36,7 +37,7 @@ impl Run {
                     let still_ours =
                         |now: &Value| now.uid() == planned.uid() && now.label(names::APP) == Some(label_value);
                     let Some(now) = self.read(resource, key).await?.filter(still_ours) else { return Ok(None) };
-                    if now.annotation(names::DELETE_STRATEGY) == Some("orphan") {
+                    if asks_to_stay(&now) {
                         disposal = Disposal::Orphan;
                     }
                     live = now;

@@ -1,5 +1,6 @@
 use super::{prepare, yaml};
 use crate::Mode;
+use crate::annotations::asks_to_stay;
 use crate::config::{Config, Matchers};
 use crate::readiness::{Readiness, judge};
 
@@ -112,4 +113,12 @@ fn a_wait_rule_that_never_ends_is_stopped() {
     let script = "def is_done(r):\n  for i in range(1000000000):\n    r = i\n  end\nend\n";
     let error = crate::script::is_done(script, &yaml("{a: 1}")).unwrap_err();
     assert!(error.contains("limit"), "{error}");
+}
+
+#[test]
+fn any_delete_strategy_but_the_empty_one_keeps_an_object() {
+    let stays = |strategy: &str| {
+        asks_to_stay(&serde_json::json!({"metadata": {"annotations": {"kapp.k14s.io/delete-strategy": strategy}}}))
+    };
+    assert_eq!(["orphan", "Orphan", ""].map(stays), [true, true, false]);
 }
