@@ -101,19 +101,20 @@ pub(super) fn group_of(object: &Value) -> &str {
 }
 
 fn has_annotation(object: &Value, name: &str) -> bool {
-    !object["metadata"]["annotations"][format!("kapp.k14s.io/{name}")].is_null()
+    object["metadata"]["annotations"].get(format!("kapp.k14s.io/{name}")).is_some()
 }
 
 /// The objects in `documents`, without Lists, kapp's Config and what a deploy ignores.
 pub(super) fn objects(documents: &[Value]) -> Vec<&Value> {
     let mut found = Vec::new();
     for document in documents {
-        match document["items"].as_array() {
-            Some(items) if text(&document["kind"]).ends_with("List") => found.extend(objects(items)),
-            _ if document["kind"].is_null()
-                || group_of(document) == "kapp.k14s.io"
-                || has_annotation(document, "noop") => {}
-            _ => found.push(document),
+        let (kind, items) = (text(&document["kind"]), document["items"].as_array());
+        let is_list = kind == "List" || kind.ends_with("List") && items.is_some();
+        let is_ignored = has_annotation(document, "noop") && !has_annotation(document, "exists");
+        if is_list && text(&document["metadata"]["name"]).is_empty() {
+            found.extend(items.into_iter().flat_map(|items| objects(items)));
+        } else if !(kind.is_empty() || group_of(document) == "kapp.k14s.io" || is_ignored) {
+            found.push(document);
         }
     }
     found
@@ -238,6 +239,16 @@ mod tests {
         assert_eq!(rights(json!([list]), moved), ["home configmaps 6", "y secrets 5"]);
         let own = json!([object("Namespace", "", "new"), object("Secret", "new", "a")]);
         assert_eq!(rights(own, json!({})), ["* namespaces,secrets 5", "home configmaps 6"]);
+    }
+
+    #[test]
+    fn documents_are_read_as_a_deploy_reads_them() {
+        let empty = json!({"apiVersion": "v1", "kind": "List", "items": null});
+        let mut awaited = object("Secret", "a", "a");
+        awaited["metadata"]["annotations"] = json!({"kapp.k14s.io/exists": null, "kapp.k14s.io/noop": ""});
+        assert_eq!(rights(json!([empty, awaited]), json!({})), ["a secrets 2", "home configmaps 6"]);
+        let named = [json!({"kind": "AllowList", "metadata": {"name": "a"}, "items": []})];
+        assert_eq!(objects(&named), [&named[0]]);
     }
 
     #[test]
