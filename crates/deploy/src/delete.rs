@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use tokio::sync::{Semaphore, watch};
 
 use crate::api::{Api, Detail, escape};
@@ -14,7 +13,7 @@ use crate::policy::Policy;
 use crate::redact::Redactor;
 use crate::run::{Ledger, Run};
 use crate::state::{Found, Search, State};
-use crate::{Cluster, Error, Footprint, GroupKind, Mode, ObjectRef, Options, Outcome, Progress, Target, names};
+use crate::{Cluster, Error, Footprint, GroupKind, ObjectRef, Options, Outcome, Progress, Target, names};
 
 /// With more namespaces than this, one list of the whole cluster is cheaper than one for each.
 const FEW_NAMESPACES: usize = 8;
@@ -32,15 +31,7 @@ pub async fn delete(
     target.cluster.forget(&target.app);
     let state = State::load(target).await?;
     let Some(footprint) = state.footprint(target) else { return Ok(Outcome::default()) };
-    let label_value = state.label_value.clone();
-    let policy = Policy {
-        options: options.clone(),
-        config: Arc::default(),
-        label_value,
-        mode: Mode::Sync,
-        now: Timestamp::now(),
-    };
-    let policy = Arc::new(policy);
+    let policy = Arc::new(Policy::without_render(options, &state.label_value));
 
     let removals = survey(target, &state, &footprint, &policy).await?;
     let admitted = |removal: &Removal| {

@@ -2,9 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Write;
-use std::sync::Arc;
 
-use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use crate::api::{Api, Detail};
@@ -15,7 +13,7 @@ use crate::readiness::{self, Readiness};
 use crate::redact::Redactor;
 use crate::report::one_line;
 use crate::state::{Found, Search, State};
-use crate::{Error, Footprint, LOG_LIMIT, Mode, Options, Target, delete, script};
+use crate::{Error, Footprint, LOG_LIMIT, Options, Target, delete, script};
 
 const COLUMNS: [&str; 6] = ["namespace", "name", "kind", "owner", "state", "info"];
 
@@ -35,14 +33,7 @@ pub async fn inspect(target: &Target, options: &Options) -> Result<String, Error
         Search { cluster, api: &api, footprint: &footprint, detail: Detail::Whole, by_namespace: true }.run().await?;
     scan.require(&recorded.group_kinds, options.ignore_failing_apis)?;
 
-    let label_value = state.label_value;
-    let policy = Policy {
-        options: options.clone(),
-        config: Arc::default(),
-        label_value,
-        mode: Mode::Sync,
-        now: Timestamp::now(),
-    };
+    let policy = Policy::without_render(options, &state.label_value);
     let mut found = scan.found;
     let redactor = Redactor::new(found.iter().map(|found| &found.live));
     found.retain(|found| options.filter.admits(&found.key) && options.filter.admits_age(Some(&found.live), policy.now));

@@ -51,6 +51,17 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
+    /// For work that goes by the App's state alone, and so has only the built-in rules.
+    pub(crate) fn without_render(options: &Options, label_value: &str) -> Self {
+        Self {
+            options: options.clone(),
+            config: Arc::default(),
+            label_value: label_value.into(),
+            mode: Mode::Sync,
+            now: Timestamp::now(),
+        }
+    }
+
     /// When `renew-duration` next forces an update of `live`.
     pub(crate) fn renewal(desired: &Desired, live: &Value) -> Option<Timestamp> {
         let period = desired.notes.renew_after?;
