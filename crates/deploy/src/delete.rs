@@ -38,20 +38,21 @@ pub async fn delete(
         options.filter.admits(&removal.found.key) && options.filter.admits_age(Some(&removal.found.live), policy.now)
     };
     let complete = removals.iter().all(admitted);
-    let mut phases = [Vec::new(), Vec::new(), Vec::new()];
+    let (mut own, mut awaited, mut home) = (Vec::new(), Vec::new(), Vec::new());
     for mut removal in removals.into_iter().filter(admitted) {
         let found = &mut removal.found;
         let phase = if found.key.is(names::NAMESPACE) && found.key.name == target.state_namespace {
             // It holds the App, which cannot go until this returns.
             crate::object::set(&mut found.live, crate::object::ANNOTATIONS, names::DISABLE_WAIT, "");
-            2
+            &mut home
+        } else if removal.disposal == Disposal::Await {
+            &mut awaited
         } else {
-            usize::from(removal.disposal == Disposal::Await)
+            &mut own
         };
-        phases[phase].push(Step::Remove(removal));
+        phase.push(Step::Remove(removal));
     }
 
-    let [mut own, awaited, mut home] = phases;
     // What takes other objects along comes last, where a shortened log still shows it.
     own.sort_by_key(|step| step.key().is(names::NAMESPACE) || step.key().is(names::CRD));
     let home_at = own.len();
