@@ -76,3 +76,7 @@ pub(super) fn diff(text: &str) -> io::Result<()> {
 pub(super) fn counts(create: impl ToString, update: impl ToString, delete: impl ToString) -> String {
     format!("{} to create, {} to update, {} to delete", create.to_string(), update.to_string(), delete.to_string())
 }
+
+pub(super) fn no_installs(namespace: &str, all_namespaces: bool) -> String {
+    if all_namespaces { "No installs.".to_owned() } else { format!("No installs in namespace {namespace}.") }
+}

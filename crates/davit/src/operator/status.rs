@@ -34,11 +34,7 @@ impl Args {
             return self.output.print(&statuses);
         }
         if statuses.is_empty() {
-            note(if self.all_namespaces {
-                "No installs.".to_owned()
-            } else {
-                format!("No installs in namespace {}.", session.namespace)
-            });
+            note(show::no_installs(&session.namespace, self.all_namespaces));
             return Ok(());
         }
         let skipped = usize::from(!self.all_namespaces);

@@ -42,11 +42,7 @@ impl Args {
             return self.output.print(&trees);
         }
         if trees.is_empty() {
-            note(if self.all_namespaces {
-                "No installs.".to_owned()
-            } else {
-                format!("No installs in namespace {}.", session.namespace)
-            });
+            note(show::no_installs(&session.namespace, self.all_namespaces));
             return Ok(());
         }
         let mut rows = Vec::new();
