@@ -95,7 +95,7 @@ impl fmt::Display for Drift {
 
 /// Makes one line of at most `limit` bytes out of text from elsewhere.
 pub(crate) fn one_line(text: &str, limit: usize) -> String {
-    let mut line = text.split(char::is_whitespace).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    let mut line = text.split_whitespace().collect::<Vec<_>>().join(" ");
     line.retain(|c| !c.is_control());
     if line.len() > limit {
         line.truncate(line.floor_char_boundary(limit.saturating_sub(3)));

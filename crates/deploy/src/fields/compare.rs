@@ -164,7 +164,7 @@ fn quantity(value: &Value) -> Option<f64> {
 
 /// The part of `live` that applying `desired` can change, spelled as `desired` is wherever they mean the same.
 pub(crate) fn project(live: &Value, desired: &Value) -> Value {
-    let owned = entries(live).filter(|entry| is_ours(entry)).map(|entry| &entry["fieldsV1"]).next();
+    let owned = our_entry(live).map(|entry| &entry["fieldsV1"]);
     // What kapp owns includes the server's defaults, so only its record tells what it was asked for.
     let asked = takeover::kapp_original(live).filter(|_| owned.is_none()).unwrap_or_default();
     project_value(live, desired, &asked, owned)
