@@ -76,6 +76,8 @@ pub(crate) fn shown(text: &str) -> String {
             url.set_query(None);
             url.into()
         }
+        // The `?` may be in a password, or the `@` in a query, so no part is safe to show.
+        _ if text.split_once('?').is_some_and(|(_, rest)| rest.contains('@')) => "(an invalid URL)".to_owned(),
         _ => text.split('?').next().unwrap_or_default().rsplit('@').next().unwrap_or_default().to_owned(),
     }
 }
@@ -124,5 +126,6 @@ mod tests {
         {
             assert!(shown(url).ends_with("a.example/x") && !shown(url).contains("hunter2"), "{}", shown(url));
         }
+        assert_eq!(shown("https://u:hunter2?x@a.example/x"), "(an invalid URL)");
     }
 }
