@@ -76,9 +76,10 @@ impl Folder {
         Ok(Self { package, metadata, bundle: files, lock_path: bundle.join(lock::PATH) })
     }
 
-    /// The fetch step that stands for `bundle/`.
-    pub(crate) fn own_step(&mut self) -> Option<&mut BundleSource> {
-        app_of(&mut self.package).fetch.iter_mut().find(|step| is_own(step))?.imgpkg_bundle.as_mut()
+    /// The fetch steps that stand for `bundle/`.
+    pub(crate) fn own_steps(&mut self) -> impl Iterator<Item = &mut BundleSource> {
+        let steps = app_of(&mut self.package).fetch.iter_mut();
+        steps.filter(|step| is_own(step)).filter_map(|step| step.imgpkg_bundle.as_mut())
     }
 
     /// What an install would fetch once the bundle is pushed.
@@ -141,5 +142,23 @@ pub(crate) fn default_ref_name(name: &str) -> String {
     match crate::packages::check_ref_name(name) {
         Ok(()) => name.to_owned(),
         Err(_) => format!("{}.example.com", label(name)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_step_without_an_image_stands_for_the_bundle() {
+        let fetch = json!([
+            {"path": "a", "imgpkgBundle": {}},
+            {"path": "b", "imgpkgBundle": {"image": "a.example/other"}},
+            {"path": "c", "imgpkgBundle": {}},
+        ]);
+        let spec = json!({"refName": "web.example.com", "version": "1.0.0", "template": {"spec": {"fetch": fetch}}});
+        let package = documents::typed(json!({"metadata": {}, "spec": spec})).unwrap();
+        let mut folder = Folder { package, metadata: None, bundle: Files::new(), lock_path: PathBuf::new() };
+        assert_eq!(folder.own_steps().count(), 2);
     }
 }

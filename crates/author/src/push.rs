@@ -47,7 +47,7 @@ impl Author {
 
         let tag = folder.package.spec.version.replace('+', "_");
         let pinned = self.push_bundle(&folder.bundle, &destination, &tag, request.dry_run).await?;
-        folder.own_step().into_iter().for_each(|step| step.image.clone_from(&pinned));
+        folder.own_steps().for_each(|step| step.image.clone_from(&pinned));
         if !request.dry_run {
             if let Some(lock) = folder.bundle.get(lock::PATH).filter(|lock| **lock != lock_before) {
                 files::write(&folder.lock_path, lock)?;
@@ -157,7 +157,7 @@ fn check(folder: &mut Folder, request: &PushRequest) -> Result<()> {
         }
     }
     let none = || Error::new("no fetch step stands for bundle/; add `imgpkgBundle: {}`, with no image");
-    folder.own_step().map(drop).ok_or_else(none)
+    folder.own_steps().next().map(drop).ok_or_else(none)
 }
 
 /// Those of all scenarios, each once, in order of their text.
