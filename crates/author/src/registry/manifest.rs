@@ -56,8 +56,10 @@ impl Manifest {
             manifests: Option<Vec<Descriptor>>,
         }
         let digest = digest_of(&raw);
-        let fields =
-            serde_json::from_slice::<Fields>(&raw).ok().filter(|it| it.config.is_some() != it.manifests.is_some());
+        // serde would also read the fields from an array.
+        let is_object = raw.trim_ascii_start().starts_with(b"{");
+        let fields = serde_json::from_slice::<Fields>(&raw).ok();
+        let fields = fields.filter(|it| is_object && it.config.is_some() != it.manifests.is_some());
         let unknown = || Error::new(format!("{digest} is not an OCI or Docker schema 2 manifest or index"));
         let Fields { media_type, config, layers, manifests } = fields.ok_or_else(unknown)?;
         let media_type = media_type.unwrap_or_else(|| if config.is_some() { OCI_IMAGE } else { OCI_INDEX }.to_owned());
@@ -96,4 +98,15 @@ pub(super) fn finish(hasher: Sha256) -> String {
 /// How imgpkg and cosign name what belongs to a digest.
 pub(crate) fn digest_tag(digest: &str, suffix: &str) -> String {
     format!("{}{suffix}", digest.replace(':', "-"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_object_is_a_manifest() {
+        assert!(Manifest::parse(r#" {"manifests": []}"#.into()).is_ok());
+        assert!(Manifest::parse("[null, null, null, []]".into()).is_err());
+    }
 }
