@@ -94,10 +94,20 @@ fn digest(objects: &[Value]) -> String {
 
 /// An object that is applied needs a name. This one changes with the release, as a generated one would.
 fn name_generated_hooks(objects: &mut [Value], digest: &str) {
+    let mut uses = BTreeMap::<[String; 4], usize>::new();
     for hook in objects.iter_mut().filter(|object| name(object).is_empty() && Turn::of(object).is_some()) {
+        let [group, kind, namespace, _] = identity(hook);
         let Some(metadata) = hook["metadata"].as_object_mut() else { continue };
         if let Some(Value::String(prefix)) = metadata.remove("generateName") {
-            let name: String = prefix.chars().take(55).chain(digest.chars().take(8)).collect();
+            let prefix: String = prefix.chars().take(55).collect();
+            // Hooks that share a prefix are still different objects.
+            let earlier = uses.entry([group, kind, namespace, prefix.clone()]).or_default();
+            let suffix = match *earlier {
+                0 => digest.to_owned(),
+                count => hex::encode(Sha256::digest(format!("{digest}{count}"))),
+            };
+            *earlier += 1;
+            let name: String = prefix.chars().chain(suffix.chars().take(8)).collect();
             metadata.insert("name".into(), name.into());
         }
     }
@@ -140,5 +150,19 @@ fn annotate(object: &mut Value, key: &str, value: &str) {
     }
     if let Some(annotations) = annotations.as_object_mut() {
         annotations.entry(key).or_insert(value.into());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hooks_with_one_prefix_get_different_names() {
+        let metadata = json!({"generateName": "seed-", "annotations": {"helm.sh/hook": "pre-install"}});
+        let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata});
+        let mut hooks = [job.clone(), job];
+        name_generated_hooks(&mut hooks, "0123456789abcdef");
+        assert_eq!([name(&hooks[0]), name(&hooks[1])], ["seed-01234567", "seed-11810347"]);
     }
 }
