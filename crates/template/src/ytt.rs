@@ -60,7 +60,7 @@ impl Step {
             self.add_defaults(job, &mut input, previous.as_ref(), &mut state, (limits, templates))?;
         }
         drop(previous);
-        let output = davit_ytt::render(&input, limits, templates).map_err(failure)?;
+        let output = davit_ytt::render(&input, limits, templates)?;
         state.log(output.printed());
         state.stream = Some(Stream::Yaml(output.documents().cloned().collect()));
         Ok(state)
@@ -125,8 +125,7 @@ impl Step {
                 }
             }
         }
-        input.file_marks =
-            self.file_marks.iter().map(|mark| mark.parse()).collect::<Result<_, _>>().map_err(failure)?;
+        input.file_marks = self.file_marks.iter().map(|mark| mark.parse()).collect::<Result<_, davit_ytt::Error>>()?;
         input.options.strict = self.strict;
         input.options.ignore_unknown_comments = self.ignore_unknown_comments;
         Ok(input)
@@ -143,7 +142,7 @@ fn inspect(input: &Input, mode: Mode, limits: &Limits, templates: &Cache) -> Res
             let document = output.documents().next().cloned().unwrap_or_default();
             Ok(Budget::new(limits).count(&document).is_ok().then_some(document))
         }
-        Err(error) if error.limit().is_some() => Err(failure(error)),
+        Err(error) if error.limit().is_some() => Err(error.into()),
         Err(_) => Ok(None),
     }
 }
@@ -190,13 +189,9 @@ impl Reader<'_> {
 
 impl From<davit_ytt::Error> for Error {
     fn from(error: davit_ytt::Error) -> Self {
-        failure(error)
+        let kind = if error.limit().is_some() { ErrorKind::Limit } else { ErrorKind::Invalid };
+        Self::new(kind, with_headline(&error.to_string()))
     }
-}
-
-pub(crate) fn failure(error: davit_ytt::Error) -> Error {
-    let kind = if error.limit().is_some() { ErrorKind::Limit } else { ErrorKind::Invalid };
-    Error::new(kind, with_headline(&error.to_string()))
 }
 
 /// ytt gives the cause first and the place later. Here the first line is often all that is shown, so it gets both.

@@ -21,7 +21,7 @@ impl Renderer {
         let limits = self.0.tools.limits.clone();
         let job = move || {
             // These files are read once, and would push Apps' templates out of the shared cache.
-            let output = davit_ytt::render(&input, &limits, &Cache::new(0)).map_err(crate::ytt::failure)?;
+            let output = davit_ytt::render(&input, &limits, &Cache::new(0)).map_err(Error::from)?;
             let (mut budget, mut found) = (Budget::new(&limits), Vec::new());
             for file in output.files() {
                 let OutputFile::Yaml { path, documents } = file else { continue };
