@@ -54,9 +54,10 @@ impl Author {
         for_each(wanted, PARALLEL_LAYERS, async |(from, layer)| {
             let gauge = meter.gauge();
             if !to.has_blob(&layer.digest).await? {
-                let half = if matches!(layers, Layers::Registry) { 2 } else { 1 };
+                // A layer from a registry moves twice, down and up, and each counts for half.
+                let moves = if matches!(layers, Layers::Registry) { 2 } else { 1 };
                 let blob = layers.get(self, from, layer, &|bytes| gauge(bytes / 2)).await?;
-                let on_bytes = |bytes: u64| gauge(layer.size - layer.size.saturating_sub(bytes) / half);
+                let on_bytes = |bytes: u64| gauge(layer.size - layer.size.saturating_sub(bytes) / moves);
                 with_retries(async || to.put_blob(&layer.digest, &blob, &on_bytes).await).await?;
             }
             gauge(layer.size);

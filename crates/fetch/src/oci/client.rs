@@ -46,7 +46,7 @@ impl RepositoryClient {
         self.named(self.0.network.chunk(response).await)
     }
 
-    /// The digests that the referrers API lists for `subject`. None where the registry lacks that API.
+    /// The digests that the referrers API lists for `subject`. Empty where the registry lacks that API.
     pub async fn referrers(&self, subject: &str) -> Result<Vec<String>, Error> {
         let referrers = self.named(self.0.referrers(&self.named(Digest::parse(subject))?).await)?;
         Ok(referrers.into_iter().map(|referrer| referrer.digest).collect())

@@ -9,8 +9,8 @@ use crate::budget::Budget;
 
 const ANNOTATION: &str = "kbld.k14s.io/images";
 
-/// Records `images`, given in the order found, on an object. Returns how many of its other annotations were dropped for not being strings:
-/// kbld hides that mistake too, so a package that has it installs under kapp-controller.
+/// Records `images`, given in the order found, on an object. Returns how many of its other annotations were dropped for
+/// not being strings: kbld hides that mistake too, so a package that has it installs under kapp-controller.
 pub(super) fn annotate(object: &mut Value, mut images: Vec<&Resolution>, budget: &mut Budget) -> Result<usize, Error> {
     let metadata = object.as_object_mut().map(|object| object.entry("metadata").or_insert_with(|| json!({})));
     let Some(metadata) = metadata.and_then(Value::as_object_mut) else { return Ok(0) };

@@ -38,12 +38,12 @@ impl Keys {
         let mut keys = Self { age: Vec::new(), pgp: Vec::new(), start, time_limit };
         for (name, file) in age {
             // Whatever else is there, such as comments and public keys, is passed over.
-            for word in
+            for line in
                 String::from_utf8_lossy(file.content()).lines().map(|line| line.trim_start_matches('\u{feff}').trim())
             {
-                if word.starts_with("AGE-SECRET-KEY-") {
+                if line.starts_with("AGE-SECRET-KEY-") {
                     let read =
-                        age::IdentityFile::from_buffer(word.as_bytes()).ok().and_then(|it| it.into_identities().ok());
+                        age::IdentityFile::from_buffer(line.as_bytes()).ok().and_then(|it| it.into_identities().ok());
                     keys.age.extend(read.ok_or_else(|| Error::invalid(format!("{name} has a damaged age key")))?);
                     keys.check_limits()?;
                 }
