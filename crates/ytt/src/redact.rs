@@ -4,6 +4,7 @@
 //! word of a message is shown only if it is known to be public: it is written in an input that is not secret, or
 //! it is a key, not a value, of a secret one.
 
+use davit_starlark::rewrite_quoted;
 use davit_yaml::Value as Yaml;
 use foldhash::HashSet;
 
@@ -19,6 +20,14 @@ pub(crate) struct Redactor {
     public: Vec<String>,
     keys: HashSet<String>,
     secret: Vec<String>,
+}
+
+/// Where the words of one message turn up in the inputs.
+struct Sightings<'a> {
+    secret: HashSet<&'a str>,
+    public: HashSet<&'a str>,
+    /// Neighbours in a public input.
+    pairs: HashSet<(&'a str, &'a str)>,
 }
 
 fn is_gap(c: char) -> bool {
@@ -84,12 +93,15 @@ impl Redactor {
         }
     }
 
-    pub(crate) fn redact(&self, text: &str) -> String {
-        if self.keys.contains(text) {
-            return text.into();
-        }
-        let found: Vec<_> = words(text).collect();
-        let wanted: HashSet<&str> = found.iter().map(|(_, word)| *word).collect();
+    /// The message with its quoted parts redacted. The inputs are read once, as no budget covers this work.
+    pub(crate) fn redact(&self, message: &str) -> String {
+        let spaced = rewrite_quoted(message, |quoted| format!(" {quoted} "));
+        let wanted: HashSet<&str> = words(&spaced).map(|(_, word)| word).collect();
+        let sightings = self.look_for(&wanted);
+        rewrite_quoted(message, |quoted| self.redact_quoted(quoted, &sightings))
+    }
+
+    fn look_for<'a>(&'a self, wanted: &HashSet<&'a str>) -> Sightings<'a> {
         let secret: HashSet<&str> = self
             .secret
             .iter()
@@ -107,6 +119,15 @@ impl Redactor {
                 previous = current;
             }
         }
+        Sightings { secret, public, pairs }
+    }
+
+    fn redact_quoted<'a>(&self, text: &'a str, sightings: &Sightings<'a>) -> String {
+        if self.keys.contains(text) {
+            return text.into();
+        }
+        let Sightings { secret, public, pairs } = sightings;
+        let found: Vec<_> = words(text).collect();
         let is_pair = |first: Option<usize>| {
             first.and_then(|at| found.get(at..at + 2)).is_some_and(|pair| {
                 pairs.contains(&(pair[0].1, pair[1].1))

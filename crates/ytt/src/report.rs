@@ -24,12 +24,14 @@ impl<'a> Report<'a> {
     }
 
     fn reveal(&self, message: &str) -> String {
-        rewrite_quoted(message, |quoted| {
-            match self.redactor.get_or_init(|| Redactor::new(self.input, &self.session.limits)) {
-                Some(redactor) => redactor.redact(quoted),
-                None => quoted.into(),
-            }
-        })
+        // Most renders print nothing, and need no redactor.
+        if message.is_empty() {
+            return String::new();
+        }
+        match self.redactor.get_or_init(|| Redactor::new(self.input, &self.session.limits)) {
+            Some(redactor) => redactor.redact(message),
+            None => rewrite_quoted(message, str::to_owned),
+        }
     }
 
     pub(crate) fn printed(&self) -> String {

@@ -109,3 +109,13 @@ fn single_values_and_printed_text_are_covered() {
     assert_eq!((output.printed(), output.to_yaml().unwrap().as_str()), ("password is <redacted>\n", "a: hunter2\n"));
     assert!(!format!("{input:?}").contains("hunter2"));
 }
+
+/// Reading the large file again for each line would take minutes.
+#[test]
+fn many_printed_lines_are_redacted_in_one_pass_over_the_inputs() {
+    let body = "#@ for i in range(2000):\n#@ print('password is', data.values.password)\n#@ end\n";
+    let mut input = with_values(template(body), secret(VALUES));
+    input.files.push(File::new("notes.md", "word ".repeat(200_000)));
+    let output = davit_ytt::render(&input, &Limits::default(), &Cache::default()).unwrap();
+    assert_eq!(output.printed(), "password is <redacted>\n".repeat(2000));
+}
