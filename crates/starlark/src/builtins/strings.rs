@@ -16,9 +16,9 @@ pub(super) static METHODS: &[Native] = &[
     Native { name: "elem_ords", call: |_, this, args| pieces(this, args, false, true) },
     Native { name: "elems", call: |_, this, args| pieces(this, args, false, false) },
     Native { name: "endswith", call: |vm, this, args| has_affix(vm, this, args, <[u8]>::ends_with) },
-    Native { name: "find", call: |vm, this, args| Ok(find(vm, this, args, memmem::find)?.unwrap_or(Value::Int(-1))) },
+    Native { name: "find", call: |vm, this, args| Ok(find(vm, this, args, false)?.unwrap_or(Value::Int(-1))) },
     Native { name: "format", call: brace_format },
-    Native { name: "index", call: |vm, this, args| find(vm, this, args, memmem::find)?.ok_or_else(not_found) },
+    Native { name: "index", call: |vm, this, args| find(vm, this, args, false)?.ok_or_else(not_found) },
     Native {
         name: "isalnum",
         call: |vm, this, args| case::all(vm, this, args, |c| c.is_alphabetic() || case::is_digit(c)),
@@ -34,8 +34,8 @@ pub(super) static METHODS: &[Native] = &[
     Native { name: "lstrip", call: |vm, this, args| split::strip(vm, this, args, true, false) },
     Native { name: "partition", call: |vm, this, args| split::partition(vm, this, args, false) },
     Native { name: "replace", call: replace },
-    Native { name: "rfind", call: |vm, this, args| Ok(find(vm, this, args, memmem::rfind)?.unwrap_or(Value::Int(-1))) },
-    Native { name: "rindex", call: |vm, this, args| find(vm, this, args, memmem::rfind)?.ok_or_else(not_found) },
+    Native { name: "rfind", call: |vm, this, args| Ok(find(vm, this, args, true)?.unwrap_or(Value::Int(-1))) },
+    Native { name: "rindex", call: |vm, this, args| find(vm, this, args, true)?.ok_or_else(not_found) },
     Native { name: "rpartition", call: |vm, this, args| split::partition(vm, this, args, true) },
     Native { name: "rsplit", call: |vm, this, args| split::split(vm, this, args, true) },
     Native { name: "rstrip", call: |vm, this, args| split::strip(vm, this, args, false, true) },
@@ -92,12 +92,14 @@ fn count(vm: &Vm, this: &Value, args: Args) -> Result<Value> {
     vm.charge_steps(count).map(|()| count.into())
 }
 
-fn find(vm: &Vm, this: &Value, args: Args, search: fn(&[u8], &[u8]) -> Option<usize>) -> Result<Option<Value>> {
+fn find(vm: &Vm, this: &Value, args: Args, from_right: bool) -> Result<Option<Value>> {
     let ([part], [start, end]) = args.split()?;
     let text = this.to_text()?;
     let window = super::window(text.len(), start, end)?;
-    let found = search(&text[window.clone()], scanned(vm, &part)?);
-    vm.charge_scan(window.len())?;
+    let (searched, part) = (&text[window.clone()], scanned(vm, &part)?);
+    let found = if from_right { memmem::rfind(searched, part) } else { memmem::find(searched, part) };
+    // Charging for the whole window would make a walk from match to match quadratic.
+    vm.charge_scan(found.map_or(searched.len(), |at| if from_right { searched.len() - at } else { at }))?;
     Ok(found.map(|at| (window.start + at).into()))
 }
 

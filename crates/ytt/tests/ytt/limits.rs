@@ -154,3 +154,11 @@ fn overlays_take_steps_in_proportion_to_their_number() {
         assert!(outcome(&code(&program), &small()).is_ok(), "{program}");
     }
 }
+
+#[test]
+fn a_search_is_charged_only_up_to_its_match() {
+    for (start, search, last) in [(-1, "find(',', at + 1)", 19_999), (20_000, "rfind(',', 0, at)", 1)] {
+        let walk = format!("s = 'a,' * 10000; at = {start}; for i in range(10000):; at = s.{search}; end");
+        outcome(&code(&format!("{walk}; assert.equals(at, {last})")), &small()).unwrap();
+    }
+}
