@@ -86,6 +86,8 @@ fn escape(rest: &mut &str, out: &mut String) -> Result<(), &'static str> {
                 None => format!("\\{c}{{{name}}}"),
             };
         }
+        // The name's one letter is taken here, so that it cannot start a range in a class.
+        c @ ('p' | 'P') => out.extend(['\\', c].into_iter().chain(take(rest))),
         c if c.is_alphanumeric() => out.extend(['\\', c]),
         c => literal(c, out),
     }
