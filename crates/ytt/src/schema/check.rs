@@ -3,7 +3,8 @@
 use davit_starlark::{Result, Vm};
 use davit_yaml::{Nodes, Origin, Value as Yaml};
 
-use super::{Faults, Shape, Trail, Type};
+use super::faults::{Faults, Step, Trail};
+use super::{Shape, Type};
 use crate::convert::{self, NODE_BYTES};
 use crate::session::Session;
 
@@ -36,7 +37,7 @@ impl Checker<'_> {
             (Shape::Array(item), Yaml::Sequence(items)) => {
                 self.charge_copy(items)?;
                 for position in 0..items.len() {
-                    self.trail.0.push(Err(position));
+                    self.trail.0.push(Step::Position(position));
                     self.child(item, items, position, origin)?;
                 }
                 return Ok(());
@@ -76,7 +77,7 @@ impl Checker<'_> {
         for position in 0..entries.len() {
             let entry = &entries[position];
             convert::charge_leaf(self.vm, &entry.key)?;
-            self.trail.0.push(Ok(entry.key.clone()));
+            self.trail.0.push(Step::Key(entry.key.clone()));
             if let Some(field) = defaults.position(&entry.key) {
                 self.child(&types[field], entries, position, origin)?;
                 continue;

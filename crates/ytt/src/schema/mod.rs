@@ -1,6 +1,7 @@
 //! The data values schema: types by example, with defaults, documentation and validations.
 
 mod check;
+mod faults;
 mod open_api;
 mod validate;
 
@@ -158,59 +159,4 @@ fn refuse_types_below(vm: &Vm, value: &Yaml, depth: usize) -> Result<()> {
         refuse_types_below(vm, &node.value, depth)?;
     }
     Ok(())
-}
-
-/// The way from the top of the data values to a node.
-#[derive(Default)]
-struct Trail(Vec<Result<Yaml, usize>>);
-
-impl Trail {
-    fn enter(&mut self, parent: &Yaml, position: usize, node: &Node) {
-        self.0.push(if let Yaml::Mapping(_) = parent { Ok(node.key.clone()) } else { Err(position) });
-    }
-
-    fn leave(&mut self) {
-        self.0.pop();
-    }
-}
-
-impl std::fmt::Display for Trail {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        if self.0.is_empty() {
-            return f.write_str("(document)");
-        }
-        self.0.iter().enumerate().try_for_each(|(level, step)| match step {
-            Ok(key) => write!(f, "{}{}", if level > 0 { "." } else { "" }, convert::quote(key)),
-            Err(position) => write!(f, "[{position}]"),
-        })
-    }
-}
-
-/// The faults found in one pass over the data values, so that they can be fixed together.
-#[derive(Default)]
-struct Faults {
-    lines: Vec<String>,
-    count: usize,
-    first: Option<Origin>,
-}
-
-impl Faults {
-    const SHOWN: usize = 50;
-
-    fn add(&mut self, origin: Origin, describe: impl FnOnce() -> String) {
-        self.count += 1;
-        self.first.get_or_insert(origin);
-        if self.count <= Self::SHOWN {
-            self.lines.push(describe());
-        }
-    }
-
-    fn finish(mut self, heading: &str) -> Result<()> {
-        let Some(first) = self.first else { return Ok(()) };
-        if self.count > Self::SHOWN {
-            self.lines.push(format!("and {} more", self.count - Self::SHOWN));
-        }
-        let separator = if self.count == 1 { " " } else { "\n- " };
-        Err(at(first)(Error::new(format!("{heading}:{separator}{}", self.lines.join(separator)))))
-    }
 }

@@ -3,7 +3,8 @@
 use davit_starlark::{Error, Quoted, Result, Value, Vm, bail};
 use davit_yaml::{Node, Origin, Value as Yaml};
 
-use super::{Faults, Shape, Trail, Type};
+use super::faults::{Faults, Trail};
+use super::{Shape, Type};
 use crate::annotation::{Annotation, Annotations, at};
 use crate::convert::{to_fragment, to_value};
 use crate::modules::assertion;
