@@ -42,7 +42,7 @@ pub enum Mode {
     DataValues,
     /// The data values schema, as one OpenAPI v3 document.
     OpenApiSchema,
-    /// The paths of the input files after marks, as one document for each.
+    /// The paths of the input files after marks, as one document that lists them.
     Files,
 }
 

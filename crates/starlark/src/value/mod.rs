@@ -36,7 +36,7 @@ pub enum Value {
     Float(f64),
     String(Text),
     List(Rc<List>),
-    /// A list that is frozen from the start.
+    /// Stored as a list, but no operation changes it.
     Tuple(Rc<List>),
     Dict(Rc<Dict>),
     Set(Rc<Dict>),
