@@ -36,15 +36,15 @@ pub(super) fn register(registry: &mut Registry, context: &Context) {
         states.get_or_create(&[("kind", kind.name()), ("state", state)]).inc();
     };
     let shard = &context.settings.shard;
-    for app in context.apps.all().iter().filter(|app| context.reconciles(app)) {
+    for app in context.apps.all().filter(|app| context.reconciles(app)) {
         let summary = app.status.as_ref().map(|status| &status.run.summary);
         count(Kind::App, summary);
         drifted.inc_by(summary.is_some_and(|summary| summary.condition("Drifted").is_some()).into());
     }
-    for install in context.installs.all().iter().filter(|install| shard.holds(&***install)) {
+    for install in context.installs.all().filter(|install| shard.holds(&**install)) {
         count(Kind::Install, install.status.as_ref().map(|status| &status.summary));
     }
-    for repository in context.repositories.all().iter().filter(|repository| shard.holds(&***repository)) {
+    for repository in context.repositories.all().filter(|repository| shard.holds(&**repository)) {
         count(Kind::Repository, repository.status.as_ref().map(|status| &status.summary));
     }
     registry.register("resources", "Resources by their first condition", states);

@@ -1,47 +1,27 @@
 //! A local copy of one kind, kept current by a watch and by the controller's own writes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fmt::Debug;
+mod kinds;
+mod shelf;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use k8s_openapi::NamespaceResourceScope;
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, Client, Resource};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub(crate) use self::kinds::Stored;
+use self::shelf::{Item, Shelf};
 use crate::failure::status_code;
 use crate::lock;
 use crate::names::Key;
 use crate::raw::Raw;
-use crate::repository::slim_metadata;
 
 pub(crate) const FIELD_MANAGER: &str = "davit";
 
 pub(crate) fn post_params() -> PostParams {
     PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false }
-}
-
-/// One of the controller's own kinds.
-pub(crate) trait Stored:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope>
-    + Clone
-    + Debug
-    + Serialize
-    + DeserializeOwned
-    + Send
-    + Sync
-    + 'static
-{
-    /// The keys for [`Store::indexed`].
-    fn index_keys(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    /// Drops what the controller never reads.
-    fn slim(&mut self) {}
 }
 
 type OnChange<K> = Box<dyn Fn(Option<&K>, Option<&K>) + Send + Sync>;
@@ -54,7 +34,7 @@ pub(crate) struct Store<K> {
 }
 
 struct State<K> {
-    objects: BTreeMap<Key, Arc<K>>,
+    objects: Shelf<K>,
     index: HashMap<String, BTreeSet<Key>>,
     /// While a list is under way: the objects that it may be too old to show as they are.
     written_meanwhile: Option<HashSet<Key>>,
@@ -67,42 +47,44 @@ pub(crate) fn version_of(object: &impl Resource) -> u64 {
 
 impl<K: Stored> Store<K> {
     pub fn new(client: Client, on_change: impl Fn(Option<&K>, Option<&K>) + Send + Sync + 'static) -> Arc<Self> {
-        let state = Mutex::new(State { objects: BTreeMap::new(), index: HashMap::new(), written_meanwhile: None });
+        let state = Mutex::new(State { objects: Shelf::new(), index: HashMap::new(), written_meanwhile: None });
         Arc::new(Self { client, state, on_change: Box::new(on_change) })
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<K>> {
-        lock(&self.state).objects.get(key).cloned()
+        lock(&self.state).objects.unpack(key)
     }
 
     pub fn keys(&self) -> Vec<Key> {
-        lock(&self.state).objects.keys().cloned().collect()
+        lock(&self.state).objects.items().keys().cloned().collect()
     }
 
-    pub fn all(&self) -> Vec<Arc<K>> {
-        lock(&self.state).objects.values().cloned().collect()
+    /// Decodes one at a time, and not under the lock.
+    pub fn all(&self) -> impl Iterator<Item = Arc<K>> + use<K> {
+        let items: Vec<_> = lock(&self.state).objects.items().values().cloned().collect();
+        items.into_iter().filter_map(|item| item.open())
     }
 
     pub fn len(&self) -> usize {
-        lock(&self.state).objects.len()
+        lock(&self.state).objects.items().len()
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<K>> {
         let state = lock(&self.state);
-        let objects = state.objects.range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
-        objects.map(|(_, object)| object.clone()).collect()
+        let objects = state.objects.items().range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
+        objects.filter_map(|(_, item)| item.open()).collect()
     }
 
     /// The objects with this index key, ordered by namespace and name.
     pub fn indexed(&self, index: &str) -> Vec<Arc<K>> {
         let state = lock(&self.state);
-        state.index.get(index).into_iter().flatten().filter_map(|key| state.objects.get(key).cloned()).collect()
+        state.index.get(index).into_iter().flatten().filter_map(|key| state.objects.items().get(key)?.open()).collect()
     }
 
     pub fn indexed_in(&self, namespace: &str, index: &str) -> Vec<Arc<K>> {
         let state = lock(&self.state);
         let keys = state.index.get(index).into_iter().flat_map(|keys| keys.range(Key::new(namespace, "")..));
-        keys.take_while(|key| key.namespace == namespace).filter_map(|key| state.objects.get(key).cloned()).collect()
+        keys.take_while(|key| key.namespace == namespace).filter_map(|key| state.objects.items().get(key)?.open()).collect()
     }
 
     pub fn list_started(&self) {
@@ -230,7 +212,7 @@ impl<K: Stored> Store<K> {
             Arc::new(object.clone())
         });
         let mut state = lock(&self.state);
-        let old = state.objects.get(key).cloned();
+        let old = state.objects.items().get(key).and_then(Item::open);
         if !allowed(old.as_deref(), state.written_meanwhile.as_ref().is_some_and(|keys| keys.contains(key))) {
             return old;
         }
@@ -246,9 +228,9 @@ impl<K: Stored> Store<K> {
             state.index.entry(index).or_default().insert(key.clone());
         }
         match &new {
-            Some(object) => state.objects.insert(key.clone(), object.clone()),
+            Some(object) => state.objects.insert(key, object.clone()),
             None => state.objects.remove(key),
-        };
+        }
         drop(state);
         (self.on_change)(old.as_deref(), new.as_deref());
         new
@@ -269,51 +251,3 @@ pub(crate) enum Part {
     Object,
     Status,
 }
-
-impl Stored for davit_api::App {
-    fn index_keys(&self) -> Vec<String> {
-        crate::dependencies::index_keys(self)
-    }
-}
-
-impl Stored for davit_api::AppRun {
-    fn index_keys(&self) -> Vec<String> {
-        self.metadata.owner_references.iter().flatten().map(|owner| owner.uid.clone()).collect()
-    }
-
-    fn slim(&mut self) {
-        (self.metadata.labels, self.metadata.annotations, self.spec.sources) = Default::default();
-        if let Some(status) = &mut self.status {
-            let conditions = std::mem::take(&mut status.conditions);
-            *status = davit_api::AppRunStatus { conditions, count: status.count, ..Default::default() };
-        }
-    }
-}
-
-impl Stored for davit_api::PackageInstall {
-    fn index_keys(&self) -> Vec<String> {
-        self.spec.package_ref.iter().map(|package| package.ref_name.clone()).collect()
-    }
-}
-
-impl Stored for davit_api::Package {
-    fn index_keys(&self) -> Vec<String> {
-        vec![self.spec.ref_name.clone()]
-    }
-
-    fn slim(&mut self) {
-        slim_metadata(&mut self.metadata, &self.spec);
-        if let Some(schema) = self.spec.values_schema.as_mut().and_then(|schema| schema.open_api_v3.as_mut()) {
-            *schema = schema.without_prose();
-        }
-        self.spec.release_notes = String::new();
-    }
-}
-
-impl Stored for davit_api::PackageMetadata {
-    fn slim(&mut self) {
-        slim_metadata(&mut self.metadata, &std::mem::take(&mut self.spec));
-    }
-}
-
-impl Stored for davit_api::PackageRepository {}
