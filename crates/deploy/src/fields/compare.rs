@@ -137,7 +137,7 @@ pub(crate) fn covers(desired: &Value, live: &Value) -> bool {
     match (desired, live) {
         (_, Value::Null) => is_zero(desired),
         (Value::Object(map), Value::Object(_)) => map.iter().all(|(key, value)| {
-            let amounts = matches!(key.as_str(), "limits" | "requests" | "hard" | "capacity" | "max" | "min");
+            let amounts = holds_amounts(key);
             covers(value, &live[key])
                 || amounts && value.is_object() && value.entries().all(|(k, v)| same_quantity(v, &live[key][k]))
         }),
@@ -147,6 +147,20 @@ pub(crate) fn covers(desired: &Value, live: &Value) -> bool {
         (Value::Number(a), Value::Number(b)) => a == b || (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64(),
         _ => desired == live,
     }
+}
+
+fn holds_amounts(key: &str) -> bool {
+    matches!(key, "limits" | "requests" | "hard" | "capacity" | "max" | "min")
+}
+
+/// Whether the server respells a quantity here. Elsewhere `1Gi` and `1024Mi` are different text.
+fn is_amount([parent, key]: [&str; 2]) -> bool {
+    holds_amounts(parent)
+        || matches!(parent, "default" | "defaultRequest" | "maxLimitRequestRatio" | "overhead" | "podFixed")
+        || matches!(
+            (parent, key),
+            ("emptyDir", "sizeLimit") | ("resourceFieldRef", "divisor") | ("target", "value" | "averageValue")
+        )
 }
 
 fn same_quantity(a: &Value, b: &Value) -> bool {
@@ -167,10 +181,11 @@ pub(crate) fn project(live: &Value, desired: &Value) -> Value {
     let owned = our_entry(live).map(|entry| &entry["fieldsV1"]);
     // What kapp owns includes the server's defaults, so only its record tells what it was asked for.
     let asked = takeover::kapp_original(live).filter(|_| owned.is_none()).unwrap_or_default();
-    project_value(live, desired, &asked, owned)
+    project_value(live, desired, &asked, owned, ["", ""])
 }
 
-fn project_value(live: &Value, desired: &Value, asked: &Value, owned: Option<&Value>) -> Value {
+/// `place` is the last two keys on the way to `live`.
+fn project_value(live: &Value, desired: &Value, asked: &Value, owned: Option<&Value>, place: [&str; 2]) -> Value {
     let whole = owned.is_some_and(is_leaf);
     match live {
         Value::Object(map) => {
@@ -181,7 +196,10 @@ fn project_value(live: &Value, desired: &Value, asked: &Value, owned: Option<&Va
                 let lost_from_whole = whole && !desired.is_null() && may_be_ours && !is_default(key);
                 if desired.get(key).is_some() || asked.get(key).is_some() || child.is_some() || lost_from_whole {
                     let child = if whole { owned } else { child };
-                    kept.insert(key.clone(), project_value(value, &desired[key], &asked[key], child));
+                    kept.insert(
+                        key.clone(),
+                        project_value(value, &desired[key], &asked[key], child, [place[1], key.as_str()]),
+                    );
                 }
             }
             let omitted = desired.entries().filter(|(key, value)| is_zero(value) && !map.contains_key(*key));
@@ -194,16 +212,20 @@ fn project_value(live: &Value, desired: &Value, asked: &Value, owned: Option<&Va
                 if keys.is_empty() {
                     return Some(match (&desired[index], &asked[index]) {
                         (Value::Null, Value::Null) => item.clone(),
-                        (desired, asked) => project_value(item, desired, asked, owned),
+                        (desired, asked) => project_value(item, desired, asked, owned, place),
                     });
                 }
                 let (key, child) = keys.iter().find(|(key, _)| has_key(item, key))?;
                 let desired = desired.items().iter().find(|desired| has_key(desired, key)).unwrap_or(&Value::Null);
-                Some(project_value(item, desired, &Value::Null, Some(child)))
+                Some(project_value(item, desired, &Value::Null, Some(child), place))
             };
             items.iter().enumerate().filter_map(project_item).collect()
         }
-        _ if same_quantity(desired, live) && (!desired.is_string() || has_unit(desired) || has_unit(live)) => {
+        Value::Number(_) if covers(desired, live) => desired.clone(),
+        _ if is_amount(place)
+            && same_quantity(desired, live)
+            && (!desired.is_string() || has_unit(desired) || has_unit(live)) =>
+        {
             desired.clone()
         }
         _ => live.clone(),
@@ -217,4 +239,21 @@ fn has_unit(value: &Value) -> bool {
 /// Keys that the server fills in inside values that are replaced whole.
 fn is_default(key: &str) -> bool {
     matches!(key, "apiVersion" | "apiGroup" | "kind" | "protocol" | "scope" | "volumeMode" | "phase" | "status")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_amounts_are_respelled() {
+        let object = |amount: &str, text: &str| {
+            serde_json::json!({
+                "data": {"size": text},
+                "containers": [{"env": [{"value": text}], "limits": {"memory": amount}}],
+                "emptyDir": {"sizeLimit": amount},
+            })
+        };
+        assert_eq!(project(&object("1Gi", "1Gi"), &object("1024Mi", "1024Mi")), object("1024Mi", "1Gi"));
+    }
 }
