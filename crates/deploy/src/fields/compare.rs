@@ -74,15 +74,20 @@ impl Comparison {
                 }
             }
             Value::Array(items) if owners.nodes().any(|node| node.entries().any(|(key, _)| key.starts_with("k:"))) => {
-                let keys: Vec<_> = owners.nodes().flat_map(keyed_children).collect();
+                let mut keys = Vec::new();
+                for node in owners.nodes() {
+                    keys.extend(keyed_children(node).into_iter().map(|(key, child)| (key, node, child)));
+                }
                 for (index, item) in items.iter().enumerate() {
-                    match keys.iter().find(|(key, _)| has_key(item, key)) {
-                        Some((key, _)) => {
+                    match keys.iter().find(|(key, ..)| has_key(item, key)) {
+                        Some((key, ..)) => {
                             let _ = write!(path, "[{}]", describe_key(key));
-                            let child = |node: &'_ Value| {
-                                node.entries().find(|(name, _)| names_key(name, key)).map(|(name, _)| name.clone())
-                            };
-                            let owners = owners.descend(|node| node.get(child(node)?));
+                            let owners = owners.descend(|node| {
+                                let found = keys
+                                    .iter()
+                                    .find(|(own, parent, _)| std::ptr::eq::<Value>(*parent, node) && own == key);
+                                found.map(|(_, _, child)| *child)
+                            });
                             let live = live.items().iter().find(|live| has_key(live, key)).unwrap_or(&Value::Null);
                             self.walk(item, live, &owners, path);
                         }
@@ -109,10 +114,6 @@ impl Comparison {
         self.changed.push(path.into());
         self.managers.extend(owners.others.iter().map(|(manager, _)| (*manager).into()));
     }
-}
-
-fn names_key(name: &str, key: &Value) -> bool {
-    name.strip_prefix("k:").and_then(|json| serde_json::from_str::<Value>(json).ok()).is_some_and(|own| own == *key)
 }
 
 fn describe_key(key: &Value) -> String {
@@ -255,5 +256,20 @@ mod tests {
             })
         };
         assert_eq!(project(&object("1Gi", "1Gi"), &object("1024Mi", "1024Mi")), object("1024Mi", "1Gi"));
+    }
+
+    #[test]
+    fn each_item_of_a_keyed_list_has_its_own_owners() {
+        let (a, b) = (r#"k:{"name":"a"}"#, r#"k:{"name":"b"}"#);
+        let ours = serde_json::json!({"f:env": {a: {"f:name": {}, "f:value": {}}, b: {"f:name": {}}}});
+        let managed = serde_json::json!([
+            {"manager": crate::names::FIELD_MANAGER, "operation": "Apply", "fieldsV1": ours},
+            {"manager": "other", "fieldsV1": {"f:env": {b: {"f:value": {}}}}},
+        ]);
+        let env = |value: &str| serde_json::json!([{"name": "a", "value": value}, {"name": "b", "value": value}]);
+        let live = serde_json::json!({"metadata": {"managedFields": managed}, "env": env("2")});
+        let found = Comparison::of(&serde_json::json!({"env": env("1")}), &live, true);
+        assert_eq!(found.changed, ["env[name=b].value"]);
+        assert_eq!(Vec::from_iter(found.managers), ["other"]);
     }
 }
