@@ -112,7 +112,10 @@ pub(crate) fn mask(old: &mut Value, new: &mut Value, policy: &Policy, by_rules: 
     let secret = [Path::new("data"), Path::new("stringData")];
     let mut paths: Vec<&Path> = secret.iter().filter(|_| sample.is(names::SECRET)).collect();
     if by_rules {
-        paths.extend(policy.config.paths(sample, |document| &document.diff_mask_rules));
+        // An update can drop what a rule matches on.
+        for side in [&*old, &*new].into_iter().filter(|side| !side.is_null()) {
+            paths.extend(policy.config.paths(side, |document| &document.diff_mask_rules));
+        }
     }
     for path in paths {
         let (old_places, new_places) = (leaves(path, old), leaves(path, new));

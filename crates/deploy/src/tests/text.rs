@@ -67,3 +67,18 @@ fn a_mask_rule_holds_where_the_field_it_matches_on_is_excluded() {
     let shown = diff::render(&steps, &Inventory::default(), &policy, &Redactor::default(), true);
     assert!(shown.contains("(hidden)") && !shown.contains("hunter2") && !shown.contains("private"), "{shown}");
 }
+
+#[test]
+fn a_mask_rule_holds_when_an_update_drops_what_it_matches_on() {
+    let config = json!({
+        "apiVersion": "kapp.k14s.io/v1alpha1",
+        "kind": "Config",
+        "diffMaskRules": [{"path": ["data"], "resourceMatchers": [{"hasAnnotationMatcher": {"keys": ["private"]}}]}],
+    });
+    let mut old =
+        yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, annotations: {private: a}}, data: {k: a}}");
+    let mut new = yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {k: b}}");
+    let (_, policy) = prepare(vec![config, new.clone()], &[], Mode::Sync).unwrap();
+    diff::mask(&mut old, &mut new, &policy, true);
+    assert_eq!([&old["data"]["k"], &new["data"]["k"]], [&json!("(hidden)"), &json!("(hidden, changed)")]);
+}
