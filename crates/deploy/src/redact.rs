@@ -1,5 +1,7 @@
 //! Keeps the values of a render's Secrets out of text that comes from elsewhere.
 
+use std::collections::HashSet;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
@@ -43,9 +45,18 @@ impl Redactor {
 
     /// For text about any object.
     pub(crate) fn clean(&self, text: &str) -> String {
+        let values = self.values.iter().take_while(|value| value.len() >= DISTINCTIVE);
+        // With many values and a long text, one pass that rules most out beats a scan for each.
+        let mut absent: HashSet<&[u8]> = HashSet::new();
+        if self.values.len() > 256 && text.len() > 4096 {
+            absent.extend(values.clone().map(String::as_str).map(middle));
+            for window in text.as_bytes().windows(DISTINCTIVE) {
+                absent.remove(window);
+            }
+        }
         let mut text = text.to_owned();
-        for value in self.values.iter().take_while(|value| value.len() >= DISTINCTIVE) {
-            if text.contains(value.as_str()) {
+        for value in values {
+            if !absent.contains(middle(value)) && text.contains(value.as_str()) {
                 text = text.replace(value.as_str(), MARK);
             }
         }
@@ -66,4 +77,10 @@ impl Redactor {
         }
         text
     }
+}
+
+/// Values often share their start or their end.
+fn middle(value: &str) -> &[u8] {
+    let start = value.len().saturating_sub(DISTINCTIVE) / 2;
+    value.as_bytes().get(start..start + DISTINCTIVE).unwrap_or_default()
 }

@@ -82,3 +82,12 @@ fn a_mask_rule_holds_when_an_update_drops_what_it_matches_on() {
     diff::mask(&mut old, &mut new, &policy, true);
     assert_eq!([&old["data"]["k"], &new["data"]["k"]], [&json!("(hidden)"), &json!("(hidden, changed)")]);
 }
+
+#[test]
+fn values_are_hidden_in_a_long_text_among_many_secrets() {
+    let secret = |n: u32| json!({"apiVersion": "v1", "kind": "Secret", "data": {"k": BASE64_STANDARD.encode(format!("pw-{n:03}"))}});
+    let secrets: Vec<_> = (0..300).map(secret).collect();
+    let filler = " ".repeat(5000);
+    let cleaned = Redactor::new(&secrets).clean(&format!("pw-007{filler}pw-300 pw-299"));
+    assert_eq!(cleaned, format!("<hidden>{filler}pw-300 <hidden>"));
+}
