@@ -128,11 +128,15 @@ fn options_problem(spec: &AppSpec) -> Option<String> {
     problem.map(|error| error.to_string())
 }
 
+/// These are left out when empty. Any other `{}` can select something, as a step's kind does.
+const MAPS: [&str; 3] = [".inline.paths", ".labels", ".annotations"];
+
 /// The paths in `given` that say something, and that `kept` lacks.
 fn lost_fields(path: &str, given: &Value, kept: &Value) -> Vec<String> {
     match given {
         Value::Null | Value::Bool(false) => Vec::new(),
         Value::String(text) if text.is_empty() => Vec::new(),
+        Value::Object(fields) if fields.is_empty() && MAPS.iter().any(|name| path.ends_with(*name)) => Vec::new(),
         Value::Array(items) => items
             .iter()
             .enumerate()
@@ -160,5 +164,12 @@ mod tests {
             Finding { blocks: true, message: "App a/b: davit does not serve spec.template[1].unheardOf".into() }
         );
         assert!(findings.len() == 2 && findings[1].blocks && findings[1].message.contains("--nope"), "{findings:?}");
+    }
+
+    #[test]
+    fn an_empty_map_that_davit_knows_is_not_lost() {
+        let spec = json!({"fetch": [{"inline": {"paths": {}}}], "template": [{"ytt": {"inline": {"paths": {}}}}]});
+        let findings = examine(&json!({"kind": "App", "spec": spec}));
+        assert!(findings.is_empty(), "{findings:?}");
     }
 }
