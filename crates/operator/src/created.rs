@@ -7,8 +7,8 @@ use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, List
 use kube::{Api, ResourceExt};
 use sha2::{Digest, Sha256};
 
-use crate::error::{Attempt, Result, Tolerate};
-use crate::session::{Session, checked, list_all};
+use crate::error::{Attempt, Error, Result, Tolerate};
+use crate::session::{Session, checked, is_name, list_all};
 
 const LABEL: &str = "davit.dev/created-for";
 const MAX_LABEL_VALUE: usize = 63;
@@ -42,6 +42,11 @@ pub(crate) fn labels(namespace: &str, install: &str) -> BTreeMap<String, String>
 
 pub(crate) fn is_for(object: &impl ResourceExt, namespace: &str, install: &str) -> bool {
     object.labels().get(LABEL) == Some(&label_value(namespace, install))
+}
+
+/// RBAC names can hold what a URL cannot, though none that davit chooses does. Only their parts have a longest length.
+fn check_name(name: &str) -> Result<()> {
+    name.split(':').all(is_name).then_some(()).ok_or_else(|| Error::new(format!("{name:?} is not a valid name")))
 }
 
 pub(crate) struct Created {
@@ -90,9 +95,19 @@ impl Session {
         let Created { kind, object } = created;
         let params = DeleteParams::default().preconditions(Preconditions { uid: object.uid(), resource_version: None });
         let name = object.name_any();
-        // RBAC names can hold what a URL cannot, though none that davit chooses does.
-        checked(&name.replace(':', "."))?;
+        check_name(&name)?;
         let deleted = self.created_api(kind, object.namespace().as_deref())?.delete(&name, &params).await;
         deleted.to(format!("delete {created}")).unless(&[404, 409]).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_role_of_a_long_install_name_can_be_deleted() {
+        assert!(check_name(&format!("davit:default:{}", "a".repeat(253))).is_ok());
+        assert!(check_name("davit:default:a?b").is_err());
     }
 }
