@@ -70,10 +70,8 @@ impl Scenario {
                 self.inputs.insert(Reference::Secret(name), Content { secret_type: type_.unwrap_or_default(), data });
             }
             Some("ConfigMap") => {
-                let ConfigMap { data, binary_data, .. } = documents::typed(object).map_err(|it| it.within(file))?;
-                let binary = binary_data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0));
-                let data = binary.chain(data.into_iter().flatten().map(|(key, text)| (key, text.into()))).collect();
-                self.inputs.insert(Reference::ConfigMap(name), Content { data, ..Content::default() });
+                let map = documents::typed(object).map_err(|it| it.within(file))?;
+                self.inputs.insert(Reference::ConfigMap(name), content_of(map));
             }
             Some("PackageInstall") if self.install != PackageInstall::default() => {
                 return Err(Error::new(format!("{file}: only one PackageInstall can be rendered at a time")));
@@ -130,11 +128,29 @@ impl Scenario {
     }
 }
 
+/// Without `binaryData`, which the controller does not read.
+fn content_of(map: ConfigMap) -> Content {
+    let data = map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes())).collect();
+    Content { data, ..Content::default() }
+}
+
 /// A registry Secret that only the cluster has gives way to Docker's credentials.
 pub(crate) fn use_own_logins(app: &mut AppSpec, inputs: &Inputs) {
     for step in app.fetch.iter_mut().filter(|step| step.image.is_some() || step.imgpkg_bundle.is_some()) {
         if let Some(slot) = step.secret_ref_slot() {
             slot.take_if(|secret| inputs.get(&Reference::Secret(secret.name.clone())).is_err());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn binary_data_is_not_read() {
+        let map = serde_json::json!({"metadata": {}, "data": {"a": "1"}, "binaryData": {"b": "Mg=="}});
+        let content = content_of(serde_json::from_value(map).unwrap());
+        assert_eq!(Vec::from_iter(content.data.into_keys()), ["a"]);
     }
 }
