@@ -10,7 +10,7 @@ use crate::git::Repositories;
 use crate::helm::Charts;
 use crate::lock_config::Resolved;
 use crate::net::shown;
-use crate::oci::{Flavor, Registries, Source};
+use crate::oci::{Flavor, Registries, Source, without_login};
 use crate::shared::Shared;
 use crate::signature::Demand;
 use crate::tree::Tree;
@@ -60,13 +60,17 @@ impl Sources {
                     let resolved = Resolved::new("image", [("tag", pulled.tag), ("url", Some(pulled.pinned))]);
                     Ok((layout::narrow(pulled.tree, &image.sub_path)?, resolved))
                 };
-                self.run(format!("image {}", image.url), pull).await
+                self.run(format!("image {}", without_login(&image.url)), pull).await
             }
             (None, None, Some(bundle), None, None, None) => {
                 let selection = bundle.tag_selection.as_ref();
                 let source = Source { flavor: Flavor::Bundle, reference: &bundle.image, selection, secret, demands };
-                let pulled =
-                    self.run(format!("imgpkgBundle {}", bundle.image), self.registries.pull(&source, inputs)).await?;
+                let pulled = self
+                    .run(
+                        format!("imgpkgBundle {}", without_login(&bundle.image)),
+                        self.registries.pull(&source, inputs),
+                    )
+                    .await?;
                 Ok((pulled.tree, Resolved::new("imgpkgBundle", [("image", Some(pulled.pinned)), ("tag", pulled.tag)])))
             }
             (None, None, None, Some(file), None, None) => {

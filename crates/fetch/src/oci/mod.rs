@@ -23,6 +23,7 @@ pub use self::client::{Logins, RepositoryClient};
 pub(crate) use self::digest::Digest;
 pub use self::platform::Platform;
 pub use self::reference::Reference;
+pub(crate) use self::reference::without_login;
 pub(crate) use self::registries::Registries;
 use crate::signature::Demand;
 use crate::tree::Tree;

@@ -49,6 +49,9 @@ impl Reference {
         if text.contains("://") {
             return Err(invalid("leave out the scheme"));
         }
+        if without_login(text) != text {
+            return Err(invalid("'@' may only start a digest; leave out any user and password"));
+        }
         let (name, digest) = text.split_once('@').map_or((text, None), |(name, digest)| (name, Some(digest)));
         let digest = digest.map(Digest::parse).transpose().map_err(|cause| invalid(&cause.to_string()))?;
         let (name, tag) = match name.rsplit_once(':') {
@@ -75,6 +78,16 @@ impl Reference {
     }
 }
 
+/// A reference for messages. One with a login is invalid, but must not be echoed.
+pub(crate) fn without_login(text: &str) -> &str {
+    let Some((before, last)) = text.rsplit_once('@') else { return text };
+    let is_digest = last.starts_with("sha256") || last.starts_with("sha512");
+    if last.contains('/') || (before.contains(':') && !is_digest) {
+        return last;
+    }
+    before.rfind('@').map_or(text, |at| &text[at + 1..])
+}
+
 pub(super) fn is_tag(tag: &str) -> bool {
     (1..=128).contains(&tag.len())
         && !matches!(tag, "." | "..")
@@ -98,7 +111,7 @@ impl FromStr for Reference {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        Self::parse(text).map_err(|cause| Error::new(format!("image {text}"), cause))
+        Self::parse(text).map_err(|cause| Error::new(format!("image {}", without_login(text)), cause))
     }
 }
 
@@ -146,6 +159,15 @@ mod tests {
         for text in ["", "Web", "web:", "web@sha256:abc", "https://r.example/web", "r.example/../x", "r.example:x/a"] {
             assert!(Reference::parse(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_login_is_not_echoed() {
+        for rest in ["r.example/x", "r.example/x@sha256:abc", "web"] {
+            let message = format!("u:hunter2@hunter2@{rest}").parse::<Reference>().unwrap_err().to_string();
+            assert!(message.starts_with(&format!("image {rest}: ")) && !message.contains("hunter2"), "{message}");
+        }
+        assert_eq!(without_login("web:1@sha256:abc"), "web:1@sha256:abc");
     }
 
     proptest! {
