@@ -35,6 +35,12 @@ impl Error {
         Self { subject: one_line(subject.as_ref()), cause }
     }
 
+    /// For a host that may be part of a password. One that answers is a real host, and stays.
+    pub(crate) fn without_host(mut self) -> Self {
+        self.cause.hide_host();
+        self
+    }
+
     pub fn kind(&self) -> ErrorKind {
         match self.cause.innermost() {
             Cause::Invalid(_) | Cause::Refused(_) => ErrorKind::Invalid,
@@ -111,6 +117,14 @@ impl Cause {
         Self::Within(one_line(part), self.into())
     }
 
+    fn hide_host(&mut self) {
+        match self {
+            Self::Connection { host, .. } | Self::Stalled { host, .. } => *host = String::from("the URL's host"),
+            Self::Within(_, inner) => inner.hide_host(),
+            _ => {}
+        }
+    }
+
     fn innermost(&self) -> &Self {
         if let Self::Within(_, inner) = self { inner.innermost() } else { self }
     }
@@ -135,4 +149,18 @@ pub(crate) fn one_line(text: &str) -> String {
         line.push_str("...");
     }
     line
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unreachable_host_can_be_left_out() {
+        let cause = Cause::Connection { host: "ss".into(), reason: "unknown".into() }.within("index");
+        assert_eq!(
+            Error::new("http", cause).without_host().cause(),
+            "index: connection to the URL's host failed: unknown"
+        );
+    }
 }

@@ -9,7 +9,7 @@ use crate::error::{Cause, Error};
 use crate::git::Repositories;
 use crate::helm::Charts;
 use crate::lock_config::Resolved;
-use crate::net::shown;
+use crate::net::{is_ambiguous, shown};
 use crate::oci::{Flavor, Registries, Source, without_login};
 use crate::shared::Shared;
 use crate::signature::Demand;
@@ -74,19 +74,25 @@ impl Sources {
                 Ok((pulled.tree, Resolved::new("imgpkgBundle", [("image", Some(pulled.pinned)), ("tag", pulled.tag)])))
             }
             (None, None, None, Some(file), None, None) => {
-                let tree =
-                    self.run(format!("http {}", shown(&file.url)), http::fetch(&self.files, file, inputs)).await?;
+                let tree = self
+                    .run(format!("http {}", shown(&file.url)), http::fetch(&self.files, file, inputs))
+                    .await
+                    .map_err(|error| discreet(error, &file.url))?;
                 Ok((tree, Resolved::new("http", [])))
             }
             (None, None, None, None, Some(git), None) => {
-                let commit = self.run(format!("git {}", shown(&git.url)), self.repositories.fetch(git, inputs)).await?;
+                let commit = self
+                    .run(format!("git {}", shown(&git.url)), self.repositories.fetch(git, inputs))
+                    .await
+                    .map_err(|error| discreet(error, &git.url))?;
                 let resolved = Resolved::new("git", [("commitTitle", Some(commit.title)), ("sha", Some(commit.sha))]);
                 Ok((commit.tree, resolved.with_list("tags", commit.tag)))
             }
             (None, None, None, None, None, Some(source)) => {
-                let url = source.repository.as_ref().map(|repository| shown(&repository.url)).unwrap_or_default();
-                let subject = format!("helmChart {} in {url}", source.name);
-                let (chart, version) = self.run(subject, self.charts.fetch(source, inputs)).await?;
+                let url = source.repository.as_ref().map(|repository| repository.url.as_str()).unwrap_or_default();
+                let subject = format!("helmChart {} in {}", source.name, shown(url));
+                let (chart, version) =
+                    self.run(subject, self.charts.fetch(source, inputs)).await.map_err(|error| discreet(error, url))?;
                 Ok((
                     chart.tree,
                     Resolved::new("helmChart", [("appVersion", chart.app_version), ("version", Some(version))]),
@@ -104,4 +110,8 @@ impl Sources {
     ) -> impl Future<Output = Result<T, Error>> {
         Box::pin(async move { self.shared.in_time(work).await.map_err(|cause| Error::new(subject, cause)) })
     }
+}
+
+fn discreet(error: Error, url: &str) -> Error {
+    if is_ambiguous(url) { error.without_host() } else { error }
 }

@@ -18,7 +18,7 @@ use reqwest::{Method, Response, StatusCode, Url};
 use self::client::Clients;
 pub(crate) use self::guard::is_loopback;
 pub use self::guard::leads_to_link_local;
-pub(crate) use self::remote::{Remote, expect_ok, shown};
+pub(crate) use self::remote::{Remote, expect_ok, is_ambiguous, shown};
 use crate::error::{Cause, one_line};
 use crate::settings::Settings;
 

@@ -68,9 +68,17 @@ fn remove_login(url: &mut Url) {
     let _ = (url.set_username(""), url.set_password(None));
 }
 
+/// Whether what parses as the host may be part of an unescaped password, which a later `@` ends.
+pub(crate) fn is_ambiguous(text: &str) -> bool {
+    let Some((_, rest)) = text.split_once("://") else { return false };
+    let (authority, after) = rest.split_at(rest.find(['/', '\\', '?', '#']).unwrap_or(rest.len()));
+    authority.contains(':') && after.contains('@')
+}
+
 /// A URL for messages: without the login and query, where secrets are put.
 pub(crate) fn shown(text: &str) -> String {
     match Url::parse(text.trim()) {
+        Ok(_) if is_ambiguous(text) => "(a URL that may hold an unescaped password)".to_owned(),
         Ok(mut url) if url.has_host() => {
             remove_login(&mut url);
             url.set_query(None);
@@ -127,5 +135,13 @@ mod tests {
             assert!(shown(url).ends_with("a.example/x") && !shown(url).contains("hunter2"), "{}", shown(url));
         }
         assert_eq!(shown("https://u:hunter2?x@a.example/x"), "(an invalid URL)");
+    }
+
+    #[test]
+    fn a_password_that_parses_as_a_host_is_not_shown() {
+        for url in ["https://u:p@ss?x@a.example", "https://u:p@ss/x@a.example", "https://u:12#x@a.example"] {
+            assert_eq!(shown(url), "(a URL that may hold an unescaped password)");
+        }
+        assert_eq!(shown("https://a.example/web@1/x"), "https://a.example/web@1/x");
     }
 }
