@@ -81,7 +81,11 @@ fn release_group() -> Value {
 fn list_items(mut document: Value) -> Vec<Value> {
     let is_list = text(&document["kind"]).ends_with("List");
     match document.get_mut("items").and_then(Value::as_array_mut).filter(|_| is_list) {
-        Some(items) => std::mem::take(items),
+        // The deploy takes an item with a name for an object, whatever its kind.
+        Some(items) => std::mem::take(items)
+            .into_iter()
+            .flat_map(|item| if name(&item).is_empty() { list_items(item) } else { vec![item] })
+            .collect(),
         None => vec![document],
     }
 }
@@ -164,5 +168,13 @@ mod tests {
         let mut hooks = [job.clone(), job];
         name_generated_hooks(&mut hooks, "0123456789abcdef");
         assert_eq!([name(&hooks[0]), name(&hooks[1])], ["seed-01234567", "seed-11810347"]);
+    }
+
+    #[test]
+    fn a_hook_in_a_nested_list_is_ordered() {
+        let metadata = json!({"name": "seed", "annotations": {"helm.sh/hook": "pre-install"}});
+        let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata});
+        let objects = order_hooks(vec![json!({"kind": "List", "items": [{"kind": "List", "items": [job]}]})]).unwrap();
+        assert_eq!(objects[0]["metadata"]["annotations"][GROUP], "helm.davit.dev/hook-1");
     }
 }
