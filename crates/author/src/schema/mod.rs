@@ -28,6 +28,7 @@ fn of_ytt(step: &YttStep, tree: &Tree) -> Option<Value> {
     }
     input.file_marks = step.file_marks.iter().map(|mark| mark.parse().ok()).collect::<Option<_>>()?;
     input.options.ignore_unknown_comments = step.ignore_unknown_comments;
+    input.options.strict = step.strict;
     (input.options.mode, input.options.skip_validation) = (Mode::OpenApiSchema, true);
     let output = davit_ytt::render(&input, &Limits::default(), &Cache::new(0)).ok()?;
     let schema = output.documents().next()?.to_json().ok()?.pointer_mut("/components/schemas/dataValues")?.take();
@@ -41,4 +42,17 @@ fn files_at(tree: &Tree, path: &str) -> Vec<File> {
     let mut files: Vec<_> = found.map(|(name, file)| File::new(name, file.content().clone())).collect();
     davit_ytt::sort_directory(&mut files);
     files
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_strict_step_is_read_strictly() {
+        let paths = [("s.yml".to_owned(), "#@data/values-schema\n---\na: yes\n".to_owned())].into();
+        let tree = davit_fetch::inline_files(&Inline { paths, ..Inline::default() }, &Inputs::default()).unwrap();
+        assert!(of_ytt(&YttStep::default(), &tree).is_some());
+        assert_eq!(of_ytt(&YttStep { strict: true, ..YttStep::default() }, &tree), None);
+    }
 }
