@@ -83,10 +83,16 @@ impl<'a> Siblings<'a> {
     pub(super) fn replace(&mut self, vm: &Vm, at: usize, node: Node) -> Result<()> {
         if self.kind == Kind::Map && node.key != self.nodes[at].key {
             vm.charge_steps(self.nodes.len())?;
-            if self.nodes.position(&node.key).is_some_and(|other| !self.removed.contains(&other)) {
+            let holder = self.nodes.position(&node.key);
+            if holder.is_some_and(|other| !self.removed.contains(&other)) {
                 davit_starlark::bail!("replacing would give the map this key twice");
             }
-            self.nodes.edit()[at].key = node.key;
+            let nodes = self.nodes.edit();
+            let old_key = std::mem::replace(&mut nodes[at].key, node.key);
+            // A removed entry gives up the key, or a look-up would find it first.
+            if let Some(other) = holder {
+                nodes[other].key = old_key;
+            }
         }
         *self.nodes.value_mut(at) = node.value;
         *self.nodes.origin_mut(at) = node.origin;
