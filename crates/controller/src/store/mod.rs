@@ -71,7 +71,8 @@ impl<K: Stored> Store<K> {
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<K>> {
         let state = lock(&self.state);
-        let objects = state.objects.items().range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
+        let objects =
+            state.objects.items().range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
         objects.filter_map(|(_, item)| item.open()).collect()
     }
 
@@ -84,7 +85,9 @@ impl<K: Stored> Store<K> {
     pub fn indexed_in(&self, namespace: &str, index: &str) -> Vec<Arc<K>> {
         let state = lock(&self.state);
         let keys = state.index.get(index).into_iter().flat_map(|keys| keys.range(Key::new(namespace, "")..));
-        keys.take_while(|key| key.namespace == namespace).filter_map(|key| state.objects.items().get(key)?.open()).collect()
+        keys.take_while(|key| key.namespace == namespace)
+            .filter_map(|key| state.objects.items().get(key)?.open())
+            .collect()
     }
 
     pub fn list_started(&self) {

@@ -63,7 +63,7 @@ impl<K: Stored> Shelf<K> {
             && let Some(item) = self.items.get_mut(&oldest)
             && let Item::Decoded(object) = item
             && object.may_be_packed()
-            && let Some(packed) = Item::packed(object)
+            && let Some(packed) = Item::<K>::packed(object)
         {
             *item = packed;
         }
