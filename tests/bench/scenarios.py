@@ -57,18 +57,20 @@ def fleet(count: int = 100) -> Json:
 
 
 def hold(count: int = 10_000) -> Json:
-    controller, fleet = Controller(), Fleet(count, ONE_OBJECT, 100)
+    controller, fleet = Controller(), Fleet(count, to_a_namespace=100)
     with controller.cost(count) as install:
         fleet.install(fleet.installs)
     with controller.cost(count) as period:
-        time.sleep(600)
+        controller.rest(600)
     result = {"install": install, "one_period": period, "mib": controller.mib()}
     result["one_more_seconds"] = one_by_one(Fleet(3))
     controller.stop()
-    controller = Controller()
-    with controller.cost(count) as restart:
-        time.sleep(min(count / 50, 60))
-    return result | {"after_restart": restart, "one_more_after_restart_seconds": one_by_one(Fleet(3))}
+    newcomers, controller, sweep = Fleet(3), Controller(), count / 50
+    with controller.cost(count, fleet.name) as restart:
+        controller.rest(sweep / 4)
+        restart["one_more_seconds"] = one_by_one(newcomers)
+        controller.rest(sweep * 3 / 4 + 10)
+    return result | {"after_restart": restart}
 
 
 def burst(count: int = 500) -> Json:
