@@ -14,6 +14,11 @@ from pathlib import Path
 from cluster import DIRECTORY, Json, seconds_until
 
 
+def stolen_seconds() -> float:
+    """For each core: how long the hypervisor has run other machines in its place."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1)
+
+
 class Controller:
     def __init__(self, *flags: str) -> None:
         self.log = DIRECTORY / f"controller-{time.monotonic_ns()}.log"
@@ -58,9 +63,10 @@ class Controller:
         for log in logs:
             log.seek(0, os.SEEK_END)
         result: Json = {}
-        start, cpu = time.monotonic(), self.cpu_seconds()
+        start, cpu, stolen = time.monotonic(), self.cpu_seconds(), stolen_seconds()
         yield result
         seconds, cpu = time.monotonic() - start, self.cpu_seconds() - cpu
+        stolen = stolen_seconds() - stolen
         requests = [json.loads(line) for line in logs[0] if '"ResponseComplete"' in line and line.endswith("\n")]
         requests = [each for each in requests if ":kube-system:" not in each["user"]["username"]]
         as_installer = [each for each in requests if each["user"]["username"].endswith(":installer")]
@@ -75,4 +81,5 @@ class Controller:
             most_requests_in_a_second=max(by_second.values(), default=0),
             registry_requests=len(logs[1].readlines()),
             peak_mib=self.mib("VmHWM"),
+            percent_stolen=round(stolen * 100 / seconds),
         )
