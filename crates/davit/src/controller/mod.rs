@@ -16,6 +16,8 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) fn run(args: Args) -> crate::Outcome {
     start_logging(&args)?;
+    // Freed pages go back at once. Otherwise a burst of renders leaves a peak that is a fifth higher.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     // Renders have threads of their own. The rest mostly waits, and each further thread adds wake-ups and memory.
     let threads = (std::thread::available_parallelism()?.get() / 2).clamp(1, 4);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
