@@ -54,7 +54,10 @@ pub(crate) fn parse(content: &[u8]) -> Result<Vec<Entry>> {
         let lock: Lock = documents::typed(document.ok_or_else(|| Error::new("it is not an ImagesLock"))?)?;
         let is_pinned = |entry: &&Entry| entry.image.parse::<Reference>().is_ok_and(|it| it.digest().is_some());
         match lock.images.iter().find(|entry| !is_pinned(entry)) {
-            Some(entry) => Err(Error::new(format!("{:?} is not an image reference with a digest", entry.image))),
+            Some(entry) => Err(Error::new(format!(
+                "{:?} is not an image reference with a digest",
+                davit_fetch::without_login(&entry.image)
+            ))),
             None => Ok(lock.images),
         }
     };

@@ -56,6 +56,10 @@ impl Shard {
         self.0.matches(resource.labels())
     }
 
+    pub(crate) fn holds_all(&self) -> bool {
+        self.0.selects_all()
+    }
+
     /// Processes with the same selector share a Lease.
     pub(crate) fn lease_name(&self) -> String {
         match self.0.selects_all() {
@@ -70,7 +74,7 @@ impl Context {
     pub fn reconciles(&self, app: &App) -> bool {
         let shard = &self.settings.shard;
         let has_install = app.owner_references().iter().any(|owner| owner.kind == PackageInstall::kind(&()));
-        if !has_install || shard.0.selects_all() {
+        if !has_install || shard.holds_all() {
             return shard.holds(app);
         }
         match self.installs.get(&Key::of(app)) {

@@ -35,7 +35,7 @@ pub use fetcher::{Fetched, Fetcher};
 pub use fingerprint::fingerprint;
 pub use inline::inline_files;
 pub use net::{Upload, leads_to_link_local};
-pub use oci::{Logins, Platform, Reference, RepositoryClient};
+pub use oci::{Logins, Platform, Reference, RepositoryClient, without_login};
 pub use path::clean_path;
 pub use settings::Settings;
 pub use tree::{File, Tree, TreeBuilder};

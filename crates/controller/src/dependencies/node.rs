@@ -70,9 +70,11 @@ impl From<&PackageInstall> for Node {
 
 impl Graph<'_> {
     pub(super) fn node(self, key: &Key) -> Option<Node> {
-        let app = self.0.apps.get(key).map(|app| Node::from(&*app));
-        let Some(install) = self.0.installs.get(key).map(|install| Node::from(&*install)) else { return app };
-        // The install's status follows its App's, a moment later.
+        let Some(install) = self.0.installs.get(key).map(|install| Node::from(&*install)) else {
+            return self.0.apps.get(key).map(|app| Node::from(&*app));
+        };
+        // The install's status follows its App's, a moment later. A packed App is ready.
+        let app = self.0.apps.unless_packed(key).map(|app| Node::from(&*app));
         let lagging = app.map(|app| app.standing).filter(|_| install.standing == Standing::Ready);
         Some(Node { standing: lagging.unwrap_or(install.standing), ..install })
     }

@@ -37,7 +37,7 @@ pub(crate) fn wake_needed(context: &Context, app: &App) {
     }
     let providers = providers.iter().map(|install| Key::of(&**install));
     for key in named_by(app).chain(providers) {
-        if context.apps.get(&key).is_some_and(|needed| needed.metadata.deletion_timestamp.is_some()) {
+        if context.apps.unless_packed(&key).is_some_and(|needed| needed.metadata.deletion_timestamp.is_some()) {
             context.app_queue.wake(&key, Cause::Unblocked);
         }
     }

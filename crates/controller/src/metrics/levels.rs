@@ -1,8 +1,9 @@
 //! Metrics that are read off the controller's state at each scrape.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use davit_api::{Phase, Summary};
+use davit_api::{App, Phase, Summary};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -36,10 +37,20 @@ pub(super) fn register(registry: &mut Registry, context: &Context) {
         states.get_or_create(&[("kind", kind.name()), ("state", state)]).inc();
     };
     let shard = &context.settings.shard;
-    for app in context.apps.all().filter(|app| context.reconciles(app)) {
+    let count_app = |app: Arc<App>| {
         let summary = app.status.as_ref().map(|status| &status.run.summary);
         count(Kind::App, summary);
         drifted.inc_by(summary.is_some_and(|summary| summary.condition("Drifted").is_some()).into());
+    };
+    if shard.holds_all() {
+        let (apps, settled) = context.apps.all_but_packed();
+        apps.into_iter().for_each(count_app);
+        if settled > 0 {
+            let labels = [("kind", Kind::App.name()), ("state", Phase::ReconcileSucceeded.as_str())];
+            states.get_or_create(&labels).inc_by(settled.try_into().unwrap_or(i64::MAX));
+        }
+    } else {
+        context.apps.all().filter(|app| context.reconciles(app)).for_each(count_app);
     }
     for install in context.installs.all().filter(|install| shard.holds(&**install)) {
         count(Kind::Install, install.status.as_ref().map(|status| &status.summary));

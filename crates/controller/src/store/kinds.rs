@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use davit_api::{App, AppRun, AppRunStatus, Package, PackageInstall, PackageMetadata, PackageRepository};
+use davit_api::{App, AppRun, AppRunStatus, Package, PackageInstall, PackageMetadata, PackageRepository, Phase};
 use k8s_openapi::NamespaceResourceScope;
 use kube::Resource;
 use serde::Serialize;
@@ -41,9 +41,15 @@ impl Stored for App {
         crate::dependencies::index_keys(self)
     }
 
-    /// A change to an install reads every App that needs it.
+    /// Only a settled App, so that the graph and the metrics know its state without decoding it.
+    /// One with needs stays decoded too, as a change to an install reads every App that needs it.
     fn may_be_packed(&self) -> bool {
-        self.index_keys().is_empty()
+        let is_settled = self.status.as_ref().map(|status| &status.run.summary).is_some_and(|summary| {
+            summary.observed_generation == self.metadata.generation
+                && summary.phase() == Some(Phase::ReconcileSucceeded)
+                && summary.condition("Drifted").is_none()
+        });
+        is_settled && self.metadata.deletion_timestamp.is_none() && self.index_keys().is_empty()
     }
 }
 

@@ -55,6 +55,19 @@ impl<K: Stored> Store<K> {
         lock(&self.state).objects.unpack(key)
     }
 
+    /// For a caller that looks only for what [`Stored::may_be_packed`] rules out.
+    pub fn unless_packed(&self, key: &Key) -> Option<Arc<K>> {
+        lock(&self.state).objects.items().get(key)?.decoded()
+    }
+
+    /// The objects that are not packed, and the number of those that are.
+    pub fn all_but_packed(&self) -> (Vec<Arc<K>>, usize) {
+        let state = lock(&self.state);
+        let decoded: Vec<_> = state.objects.items().values().filter_map(Item::decoded).collect();
+        let packed = state.objects.items().len() - decoded.len();
+        (decoded, packed)
+    }
+
     pub fn keys(&self) -> Vec<Key> {
         lock(&self.state).objects.items().keys().cloned().collect()
     }

@@ -23,6 +23,13 @@ impl<K: Stored> Item<K> {
         }
     }
 
+    pub fn decoded(&self) -> Option<Arc<K>> {
+        match self {
+            Self::Decoded(object) => Some(object.clone()),
+            Self::Packed(_) => None,
+        }
+    }
+
     /// `None` unless it comes back the same, which a float with many digits may not.
     fn packed(object: &K) -> Option<Self> {
         let packed = Self::Packed(serde_json::to_vec(object).ok()?.into());
@@ -87,7 +94,8 @@ mod tests {
     }
 
     fn app(spec: Value) -> Arc<App> {
-        let status = json!({"conditions": [{"type": "Ready", "status": "True"}], "render": {"applied": true}});
+        let status =
+            json!({"conditions": [{"type": "ReconcileSucceeded", "status": "True"}], "render": {"applied": true}});
         Arc::new(serde_json::from_value(json!({"metadata": {"name": "web"}, "spec": spec, "status": status})).unwrap())
     }
 
@@ -108,6 +116,23 @@ mod tests {
         assert_eq!([0, 1, 2, 3].map(|index| is_packed(&shelf, index)), [false, true, true, false]);
         assert_eq!(shelf.unpack(&key(1)), Some(with_value(0.5)));
         assert_eq!([1, 2, 3, 4].map(|index| is_packed(&shelf, index)), [false, true, true, false]);
+    }
+
+    #[test]
+    fn only_a_settled_app_may_be_packed() {
+        let settled = serde_json::to_value(&*app(json!({}))).unwrap();
+        let succeeded = &settled["status"]["conditions"][0];
+        for (part, field, value) in [
+            ("metadata", "generation", json!(2)),
+            ("metadata", "deletionTimestamp", json!("2026-01-01T00:00:00Z")),
+            ("status", "conditions", json!([{"type": "ReconcileFailed", "status": "True"}])),
+            ("status", "conditions", json!([succeeded, {"type": "Drifted", "status": "True"}])),
+        ] {
+            let mut unsettled = settled.clone();
+            unsettled[part][field] = value;
+            assert!(!serde_json::from_value::<App>(unsettled.clone()).unwrap().may_be_packed(), "{unsettled}");
+        }
+        assert!(app(json!({})).may_be_packed());
     }
 
     proptest! {

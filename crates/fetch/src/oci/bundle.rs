@@ -98,7 +98,9 @@ fn parse_lock(content: &[u8]) -> Result<(Value, Vec<Reference>), Cause> {
     let pinned = |entry: &Value| {
         let image = entry.get("image").and_then(Value::as_str).unwrap_or_default();
         let reference = Reference::parse(image).ok().filter(|reference| reference.digest.is_some());
-        reference.ok_or_else(|| bad_lock(format!("{image:?} is not an image reference with a digest")))
+        reference.ok_or_else(|| {
+            bad_lock(format!("{:?} is not an image reference with a digest", super::without_login(image)))
+        })
     };
     let references = match lock.get("images") {
         None | Some(Value::Null) => Vec::new(),

@@ -79,13 +79,17 @@ impl Reference {
 }
 
 /// A reference for messages. One with a login is invalid, but must not be echoed.
-pub(crate) fn without_login(text: &str) -> &str {
+pub fn without_login(text: &str) -> &str {
     let Some((before, last)) = text.rsplit_once('@') else { return text };
-    let is_digest = last.starts_with("sha256") || last.starts_with("sha512");
+    let is_digest = last.starts_with("sha256") || last.starts_with("sha512") || is_bare_hash(last);
     if last.contains('/') || (before.contains(':') && !is_digest) {
         return last;
     }
     before.rfind('@').map_or(text, |at| &text[at + 1..])
+}
+
+fn is_bare_hash(text: &str) -> bool {
+    matches!(text.len(), 64 | 128) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 pub(super) fn is_tag(tag: &str) -> bool {
@@ -168,6 +172,8 @@ mod tests {
             assert!(message.starts_with(&format!("image {rest}: ")) && !message.contains("hunter2"), "{message}");
         }
         assert_eq!(without_login("web:1@sha256:abc"), "web:1@sha256:abc");
+        let without_algorithm = format!("web:1@{}", "a".repeat(64));
+        assert_eq!(without_login(&without_algorithm), without_algorithm);
     }
 
     proptest! {

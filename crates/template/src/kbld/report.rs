@@ -82,5 +82,6 @@ fn vague_cause(kind: FetchErrorKind) -> &'static str {
 }
 
 fn shown(image: &str) -> String {
+    let image = davit_fetch::without_login(image);
     image[..image.floor_char_boundary(MAX_IMAGE_BYTES)].escape_debug().to_string()
 }

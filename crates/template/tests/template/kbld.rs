@@ -176,6 +176,7 @@ async fn a_directory_gives_its_yaml_and_json_files() {
 async fn bad_input_is_named() {
     for (input, expected) in [
         ("image: Not An Image".to_owned(), "kbld: cannot resolve \"Not An Image\": not a valid image reference"),
+        ("image: u:hunter2@r.example/x".to_owned(), "kbld: cannot resolve \"r.example/x\": not a valid"),
         ("a: 1\n---\n- b".to_owned(), "kbld: in.yml: document 2: expected a mapping"),
         ("a: 1\nb: c: d".to_owned(), "kbld: in.yml: line 2"),
         (format!("image: web\n---\n{CONFIG}\nsources: [{{image: web, path: .}}]"), "building is disabled"),
