@@ -11,7 +11,9 @@ fn metrics_named_in(text: &str) -> BTreeSet<String> {
 }
 
 fn series(tenant: &Tenant) -> String {
-    tenant.controller.get("/metrics").1.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join("\n")
+    let text = tenant.controller.get("/metrics").1;
+    assert_eq!(text.find("# EOF"), Some(text.len() - "# EOF\n".len()), "OpenMetrics ends with its only EOF");
+    text.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join("\n")
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
+use axum::body::Body;
 use axum::routing::get;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
@@ -34,8 +35,7 @@ pub(crate) async fn serve(listener: TcpListener, readiness: Readiness, context: 
         Some(obstacle) => (StatusCode::SERVICE_UNAVAILABLE, format!("{obstacle}\n")),
     };
     let scrape = async move || {
-        // A large fleet has many series.
-        let text = tokio::task::spawn_blocking(move || metrics::scrape(&context)).await;
+        let text = metrics::scrape(context).await.map(Body::from_stream);
         text.map(|text| ([(CONTENT_TYPE, OPEN_METRICS)], text)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
     };
     let routes = Router::new()

@@ -68,8 +68,10 @@ impl Record {
     }
 }
 
+type Records = HashMap<(Kind, Key), Record>;
+
 #[derive(Clone, Debug, Default)]
-pub(super) struct Resources(Arc<Mutex<HashMap<(Kind, Key), Record>>>);
+pub(super) struct Resources(Arc<Mutex<Records>>);
 
 impl Resources {
     pub fn run_ended(&self, kind: Kind, key: &Key, operation: Operation, succeeded: bool, took: Duration) {
@@ -92,34 +94,46 @@ impl Resources {
     pub fn forget(&self, kind: Kind, key: &Key) {
         lock(&self.0).remove(&(kind, key.clone()));
     }
+
+    /// All of one moment.
+    pub fn columns(&self) -> impl Iterator<Item = Column> + use<> {
+        let records = Arc::new(lock(&self.0).clone());
+        (0..COUNTERS.len() + GAUGES.len()).map(move |index| Column { records: records.clone(), index })
+    }
 }
 
-impl Collector for Resources {
+/// One metric of every resource.
+#[derive(Debug)]
+pub(super) struct Column {
+    records: Arc<Records>,
+    /// Into [`COUNTERS`], and on into [`GAUGES`].
+    index: usize,
+}
+
+impl Collector for Column {
     /// Names and namespaces hold nothing that a label value would have to escape.
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let records = lock(&self.0).clone();
-        let labelled = || {
-            records.iter().map(|((kind, Key { namespace, name }), record)| {
-                ([("controller", kind.name()), ("name", name.as_str()), ("namespace", namespace.as_str())], record)
-            })
-        };
-        for (index, (name, help)) in COUNTERS.into_iter().enumerate() {
+        let labelled = self.records.iter().map(|((kind, Key { namespace, name }), record)| {
+            ([("controller", kind.name()), ("name", name.as_str()), ("namespace", namespace.as_str())], record)
+        });
+        let Some(index) = self.index.checked_sub(COUNTERS.len()) else {
+            let (name, help) = COUNTERS[self.index];
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
-            for (labels, record) in labelled().filter(|(_, record)| index < 3 || record.counts[index] > 0) {
-                ConstCounter::new(u64::from(record.counts[index])).encode(family.encode_family(&labels)?)?;
+            for (labels, record) in labelled.filter(|(_, record)| self.index < 3 || record.counts[self.index] > 0) {
+                ConstCounter::new(u64::from(record.counts[self.index])).encode(family.encode_family(&labels)?)?;
             }
-        }
-        for (index, (name, help)) in GAUGES.into_iter().enumerate() {
-            let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            for ([controller, name, namespace], record) in labelled() {
-                for (first, seconds) in ["true", "false"].into_iter().zip(record.seconds) {
-                    let (Some(seconds), labels) =
-                        (seconds[index], [controller, ("firstReconcile", first), name, namespace])
-                    else {
-                        continue;
-                    };
-                    ConstGauge::new(f64::from(seconds)).encode(family.encode_family(&labels)?)?;
-                }
+            return Ok(());
+        };
+        let (name, help) = GAUGES[index];
+        let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        for ([controller, name, namespace], record) in labelled {
+            for (first, seconds) in ["true", "false"].into_iter().zip(record.seconds) {
+                let (Some(seconds), labels) =
+                    (seconds[index], [controller, ("firstReconcile", first), name, namespace])
+                else {
+                    continue;
+                };
+                ConstGauge::new(f64::from(seconds)).encode(family.encode_family(&labels)?)?;
             }
         }
         Ok(())

@@ -3,13 +3,17 @@
 mod carvel;
 mod levels;
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::{Stream, StreamExt, stream};
+use prometheus_client::encoding::text::encode_registry;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use tokio::task::{JoinError, spawn_blocking};
 
 use self::carvel::Resources;
 pub(crate) use self::carvel::{Kind, Operation};
@@ -72,8 +76,23 @@ impl Metrics {
     }
 }
 
-/// The text of `/metrics`.
-pub(crate) fn scrape(context: &Context) -> String {
+/// The text of `/metrics`. That of a large fleet is tens of megabytes, so each piece is written as it is sent.
+pub(crate) async fn scrape(
+    context: Arc<Context>,
+) -> Result<impl Stream<Item = Result<String, JoinError>> + use<>, JoinError> {
+    let registries = spawn_blocking(move || registries(&context)).await?;
+    let pieces = stream::iter(registries).then(|registry| {
+        spawn_blocking(move || {
+            let mut text = String::new();
+            // Writing to a String cannot fail.
+            let _ = encode_registry(&mut text, &registry);
+            text
+        })
+    });
+    Ok(pieces.chain(stream::iter([Ok("# EOF\n".to_owned())])))
+}
+
+fn registries(context: &Context) -> Vec<Registry> {
     let Metrics { runs, step_seconds, requests, resources, drift_repairs, panics, is_leader } =
         (*context.metrics).clone();
     let mut registry = Registry::default();
@@ -85,11 +104,13 @@ pub(crate) fn scrape(context: &Context) -> String {
     own.register("panics", "Reconciles that ended in a panic", panics);
     own.register("leader", "1 while this process reconciles, 0 while it stands by", is_leader);
     levels::register(own, context);
+    let mut registries = vec![registry];
     if context.settings.resource_metrics {
-        registry.register_collector(Box::new(resources));
+        registries.extend(resources.columns().map(|column| {
+            let mut registry = Registry::default();
+            registry.register_collector(Box::new(column));
+            registry
+        }));
     }
-    let mut text = String::new();
-    // Writing to a String cannot fail.
-    let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
-    text
+    registries
 }
