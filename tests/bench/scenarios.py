@@ -121,12 +121,15 @@ def repository(count: int = 1000) -> Json:
     spec = {"fetch": {"imgpkgBundle": {"image": bundle}}, "syncPeriod": "30s"}
     resource = url(create(manifest("PackageRepository", "synced", "catalog", spec=spec)))
 
-    def synced(times: int) -> bool:
-        return bool(request("GET", resource).get("status", {}).get("consecutiveReconcileSuccesses") == times)
+    def syncs() -> int:
+        return int(request("GET", resource).get("status", {}).get("consecutiveReconcileSuccesses", 0))
 
-    first = seconds_until(lambda: synced(1))
+    first = seconds_until(syncs)
+    # The echo of its own writes can cause a second sync at once.
+    time.sleep(5)
+    so_far = syncs()
     with controller.cost(1) as unchanged:
-        seconds_until(lambda: synced(2))
+        seconds_until(lambda: syncs() > so_far)
     return {"direct_seconds": direct, "sync_seconds": first, "unchanged_requests": unchanged["api_requests_each"]}
 
 
