@@ -125,7 +125,7 @@ def repository(count: int = 1000) -> Json:
         return int(request("GET", resource).get("status", {}).get("consecutiveReconcileSuccesses", 0))
 
     first = seconds_until(syncs)
-    # The echo of its own writes can cause a second sync at once.
+    # A second sync can follow the first at once.
     time.sleep(5)
     so_far = syncs()
     with controller.cost(1) as unchanged:
