@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use crate::lock;
 
 /// A turn ends by itself, so that a slow webhook or an unreachable cluster cannot starve other Apps.
-const LONGEST_TURN: Duration = Duration::from_secs(2);
+const BASIC_TURN: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Urgency {
@@ -24,7 +24,10 @@ pub(crate) enum Urgency {
 pub(crate) struct Turns(Arc<Mutex<State>>);
 
 struct State {
+    at_once: usize,
     free: usize,
+    /// Work that goes on after its turn has ended.
+    overdue: usize,
     /// By urgency.
     lanes: [Lane; 2],
 }
@@ -60,7 +63,7 @@ impl Lane {
 
 impl Turns {
     pub fn new(at_once: usize) -> Self {
-        Self(Arc::new(Mutex::new(State { free: at_once, lanes: Default::default() })))
+        Self(Arc::new(Mutex::new(State { at_once, free: at_once, overdue: 0, lanes: Default::default() })))
     }
 
     /// Takes its place in the queue at once. Dropping the future gives that up.
@@ -73,14 +76,26 @@ impl Turns {
         }
         lane.waiting.entry(namespace.to_owned()).or_default().push_back((Instant::now(), waiter));
         self.hand_out(&mut state);
+        let turns = self.clone();
         async move {
-            let slot = granted.await;
+            let slot = granted.await.ok();
             let (sender, ended) = oneshot::channel();
-            tokio::spawn(async move {
-                let _ = tokio::time::timeout(LONGEST_TURN, ended).await;
-                drop(slot);
-            });
+            tokio::spawn(turns.time(slot, ended));
             Turn { _ended: sender }
+        }
+    }
+
+    /// Turns grow longer as overdue work mounts. Otherwise a slow API server would be given ever more to do.
+    async fn time(self, slot: Option<Slot>, mut ended: oneshot::Receiver<()>) {
+        let rounds_overdue = {
+            let state = lock(&self.0);
+            u32::try_from(state.overdue / state.at_once.max(1)).unwrap_or(u32::MAX)
+        };
+        if tokio::time::timeout(BASIC_TURN * rounds_overdue.saturating_add(1), &mut ended).await.is_err() {
+            lock(&self.0).overdue += 1;
+            drop(slot);
+            let _ = ended.await;
+            lock(&self.0).overdue -= 1;
         }
     }
 
@@ -143,6 +158,20 @@ mod tests {
         let (turns, start) = (Turns::new(1), Instant::now());
         let _held = turns.wait("a", New).await;
         turns.wait("b", New).await;
-        assert_eq!(start.elapsed(), LONGEST_TURN);
+        assert_eq!(start.elapsed(), BASIC_TURN);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn turns_lengthen_while_work_is_overdue_and_shorten_once_it_ends() {
+        let turns = Turns::new(1);
+        for _ in 0..2 {
+            let (start, mut held) = (Instant::now(), Vec::new());
+            for expected in [0, 1, 3, 6] {
+                held.push(turns.wait("a", New).await);
+                assert_eq!(start.elapsed(), BASIC_TURN * expected);
+            }
+            drop(held);
+            tokio::time::sleep(BASIC_TURN).await;
+        }
     }
 }
