@@ -62,7 +62,7 @@ impl Shard {
 
     /// Processes with the same selector share a Lease.
     pub(crate) fn lease_name(&self) -> String {
-        match self.0.selects_all() {
+        match self.holds_all() {
             true => "davit".to_owned(),
             false => format!("davit-{}", &crate::digest(&self.0.to_string())[..10]),
         }

@@ -1,5 +1,6 @@
 //! Bounds how much work is under way, and decides whose goes next: new work first, then each namespace in turn.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -26,8 +27,8 @@ pub(crate) struct Turns(Arc<Mutex<State>>);
 struct State {
     at_once: usize,
     free: usize,
-    /// Work that goes on after its turn has ended.
-    overdue: usize,
+    /// By namespace: how much work goes on after its turn has ended.
+    overdue: HashMap<String, usize>,
     /// By urgency.
     lanes: [Lane; 2],
 }
@@ -61,9 +62,19 @@ impl Lane {
     }
 }
 
+impl State {
+    /// Grows as overdue work mounts, or a slow API server would be given ever more to do. One namespace adds one round
+    /// at most: its trouble may be its own, and its writes are bounded anyway.
+    fn turn_length(&self) -> Duration {
+        let overdue: usize = self.overdue.values().map(|count| self.at_once.min(*count)).sum();
+        BASIC_TURN * u32::try_from(1 + overdue / self.at_once.max(1)).unwrap_or(u32::MAX)
+    }
+}
+
 impl Turns {
     pub fn new(at_once: usize) -> Self {
-        Self(Arc::new(Mutex::new(State { at_once, free: at_once, overdue: 0, lanes: Default::default() })))
+        let state = State { at_once, free: at_once, overdue: HashMap::new(), lanes: Default::default() };
+        Self(Arc::new(Mutex::new(state)))
     }
 
     /// Takes its place in the queue at once. Dropping the future gives that up.
@@ -76,26 +87,28 @@ impl Turns {
         }
         lane.waiting.entry(namespace.to_owned()).or_default().push_back((Instant::now(), waiter));
         self.hand_out(&mut state);
-        let turns = self.clone();
+        let (turns, namespace) = (self.clone(), namespace.to_owned());
         async move {
             let slot = granted.await.ok();
             let (sender, ended) = oneshot::channel();
-            tokio::spawn(turns.time(slot, ended));
+            tokio::spawn(turns.time(namespace, slot, ended));
             Turn { _ended: sender }
         }
     }
 
-    /// Turns grow longer as overdue work mounts. Otherwise a slow API server would be given ever more to do.
-    async fn time(self, slot: Option<Slot>, mut ended: oneshot::Receiver<()>) {
-        let rounds_overdue = {
-            let state = lock(&self.0);
-            u32::try_from(state.overdue / state.at_once.max(1)).unwrap_or(u32::MAX)
-        };
-        if tokio::time::timeout(BASIC_TURN * rounds_overdue.saturating_add(1), &mut ended).await.is_err() {
-            lock(&self.0).overdue += 1;
-            drop(slot);
-            let _ = ended.await;
-            lock(&self.0).overdue -= 1;
+    async fn time(self, namespace: String, slot: Option<Slot>, mut ended: oneshot::Receiver<()>) {
+        let length = lock(&self.0).turn_length();
+        if tokio::time::timeout(length, &mut ended).await.is_ok() {
+            return;
+        }
+        *lock(&self.0).overdue.entry(namespace.clone()).or_default() += 1;
+        drop(slot);
+        let _ = ended.await;
+        if let Entry::Occupied(mut count) = lock(&self.0).overdue.entry(namespace) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
         }
     }
 
@@ -166,12 +179,23 @@ mod tests {
         let turns = Turns::new(1);
         for _ in 0..2 {
             let (start, mut held) = (Instant::now(), Vec::new());
-            for expected in [0, 1, 3, 6] {
-                held.push(turns.wait("a", New).await);
+            for (namespace, expected) in [("a", 0), ("b", 1), ("c", 3), ("d", 6)] {
+                held.push(turns.wait(namespace, New).await);
                 assert_eq!(start.elapsed(), BASIC_TURN * expected);
             }
             drop(held);
             tokio::time::sleep(BASIC_TURN).await;
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_slow_namespace_delays_another_by_two_basic_turns_at_most() {
+        let (turns, mut held) = (Turns::new(2), Vec::new());
+        for _ in 0..100 {
+            held.push(turns.wait("slow", New).await);
+        }
+        let start = Instant::now();
+        turns.wait("other", New).await;
+        assert_eq!(start.elapsed(), BASIC_TURN * 2);
     }
 }

@@ -98,16 +98,23 @@ impl Resources {
     /// All of one moment.
     pub fn columns(&self) -> impl Iterator<Item = Column> + use<> {
         let records = Arc::new(lock(&self.0).clone());
-        (0..COUNTERS.len() + GAUGES.len()).map(move |index| Column { records: records.clone(), index })
+        let metrics = (0..COUNTERS.len()).map(Metric::Counter).chain((0..GAUGES.len()).map(Metric::Gauge));
+        metrics.map(move |metric| Column { records: records.clone(), metric })
     }
+}
+
+/// A place in [`COUNTERS`] or [`GAUGES`].
+#[derive(Clone, Copy, Debug)]
+enum Metric {
+    Counter(usize),
+    Gauge(usize),
 }
 
 /// One metric of every resource.
 #[derive(Debug)]
 pub(super) struct Column {
     records: Arc<Records>,
-    /// Into [`COUNTERS`], and on into [`GAUGES`].
-    index: usize,
+    metric: Metric,
 }
 
 impl Collector for Column {
@@ -116,24 +123,24 @@ impl Collector for Column {
         let labelled = self.records.iter().map(|((kind, Key { namespace, name }), record)| {
             ([("controller", kind.name()), ("name", name.as_str()), ("namespace", namespace.as_str())], record)
         });
-        let Some(index) = self.index.checked_sub(COUNTERS.len()) else {
-            let (name, help) = COUNTERS[self.index];
-            let mut family = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
-            for (labels, record) in labelled.filter(|(_, record)| self.index < 3 || record.counts[self.index] > 0) {
-                ConstCounter::new(u64::from(record.counts[self.index])).encode(family.encode_family(&labels)?)?;
+        match self.metric {
+            Metric::Counter(index) => {
+                let (name, help) = COUNTERS[index];
+                let mut family = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
+                for (labels, record) in labelled.filter(|(_, record)| index < 3 || record.counts[index] > 0) {
+                    ConstCounter::new(u64::from(record.counts[index])).encode(family.encode_family(&labels)?)?;
+                }
             }
-            return Ok(());
-        };
-        let (name, help) = GAUGES[index];
-        let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-        for ([controller, name, namespace], record) in labelled {
-            for (first, seconds) in ["true", "false"].into_iter().zip(record.seconds) {
-                let (Some(seconds), labels) =
-                    (seconds[index], [controller, ("firstReconcile", first), name, namespace])
-                else {
-                    continue;
-                };
-                ConstGauge::new(f64::from(seconds)).encode(family.encode_family(&labels)?)?;
+            Metric::Gauge(index) => {
+                let (name, help) = GAUGES[index];
+                let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+                for ([controller, name, namespace], record) in labelled {
+                    for (first, seconds) in ["true", "false"].into_iter().zip(record.seconds) {
+                        let Some(seconds) = seconds[index] else { continue };
+                        let labels = [controller, ("firstReconcile", first), name, namespace];
+                        ConstGauge::new(f64::from(seconds)).encode(family.encode_family(&labels)?)?;
+                    }
+                }
             }
         }
         Ok(())
