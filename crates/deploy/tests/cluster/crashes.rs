@@ -1,6 +1,8 @@
-//! A run is cut off after each of its writes in turn, and a new controller carries on with other input.
+//! A run is cut off after each of its writes in turn, and another carries on with other input.
 
 use std::sync::atomic::Ordering;
+
+use davit_deploy::Mode;
 
 use crate::harness::*;
 
@@ -36,6 +38,34 @@ async fn a_deploy_that_is_cut_off_leaks_nothing_and_loses_nothing() {
         }
     }
     assert_eq!(lab.get("configmaps", "same").await["metadata"]["uid"], uid);
+}
+
+#[tokio::test]
+async fn a_lagging_watch_does_not_hide_what_a_cancelled_run_did() {
+    let mut lab = Lab::new().await.with(&["--apply-concurrency=1"]);
+    let render = |value: &str| {
+        version(value, &format!("s{value}")) + &cm(&format!("o{value}"), "", &["delete-strategy: orphan"])
+    };
+    lab.wire.watches_lag.store(true, Ordering::SeqCst);
+    lab.sync(&render("1")).await;
+    for mode in [Mode::Sync, Mode::Rollback] {
+        for cut in 1.. {
+            lab.restart();
+            lab.sync(&render("1")).await;
+            let finished = cut_off(&lab, cut, lab.sync(&render("2"))).await;
+            lab.execute(lab.plan(&render("1"), mode).await.unwrap()).await.unwrap();
+            let case = format!("{mode:?}, cut after write {cut}");
+            assert!(lab.has("secrets", "s1").await, "{case}");
+            assert!(lab.get("configmaps", "o1").await["metadata"]["labels"][APP_LABEL].is_string(), "{case}");
+            assert_eq!(lab.get("configmaps", "changing").await["data"]["key"], "1", "{case}");
+            if finished {
+                break;
+            }
+        }
+    }
+    lab.wire.take();
+    lab.sync(&render("1")).await;
+    assert_eq!(lab.wire.take().len(), 1, "the watches are trusted again");
 }
 
 #[tokio::test]

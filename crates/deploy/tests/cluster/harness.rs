@@ -1,6 +1,6 @@
 //! Gives each test a namespace, an App, and a record of the requests made for it.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -28,6 +28,8 @@ pub struct Wire {
     /// Counts down with each write; the one that reaches zero is carried out but never answered.
     pub cut_after: AtomicUsize,
     pub cut: Notify,
+    /// Watches that start from now on lag for ever behind their list.
+    pub watches_lag: AtomicBool,
 }
 
 impl Wire {
@@ -38,6 +40,8 @@ impl Wire {
             async move {
                 if !request.uri().query().is_some_and(|query| query.contains("watch=true")) {
                     wire.requests.lock().unwrap().push(format!("{} {}", request.method(), request.uri().path()));
+                } else if wire.watches_lag.load(Ordering::SeqCst) {
+                    std::future::pending::<()>().await;
                 }
                 let count_down =
                     || wire.cut_after.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |n| n.checked_sub(1));
