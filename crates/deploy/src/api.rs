@@ -9,10 +9,11 @@ use http_body_util::{BodyExt, Limited};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use crate::cluster::Unanswered;
 use crate::names::{FIELD_MANAGER, Kind};
 use crate::object::{self, Object};
 use crate::report::one_line;
-use crate::{Error, ObjectRef};
+use crate::{AppId, Error, ObjectRef, Target};
 
 /// Longer than the API server's own limit of a minute, so that its reason arrives first.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
@@ -136,13 +137,25 @@ pub(crate) enum Detail {
 }
 
 #[derive(Clone)]
-pub(crate) struct Api(pub kube::Client);
+pub(crate) struct Api {
+    pub client: kube::Client,
+    writer: Option<(Unanswered, AppId)>,
+}
 
 impl Api {
+    pub(crate) fn new(client: kube::Client) -> Self {
+        Self { client, writer: None }
+    }
+
+    /// For a run. Its writes are seen through to their answer even if it is dropped.
+    pub(crate) fn writing_for(target: &Target) -> Self {
+        Self { client: target.client.clone(), writer: Some((target.cluster.unanswered().clone(), target.app.clone())) }
+    }
+
     async fn exchange(&self, request: http::request::Builder, body: Vec<u8>) -> Result<RawReply, Refusal> {
         let request = request.body(body.into()).map_err(|error| Refusal { code: 400, message: error.to_string() })?;
         let exchange = async {
-            let (head, body) = self.0.send(request).await?.into_parts();
+            let (head, body) = self.client.send(request).await?.into_parts();
             let body = Limited::new(body, REPLY_LIMIT).collect().await.map_err(kube::Error::Service)?;
             Ok((head, Vec::from(body.to_bytes())))
         };
@@ -177,7 +190,14 @@ impl Api {
 
     async fn write(&self, method: Method, path: &str, media: &str, body: &Value) -> Result<Reply, Refusal> {
         let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, media).header(ACCEPT, JSON);
-        self.send(request, serde_json::to_vec(body).map_err(|error| Refusal::unanswered(&error))?).await
+        let body = serde_json::to_vec(body).map_err(|error| Refusal::unanswered(&error))?;
+        let Some((unanswered, app)) = &self.writer else { return self.send(request, body).await };
+        let (api, sent) = (Self::new(self.client.clone()), unanswered.add(app));
+        let write = tokio::spawn(async move {
+            let _sent = sent;
+            api.send(request, body).await
+        });
+        write.await.map_err(|error| Refusal::unanswered(&error))?
     }
 
     /// `None` if there is nothing at `path`.

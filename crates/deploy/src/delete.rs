@@ -29,6 +29,7 @@ pub async fn delete(
     progress: watch::Sender<Progress>,
 ) -> Result<Outcome, Error> {
     target.cluster.forget(&target.app);
+    target.cluster.unanswered().until_none(&target.app).await;
     let state = State::load(target).await?;
     let Some(footprint) = state.footprint(target) else { return Ok(Outcome::default()) };
     let policy = Arc::new(Policy::without_render(options, &state.label_value));
@@ -97,7 +98,7 @@ async fn drive(run: &Run, steps: Vec<Step>) -> Result<(), Error> {
 }
 
 async fn survey(target: &Target, state: &State, recorded: &Footprint, policy: &Policy) -> Result<Vec<Removal>, Error> {
-    let (cluster, api, options) = (&target.cluster, Api(target.client.clone()), &policy.options);
+    let (cluster, api, options) = (&target.cluster, Api::new(target.client.clone()), &policy.options);
     let mut footprint = recorded.clone();
     let mut extra = Footprint { namespaces: vec![target.state_namespace.clone()], ..Footprint::default() };
     extra.group_kinds = match state.lacks_kinds() {

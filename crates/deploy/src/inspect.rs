@@ -28,7 +28,7 @@ pub async fn inspect(target: &Target, options: &Options) -> Result<String, Error
     let recorded = state.footprint(target).unwrap_or_default();
     let mut footprint = Footprint { group_kinds: delete::offspring(&recorded.group_kinds, true), ..recorded.clone() };
     footprint.widen(&recorded);
-    let (cluster, api) = (&target.cluster, Api(target.client.clone()));
+    let (cluster, api) = (&target.cluster, Api::new(target.client.clone()));
     let scan =
         Search { cluster, api: &api, footprint: &footprint, detail: Detail::Whole, by_namespace: true }.run().await?;
     scan.require(&recorded.group_kinds, options.ignore_failing_apis)?;

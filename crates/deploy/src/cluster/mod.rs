@@ -5,6 +5,7 @@ mod mirror;
 #[cfg(test)]
 mod tests;
 mod tracker;
+mod unanswered;
 mod watch;
 
 use std::collections::HashMap;
@@ -18,6 +19,7 @@ use self::discovery::Discovery;
 pub(crate) use self::mirror::{Interest, JobHint, Mirror, Subject};
 use self::mirror::{OnChange, Phase};
 pub(crate) use self::tracker::Tracker;
+pub(crate) use self::unanswered::Unanswered;
 use crate::api::{Api, Resource};
 use crate::{AppId, Error, lock};
 
@@ -36,6 +38,7 @@ struct Shared {
     /// By collection path.
     watches: Mutex<HashMap<(Subject, String), Running>>,
     apps: Mutex<HashMap<AppId, Arc<Tracker>>>,
+    unanswered: Unanswered,
 }
 
 struct Running {
@@ -57,13 +60,14 @@ impl Cluster {
     /// `on_change` is called when someone else deletes a deployed object or changes a field that its App sets.
     /// It must not block. A plan made in response can still find no drift, as when a rebase rule allows the change.
     pub fn new(observer: kube::Client, on_change: impl Fn(&AppId) + Send + Sync + 'static) -> Self {
-        let observer = Api(observer);
+        let observer = Api::new(observer);
         Self(Arc::new(Shared {
             discovery: Arc::new(Discovery::new(observer.clone())),
             observer,
             on_change: Arc::new(on_change),
             watches: Mutex::default(),
             apps: Mutex::default(),
+            unanswered: Unanswered::default(),
         }))
     }
 
@@ -109,6 +113,10 @@ impl Cluster {
 
     pub(crate) fn discovery(&self) -> &Discovery {
         &self.0.discovery
+    }
+
+    pub(crate) fn unanswered(&self) -> &Unanswered {
+        &self.0.unanswered
     }
 
     pub(crate) fn tracker(&self, app: &AppId) -> Arc<Tracker> {

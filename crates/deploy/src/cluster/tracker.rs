@@ -23,8 +23,6 @@ pub(crate) struct Tracker {
 struct Record {
     label_value: String,
     mirrors: HashMap<u64, Arc<Mirror>>,
-    /// What a run has begun to remove. If it stops there, the inventory and a lagging watch both still list the object.
-    doubted: HashSet<u64>,
     /// Set by a deploy that succeeded: when the next one is due, should nothing move.
     settled_until: Option<Timestamp>,
 }
@@ -83,7 +81,6 @@ impl Tracker {
     pub(crate) fn expect(&self, id: u64, mirror: &Arc<Mirror>, stamp: Stamp, revision: u64, interest: Interest) {
         self.follow(id, mirror);
         mirror.expect(id, &self.owner, stamp, revision, interest);
-        lock(&self.record).doubted.remove(&id);
     }
 
     pub(crate) fn set_ready(&self, id: u64, live: &Value) {
@@ -110,23 +107,14 @@ impl Tracker {
         }
     }
 
-    /// Releases the object. No watch vouches for it again until it has been read or written.
-    pub(crate) fn doubt(&self, id: u64) {
-        lock(&self.record).doubted.insert(id);
-        self.release(id);
-    }
-
     pub(crate) fn retain(&self, ids: &HashSet<u64>) {
-        let mut record = lock(&self.record);
-        record.doubted = &record.doubted & ids;
-        for (id, mirror) in record.mirrors.extract_if(|id, _| !ids.contains(id)) {
+        for (id, mirror) in lock(&self.record).mirrors.extract_if(|id, _| !ids.contains(id)) {
             mirror.release(id, &self.owner);
         }
     }
 
     pub(crate) fn standing(&self, id: u64) -> Option<Standing> {
-        let is_doubted = lock(&self.record).doubted.contains(&id);
-        self.mirror(id).filter(|_| !is_doubted)?.standing(id, &self.owner)
+        self.mirror(id)?.standing(id, &self.owner)
     }
 
     /// Returns when drift has been seen since the last call, and may be repaired.

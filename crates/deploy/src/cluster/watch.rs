@@ -82,7 +82,7 @@ impl Watch {
         );
         let follow = async {
             let request = http::Request::get(path).header(ACCEPT, METADATA).body(Vec::new());
-            let events = self.api.0.request_events::<Value>(request.map_err(kube::Error::HttpError)?).await?;
+            let events = self.api.client.request_events::<Value>(request.map_err(kube::Error::HttpError)?).await?;
             let mut events = std::pin::pin!(events);
             self.mirror.set_phase(Phase::Live);
             while let Some(event) = events.try_next().await? {

@@ -68,7 +68,7 @@ pub(crate) async fn check_unused(crd: &Value, target: &Target, policy: &Policy) 
         }
         foreign.is_none()
     };
-    let listed = Api(target.client.clone()).visit(&resource, "", "", Detail::Metadata, look).await;
+    let listed = Api::new(target.client.clone()).visit(&resource, "", "", Detail::Metadata, look).await;
     listed.map_err(|refusal| unchecked(&refusal.message))?;
     foreign.map_or(Ok(()), |objects| Err(in_use(objects)))
 }

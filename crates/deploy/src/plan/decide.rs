@@ -120,8 +120,8 @@ impl Case<'_> {
         let mut entry = self.entry.cloned().unwrap_or_default();
         if !self.same_manifest() {
             let content = if self.desired.versioned { self.desired.content } else { 0 };
-            let Entry { stamp, unscoped, arrival, .. } = entry;
-            entry = Entry { content, stamp, unscoped, arrival, ..Entry::default() };
+            let Entry { stamp, unscoped, arrival, leaving, .. } = entry;
+            entry = Entry { content, stamp, unscoped, arrival, leaving, ..Entry::default() };
         }
         entry
     }
@@ -177,7 +177,7 @@ impl Case<'_> {
         }
         let stamp = Stamp::of(live);
         if desired.notes.update == UpdateStrategy::Skip {
-            let entry = Entry { digest: desired.digest, stamp, content: desired.content, ..entry };
+            let entry = Entry { digest: desired.digest, stamp, content: desired.content, leaving: false, ..entry };
             let kept = Decision { action: Action::Keep, drift: None, entry: Some(entry) };
             return Ok(if adopting { self.without_write(Action::Leave) } else { kept });
         }
@@ -199,7 +199,7 @@ impl Case<'_> {
         let due = policy.is_due(desired, Some(live));
         let outdated = !self.repairing() && !self.same_manifest();
         if !(outdated || due || drifted || comparison.disowned || moved && !same_origin) {
-            let entry = Entry { stamp, ..self.entry.cloned().unwrap_or_default() };
+            let entry = Entry { stamp, leaving: false, ..self.entry.cloned().unwrap_or_default() };
             return Ok(Decision { action: Action::Keep, drift: None, entry: Some(entry) });
         }
 

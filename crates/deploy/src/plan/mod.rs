@@ -63,6 +63,9 @@ pub async fn plan(target: &Target, documents: Vec<Value>, options: &Options, mod
     if render.objects.is_empty() && !options.allow_empty {
         return Err(Error::EmptyRender);
     }
+    if mode != Mode::Preview {
+        target.cluster.unanswered().until_none(&target.app).await;
+    }
     let (state, resources) = futures::try_join!(State::load(target), survey::resources(&target.cluster, &render))?;
     state.check_labels(&options.state_labels)?;
     if mode != Mode::Preview {

@@ -91,7 +91,7 @@ impl<'a> Rehearsal<'a> {
         let new_namespaces = of_kind(names::NAMESPACE).filter(|upsert| upsert.action != Action::Update);
         Self {
             plan,
-            api: Api(plan.target.client.clone()),
+            api: Api::new(plan.target.client.clone()),
             changing: pending().map(|upsert| &upsert.desired.key).collect(),
             new_namespaces: new_namespaces.map(|upsert| upsert.desired.key.name.as_str()).collect(),
             redefined_kinds: of_kind(names::CRD).map(|upsert| crd_safety::kind_of(&upsert.desired.body)).collect(),

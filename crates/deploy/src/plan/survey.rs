@@ -66,7 +66,7 @@ impl<'a> Survey<'a> {
         let mut survey = Self {
             target,
             policy,
-            api: Api(target.client.clone()),
+            api: Api::new(target.client.clone()),
             inventory: state.inventory.clone().unwrap_or_default(),
             is_first: state.footprint(target).is_none(),
             rebuilt: false,
@@ -200,7 +200,8 @@ impl<'a> Survey<'a> {
     fn needs_read(&self, object: &Desired, tracker: &Tracker) -> bool {
         let (entry, standing) = (self.inventory.get(&object.key), tracker.standing(object.key.id()));
         let (Some(entry), Some(standing)) = (entry, standing) else { return true };
-        let vouched = standing.as_expected && standing.stamp == entry.stamp && !entry.stamp.is_unknown();
+        let vouched =
+            standing.as_expected && standing.stamp == entry.stamp && !entry.stamp.is_unknown() && !entry.leaving;
         let timed = object.notes.nonce || object.notes.renew_after.is_some();
         let unsettled = entry.digest != object.digest || timed || standing.interest.awaited && !standing.ready;
         !vouched || self.policy.options.filter.uses_age() || self.policy.mode.is_full() && unsettled

@@ -7,6 +7,7 @@ use super::decide::{Action, Live, decide};
 use super::order::Graph;
 use super::step::{self, Disposal, Removal, Step, Upsert};
 use super::{crd_safety, rollback, trim_warning};
+use crate::annotations::Role;
 use crate::fields::Stamp;
 use crate::object::Object;
 use crate::policy::Policy;
@@ -31,7 +32,7 @@ impl Work {
     /// `home` is the namespace that holds the App's state.
     pub(crate) fn decide(
         desired: Vec<Desired>,
-        lives: Vec<Live>,
+        mut lives: Vec<Live>,
         surplus: Vec<Found>,
         inventory: Inventory,
         home: &str,
@@ -40,6 +41,12 @@ impl Work {
         let (steps, stages, drift, kept, warnings) = Default::default();
         let mut work = Self { steps, stages, inventory, drift, kept, warnings };
         let mut removals = removals(surplus, &desired, home, &mut work.warnings);
+        for removal in &removals {
+            work.inventory.entry(removal.found.key.clone()).and_modify(|entry| entry.leaving = true);
+        }
+        if policy.mode != Mode::Repair {
+            write_off_doomed(&desired, &mut lives);
+        }
         if policy.mode == Mode::Rollback {
             rollback::spare(&mut removals, &work.inventory, &desired.iter().map(|object| &object.key).collect());
             work.steps.extend(removals.extract_if(.., |removal| rollback::goes_first(removal)).map(Step::Remove));
@@ -95,6 +102,22 @@ impl Work {
             self.kept.push(key.clone());
         }
         self.drift.retain(|drift| !self.kept.contains(&drift.object));
+    }
+}
+
+/// A Namespace or CRD that is being deleted will take its objects along before it can be made again.
+fn write_off_doomed(desired: &[Desired], lives: &mut [Live]) {
+    let dying = |kind| {
+        let deployed = desired.iter().zip(&*lives).filter(|(object, _)| object.notes.role == Role::Deployed);
+        deployed
+            .filter_map(move |(object, live)| live.found().filter(|live| object.key.is(kind) && live.is_terminating()))
+    };
+    let namespaces: HashSet<String> = dying(names::NAMESPACE).map(|live| live.name().into()).collect();
+    let kinds: Vec<_> = dying(names::CRD).map(crd_safety::kind_of).collect();
+    for (Desired { key, .. }, live) in desired.iter().zip(lives) {
+        if namespaces.contains(&key.namespace) || kinds.iter().any(|kind| *kind == key.group_kind()) {
+            *live = Live::from_read(None);
+        }
     }
 }
 

@@ -23,7 +23,8 @@ use crate::{Action, Error, Mode, Outcome, Plan, Progress, names};
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(2);
 
 impl Plan {
-    /// Applies, waits for readiness, and prunes. Drop the future to cancel it, at any point.
+    /// Applies, waits for readiness, and prunes. Drop the future to cancel it, at any point: writes
+    /// already sent go on, and the App's next plan waits for their answers.
     ///
     /// Each write in flight holds one permit of `slots`; a wait holds none. `progress` gets the log and what the run
     /// waits for, and keeps the log if the run fails.
@@ -88,14 +89,11 @@ impl Plan {
     }
 }
 
-/// Whether the stored inventory already lists every object about to be written, with nothing that the write would
+/// Whether the stored inventory already lists every object about to be written or pruned, with nothing that the write would
 /// make false.
 fn is_covered(inventory: &Inventory, steps: &[Step], state: &State) -> bool {
     let Some(stored) = &state.inventory else { return false };
-    steps.iter().all(|step| match step {
-        Step::Upsert(upsert) if upsert.action.writes() => stored.get(step.key()) == inventory.get(step.key()),
-        _ => true,
-    })
+    steps.iter().filter(|step| step.verb().is_some()).all(|step| stored.get(step.key()) == inventory.get(step.key()))
 }
 
 impl Run {

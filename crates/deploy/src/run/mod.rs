@@ -73,7 +73,7 @@ impl Run {
             })
         };
         Self {
-            api: Api(target.client.clone()),
+            api: Api::writing_for(&target),
             lanes: Semaphore::new(policy.options.apply_concurrency),
             reads: Semaphore::new(policy.options.read_concurrency),
             stopping: AtomicBool::new(false),

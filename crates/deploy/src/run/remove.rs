@@ -15,7 +15,7 @@ impl Run {
     pub(super) async fn remove(&self, removal: &Removal) -> Result<Option<Value>, Error> {
         let Found { key, resource, live: planned } = &removal.found;
         let label_value = self.policy.label_value.as_str();
-        self.tracker.doubt(key.id());
+        self.tracker.release(key.id());
         let (mut live, mut disposal) = (planned.clone(), removal.disposal);
         let mut retry = Retry::new(self, key);
         let lingering = loop {

@@ -264,6 +264,7 @@ impl Run {
             stamp: Stamp::of(after),
             content: desired.content,
             ending: entry.ending.filter(|_| !reply.created),
+            leaving: false,
             ..entry
         };
         entry.trimmed.iter().for_each(|complaint| self.ledger.warn(&trim_warning(key, complaint)));

@@ -56,6 +56,9 @@ pub(crate) struct Entry {
     /// An adopted Service, whose selector must go on matching Pods that lack our label.
     #[serde(skip_serializing_if = "is_default")]
     pub unscoped: bool,
+    /// A run set out to prune it. A lagging watch may still list it, so it has to be read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub leaving: bool,
     /// How a Job or Pod that runs once was seen to end.
     #[serde(skip_serializing_if = "is_default")]
     pub ending: Option<Ending>,

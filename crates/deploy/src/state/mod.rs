@@ -33,7 +33,7 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) async fn load(target: &Target) -> Result<Self, Error> {
-        let (api, resource) = (Api(target.client.clone()), Resource::well_known(names::CONFIG_MAP));
+        let (api, resource) = (Api::new(target.client.clone()), Resource::well_known(names::CONFIG_MAP));
         let key =
             |suffix| ObjectRef::new("", "ConfigMap", &target.state_namespace, &format!("{}{suffix}", target.app.name));
         let usual = key(".app");
@@ -213,7 +213,7 @@ pub(crate) async fn describe_owner(target: &Target, label_value: &str, object: &
     if let Some(app) = target.cluster.app_with_label(label_value) {
         return format!("App {app}");
     }
-    let (api, resource) = (Api(target.client.clone()), Resource::well_known(names::CONFIG_MAP));
+    let (api, resource) = (Api::new(target.client.clone()), Resource::well_known(names::CONFIG_MAP));
     let mut owner = None;
     for namespace in [&object.namespace, &target.state_namespace, ""] {
         let look = |state: Value| {

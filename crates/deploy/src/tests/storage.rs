@@ -22,7 +22,7 @@ proptest! {
         let mut inventory = Inventory::default();
         for [group, kind, namespace, name] in &keys {
             let ending = name.is_empty().then_some(Ending::Failed);
-            inventory.insert(ObjectRef::new(group, kind, namespace, name), Entry { ending, trimmed: vec![name.clone()], ..entry(name) });
+            inventory.insert(ObjectRef::new(group, kind, namespace, name), Entry { ending, leaving: kind == "a", trimmed: vec![name.clone()], ..entry(name) });
         }
         let text = inventory.encode("record").unwrap();
         prop_assert_eq!(Inventory::decode(&text, "record"), Some(inventory));

@@ -21,13 +21,15 @@ pub async fn client(user: Option<&str>) -> kube::Client {
     config.try_into().unwrap()
 }
 
-/// Sees every request of the engine, and can swallow the answer to one.
+/// Sees every request of the engine, and can hold one up.
 #[derive(Default)]
 pub struct Wire {
     requests: Mutex<Vec<String>>,
-    /// Counts down with each write; the one that reaches zero is carried out but never answered.
+    /// Counts down with each write; the one that reaches zero is carried out, and `cut` comes before its answer.
     pub cut_after: AtomicUsize,
     pub cut: Notify,
+    /// That write is carried out only some time after `cut`, as by a slow proxy.
+    pub lands_late: AtomicBool,
     /// Watches that start from now on lag for ever behind their list.
     pub watches_lag: AtomicBool,
 }
@@ -46,10 +48,18 @@ impl Wire {
                 let count_down =
                     || wire.cut_after.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |n| n.checked_sub(1));
                 let last = request.method() != "GET" && count_down() == Ok(1);
+                if last && wire.lands_late.load(Ordering::SeqCst) {
+                    wire.cut.notify_one();
+                    let forward = async move {
+                        tokio::time::sleep(Duration::from_millis(300)).await;
+                        inner.send(request).await
+                    };
+                    return tokio::spawn(forward).await.unwrap();
+                }
                 let response = inner.send(request).await;
                 if last {
                     wire.cut.notify_one();
-                    std::future::pending::<()>().await;
+                    tokio::time::sleep(Duration::from_millis(10)).await;
                 }
                 response
             }
