@@ -12,6 +12,8 @@ use crate::lock;
 
 /// A turn ends by itself, so that a slow webhook or an unreachable cluster cannot starve other Apps.
 const BASIC_TURN: Duration = Duration::from_secs(2);
+/// A namespace with this many rounds of overdue work starts no more, or one slow burst would start all at once.
+const MOST_OVERDUE_ROUNDS: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Urgency {
@@ -49,8 +51,8 @@ pub(crate) struct Turn {
 }
 
 impl Lane {
-    fn pop(&mut self) -> Option<oneshot::Sender<Slot>> {
-        let namespace = self.order.pop_front()?;
+    fn pop(&mut self, may_start: impl Fn(&String) -> bool) -> Option<oneshot::Sender<Slot>> {
+        let namespace = self.order.remove(self.order.iter().position(may_start)?)?;
         let queue = self.waiting.get_mut(&namespace)?;
         let (_, waiter) = queue.pop_front()?;
         if queue.is_empty() {
@@ -64,7 +66,7 @@ impl Lane {
 
 impl State {
     /// Grows as overdue work mounts, or a slow API server would be given ever more to do. One namespace adds one round
-    /// at most: its trouble may be its own, and its writes are bounded anyway.
+    /// at most: its trouble may be its own.
     fn turn_length(&self) -> Duration {
         let overdue: usize = self.overdue.values().map(|count| self.at_once.min(*count)).sum();
         BASIC_TURN * u32::try_from(1 + overdue / self.at_once.max(1)).unwrap_or(u32::MAX)
@@ -104,17 +106,21 @@ impl Turns {
         *lock(&self.0).overdue.entry(namespace.clone()).or_default() += 1;
         drop(slot);
         let _ = ended.await;
-        if let Entry::Occupied(mut count) = lock(&self.0).overdue.entry(namespace) {
+        let mut state = lock(&self.0);
+        if let Entry::Occupied(mut count) = state.overdue.entry(namespace) {
             *count.get_mut() -= 1;
             if *count.get() == 0 {
                 count.remove();
             }
         }
+        self.hand_out(&mut state);
     }
 
     fn hand_out(&self, state: &mut State) {
+        let most = state.at_once.saturating_mul(MOST_OVERDUE_ROUNDS);
+        let may_start = |namespace: &String| state.overdue.get(namespace).is_none_or(|count| *count < most);
         while state.free > 0
-            && let Some(waiter) = state.lanes.iter_mut().find_map(Lane::pop)
+            && let Some(waiter) = state.lanes.iter_mut().find_map(|lane| lane.pop(may_start))
         {
             match waiter.send(Slot(Some(self.clone()))) {
                 Ok(()) => state.free -= 1,
@@ -191,11 +197,26 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn one_slow_namespace_delays_another_by_two_basic_turns_at_most() {
         let (turns, mut held) = (Turns::new(2), Vec::new());
-        for _ in 0..100 {
+        for _ in 0..16 {
             held.push(turns.wait("slow", New).await);
         }
         let start = Instant::now();
         turns.wait("other", New).await;
         assert_eq!(start.elapsed(), BASIC_TURN * 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_namespace_with_much_overdue_work_starts_no_more_until_some_ends() {
+        let (turns, mut held) = (Turns::new(1), Vec::new());
+        for _ in 0..MOST_OVERDUE_ROUNDS {
+            held.push(turns.wait("slow", New).await);
+        }
+        let mut next = Box::pin(turns.wait("slow", New));
+        assert!(tokio::time::timeout(BASIC_TURN * 100, &mut next).await.is_err());
+        let start = Instant::now();
+        turns.wait("other", Routine).await;
+        held.pop();
+        next.await;
+        assert_eq!(start.elapsed(), Duration::ZERO);
     }
 }
