@@ -197,7 +197,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn one_slow_namespace_delays_another_by_two_basic_turns_at_most() {
         let (turns, mut held) = (Turns::new(2), Vec::new());
-        for _ in 0..16 {
+        for _ in 0..2 * MOST_OVERDUE_ROUNDS {
             held.push(turns.wait("slow", New).await);
         }
         let start = Instant::now();

@@ -113,9 +113,9 @@ fn write_off_doomed(desired: &[Desired], lives: &mut [Live]) {
             .filter_map(move |(object, live)| live.found().filter(|live| object.key.is(kind) && live.is_terminating()))
     };
     let namespaces: HashSet<String> = dying(names::NAMESPACE).map(|live| live.name().into()).collect();
-    let kinds: Vec<_> = dying(names::CRD).map(crd_safety::kind_of).collect();
+    let kinds: HashSet<_> = dying(names::CRD).map(crd_safety::kind_of).collect();
     for (Desired { key, .. }, live) in desired.iter().zip(lives) {
-        if namespaces.contains(&key.namespace) || kinds.iter().any(|kind| *kind == key.group_kind()) {
+        if namespaces.contains(&key.namespace) || kinds.contains(&key.group_kind()) {
             *live = Live::from_read(None);
         }
     }

@@ -89,8 +89,8 @@ impl Plan {
     }
 }
 
-/// Whether the stored inventory already lists every object about to be written or pruned, with nothing that the write would
-/// make false.
+/// Whether the stored inventory already lists every object about to be written or pruned, with nothing that the
+/// write would make false.
 fn is_covered(inventory: &Inventory, steps: &[Step], state: &State) -> bool {
     let Some(stored) = &state.inventory else { return false };
     steps.iter().filter(|step| step.verb().is_some()).all(|step| stored.get(step.key()) == inventory.get(step.key()))
