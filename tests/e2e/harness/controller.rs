@@ -16,10 +16,10 @@ pub struct Controller {
     kubeconfig: PathBuf,
 }
 
-/// The binary that was built along with these tests.
+/// `DAVIT_BIN`, or else the binary that was built along with these tests.
 pub fn davit() -> Command {
-    let tests = std::env::current_exe().unwrap();
-    Command::new(tests.parent().unwrap().with_file_name("davit"))
+    let built = || std::env::current_exe().unwrap().parent().unwrap().with_file_name("davit");
+    Command::new(std::env::var_os("DAVIT_BIN").map_or_else(built, PathBuf::from))
 }
 
 fn spawn(kubeconfig: &Path, args: &[String], log: &NamedTempFile) -> Child {
