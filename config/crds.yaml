@@ -1292,7 +1292,14 @@ spec:
                     format: int64
                     type: integer
                   diff:
-                    description: The changes as of the dry run, with Secret values masked.
+                    description: >-
+                      The changes as of the dry run, with Secret values masked. Only their paths, if
+                      the App reads Secrets.
+                    type: string
+                  diffSecretName:
+                    description: >-
+                      The Secret that holds the full diff under the key diff, if only the paths are
+                      shown here.
                     type: string
                   digest:
                     description: Set spec.approvedPlan to this to apply the change.
@@ -1378,6 +1385,12 @@ spec:
                       approvedPlan.
                     type: string
                 type: object
+              readsSecrets:
+                description: |-
+                  Whether a render of this App has ever read a Secret or a sops file. Unless it is false, this status shows no
+                  value of a deployed object.
+                nullable: true
+                type: boolean
               render:
                 description: The render in force, from which drift is repaired.
                 nullable: true
@@ -1898,7 +1911,14 @@ spec:
                     format: int64
                     type: integer
                   diff:
-                    description: The changes as of the dry run, with Secret values masked.
+                    description: >-
+                      The changes as of the dry run, with Secret values masked. Only their paths, if
+                      the App reads Secrets.
+                    type: string
+                  diffSecretName:
+                    description: >-
+                      The Secret that holds the full diff under the key diff, if only the paths are
+                      shown here.
                     type: string
                   digest:
                     description: Set spec.approvedPlan to this to apply the change.

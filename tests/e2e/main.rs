@@ -28,6 +28,7 @@ mod replicas;
 mod repository;
 mod rollback;
 mod schema;
+mod secrecy;
 mod selection;
 mod signatures;
 mod sources;

@@ -116,21 +116,27 @@ fn cue_exports_objects_with_values() {
     assert_eq!([tenant.value("a").unwrap(), tenant.value("b").unwrap()], ["yes", "yes"]);
 }
 
-#[test]
-fn sops_files_are_decrypted_and_a_changed_one_is_refused() {
+/// `plain` with the `fields` encrypted by sops, and the steps that read it.
+pub fn encrypted(tenant: &Tenant, plain: &Value, fields: &str) -> (String, Value) {
     // A key pair made for this test.
     const RECIPIENT: &str = "age14exags63znq0gkc9lvknyl9xal9ewv2a8zrayc9zxgwvd63kqv7s58yhpf";
     const IDENTITY: &str = "AGE-SECRET-KEY-1GRDMRSYYMX5SR37XQ2JXEUNC0C6DMHXDZMF0S0P5E569PJSCLP6QMENEGT";
-    let (tenant, dir) = (Tenant::new("steps-sops"), tempfile::tempdir().unwrap());
-    let plain = merged(object("Secret", "", "db"), json!({"stringData": {"password": "hunter2"}}));
+    let dir = tempfile::tempdir().unwrap();
     std::fs::write(dir.path().join("db.yml"), plain.to_string()).unwrap();
-    let args = ["--encrypt", "--age", RECIPIENT, "--encrypted-regex", "^stringData$", "db.yml"];
+    let args = ["--encrypt", "--age", RECIPIENT, "--encrypted-regex", fields, "db.yml"];
     let output = Command::new("sops").args(args).current_dir(&dir).output().expect("this test needs sops");
-    let encrypted = String::from_utf8(output.stdout).unwrap();
-    assert!(output.status.success() && !encrypted.contains("hunter2"), "{}", String::from_utf8_lossy(&output.stderr));
-
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     tenant.secret("keys", &[("key.txt", IDENTITY)]);
     let steps = json!([{"sops": {"age": {"privateKeysSecretRef": {"name": "keys"}}}}, {"ytt": {}}]);
+    (String::from_utf8(output.stdout).unwrap(), steps)
+}
+
+#[test]
+fn sops_files_are_decrypted_and_a_changed_one_is_refused() {
+    let tenant = Tenant::new("steps-sops");
+    let plain = merged(object("Secret", "", "db"), json!({"stringData": {"password": "hunter2"}}));
+    let (encrypted, steps) = encrypted(&tenant, &plain, "^stringData$");
+    assert!(!encrypted.contains("hunter2"));
     let app = |text: &str| tenant.app("web", app_of(json!({"db.sops.yml": text}), steps.clone()));
     tenant.succeeded(&app(&encrypted));
     let failed = tenant.failed(&app(&encrypted.replace("name: db", "name: other")), &["db.sops.yml", "MAC"]);

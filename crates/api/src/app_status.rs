@@ -41,6 +41,9 @@ wire_structs! {
         pub pending_plan: Option<PendingPlan>,
         /// The failed upgrade that was undone, until the input changes.
         pub rollback: Option<Rollback>,
+        /// Whether a render of this App has ever read a Secret or a sops file. Unless it is false, this status shows no
+        /// value of a deployed object.
+        pub reads_secrets: Option<bool>,
         /// The newest AppRun, which may have expired.
         pub last_run: String,
     }

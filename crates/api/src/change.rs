@@ -65,8 +65,10 @@ wire_structs! {
         /// Creations that the dry run could not check, as their Namespace or CRD is in the same plan.
         #[serde(default)]
         pub unverified: i64,
-        /// The changes as of the dry run, with Secret values masked.
+        /// The changes as of the dry run, with Secret values masked. Only their paths, if the App reads Secrets.
         pub diff: String,
+        /// The Secret that holds the full diff under the key diff, if only the paths are shown here.
+        pub diff_secret_name: String,
     }
 
     /// A failed upgrade that was undone.

@@ -62,8 +62,8 @@ pub async fn delete(
     let inventory = state.inventory.clone().unwrap_or_default();
     // A write that a crash cut off may still be on its way.
     let unconfirmed = inventory.keys().any(|key| !inventory.existed(key));
-    let redactor = Arc::new(Redactor::default());
-    let diff = options.diff_changes.then(|| diff::render(&own, &inventory, &policy, &redactor, options.diff_mask));
+    let redactor = Arc::new(Redactor::new(&options.secrecy, []));
+    let diff = options.diff_changes.then(|| diff::render(&own, &inventory, &policy, &redactor));
     let tracker = target.cluster.tracker(&target.app);
     target.cluster.forget(&target.app);
     let run = Run::new(target.clone(), tracker, policy.clone(), redactor, slots, Ledger::new(progress, inventory), &[]);

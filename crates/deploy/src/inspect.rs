@@ -18,7 +18,8 @@ use crate::{Error, Footprint, LOG_LIMIT, Options, Target, delete, script};
 const COLUMNS: [&str; 6] = ["namespace", "name", "kind", "owner", "state", "info"];
 
 /// A table of the objects that carry the App's label, with their readiness, in at most [`LOG_LIMIT`] bytes.
-/// The options `--raw`, `--status`, `--tree`, `--json` and `--column` choose other forms. Secret values are masked.
+/// The options `--raw`, `--status`, `--tree`, `--json` and `--column` choose other forms. Secret values are masked,
+/// and so is every value of an App that may hold some elsewhere.
 pub async fn inspect(target: &Target, options: &Options) -> Result<String, Error> {
     if let Some(unknown) = options.columns.iter().find(|column| !COLUMNS.contains(&column.as_str())) {
         let problem = format!("{unknown:?} is not one of {}", COLUMNS.join(", "));
@@ -35,7 +36,7 @@ pub async fn inspect(target: &Target, options: &Options) -> Result<String, Error
 
     let policy = Policy::without_render(options, &state.label_value);
     let mut found = scan.found;
-    let redactor = Redactor::new(found.iter().map(|found| &found.live));
+    let redactor = Redactor::new(&options.secrecy, found.iter().map(|found| &found.live));
     found.retain(|found| options.filter.admits(&found.key) && options.filter.admits_age(Some(&found.live), policy.now));
     found.sort_by(|a, b| {
         (&a.key.namespace, &a.key.name, &a.key.kind).cmp(&(&b.key.namespace, &b.key.name, &b.key.kind))
@@ -56,6 +57,9 @@ pub async fn inspect(target: &Target, options: &Options) -> Result<String, Error
 fn documents(found: Vec<Found>, policy: &Policy, redactor: &Redactor) -> String {
     let mut text = String::new();
     for Found { key, mut live, .. } in found {
+        if policy.options.secrecy.hides_values() {
+            hide_values(&mut live);
+        }
         if policy.options.raw {
             object::take(&mut live, METADATA, "managedFields");
             mask(&mut Value::Null, &mut live, policy, policy.options.diff_mask);
@@ -72,6 +76,37 @@ fn documents(found: Vec<Found>, policy: &Policy, redactor: &Redactor) -> String 
         }
     }
     redactor.clean(&text)
+}
+
+/// Leaves the paths of an object, what identifies it, and the counts and fixed words of its status.
+fn hide_values(live: &mut Value) {
+    const IDENTITY: [&str; 7] =
+        ["name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "ownerReferences"];
+    const FIXED_WORDS: [&str; 4] = ["type", "status", "reason", "phase"];
+    let mut pending = Vec::new();
+    for (key, value) in live.as_object_mut().into_iter().flatten() {
+        match (key.as_str(), value) {
+            ("apiVersion" | "kind", _) => {}
+            ("metadata", Value::Object(fields)) => {
+                let others = fields.iter_mut().filter(|(key, _)| !IDENTITY.contains(&key.as_str()));
+                pending.extend(others.map(|(_, value)| (value, false)));
+            }
+            (key, value) => pending.push((value, key == "status")),
+        }
+    }
+    while let Some((value, in_status)) = pending.pop() {
+        match value {
+            Value::Object(map) => {
+                let is_shown = |key: &str, value: &Value| in_status && value.is_string() && FIXED_WORDS.contains(&key);
+                let others = map.iter_mut().filter(|(key, value)| !is_shown(key, value));
+                pending.extend(others.map(|(_, value)| (value, in_status)));
+            }
+            Value::Array(items) => pending.extend(items.iter_mut().map(|item| (item, in_status))),
+            Value::Number(_) | Value::Bool(_) if in_status => {}
+            Value::Null => {}
+            _ => *value = "(hidden)".into(),
+        }
+    }
 }
 
 /// Each object after the one that owns it, with its depth.

@@ -56,6 +56,7 @@ use plan::decide::Action;
 pub use plan::diff::DIFF_LIMIT;
 pub use plan::{Plan, Preview, plan};
 pub use policy::Mode;
+pub use redact::Secrecy;
 pub use report::{Drift, LOG_LIMIT, Outcome, Progress};
 pub use target::{AppId, Footprint, GroupKind, Target};
 

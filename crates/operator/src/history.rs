@@ -1,11 +1,11 @@
-//! An App's recorded runs.
+//! An App's recorded runs, and the output that it keeps in Secrets.
 
-use davit_api::{AppRun, Reference};
+use davit_api::{AppRun, PendingPlan, Reference};
 use kube::ResourceExt;
 use kube::api::ListParams;
 use serde::Serialize;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Tolerate};
 use crate::session::Session;
 use crate::subject::Subject;
 
@@ -29,6 +29,17 @@ impl Session {
         runs.retain(|run| run.owner_references().iter().any(|owner| owner.uid == uid));
         runs.sort_by_cached_key(run_number);
         Ok(runs)
+    }
+
+    /// The diff of a pending plan with its values. `None` if the caller may not read it, or a newer plan replaced it.
+    pub async fn full_diff(&self, subject: &Subject, plan: &PendingPlan) -> Result<Option<String>> {
+        if plan.diff_secret_name.is_empty() {
+            return Ok(Some(plan.diff.clone()));
+        }
+        let secret = Reference::Secret(plan.diff_secret_name.clone());
+        let content = self.content(&subject.namespace, &secret).await.unless(&[403])?.flatten();
+        let current = content.filter(|it| it.data.get("digest").is_some_and(|digest| digest == plan.digest.as_bytes()));
+        Ok(current.and_then(|content| Some(String::from_utf8_lossy(content.data.get("diff")?).into_owned())))
     }
 
     pub async fn run_output(&self, run: &AppRun) -> Result<RunOutput> {

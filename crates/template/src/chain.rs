@@ -128,7 +128,7 @@ impl Plan {
                 stream = Stream::Json(ordered);
             }
             state.log.shrink_to_fit();
-            Rendered::pack(&stream, state.log, state.images, &limits)
+            Rendered::pack(&stream, &state.secrecy, state.log, state.images, &limits)
         };
         tools.workers.run(pack).await.map_err(|error| error.within("template"))
     }

@@ -7,6 +7,7 @@ mod budget;
 mod chain;
 mod context;
 mod cue;
+mod derived;
 mod downward;
 mod error;
 mod helm;

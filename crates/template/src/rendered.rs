@@ -1,6 +1,7 @@
 //! The output of a render, held compactly.
 
 use std::io::{self, Read, Write};
+use std::sync::Arc;
 
 use flate2::Compression;
 use flate2::read::DeflateDecoder;
@@ -9,6 +10,8 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::budget::Budget;
+use crate::derived::Output;
+use crate::secrecy::Secrecy;
 use crate::stream::Stream;
 use crate::{Error, ErrorKind, Limits};
 
@@ -19,6 +22,8 @@ pub struct Rendered {
     digest: String,
     log: String,
     images: Vec<Image>,
+    reads_secrets: bool,
+    secret_values: Arc<[String]>,
     pub(crate) values_problems: Vec<String>,
     pub(crate) input_digest: String,
 }
@@ -36,9 +41,16 @@ pub struct Image {
 }
 
 impl Rendered {
-    pub(crate) fn pack(stream: &Stream, log: String, images: Vec<Image>, limits: &Limits) -> Result<Self, Error> {
+    pub(crate) fn pack(
+        stream: &Stream,
+        secrecy: &Secrecy,
+        log: String,
+        images: Vec<Image>,
+        limits: &Limits,
+    ) -> Result<Self, Error> {
         let (mut encoder, mut hasher) = (DeflateEncoder::new(Vec::new(), Compression::fast()), Sha256::new());
         let (mut line, mut total) = (Vec::new(), 0);
+        let mut output = secrecy.is_tainted().then(Output::default);
         stream.for_each_json(&mut Budget::new(limits), |document| {
             line.clear();
             serde_json::to_writer(&mut line, &document).map_err(io::Error::from).map_err(broken)?;
@@ -48,12 +60,23 @@ impl Rendered {
                 let message = format!("the documents exceed the output limit of {} bytes", limits.output_bytes);
                 return Err(Error::new(ErrorKind::Limit, message));
             }
+            output.iter_mut().for_each(|output| output.add(&document));
             hasher.update(&line);
             encoder.write_all(&line).map_err(broken)
         })?;
         let digest = format!("sha256:{}", hex::encode(hasher.finalize()));
         let deflated = encoder.finish().map_err(broken)?.into();
-        Ok(Self { deflated, digest, log, images, values_problems: Vec::new(), input_digest: String::new() })
+        let secret_values = output.map(|output| output.secret_values(secrecy, &images)).unwrap_or_default().into();
+        Ok(Self {
+            deflated,
+            digest,
+            log,
+            images,
+            reads_secrets: secrecy.is_tainted(),
+            secret_values,
+            values_problems: Vec::new(),
+            input_digest: String::new(),
+        })
     }
 
     /// Decodes the documents, anew on each call. None is null; Lists and kapp's Config documents are still there.
@@ -84,6 +107,17 @@ impl Rendered {
         &self.values_problems
     }
 
+    /// Whether a step read a file that came from a Secret or from sops.
+    pub fn reads_secrets(&self) -> bool {
+        self.reads_secrets
+    }
+
+    /// The values that the steps read from Secrets and from sops, and the text in the documents that may have been
+    /// computed from them.
+    pub fn secret_values(&self) -> &Arc<[String]> {
+        &self.secret_values
+    }
+
     pub fn images(&self) -> &[Image] {
         &self.images
     }
@@ -94,8 +128,8 @@ impl Rendered {
 
     pub(crate) fn footprint(&self) -> usize {
         let images = self.images.iter().flat_map(|image| [&image.text, &image.url, &image.origins]);
-        let texts = images.chain(&self.values_problems).chain([&self.log]);
-        self.deflated.len() + texts.map(String::capacity).sum::<usize>()
+        let texts = images.chain(&self.values_problems).chain([&self.log]).chain(&self.secret_values[..]);
+        self.deflated.len() + texts.map(|text| size_of::<String>() + text.capacity()).sum::<usize>()
     }
 }
 

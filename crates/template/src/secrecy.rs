@@ -9,11 +9,12 @@ use davit_yaml::Value;
 /// Shorter values, such as `1` or `web`, turn up inside any text by chance.
 const MIN_VALUE_BYTES: usize = 4;
 
-/// The secret files that the chain has read so far.
+/// The files that the chain has read so far.
 #[derive(Default)]
 pub(crate) struct Secrecy {
     /// By where the content is in memory, so that a file read twice counts once.
     files: HashMap<usize, File>,
+    public: HashMap<usize, File>,
     values: OnceLock<HashSet<String>>,
 }
 
@@ -22,7 +23,21 @@ impl Secrecy {
         if file.is_secret() {
             self.files.insert(file.content().as_ptr().addr(), file.clone());
             self.values.take();
+        } else {
+            self.public.insert(file.content().as_ptr().addr(), file.clone());
         }
+    }
+
+    pub(crate) fn public_texts(&self) -> impl Iterator<Item = &[u8]> {
+        self.public.values().map(|file| &file.content()[..])
+    }
+
+    /// The keys in the secret files, which say what a value is for and are not secret themselves.
+    pub(crate) fn keys(&self) -> HashSet<String> {
+        let parse = |file: &File| davit_yaml::parse(file.content(), &davit_yaml::Limits::default()).ok();
+        let mut keys = HashSet::new();
+        self.files.values().filter_map(parse).flatten().for_each(|document| collect_keys(&document, &mut keys));
+        keys
     }
 
     /// Whether the stream may hold anything secret.
@@ -66,6 +81,14 @@ pub(crate) fn is_public(text: &str, fetched: &Tree) -> bool {
 
 fn holds(file: &File, text: &str) -> bool {
     memchr::memmem::find(file.content(), text.as_bytes()).is_some()
+}
+
+fn collect_keys(value: &Value, found: &mut HashSet<String>) {
+    for node in value.children().iter().flat_map(|nodes| nodes.iter()) {
+        // A mistyped line can turn a value into a key with nothing under it.
+        found.extend(node.key.as_str().filter(|_| !node.value.is_null()).map(str::to_owned));
+        collect_keys(&node.value, found);
+    }
 }
 
 fn collect_scalars(value: &Value, found: &mut HashSet<String>) {

@@ -8,6 +8,7 @@ use davit_deploy::Mode;
 use super::candidate::{Candidate, request_digest, versions_digest};
 use super::choose::plan_digest;
 use super::decide::Depth;
+use super::renders;
 use super::run::{Meanwhile, Run, Stop};
 use super::sync::Ending;
 use crate::clients::Connection;
@@ -68,14 +69,21 @@ impl Run<'_> {
         })?;
         let record = self.store(&candidate).await?;
         let count = |objects: &[_]| i64::try_from(objects.len()).unwrap_or(i64::MAX);
+        let digest = plan_digest(&self.app, &self.status, &record);
+        let mut diff_secret_name = String::new();
+        if preview.changed_paths.is_some() {
+            let stored = renders::store_diff(&self.context.client, &self.app, &digest, &preview.diff).await;
+            diff_secret_name = stored.inspect_err(|_| self.memory.tidy_soon())?;
+        }
         self.status.pending_plan = Some(PendingPlan {
-            digest: plan_digest(&self.app, &self.status, &record),
+            digest,
             version: record.package_version.clone(),
             create: count(&preview.created),
             update: count(&preview.updated),
             delete: count(&preview.deleted),
             unverified: count(&preview.unverified),
-            diff: cut(&preview.diff, OUTPUT_LIMIT),
+            diff: cut(preview.changed_paths.as_ref().unwrap_or(&preview.diff), OUTPUT_LIMIT),
+            diff_secret_name,
         });
         self.status.pending_render = Some(record);
         Ok(self.awaiting_approval())

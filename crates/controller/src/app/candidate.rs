@@ -26,7 +26,8 @@ pub(super) struct Candidate {
 #[derive(Clone)]
 pub(super) enum Documents {
     Rendered(Arc<Rendered>),
-    Loaded(Arc<Vec<Value>>),
+    /// With the secret values in them, if those were stored.
+    Loaded(Arc<Vec<Value>>, Option<Arc<[String]>>),
 }
 
 impl Documents {
@@ -34,7 +35,14 @@ impl Documents {
     pub fn to_vec(&self) -> Result<Vec<Value>, Failure> {
         match self {
             Self::Rendered(rendered) => Ok(rendered.documents()?),
-            Self::Loaded(documents) => Ok(documents.to_vec()),
+            Self::Loaded(documents, _) => Ok(documents.to_vec()),
+        }
+    }
+
+    pub fn secret_values(&self) -> Option<Arc<[String]>> {
+        match self {
+            Self::Rendered(rendered) => Some(rendered.secret_values().clone()),
+            Self::Loaded(_, values) => values.clone(),
         }
     }
 }
@@ -82,9 +90,9 @@ impl Run<'_> {
     /// `None` if its Secrets are gone or altered.
     pub async fn load(&self, record: StoredRender) -> Result<Option<Candidate>, Failure> {
         let loaded = renders::load(&self.context.client, &self.key.namespace, &record).await?;
-        let Some(Render { delivery, documents }) = loaded else { return Ok(None) };
+        let Some(Render { delivery, documents, secret_values }) = loaded else { return Ok(None) };
         let options = delivery.options(drift_policy(&self.app.spec, &self.context.settings))?;
-        Ok(Some(Candidate { record, delivery, options, documents: Documents::Loaded(documents.into()) }))
+        Ok(Some(Candidate { record, delivery, options, documents: Documents::Loaded(documents.into(), secret_values) }))
     }
 
     /// If it is lost, the App forgets it, so that the next sync deploys its input afresh.
@@ -102,7 +110,8 @@ impl Run<'_> {
             return Ok(candidate.record.clone());
         }
         let (documents, delivery) = (candidate.documents.clone(), candidate.delivery.clone());
-        let render = move || Ok(Render { delivery, documents: documents.to_vec()? });
+        let render =
+            move || Ok(Render { delivery, documents: documents.to_vec()?, secret_values: documents.secret_values() });
         let written = self.context.apps.get(self.key);
         let statuses = written.iter().flat_map(|app| &app.status).chain([&self.status]);
         let taken = statuses.flat_map(renders::secrets_of).collect();

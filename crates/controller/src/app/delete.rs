@@ -105,7 +105,7 @@ impl Run<'_> {
         progress: &watch::Receiver<Progress>,
     ) -> Result<(), Stop> {
         let kapp = self.app.spec.deploy.first().and_then(|step| step.kapp.clone()).unwrap_or_default();
-        let options = Options::parse(Scope::Delete, &kapp, &[])?;
+        let options = Options::parse(Scope::Delete, &kapp, &[])?.with_secrecy(self.secrecy(None));
         let (target, slots) = (self.target(connection, "").await?, connection.write_slots(&self.key.namespace));
         self.deploy_started();
         if matches!(self.verdict.state, State::Deleting(_)) {

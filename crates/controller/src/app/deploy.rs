@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use davit_api::Timestamp;
-use davit_deploy::{Mode, Options, Outcome, Plan, Progress, Scope, Target};
+use davit_deploy::{Mode, Options, Outcome, Plan, Progress, Scope, Secrecy, Target};
 use tokio::sync::watch;
 
 use super::candidate::Candidate;
@@ -50,6 +50,7 @@ impl Run<'_> {
         } else {
             self.commit_to(&candidate, &plan, mode).await?;
         }
+        let secrecy = self.secrecy(candidate.documents.secret_values());
         let Candidate { delivery, record, .. } = candidate;
 
         let drift = plan.drift().to_vec();
@@ -62,7 +63,7 @@ impl Run<'_> {
             self.journal.finished(&outcome);
             self.deployed(outcome, record.package_version, mode);
         }
-        self.inspect(target, &delivery).await
+        self.inspect(target, &delivery, secrecy).await
     }
 
     pub async fn plan(
@@ -76,7 +77,8 @@ impl Run<'_> {
             let turn = self.context.app_turns.wait(&self.key.namespace, Urgency::New);
             self.turn = Some(self.supervise(turn, Meanwhile::RepairDrift).await?);
         }
-        let (to, documents, options) = (target.clone(), candidate.documents.clone(), candidate.options.clone());
+        let (to, documents) = (target.clone(), candidate.documents.clone());
+        let options = candidate.options.clone().with_secrecy(self.secrecy(documents.secret_values()));
         let planning = async move {
             let documents = tokio::task::spawn_blocking(move || documents.to_vec()).await??;
             Ok::<_, Failure>(davit_deploy::plan(&to, documents, &options, mode).await)
@@ -141,10 +143,11 @@ impl Run<'_> {
     }
 
     /// A failure here is shown, and does not fail the run.
-    async fn inspect(&mut self, mut target: Target, delivery: &Delivery) -> Result<(), Stop> {
+    async fn inspect(&mut self, mut target: Target, delivery: &Delivery, secrecy: Secrecy) -> Result<(), Stop> {
         self.status.inspect = None;
         if delivery.kapp.inspect.is_some() {
-            let (started_at, options) = (Timestamp::now(), Options::parse(Scope::Inspect, &delivery.kapp, &[])?);
+            let (started_at, options) =
+                (Timestamp::now(), Options::parse(Scope::Inspect, &delivery.kapp, &[])?.with_secrecy(secrecy));
             target.known = self.footprint();
             let step = async move { davit_deploy::inspect(&target, &options).await.map_err(Failure::from) };
             let result = self.supervise(step, Meanwhile::Nothing).await?;

@@ -95,7 +95,7 @@ impl Run<'_> {
         if policy == DriftPolicy::Ignore || dry {
             return Ok(None);
         }
-        let Some(Render { delivery, documents }) =
+        let Some(Render { delivery, documents, secret_values }) =
             renders::load(&self.context.client, &self.key.namespace, &stored).await?
         else {
             tracing::warn!("the stored render is missing or altered, so a sync will make it again");
@@ -108,8 +108,10 @@ impl Run<'_> {
         if asked.is_some_and(|asked| asked.cluster != delivery.cluster) {
             return Ok(None);
         }
-        let (target, options) =
-            (self.target(&connection, &delivery.default_namespace).await?, delivery.options(policy)?);
+        let (target, options) = (
+            self.target(&connection, &delivery.default_namespace).await?,
+            delivery.options(policy)?.with_secrecy(self.secrecy(secret_values)),
+        );
         Ok(Some(self.unless_interrupted(davit_deploy::plan(&target, documents, &options, Mode::Repair)).await??))
     }
 

@@ -17,6 +17,7 @@ mod report;
 mod resume;
 mod rollback;
 mod run;
+mod secrecy;
 mod sync;
 mod target;
 pub(crate) mod template_context;

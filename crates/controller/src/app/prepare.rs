@@ -38,7 +38,9 @@ impl Run<'_> {
             sources: self.journal.sources.clone(),
             ..StoredRender::default()
         };
-        Ok(Candidate::fresh(rendered?, delivery, options, origin))
+        let candidate = Candidate::fresh(rendered?, delivery, options, origin);
+        self.note_secrets(&candidate);
+        Ok(candidate)
     }
 
     async fn fetch(&mut self) -> Result<Fetched, Stop> {

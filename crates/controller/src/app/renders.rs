@@ -1,10 +1,11 @@
 //! Renders, kept in Secrets so that repair, rollback and approval need no source and memory need not hold them.
 //!
 //! Format 1 is gzipped JSON, `{"version": 1, "delivery": ..., "documents": [...]}`, split over the key `part` of the
-//! Secrets that the App's status lists.
+//! Secrets that the App's status lists. It may also have `secretValues`, the text that messages must not quote.
 
 use std::collections::HashSet;
 use std::io::{self, BufReader};
+use std::sync::Arc;
 
 use davit_api::{App, AppStatus, StoredRender};
 use flate2::Compression;
@@ -36,25 +37,30 @@ const PART_BYTES: usize = 900 * 1024;
 pub(super) struct Render {
     pub delivery: Delivery,
     pub documents: Vec<Value>,
+    /// `None` if the release that stored it kept no account of them.
+    pub secret_values: Option<Arc<[String]>>,
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Envelope {
     version: u32,
     delivery: Delivery,
     documents: Vec<Value>,
+    secret_values: Option<Arc<[String]>>,
 }
 
-fn encode(Render { delivery, documents }: Render) -> io::Result<Vec<u8>> {
+fn encode(Render { delivery, documents, secret_values }: Render) -> io::Result<Vec<u8>> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    io::Write::write_all(&mut encoder, &serde_json::to_vec(&Envelope { version: VERSION, delivery, documents })?)?;
+    let envelope = Envelope { version: VERSION, delivery, documents, secret_values };
+    io::Write::write_all(&mut encoder, &serde_json::to_vec(&envelope)?)?;
     encoder.finish()
 }
 
 fn decode(bytes: &[u8]) -> Option<Render> {
-    let Envelope { version, delivery, documents } =
+    let Envelope { version, delivery, documents, secret_values } =
         serde_json::from_reader(BufReader::new(GzDecoder::new(bytes))).ok()?;
-    (version == VERSION).then_some(Render { delivery, documents })
+    (version == VERSION).then_some(Render { delivery, documents, secret_values })
 }
 
 fn checksum(bytes: &[u8]) -> String {
@@ -64,7 +70,8 @@ fn checksum(bytes: &[u8]) -> String {
 /// The Secrets that a status needs.
 pub(super) fn secrets_of(status: &AppStatus) -> impl Iterator<Item = &str> {
     let renders = [&status.render, &status.last_good_render, &status.pending_render];
-    renders.into_iter().flatten().flat_map(|render| &render.secrets).map(String::as_str)
+    let diff = status.pending_plan.iter().map(|plan| &plan.diff_secret_name).filter(|name| !name.is_empty());
+    renders.into_iter().flatten().flat_map(|render| &render.secrets).chain(diff).map(String::as_str)
 }
 
 /// With the uid in it, a name is nobody else's, not even that of an earlier App of the same name.
@@ -89,18 +96,30 @@ pub(super) async fn store(
     let slot = ('a'..='z').find(|slot| !taken.contains(name(*slot, 0).as_str())).unwrap_or('z');
     for (index, part) in bytes.chunks(PART_BYTES).enumerate() {
         let name = name(slot, index);
-        let secret = Secret {
-            metadata: owned_secrets::metadata(app, &name),
-            type_: Some(SECRET_TYPE.to_owned()),
-            data: Some([(KEY.to_owned(), ByteString(part.to_vec()))].into()),
-            ..Secret::default()
-        };
-        let params = PatchParams::apply(FIELD_MANAGER).force();
-        let written = api(client, app).patch(&name, &params, &Patch::Apply(&secret)).await;
-        written.map_err(|error| Failure::request(format!("store the render in Secret {name}"), &error))?;
+        write(client, app, &name, &[(KEY, part)]).await?;
         record.secrets.push(name);
     }
     Ok(StoredRender { checksum: checksum(&bytes), ..record })
+}
+
+/// Stores the full diff of the pending plan, and returns the Secret's name. With the digest beside it, a reader can
+/// tell that a newer plan has replaced it.
+pub(super) async fn store_diff(client: &Client, app: &App, digest: &str, diff: &str) -> Result<String, Failure> {
+    let name = derived_name(&app.name_any(), &format!("{}diff", marker(app)));
+    write(client, app, &name, &[("digest", digest.as_bytes()), ("diff", diff.as_bytes())]).await?;
+    Ok(name)
+}
+
+async fn write(client: &Client, app: &App, name: &str, data: &[(&str, &[u8])]) -> Result<(), Failure> {
+    let secret = Secret {
+        metadata: owned_secrets::metadata(app, name),
+        type_: Some(SECRET_TYPE.to_owned()),
+        data: Some(data.iter().map(|(key, bytes)| ((*key).to_owned(), ByteString(bytes.to_vec()))).collect()),
+        ..Secret::default()
+    };
+    let params = PatchParams::apply(FIELD_MANAGER).force();
+    let written = api(client, app).patch(name, &params, &Patch::Apply(&secret)).await;
+    written.map(drop).map_err(|error| Failure::request(format!("store the render in Secret {name}"), &error))
 }
 
 /// The Secrets that hold the App's renders, whether or not its status lists them.
@@ -160,12 +179,13 @@ mod tests {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
         encoder.write_all(json.as_bytes()).unwrap();
         let bytes = encoder.finish().unwrap();
-        let Render { delivery, documents } = decode(&bytes).unwrap();
+        let Render { delivery, documents, secret_values } = decode(&bytes).unwrap();
+        assert_eq!(secret_values, None);
         assert_eq!(documents, [json!({"kind": "ConfigMap"})]);
         assert_eq!(
             [&delivery.kapp.into_ns, &delivery.default_namespace, delivery.managed_by.as_ref().unwrap()],
             ["a", "b", "c"]
         );
-        assert_eq!(decode(&encode(Render { delivery, documents }).unwrap()), decode(&bytes));
+        assert_eq!(decode(&encode(Render { delivery, documents, secret_values }).unwrap()), decode(&bytes));
     }
 }

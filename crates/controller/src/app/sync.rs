@@ -66,6 +66,7 @@ impl Run<'_> {
         self.lift_rollback_if_kicked();
         self.drop_stale_plan();
         self.begin().await?;
+        self.withhold_stored_plan().await?;
         let connection = self.connect().await?;
         if self.is_rollback_due() {
             return self.roll_back(&connection).await;

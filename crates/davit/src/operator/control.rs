@@ -113,7 +113,7 @@ impl ApproveArgs {
         if self.plan.as_ref().is_some_and(|given| *given != plan.digest) {
             return Err(format!("the pending plan of {subject} is now {}; look at it again", plan.digest).into());
         }
-        show::diff(&plan.diff)?;
+        show::diff(&show::plan_diff(&session, &subject, plan).await?)?;
         show::field("Version", &plan.version)?;
         show::field("Changes", show::counts(plan.create, plan.update, plan.delete))?;
         show::field("Plan", &plan.digest)?;

@@ -1,5 +1,6 @@
 //! `davit diff`.
 
+use davit_api::PendingPlan;
 use davit_author::docker_logins;
 use davit_operator::Difference;
 use serde_json::json;
@@ -17,6 +18,9 @@ const TROUBLE: u8 = 2;
 pub(crate) struct Args {
     #[command(flatten)]
     wish: Wish,
+    /// Shows the plan that awaits approval, as the controller made it. It needs no right to write
+    #[arg(long, conflicts_with_all = ["package", "version", "values", "set", "set_string", "reset_values", "default_namespace"])]
+    pending: bool,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -26,6 +30,10 @@ pub(crate) struct Args {
 impl Args {
     pub async fn run(self) -> Outcome {
         self.output.refuse_wide()?;
+        if self.pending {
+            let is_pending = self.show_pending().await.map_err(|error| Exit::with(TROUBLE, error))?;
+            return if is_pending { Err(Exit::with(DIFFERS, "")) } else { Ok(()) };
+        }
         let Difference { version, preview, warnings } =
             self.compare().await.map_err(|error| Exit::with(TROUBLE, error))?;
         warnings.iter().for_each(warn);
@@ -51,6 +59,24 @@ impl Args {
             }
         }
         if differs { Err(Exit::with(DIFFERS, "")) } else { Ok(()) }
+    }
+
+    /// Returns whether there is a plan.
+    async fn show_pending(&self) -> Outcome<bool> {
+        let session = self.cluster.connect().await?;
+        let subject = session.subject(&self.wish.name).await?;
+        let Some(plan) = subject.pending_plan() else {
+            note(format!("{subject} has no pending plan"));
+            return Ok(false);
+        };
+        let plan = PendingPlan { diff: show::plan_diff(&session, &subject, plan).await?, ..plan.clone() };
+        if self.output.is_data() {
+            self.output.print(&plan)?;
+        } else {
+            show::diff(&plan.diff)?;
+            note(format!("{}: {}", plan.digest, show::counts(plan.create, plan.update, plan.delete)));
+        }
+        Ok(true)
     }
 
     async fn compare(&self) -> Outcome<Difference> {

@@ -2,10 +2,10 @@
 
 use std::io;
 
-use davit_api::Timestamp;
-use davit_operator::{State, Step};
+use davit_api::{PendingPlan, Timestamp};
+use davit_operator::{Session, State, Step, Subject};
 
-use crate::terminal::{Text, Tone, one_line, print};
+use crate::terminal::{Outcome, Text, Tone, note, one_line, print};
 
 pub(super) fn state(state: State, paused: bool) -> Text {
     let tone = match state {
@@ -71,6 +71,14 @@ pub(super) fn diff(text: &str) -> io::Result<()> {
         print(tone.of(line))?;
     }
     Ok(())
+}
+
+/// The diff of a pending plan, with its values if the user may see them.
+pub(super) async fn plan_diff(session: &Session, subject: &Subject, plan: &PendingPlan) -> Outcome<String> {
+    Ok(session.full_diff(subject, plan).await?.unwrap_or_else(|| {
+        note(format!("Only the changed paths are shown. The values are in Secret {}.", plan.diff_secret_name));
+        plan.diff.clone()
+    }))
 }
 
 pub(super) fn counts(create: impl ToString, update: impl ToString, delete: impl ToString) -> String {

@@ -9,7 +9,7 @@ use davit_api::{GoDuration, Kapp};
 
 pub(crate) use self::filter::Filter;
 use crate::annotations::UpdateStrategy;
-use crate::{Error, names};
+use crate::{Error, Secrecy, names};
 
 /// The operation that a list of raw options is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +60,7 @@ impl ManagedBy {
 pub struct Options {
     pub(crate) managed_by: ManagedBy,
     pub(crate) on_drift: OnDrift,
+    pub(crate) secrecy: Secrecy,
     pub(crate) filter: Filter,
     pub(crate) into_ns: Option<String>,
     pub(crate) map_ns: BTreeMap<String, String>,
@@ -108,6 +109,7 @@ impl Default for Options {
         Self {
             managed_by: ManagedBy::default(),
             on_drift: OnDrift::default(),
+            secrecy: Secrecy::default(),
             filter: Filter::default(),
             into_ns: None,
             map_ns: BTreeMap::new(),
@@ -194,6 +196,11 @@ impl Options {
     #[must_use]
     pub fn with_on_drift(self, on_drift: OnDrift) -> Self {
         Self { on_drift, ..self }
+    }
+
+    #[must_use]
+    pub fn with_secrecy(self, secrecy: Secrecy) -> Self {
+        Self { secrecy, ..self }
     }
 
     /// Whether `--diff-run=true` makes runs show their changes and make none.

@@ -1,4 +1,4 @@
-//! Shows a plan's changes as a diff of YAML, with secrets masked.
+//! Shows a plan's changes as a diff of YAML with secrets masked, or as the paths that change.
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
+use super::changed_paths;
 use super::compose::compose;
 use super::step::{Disposal, Removal, Step, Upsert};
 use crate::fields::project;
@@ -22,6 +23,7 @@ const CUT_OFF: &str = "[the rest is left out]\n";
 const LINE_LIMIT: usize = 500;
 
 /// One change, with the part of its object that it can touch.
+#[derive(Clone)]
 pub(crate) struct Shown {
     pub verb: &'static str,
     pub key: ObjectRef,
@@ -53,31 +55,36 @@ impl Shown {
     }
 }
 
-/// Secrets are always masked; with `by_rules`, so are the paths of `diffMaskRules`.
-pub(crate) fn render(
-    steps: &[Step],
-    inventory: &Inventory,
-    policy: &Policy,
-    redactor: &Redactor,
-    by_rules: bool,
-) -> String {
-    let changes = steps.iter().filter_map(|step| Shown::planned(step, inventory, policy));
-    write(changes, policy, &with_old_secrets(redactor, steps), by_rules)
+/// How much a diff tells of each change. Secrets are always masked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    Paths,
+    Lines,
+    /// With no regard to `diffMaskRules`.
+    UnmaskedLines,
 }
 
-/// A value that a Secret is losing may stand in the old lines of another object.
-pub(super) fn with_old_secrets(redactor: &Redactor, steps: &[Step]) -> Redactor {
-    redactor.with(steps.iter().filter_map(|step| match step {
-        Step::Upsert(upsert) => upsert.live.as_ref(),
-        Step::Remove(removal) => Some(&removal.found.live),
-    }))
+/// For the log, which goes into a status.
+pub(crate) fn render(steps: &[Step], inventory: &Inventory, policy: &Policy, redactor: &Redactor) -> String {
+    let form = match &policy.options {
+        options if options.secrecy.hides_values() => Form::Paths,
+        options if options.diff_mask => Form::Lines,
+        _ => Form::UnmaskedLines,
+    };
+    write(steps.iter().filter_map(|step| Shown::planned(step, inventory, policy)), policy, redactor, form)
+}
+
+/// For those who may read the Secrets that were rendered from.
+pub(super) fn render_in_full(steps: &[Step], inventory: &Inventory, policy: &Policy, redactor: &Redactor) -> String {
+    let changes = steps.iter().filter_map(|step| Shown::planned(step, inventory, policy));
+    write(changes, policy, &redactor.for_secret_readers(), Form::Lines)
 }
 
 pub(super) fn write(
     changes: impl IntoIterator<Item = Shown>,
     policy: &Policy,
     redactor: &Redactor,
-    by_rules: bool,
+    form: Form,
 ) -> String {
     let mut text = String::new();
     for Shown { verb, key, mut old, mut new } in changes {
@@ -87,11 +94,14 @@ pub(super) fn write(
         }
         let _ = writeln!(text, "@@ {verb} {key} @@");
         // Masking comes first, since an excluded field may be the one that a mask rule matches on.
-        mask(&mut old, &mut new, policy, by_rules);
+        mask(&mut old, &mut new, policy, form != Form::UnmaskedLines);
         for side in [&mut old, &mut new] {
             policy.config.remove_excluded(side);
         }
-        write_lines(&mut text, &yaml(&old), &yaml(&new), &policy.options);
+        match form {
+            Form::Paths => changed_paths::write(&mut text, &old, &new),
+            Form::Lines | Form::UnmaskedLines => write_lines(&mut text, &yaml(&old), &yaml(&new), &policy.options),
+        }
     }
     // Values are hidden before lines are cut, or half of one could be left.
     let mut shown = String::new();

@@ -1,5 +1,6 @@
 //! Planning: [`survey`] reads, and the other modules decide.
 
+mod changed_paths;
 pub(crate) mod compose;
 pub(crate) mod crd_safety;
 pub(crate) mod decide;
@@ -52,6 +53,11 @@ pub struct Plan {
 /// [`Mode::Preview`].
 /// One App must not be planned, executed or deleted twice at the same time.
 pub async fn plan(target: &Target, documents: Vec<Value>, options: &Options, mode: Mode) -> Result<Plan, Error> {
+    let planned = make_plan(target, documents, options, mode).await;
+    planned.map_err(|error| Redactor::new(&options.secrecy, []).clean_error(error))
+}
+
+async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mode: Mode) -> Result<Plan, Error> {
     let tracker = target.cluster.tracker(&target.app);
     if matches!(mode, Mode::Sync | Mode::Rollback) {
         tracker.settle_until(None);
@@ -83,7 +89,7 @@ pub async fn plan(target: &Target, documents: Vec<Value>, options: &Options, mod
 
     let (rules, namespace) = (policy.clone(), target.default_namespace.clone());
     let mut desired = compute(heavy, move || render::prepare(objects, &resources, &namespace, &rules)).await?;
-    let redactor = Arc::new(Redactor::new(desired.iter().map(|object| &object.body)));
+    let redactor = Redactor::new(&policy.options.secrecy, desired.iter().map(|object| &object.body));
     let mut survey = Survey::begin(target, &policy, &state, &desired).await?;
     survey.read_versions(&desired).await?;
     let retained = versioned::assign(&mut desired, &survey.inventory, &survey.read, &policy)?;
@@ -110,11 +116,16 @@ pub async fn plan(target: &Target, documents: Vec<Value>, options: &Options, mod
         Err(error) => return Err(explain(error, target, &redactor).await),
     };
     work.warnings.append(&mut warnings);
+    work.warnings.iter_mut().for_each(|warning| *warning = redactor.clean(warning));
+    work.drift.iter_mut().for_each(|drift| redactor.clean_drift(drift));
     crd_safety::check(&work.steps, target, &policy).await?;
-    let (rules, secrets) = (policy.clone(), redactor.clone());
+    let rules = policy.clone();
     let heavy = work.steps.iter().any(|step| step.verb().is_some());
-    let describe = move || Ok((diff::render(&work.steps, &work.inventory, &rules, &secrets, true), work));
-    let (diff, work) = compute(heavy, describe).await?;
+    let describe = move || {
+        let redactor = Arc::new(redactor.with_former_values(&work.steps));
+        Ok((diff::render_in_full(&work.steps, &work.inventory, &rules, &redactor), work, redactor))
+    };
+    let (diff, work, redactor) = compute(heavy, describe).await?;
     let footprint = Footprint::of(&policy.label_value, work.inventory.keys());
     Ok(Plan {
         target: target.clone(),
@@ -135,10 +146,7 @@ pub(crate) async fn explain(error: Error, target: &Target, redactor: &Redactor) 
         Error::Owned { object, owner } => {
             Error::Owned { owner: state::describe_owner(target, &owner, &object).await, object }
         }
-        Error::InvalidManifest { object, problem } => {
-            Error::InvalidManifest { object, problem: redactor.clean(&problem) }
-        }
-        other => other,
+        other => redactor.clean_error(other),
     }
 }
 
@@ -160,6 +168,7 @@ impl Plan {
     }
 
     /// The changes as a diff of at most [`DIFF_LIMIT`](crate::DIFF_LIMIT) bytes, masked whatever the options say.
+    /// It is only for those who may read the Secrets that were rendered from.
     pub fn diff(&self) -> &str {
         &self.diff
     }

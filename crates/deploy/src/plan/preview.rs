@@ -1,13 +1,12 @@
 //! Has the server try each change of a plan, and store none.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::compose::compose;
-use super::diff::{self, Shown};
+use super::diff::{self, Form, Shown};
 use super::step::{Disposal, Removal, Step, Upsert};
 use super::{Plan, crd_safety};
 use crate::annotations::UpdateStrategy;
@@ -30,8 +29,11 @@ pub struct Preview {
     pub deleted: Vec<ObjectRef>,
     /// Those of the above that the server cannot try, mostly because they need another change of the same plan.
     pub unverified: Vec<ObjectRef>,
-    /// At most [`DIFF_LIMIT`](crate::DIFF_LIMIT) bytes, with secrets masked.
+    /// At most [`DIFF_LIMIT`](crate::DIFF_LIMIT) bytes, with deployed Secrets masked. It is only for those who may read
+    /// the Secrets that were rendered from.
     pub diff: String,
+    /// What anyone else may see in its place, if that is less.
+    pub changed_paths: Option<String>,
 }
 
 /// A change that would take place.
@@ -68,8 +70,12 @@ impl Plan {
         }
         Error::from_all(errors).map_or(Ok(()), Err)?;
         let (policy, redactor) = (self.policy.clone(), self.redactor.clone());
-        let redactor = Arc::new(diff::with_old_secrets(&redactor, steps));
-        preview.diff = compute(true, move || Ok(diff::write(changes, &policy, &redactor, true))).await?;
+        let describe = move || {
+            let hides_values = policy.options.secrecy.hides_values();
+            let paths = hides_values.then(|| diff::write(changes.iter().cloned(), &policy, &redactor, Form::Paths));
+            Ok((diff::write(changes, &policy, &redactor.for_secret_readers(), Form::Lines), paths))
+        };
+        (preview.diff, preview.changed_paths) = compute(true, describe).await?;
         if self.state.footprint(&self.target).is_none() {
             // The first deploy chooses its own, and two previews of one render should be equal.
             preview.diff = preview.diff.replace(&self.policy.label_value, "(new)");

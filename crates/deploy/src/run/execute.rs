@@ -33,14 +33,14 @@ impl Plan {
         if policy.mode == Mode::Preview {
             return Err(Error::Internal("a plan made for a preview cannot be executed".into()));
         }
-        let unmasked = policy.options.diff_changes && !policy.options.diff_mask;
+        let options = &policy.options;
+        let differs = options.diff_changes && (!options.diff_mask || options.secrecy.hides_values());
         let (rules, secrets) = (policy.clone(), redactor.clone());
         let describe = move || {
-            let diff =
-                if unmasked { diff::render(&work.steps, &work.inventory, &rules, &secrets, false) } else { diff };
+            let diff = if differs { diff::render(&work.steps, &work.inventory, &rules, &secrets) } else { diff };
             Ok((work, rules.options.diff_changes.then_some(diff)))
         };
-        let (work, diff) = compute(unmasked, describe).await?;
+        let (work, diff) = compute(differs, describe).await?;
         let Work { steps, stages, inventory, drift, kept, warnings } = work;
         let must_announce = !is_covered(&inventory, &steps, &state);
         let run = Run::new(target, tracker, policy, redactor, slots, Ledger::new(progress, inventory), &steps);

@@ -63,7 +63,8 @@ impl Run {
         }
         let (action, entry) = (decision.action, decision.entry.unwrap_or(entry));
         self.write(Write { desired, policy, action, live: live.found().cloned(), entry }).await?;
-        if let Some(drift) = decision.drift {
+        if let Some(mut drift) = decision.drift {
+            self.redactor.clean_drift(&mut drift);
             self.ledger.log(&format!("drift: {drift}"));
             self.ledger.edit_outcome(|outcome| {
                 if outcome.repaired.len() < REPORTED && !outcome.repaired.contains(&drift) {

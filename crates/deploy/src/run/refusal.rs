@@ -35,7 +35,7 @@ pub(crate) async fn explain_refusal(
         && ["immutable", "updates to"].iter().any(|words| refusal.message.contains(words));
     let verb = if action == Action::Create { "create" } else { "update" };
     refusal.message = redactor.clean_about(body, &refusal.message);
-    let mut error = refusal.during(format!("{verb} {key}"));
+    let mut error = refusal.during(format!("{verb} {}", redactor.clean(&key.to_string())));
     if let (true, Error::Request { message, .. }) = (immutable, &mut error) {
         message.push_str(
             "\nTo have it deleted and made anew, annotate it kapp.k14s.io/update-strategy=fallback-on-replace.",

@@ -267,7 +267,10 @@ impl Run {
             leaving: false,
             ..entry
         };
-        entry.trimmed.iter().for_each(|complaint| self.ledger.warn(&trim_warning(key, complaint)));
+        entry
+            .trimmed
+            .iter()
+            .for_each(|complaint| self.ledger.warn(&self.redactor.clean(&trim_warning(key, complaint))));
         for warning in &reply.warnings {
             self.ledger.warn(&format!("{key}: {}", self.redactor.clean_about(&desired.body, warning)));
         }

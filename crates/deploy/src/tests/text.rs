@@ -9,7 +9,7 @@ use crate::plan::diff;
 use crate::plan::step::{Step, Upsert};
 use crate::redact::Redactor;
 use crate::state::Inventory;
-use crate::{Action, LOG_LIMIT, Mode, Progress, trim};
+use crate::{Action, LOG_LIMIT, Mode, Progress, Secrecy, trim};
 
 proptest! {
     #![proptest_config(seeded())]
@@ -19,7 +19,22 @@ proptest! {
         let encoded = BASE64_STANDARD.encode(&value);
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "data": {"key": encoded}});
         let text = format!("denied: {value}, {encoded}, {value:?}");
-        prop_assert_eq!(Redactor::new([&secret]).clean_about(&secret, &text), "denied: <hidden>, <hidden>, \"<hidden>\"");
+        prop_assert_eq!(Redactor::new(&Secrecy::Nothing, [&secret]).clean_about(&secret, &text), "denied: <hidden>, <hidden>, \"<hidden>\"");
+    }
+
+    #[test]
+    fn a_value_is_hidden_at_any_offset_of_a_base64_text(value in "[ -~]{0,60}[!-~]{8}", before in "[a-z]{0,7}") {
+        let redactor = Redactor::new(&Secrecy::Values([value.clone()].into()), []);
+        let encoded = BASE64_STANDARD.encode(format!("{before}{}:tail", value.trim()));
+        // What is left encodes the text around the value, and at most one byte at each of its ends.
+        prop_assert!(redactor.clean(&encoded).replace("<hidden>", "").len() <= (before.len() + 7) * 4 / 3 + 3);
+    }
+
+    #[test]
+    fn no_value_is_left_however_they_overlap(values in prop::collection::vec("[xyé]{6,40}", 1..6), gap in "[xy ]{0,3}") {
+        let cleaned = Redactor::new(&Secrecy::Values(values.clone().into()), []).clean(&values.join(&gap));
+        prop_assert!(values.iter().all(|value| !cleaned.contains(value)), "{}", cleaned);
+        prop_assert!(cleaned.starts_with("<hidden>") && cleaned.ends_with("<hidden>"), "{}", cleaned);
     }
 
     #[test]
@@ -64,7 +79,7 @@ fn a_mask_rule_holds_where_the_field_it_matches_on_is_excluded() {
         yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, annotations: {private: a}}, data: {k: hunter2}}");
     let (mut desired, policy) = prepare(vec![config, map], &[], Mode::Sync).unwrap();
     let steps = [Step::Upsert(Upsert { desired: desired.remove(0), action: Action::Create, live: None })];
-    let shown = diff::render(&steps, &Inventory::default(), &policy, &Redactor::default(), true);
+    let shown = diff::render(&steps, &Inventory::default(), &policy, &Redactor::default());
     assert!(shown.contains("(hidden)") && !shown.contains("hunter2") && !shown.contains("private"), "{shown}");
 }
 
@@ -88,6 +103,18 @@ fn values_are_hidden_in_a_long_text_among_many_secrets() {
     let secret = |n: u32| json!({"apiVersion": "v1", "kind": "Secret", "data": {"k": BASE64_STANDARD.encode(format!("pw-{n:03}"))}});
     let secrets: Vec<_> = (0..300).map(secret).collect();
     let filler = " ".repeat(5000);
-    let cleaned = Redactor::new(&secrets).clean(&format!("pw-007{filler}pw-300 pw-299"));
+    let cleaned = Redactor::new(&Secrecy::Nothing, &secrets).clean(&format!("pw-007{filler}pw-300 pw-299"));
     assert_eq!(cleaned, format!("<hidden>{filler}pw-300 <hidden>"));
+}
+
+#[test]
+fn short_and_cut_off_values_are_hidden_and_the_names_of_objects_stay() {
+    let long = "0123456789".repeat(9);
+    let values = ["1", "4321", "harbor", &long].map(String::from);
+    let object = yaml("{apiVersion: v1, kind: Service, metadata: {name: harbor-core, namespace: a}}");
+    let text = format!("a/harbor-core: 1 of 2, Invalid value: 1, \"1\", pin 4321, user harbor, {}...", &long[..50]);
+    assert_eq!(
+        Redactor::new(&Secrecy::Values(values.into()), [&object]).clean(&text),
+        "a/harbor-core: 1 of 2, Invalid value: <hidden>, \"<hidden>\", pin <hidden>, user <hidden>, <hidden>..."
+    );
 }
