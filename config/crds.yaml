@@ -1135,6 +1135,20 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              destination:
+                description: The cluster that holds the App's objects.
+                nullable: true
+                properties:
+                  address:
+                    description: Digest of its API server's address.
+                    type: string
+                  namespace:
+                    description: The namespace there that holds the App's state.
+                    type: string
+                  secret:
+                    description: The Secret whose kubeconfig led there.
+                    type: string
+                type: object
               fetch:
                 description: The last fetch.
                 nullable: true
@@ -1204,12 +1218,12 @@ spec:
                     description: Whether a deploy of this render has succeeded.
                     type: boolean
                   checksum:
-                    description: SHA-256 of the stored bytes. Content that differs is never deployed.
+                    description: Keyed digest of the stored bytes. Content that differs is never deployed.
                     type: string
                   cluster:
                     description: >-
-                      The kubeconfig Secret and namespace that it is for, unless it is for this
-                      cluster.
+                      The kubeconfig Secret and namespace that it is for, where the status has no
+                      destination.
                     type: string
                   dependencies:
                     description: The packages that it needs.
@@ -1230,12 +1244,12 @@ spec:
                       type: object
                     type: array
                   digest:
-                    description: Digest of the objects and of the settings that they are deployed with.
+                    description: Keyed digest of the objects and of the settings that they are deployed with.
                     type: string
                   inputDigest:
                     description: >-
-                      Digest of all that it was rendered from. It stays the same where a template
-                      gives random output.
+                      Keyed digest of all that it was rendered from. It stays the same where a
+                      template gives random output.
                     type: string
                   inputVersions:
                     description: >-
@@ -1328,12 +1342,12 @@ spec:
                     description: Whether a deploy of this render has succeeded.
                     type: boolean
                   checksum:
-                    description: SHA-256 of the stored bytes. Content that differs is never deployed.
+                    description: Keyed digest of the stored bytes. Content that differs is never deployed.
                     type: string
                   cluster:
                     description: >-
-                      The kubeconfig Secret and namespace that it is for, unless it is for this
-                      cluster.
+                      The kubeconfig Secret and namespace that it is for, where the status has no
+                      destination.
                     type: string
                   dependencies:
                     description: The packages that it needs.
@@ -1354,12 +1368,12 @@ spec:
                       type: object
                     type: array
                   digest:
-                    description: Digest of the objects and of the settings that they are deployed with.
+                    description: Keyed digest of the objects and of the settings that they are deployed with.
                     type: string
                   inputDigest:
                     description: >-
-                      Digest of all that it was rendered from. It stays the same where a template
-                      gives random output.
+                      Keyed digest of all that it was rendered from. It stays the same where a
+                      template gives random output.
                     type: string
                   inputVersions:
                     description: >-
@@ -1399,12 +1413,12 @@ spec:
                     description: Whether a deploy of this render has succeeded.
                     type: boolean
                   checksum:
-                    description: SHA-256 of the stored bytes. Content that differs is never deployed.
+                    description: Keyed digest of the stored bytes. Content that differs is never deployed.
                     type: string
                   cluster:
                     description: >-
-                      The kubeconfig Secret and namespace that it is for, unless it is for this
-                      cluster.
+                      The kubeconfig Secret and namespace that it is for, where the status has no
+                      destination.
                     type: string
                   dependencies:
                     description: The packages that it needs.
@@ -1425,12 +1439,12 @@ spec:
                       type: object
                     type: array
                   digest:
-                    description: Digest of the objects and of the settings that they are deployed with.
+                    description: Keyed digest of the objects and of the settings that they are deployed with.
                     type: string
                   inputDigest:
                     description: >-
-                      Digest of all that it was rendered from. It stays the same where a template
-                      gives random output.
+                      Keyed digest of all that it was rendered from. It stays the same where a
+                      template gives random output.
                     type: string
                   inputVersions:
                     description: >-
@@ -1491,6 +1505,19 @@ spec:
                   Digest of the spec that the conditions describe, leaving out paused and
                   canceled.
                 type: string
+              takenOver:
+                description: >-
+                  What kapp-controller last deployed. It renders without the schema's defaults,
+                  as it did then.
+                nullable: true
+                properties:
+                  packageVersion:
+                    description: The Package version.
+                    type: string
+                  valuesDigest:
+                    description: Keyed digest of the consumer's values, once they have been read.
+                    type: string
+                type: object
               template:
                 description: The last render. Its output is never shown here.
                 nullable: true

@@ -99,6 +99,14 @@ fn a_migration_survives_a_stop_at_each_step_and_restarts_nothing() {
         &exits(&desk, 0, "davit migrate --dry-run"),
         &["Apps: 1, installs: 1, repositories: 1, Packages: 2"],
     );
+    let stored = format!("/apis/{STORAGE_GROUP}/v1alpha1/namespaces/team/internalpackages");
+    let (local, app) = (cluster.list(&stored).remove(0), cluster.get(&object("App", "team", "web")).unwrap());
+    let schema = json!({"properties": {"threads": {"default": "100"}}});
+    cluster.edit(&local, json!({"spec": {"valuesSchema": {"openAPIv3": schema}}}));
+    let reads = "#@ load('@ytt:data', 'data')\n---\nkind: ConfigMap\nmetadata: {name: web}\ndata: #@ data.values\n";
+    cluster.edit(&app, json!({"spec": {"fetch": inline(reads)["fetch"]}}));
+    assert_mentions(&exits(&desk, 0, "davit migrate --dry-run"), &["App team/web", "ConfigMap web data"]);
+    cluster.edit(&app, json!({"spec": app["spec"]}));
     assert_mentions(&exits(&desk, 1, "davit migrate --yes --backup-dir nowhere"), &["cannot write a backup"]);
     assert_eq!(replicas(), 1);
 

@@ -2,6 +2,7 @@
 
 use md5::{Digest, Md5};
 
+use crate::cli::{exits, operator};
 use crate::harness::*;
 
 const MANIFESTS: &str = include_str!("../../crates/deploy/tests/cluster/recorded/manifests.yml");
@@ -122,4 +123,38 @@ fn an_install_that_was_deleted_between_the_two_controllers_is_uninstalled() {
     t.controller.restart();
     t.gone(&install);
     assert_nothing_is_left(&t);
+}
+
+#[test]
+fn a_schemas_defaults_wait_until_the_version_or_the_values_change() {
+    for change in ["values", "version"] {
+        let mut t = Tenant::new("takeover-defaults");
+        let install = restore(&mut t);
+        let threads = "#@ load('@ytt:data', 'data')\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: threads}\n\
+                       data:\n  value: #@ getattr(data.values, 'threads', 'unset')\n";
+        let release = |t: &Tenant, version| {
+            let schema = json!({"properties": {"threads": {"type": "string", "default": "100"}}});
+            let package = t.package_manifest(version, template(&format!("{threads}---\n{MANIFESTS}")));
+            t.apply(&merged(package, json!({"spec": {"valuesSchema": {"openAPIv3": schema}}})));
+        };
+        release(&t, "1.0.0");
+        t.secret("values", &[("values.yml", "size: 1")]);
+        let values = json!([{"secretRef": {"name": "values"}}]);
+        t.edit(&install, json!({"spec": {"values": values, "syncPeriod": "1s"}}));
+        let app = t.edit(&t.object("App", "web"), json!({"spec": {"template": [{"ytt": {"valuesFrom": values}}]}}));
+        for _ in 0..2 {
+            t.controller.restart();
+            t.synced(&t.wait(&app, "to have the schema", |live| live["spec"]["valuesSchema"].is_object()), 2);
+            assert_eq!(t.value("threads").unwrap(), "unset");
+        }
+        let said = exits(&operator(&t, &t.namespace), 0, "davit diff web");
+        assert_mentions(&said, &["no changes", "until its version or values change", "ConfigMap threads data.value"]);
+
+        match change {
+            "values" => drop(t.secret("values", &[("values.yml", "size: 2")])),
+            _ => release(&t, "1.1.0"),
+        }
+        t.await_value("threads", "100");
+        t.wait(&app, "to forget the takeover", |live| live["status"]["takenOver"].is_null());
+    }
 }

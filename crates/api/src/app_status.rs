@@ -46,6 +46,28 @@ wire_structs! {
         pub reads_secrets: Option<bool>,
         /// The newest AppRun, which may have expired.
         pub last_run: String,
+        /// The cluster that holds the App's objects.
+        pub destination: Option<Destination>,
+        /// What kapp-controller last deployed. It renders without the schema's defaults, as it did then.
+        pub taken_over: Option<TakenOver>,
+    }
+
+    /// The cluster that holds an App's objects. Empty for the controller's own.
+    pub struct Destination {
+        /// The Secret whose kubeconfig led there.
+        pub secret: String,
+        /// Digest of its API server's address.
+        pub address: String,
+        /// The namespace there that holds the App's state.
+        pub namespace: String,
+    }
+
+    /// The version and values with which davit took an App over from kapp-controller.
+    pub struct TakenOver {
+        /// The Package version.
+        pub package_version: String,
+        /// Keyed digest of the consumer's values, once they have been read.
+        pub values_digest: String,
     }
 
     /// The result of one step.
@@ -102,9 +124,9 @@ wire_structs! {
 
     /// Rendered objects, kept in Secrets that the App owns.
     pub struct StoredRender {
-        /// Digest of the objects and of the settings that they are deployed with.
+        /// Keyed digest of the objects and of the settings that they are deployed with.
         pub digest: String,
-        /// Digest of all that it was rendered from. It stays the same where a template gives random output.
+        /// Keyed digest of all that it was rendered from. It stays the same where a template gives random output.
         pub input_digest: String,
         /// Digest of the spec that it was rendered for, leaving out paused, canceled and approvedPlan.
         pub spec_digest: String,
@@ -112,7 +134,7 @@ wire_structs! {
         pub package_version: String,
         /// Digest of the resource versions of the Secrets and ConfigMaps that it was last checked against.
         pub input_versions: String,
-        /// The kubeconfig Secret and namespace that it is for, unless it is for this cluster.
+        /// The kubeconfig Secret and namespace that it is for, where the status has no destination.
         pub cluster: String,
         /// The packages that it needs.
         pub dependencies: Vec<Dependency>,
@@ -120,7 +142,7 @@ wire_structs! {
         pub sources: Vec<String>,
         /// Whether a deploy of this render has succeeded.
         pub applied: bool,
-        /// SHA-256 of the stored bytes. Content that differs is never deployed.
+        /// Keyed digest of the stored bytes. Content that differs is never deployed.
         pub checksum: String,
         /// The Secrets that hold it, in order.
         pub secrets: Vec<String>,

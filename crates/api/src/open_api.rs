@@ -23,10 +23,15 @@ const SCHEMAS: [&str; 6] = ["additionalProperties", "allOf", "anyOf", "items", "
 const NAMED_SCHEMAS: [&str; 4] = ["$defs", "definitions", "patternProperties", "properties"];
 
 /// On the wire it is an object. In memory it is text with sorted keys, which is many times smaller than a tree.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OpenApiSchema(Arc<str>);
 
 impl OpenApiSchema {
+    /// Compact JSON with sorted keys.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn to_json(&self) -> Value {
         serde_json::from_str(&self.0).unwrap_or_default()
     }

@@ -79,7 +79,14 @@ impl Delivery {
             default_namespace: spec.default_namespace.clone(),
             managed_by: spec.managed_by.clone().or_else(|| settings.managed_by.clone()),
             cluster: spec.cluster.clone().filter(|_| spec.service_account_name.is_empty()),
-        })
+        }
+        .without_kubeconfig())
+    }
+
+    /// Other credentials for the same cluster are no change, and a run refuses another cluster.
+    pub fn without_kubeconfig(mut self) -> Self {
+        self.cluster.iter_mut().for_each(|cluster| cluster.kubeconfig_secret_ref = None);
+        self
     }
 
     pub fn options(&self, policy: DriftPolicy) -> Result<Options, Failure> {

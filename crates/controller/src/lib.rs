@@ -40,15 +40,11 @@ pub use start::{RunError, run};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use davit_model::digest::digest;
+
 /// A panic in one reconcile must not stop the others, and no update under these locks can be left half done.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// A stable fingerprint, in hex.
-fn digest(value: &impl serde::Serialize) -> String {
-    use sha2::Digest;
-    hex::encode(sha2::Sha256::digest(serde_json::to_vec(value).unwrap_or_default()))
 }
 
 #[cfg(test)]

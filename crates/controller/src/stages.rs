@@ -6,6 +6,7 @@ use std::sync::Arc;
 use davit_api::{App, AppSpec, Content, GoDuration, Inputs, Package, PackageInstall, Reference, ValuesValidation};
 use davit_deploy::{Cluster, Options};
 use davit_fetch::{Fetched, Fetcher, Logins};
+use davit_model::takeover;
 use davit_template::{Context, Rendered, Renderer};
 use kube::api::ObjectMeta;
 use kube::{Client, ResourceExt};
@@ -17,7 +18,7 @@ use crate::clients::{Destination, kubeconfig};
 use crate::config::Config;
 use crate::effective::{Delivery, app_sync_period, drift_policy, values_validation};
 use crate::failure::Failure;
-use crate::install::desired::desired_app;
+use crate::install::desired::{VERSION_ANNOTATION, desired_app};
 use crate::install::select::Catalog;
 
 /// The Secret or ConfigMap, in the controller's namespace, that [`Stages::configured`] takes.
@@ -75,6 +76,16 @@ pub fn app_context(app: &App) -> Context {
 /// [`app_context`], and what the templates need to know of `cluster`.
 pub async fn cluster_context(app: &App, cluster: &Cluster) -> Result<Context, StageError> {
     Ok(template_context::in_cluster(app, cluster).await?)
+}
+
+/// Whether the controller renders `app` without its schema's defaults. A caller who may not read the App's key cannot
+/// compare values, and takes them to be the same.
+pub async fn withholds_defaults(client: &Client, app: &App, inputs: &Inputs) -> bool {
+    let (Some(status), Some(version)) = (&app.status, app.annotations().get(VERSION_ANNOTATION)) else { return false };
+    let Some(taken_over) = takeover::found(status, version).or(status.taken_over.clone()) else { return false };
+    let key = crate::app::load_key(client, &app.namespace().unwrap_or_default(), status).await.ok().flatten();
+    let values = key.map_or(taken_over.values_digest.clone(), |key| takeover::values_digest(&app.spec, inputs, &key));
+    takeover::withholds_defaults(&taken_over, version, &values)
 }
 
 /// The other cluster that an App deploys to, if any. Its kubeconfig is a tenant's, so it may not run commands or read

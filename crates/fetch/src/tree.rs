@@ -34,6 +34,10 @@ impl File {
         &self.content
     }
 
+    pub fn sha256(&self) -> &[u8; 32] {
+        &self.hash
+    }
+
     pub fn is_secret(&self) -> bool {
         self.secret
     }

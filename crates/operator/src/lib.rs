@@ -3,6 +3,7 @@
 mod catalog;
 mod control;
 mod created;
+mod defaults;
 mod error;
 mod follow;
 mod history;

@@ -9,6 +9,7 @@ use davit_fetch::Logins;
 use kube::ResourceExt;
 use serde_json::Value;
 
+use crate::defaults::later_changes;
 use crate::error::{Error, Result};
 use crate::install::{Change, Request};
 use crate::session::{Session, client};
@@ -38,7 +39,12 @@ impl Session {
     }
 
     /// Adds those of `references` that exist and that `inputs` lacks.
-    async fn read_into(&self, inputs: &mut Inputs, namespace: &str, references: BTreeSet<Reference>) -> Result<()> {
+    pub(crate) async fn read_into(
+        &self,
+        inputs: &mut Inputs,
+        namespace: &str,
+        references: BTreeSet<Reference>,
+    ) -> Result<()> {
         for reference in references {
             if inputs.get(&reference).is_err()
                 && let Some(content) = self.content(namespace, &reference).await?
@@ -121,15 +127,19 @@ impl Session {
         self.read_into(&mut inputs, &self.namespace, app.spec.references()).await?;
         let target = self.target(&app).await?;
         let fetched = stages.fetch(&app.spec, &inputs).await?;
-        let context = stages::cluster_context(&app, &target.cluster).await?;
+        let mut context = stages::cluster_context(&app, &target.cluster).await?;
+        context.withholds_defaults = stages::withholds_defaults(&self.client, &app, &inputs).await;
         let rendered = stages.template(&app.spec, &fetched, &inputs, &context).await?;
-        let warnings =
-            rendered.values_problems().iter().map(|problem| format!("the values break the schema: {problem}"));
+        let problems = rendered.values_problems().iter();
+        let mut warnings: Vec<_> = problems.map(|problem| format!("the values break the schema: {problem}")).collect();
+        if context.withholds_defaults {
+            warnings.extend(later_changes(stages, &app, (&fetched, &inputs), &context).await?);
+        }
         let documents = match stages.kept_render(&self.client, &app, &rendered).await {
             Some(documents) => documents,
             None => rendered.documents().map_err(Error::new)?,
         };
-        Ok(Render { app, target, documents, warnings: warnings.collect() })
+        Ok(Render { app, target, documents, warnings })
     }
 
     /// What `request` would do, by a server-side dry run. For an App that has no install, what its next sync would do.

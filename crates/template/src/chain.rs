@@ -6,6 +6,7 @@ use davit_api::{AppSpec, Inputs, OpenApiSchema, TemplateStep};
 use davit_fetch::{Fetcher, Tree};
 
 use crate::budget::Budget;
+use crate::input_digest::{Chunks, Input, digest};
 use crate::program::Host;
 use crate::schema::{self, Findings, Job, Role};
 use crate::secrecy::Secrecy;
@@ -27,8 +28,7 @@ pub(crate) struct Tools {
     pub(crate) look_up_images: bool,
 }
 
-/// A step with all its input but the fetched files. Its hash covers everything that affects its output.
-#[derive(Hash)]
+/// A step with all its input but the fetched files. Its digest covers everything that affects its output.
 enum Step {
     Ytt(ytt::Step),
     Kbld(kbld::Step),
@@ -37,12 +37,24 @@ enum Step {
     Cue(cue::Step),
 }
 
-#[derive(Hash)]
+impl Input for Step {
+    fn write(&self, chunks: &mut Chunks) {
+        match self {
+            Self::Ytt(step) => chunks.variant(0, step),
+            Self::Kbld(step) => chunks.variant(1, step),
+            Self::Helm(step) => chunks.variant(2, step),
+            Self::Sops(step) => chunks.variant(3, step),
+            Self::Cue(step) => chunks.variant(4, step),
+        }
+    }
+}
+
 pub(crate) struct Plan {
     /// Each with the name that its errors start with.
     steps: Vec<(String, Step)>,
     /// The schema of the values, and its role in each step.
     schema: Option<(OpenApiSchema, Vec<Role>)>,
+    withholds_defaults: bool,
 }
 
 /// What one step hands to the next.
@@ -88,7 +100,23 @@ impl Plan {
         Ok(Self {
             steps: planned.collect::<Result<_, Error>>()?,
             schema: schema.map(|schema| (schema, schema::roles(steps))),
+            withholds_defaults: context.withholds_defaults,
         })
+    }
+
+    /// Covers all that decides the documents. A schema that gives no defaults decides none.
+    pub(crate) fn digest(&self, files: &Tree) -> [u8; 32] {
+        digest(&((&self.steps, self.schema.as_ref().filter(|_| !self.withholds_defaults)), files))
+    }
+
+    /// Also covers the schema that the values are checked against.
+    pub(crate) fn cache_key(&self, plan_digest: [u8; 32]) -> [u8; 32] {
+        if self.withholds_defaults { digest(&(plan_digest, &self.schema)) } else { plan_digest }
+    }
+
+    /// Only a chart can ask for the time or for random bytes.
+    pub(crate) fn is_repeatable(&self) -> bool {
+        !self.steps.iter().any(|(_, step)| matches!(step, Step::Helm(_)))
     }
 
     pub(crate) fn without_schema(self) -> Self {
@@ -107,7 +135,8 @@ impl Plan {
         for (index, (name, step)) in self.steps.into_iter().enumerate() {
             state.values_job = self.schema.as_ref().and_then(|(schema, roles)| {
                 let role = roles.get(index).copied().filter(|role| role.fills)?;
-                Some(Job { schema: schema.clone(), role, findings: findings.clone() })
+                let (schema, findings) = (schema.clone(), findings.clone());
+                Some(Job { schema, role, withholds_defaults: self.withholds_defaults, findings })
             });
             let next = match step {
                 Step::Ytt(step) => step.run(state, tools).await,

@@ -21,6 +21,8 @@ pub struct Context {
     pub group_version_kinds: Vec<String>,
     /// What `kappControllerVersion` gives.
     pub controller_version: String,
+    /// The values get none of the schema's defaults, as under kapp-controller. They are still checked against it.
+    pub withholds_defaults: bool,
 }
 
 impl Context {

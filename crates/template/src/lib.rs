@@ -1,7 +1,7 @@
 //! An App's template steps: fetched files to documents.
 //!
 //! [`Renderer`] first turns the spec into a plan of self-contained steps, with every Secret, ConfigMap and downward
-//! value filled in. The hash of that plan is the cache key. `chain` then runs the steps, one module to a kind.
+//! value filled in. The digest of that plan is the cache key. `chain` then runs the steps, one module to a kind.
 
 mod budget;
 mod chain;
@@ -11,6 +11,7 @@ mod derived;
 mod downward;
 mod error;
 mod helm;
+mod input_digest;
 mod kbld;
 mod paths;
 mod program;

@@ -26,6 +26,7 @@ pub struct Rendered {
     secret_values: Arc<[String]>,
     pub(crate) values_problems: Vec<String>,
     pub(crate) input_digest: String,
+    pub(crate) is_repeatable: bool,
 }
 
 /// An image that a kbld step found.
@@ -76,6 +77,7 @@ impl Rendered {
             secret_values,
             values_problems: Vec::new(),
             input_digest: String::new(),
+            is_repeatable: false,
         })
     }
 
@@ -94,6 +96,11 @@ impl Rendered {
     /// A digest of all that the steps read, registry answers included. Random output does not change it.
     pub fn input_digest(&self) -> &str {
         &self.input_digest
+    }
+
+    /// Whether the same input is sure to give the same documents.
+    pub fn is_repeatable(&self) -> bool {
+        self.is_repeatable
     }
 
     /// What the steps reported, for `status.template.stderr`.

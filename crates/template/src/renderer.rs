@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use davit_api::{AppSpec, Inputs};
-use davit_fetch::{Cache, Fetched, Fetcher, InFlight, fingerprint};
+use davit_fetch::{Cache, Fetched, Fetcher, InFlight};
 
 use crate::chain::{Plan, Tools};
+use crate::input_digest::digest;
 use crate::kbld::Lookups;
 use crate::program::Host;
 use crate::schema::Findings;
@@ -98,7 +99,8 @@ impl Renderer {
         context: &Context,
     ) -> Result<Arc<Rendered>, Error> {
         let plan = Plan::new(spec, inputs, context)?;
-        let key = fingerprint((&plan, fetched.tree()));
+        let (plan_digest, is_repeatable) = (plan.digest(fetched.tree()), plan.is_repeatable());
+        let key = plan.cache_key(plan_digest);
         let Shared { tools, outputs, in_flight } = &*self.0;
         let work = async {
             let mut lookups = Lookups::default();
@@ -125,7 +127,8 @@ impl Renderer {
             }
             let mut rendered = result.map_err(|error| error.with_values_problems(&findings.problems()))?;
             rendered.values_problems = findings.problems();
-            rendered.input_digest = hex::encode(fingerprint((key, lookups.resolved())));
+            rendered.input_digest = hex::encode(digest(&(plan_digest, lookups.resolved())));
+            rendered.is_repeatable = is_repeatable;
             let rendered = Arc::new(rendered);
             let size = ENTRY_BYTES + rendered.footprint() + lookups.footprint();
             outputs.remove(&key);

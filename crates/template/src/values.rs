@@ -4,6 +4,7 @@ use davit_api::{Inline, Inputs, KeyRef, Reference, ValuesSource};
 use davit_fetch::{File, Tree};
 
 use crate::budget::Budget;
+use crate::input_digest::{Chunks, Input};
 use crate::paths::{self, Selection};
 use crate::secrecy::Secrecy;
 use crate::stream::Stream;
@@ -15,7 +16,6 @@ const MAX_BYTES: usize = 16 << 20;
 const BYTES_PER_FILE: usize = 256;
 
 /// Values with their content at hand, apart from a path, which is read when the step runs.
-#[derive(Hash)]
 pub(crate) enum Values {
     /// From a Secret, a ConfigMap or `inline`. `name` is for messages.
     File {
@@ -24,6 +24,16 @@ pub(crate) enum Values {
     },
     Document(serde_json::Value),
     Path(String),
+}
+
+impl Input for Values {
+    fn write(&self, chunks: &mut Chunks) {
+        match self {
+            Self::File { name, file } => chunks.variant(0, &(name, file)),
+            Self::Document(document) => chunks.variant(1, document),
+            Self::Path(path) => chunks.variant(2, path),
+        }
+    }
 }
 
 impl Values {

@@ -7,6 +7,7 @@ use davit_ytt::{Cache, DataValues, Input, Mode};
 
 use crate::budget::Budget;
 use crate::chain::{State, Tools};
+use crate::input_digest::input_fields;
 use crate::paths::{self, Selection};
 use crate::schema::{self, Job, Layers};
 use crate::secrecy::Secrecy;
@@ -19,7 +20,6 @@ const STREAM_NAME: &str = "stdin.yml";
 /// Roughly what ytt keeps for each input file.
 const FILE_BYTES: usize = 256;
 
-#[derive(Hash)]
 pub(crate) struct Step {
     paths: Vec<String>,
     inline: Option<Tree>,
@@ -30,6 +30,8 @@ pub(crate) struct Step {
     strict: bool,
     ignore_unknown_comments: bool,
 }
+
+input_fields!(Step: paths, inline, own_inline, values, file_marks, strict, ignore_unknown_comments);
 
 impl Step {
     pub(crate) fn new(spec: &YttStep, sources: &mut Sources<'_>) -> Result<Self, Error> {

@@ -19,7 +19,7 @@ pub fn registry() -> String {
     std::env::var("REGISTRY").expect("these tests need a registry: run hack/test")
 }
 
-pub(super) fn http() -> reqwest::Client {
+pub fn http() -> reqwest::Client {
     reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
 }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use davit_api::{App, AppSpec, StoredRender};
+use davit_api::{App, AppSpec, AppStatus, StoredRender};
 use davit_deploy::Options;
+use davit_model::digest::{DigestKey, render_digests};
 use davit_template::Rendered;
 use kube::Client;
 use serde_json::Value;
@@ -58,31 +59,65 @@ pub(super) fn versions_digest(versions: &[u64]) -> String {
     digest(&versions)[..16].to_owned()
 }
 
-fn input_digest(rendered: &Rendered, delivery: &Delivery) -> String {
-    // Another release may render the same input better.
-    digest(&(rendered.input_digest(), delivery, env!("CARGO_PKG_VERSION")))[..32].to_owned()
+/// The digests of a render and of its input.
+fn digests(rendered: &Rendered, delivery: &Delivery, key: &DigestKey) -> [String; 2] {
+    // This names the format. Were it to follow the release, each release would make every chart render again.
+    const INPUT_FORMAT: &str = "0.1.0";
+    let output = format!("sha256:{}", digest(&(rendered.digest(), delivery)));
+    [key.keyed(&output), key.keyed(&digest(&(rendered.input_digest(), delivery, INPUT_FORMAT))[..32])]
 }
 
-/// The render in force, if it came from the same input as `rendered`.
+/// Release 0.1.0 counted the name of the kubeconfig Secret into a render's digests. This takes it out of those that
+/// stand for `rendered`.
+pub(super) fn migrate_remote_digests(
+    status: &mut AppStatus,
+    spec: &AppSpec,
+    (rendered, delivery): (&Rendered, &Delivery),
+    key: &DigestKey,
+) {
+    if delivery.cluster.is_some() {
+        let before = digests(rendered, &Delivery { cluster: spec.cluster.clone(), ..delivery.clone() }, key);
+        for (before, now) in before.into_iter().zip(digests(rendered, delivery, key)) {
+            render_digests(status).filter(|stored| **stored == before).for_each(|stored| stored.clone_from(&now));
+        }
+    }
+}
+
+/// The render in force, if it came from the same input as `rendered` and rendering again would not give it back.
 pub(crate) async fn kept_render(
     client: &Client,
     app: &App,
     rendered: &Rendered,
     delivery: &Delivery,
 ) -> Option<Vec<Value>> {
+    let (namespace, mut status) = (app.metadata.namespace.as_ref()?, app.status.clone()?);
+    status.render.as_ref().filter(|_| !rendered.is_repeatable())?;
+    // With no key the digests are plain, and any key will do to compare them.
+    let key = renders::load_key(client, namespace, &status).await.ok()?.unwrap_or(DigestKey([0; 32]));
+    key.migrate(&mut status);
+    migrate_remote_digests(&mut status, &app.spec, (rendered, delivery), &key);
+    let [_, input] = digests(rendered, delivery, &key);
     let in_force =
-        app.status.as_ref()?.render.as_ref().filter(|it| it.input_digest == input_digest(rendered, delivery))?;
-    Some(renders::load(client, app.metadata.namespace.as_ref()?, in_force).await.ok()??.documents)
+        app.status.as_ref()?.render.as_ref().filter(|_| status.render.is_some_and(|it| it.input_digest == input))?;
+    Some(renders::load(client, namespace, in_force).await.ok()??.documents)
 }
 
 impl Candidate {
-    pub fn fresh(rendered: Arc<Rendered>, delivery: Delivery, options: Options, origin: StoredRender) -> Self {
-        let record = StoredRender {
-            digest: format!("sha256:{}", digest(&(rendered.digest(), &delivery))),
-            input_digest: input_digest(&rendered, &delivery),
-            ..origin
-        };
+    pub fn fresh(
+        rendered: Arc<Rendered>,
+        delivery: Delivery,
+        options: Options,
+        origin: StoredRender,
+        key: &DigestKey,
+    ) -> Self {
+        let [digest, input_digest] = digests(&rendered, &delivery, key);
+        let record = StoredRender { digest, input_digest, ..origin };
         Self { record, delivery, options, documents: Documents::Rendered(rendered) }
+    }
+
+    /// Whether the same input is sure to give the same documents, so that other documents are a real change.
+    pub fn is_repeatable(&self) -> bool {
+        matches!(&self.documents, Documents::Rendered(rendered) if rendered.is_repeatable())
     }
 }
 
@@ -109,13 +144,15 @@ impl Run<'_> {
         if !candidate.record.secrets.is_empty() {
             return Ok(candidate.record.clone());
         }
+        let key = self.digest_key().await?;
         let (documents, delivery) = (candidate.documents.clone(), candidate.delivery.clone());
         let render =
             move || Ok(Render { delivery, documents: documents.to_vec()?, secret_values: documents.secret_values() });
         let written = self.context.apps.get(self.key);
         let statuses = written.iter().flat_map(|app| &app.status).chain([&self.status]);
         let taken = statuses.flat_map(renders::secrets_of).collect();
-        let stored = renders::store(&self.context.client, &self.app, candidate.record.clone(), &taken, render).await;
+        let stored =
+            renders::store(&self.context.client, &self.app, candidate.record.clone(), &key, &taken, render).await;
         stored.inspect_err(|_| self.memory.tidy_soon())
     }
 }

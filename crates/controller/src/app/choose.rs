@@ -19,12 +19,17 @@ pub(super) enum Choice {
 
 pub(super) fn choose(app: &App, status: &AppStatus, candidate: &Candidate) -> Choice {
     // A diff run changes nothing, so there is nothing to approve.
-    if candidate.options.is_diff_run() { Choice::Apply } else { by_policy(app, status, &candidate.record) }
+    if candidate.options.is_diff_run() {
+        Choice::Apply
+    } else {
+        by_policy(app, status, &candidate.record, candidate.is_repeatable())
+    }
 }
 
-fn by_policy(app: &App, status: &AppStatus, offered: &StoredRender) -> Choice {
+fn by_policy(app: &App, status: &AppStatus, offered: &StoredRender, is_repeatable: bool) -> Choice {
     let policy = &app.spec.change;
-    let is_offered = |digest: &str, input: &str| digest == offered.digest || input == offered.input_digest;
+    let is_offered =
+        |digest: &str, input: &str| digest == offered.digest || (!is_repeatable && input == offered.input_digest);
     let holds = |held: &Option<StoredRender>| held.as_ref().is_some_and(|it| is_offered(&it.digest, &it.input_digest));
     let failed = status.rollback.as_ref().is_some_and(|it| is_offered(&it.render_digest, &it.input_digest));
     if holds(&status.render) {
@@ -63,9 +68,10 @@ mod tests {
     #[test]
     fn the_same_output_or_the_same_input_is_no_change() {
         let (app, status) = running();
-        assert_eq!(by_policy(&app, &status, &render("good", "2")), Choice::Unchanged);
-        assert_eq!(by_policy(&app, &status, &render("random", "1")), Choice::Unchanged);
-        assert_eq!(by_policy(&app, &status, &render("new", "2")), Choice::Apply);
+        assert_eq!(by_policy(&app, &status, &render("good", "2"), false), Choice::Unchanged);
+        assert_eq!(by_policy(&app, &status, &render("random", "1"), false), Choice::Unchanged);
+        assert_eq!(by_policy(&app, &status, &render("new", "2"), false), Choice::Apply);
+        assert_eq!(by_policy(&app, &status, &render("rendered better", "1"), true), Choice::Apply);
     }
 
     #[test]
@@ -73,24 +79,24 @@ mod tests {
         let (mut app, mut status) = running();
         status.rollback =
             Some(Rollback { render_digest: "bad".into(), input_digest: "2".into(), ..Default::default() });
-        assert_eq!(by_policy(&app, &status, &render("bad", "2")), Choice::Apply);
+        assert_eq!(by_policy(&app, &status, &render("bad", "2"), false), Choice::Apply);
         app.spec.change.on_failure = Some(OnFailure::Rollback);
-        assert_eq!(by_policy(&app, &status, &render("bad", "3")), Choice::Rejected);
-        assert_eq!(by_policy(&app, &status, &render("random", "2")), Choice::Rejected);
-        assert_eq!(by_policy(&app, &status, &render("fixed", "3")), Choice::Apply);
+        assert_eq!(by_policy(&app, &status, &render("bad", "3"), false), Choice::Rejected);
+        assert_eq!(by_policy(&app, &status, &render("random", "2"), false), Choice::Rejected);
+        assert_eq!(by_policy(&app, &status, &render("fixed", "3"), false), Choice::Apply);
     }
 
     #[test]
     fn an_approval_covers_one_step() {
         let ((mut app, mut status), next) = (running(), render("new", "2"));
         app.spec.change.approval = Some(Approval::Manual);
-        assert_eq!(by_policy(&app, &status, &next), Choice::Propose);
+        assert_eq!(by_policy(&app, &status, &next, false), Choice::Propose);
         status.pending_render = Some(next.clone());
-        assert_eq!(by_policy(&app, &status, &render("random", "2")), Choice::Proposed);
+        assert_eq!(by_policy(&app, &status, &render("random", "2"), false), Choice::Proposed);
         app.spec.change.approved_plan = plan_digest(&app, &status, &next);
-        assert_eq!(by_policy(&app, &status, &next), Choice::Apply);
-        assert_eq!(by_policy(&app, &status, &render("newer", "3")), Choice::Propose);
+        assert_eq!(by_policy(&app, &status, &next, false), Choice::Apply);
+        assert_eq!(by_policy(&app, &status, &render("newer", "3"), false), Choice::Propose);
         (status.render, status.pending_render) = (Some(render("elsewhere", "4")), None);
-        assert_eq!(by_policy(&app, &status, &next), Choice::Propose);
+        assert_eq!(by_policy(&app, &status, &next, false), Choice::Propose);
     }
 }

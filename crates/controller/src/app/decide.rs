@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use davit_api::{App, Phase};
+use davit_model::digest::DigestKey;
 
 use super::fights::Fights;
 use crate::clients::Connection;
@@ -26,6 +27,7 @@ pub(crate) struct Memory {
     pub(super) drift_recheck: Option<Instant>,
     /// Until when word of drift waits.
     pub(super) drift_pause: Option<Instant>,
+    pub(super) digest_key: Option<DigestKey>,
     pub(super) fights: Fights,
     pub(super) connection: Option<Arc<Connection>>,
     /// Whether a plan has told the connection's watches about the App's objects.

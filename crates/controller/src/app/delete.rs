@@ -66,13 +66,6 @@ impl Run<'_> {
             let with_way_out =
                 |failure: Failure| Failure::new(&failure.reason, format!("{}; fix that, {WAY_OUT}", failure.cause()));
             let connection = self.connect().await.map_err(with_way_out)?;
-            if let Some(former) = self.former_cluster()
-                && self.stored_footprint().await?.is_none()
-            {
-                let message =
-                    format!("The objects are in {former}, and the spec now names another; undo that, {WAY_OUT}");
-                return Err(Failure::new("ClusterChanged", message).into());
-            }
             match self.delete_objects(&connection, sender, progress).await {
                 Err(Stop::Failed(failure))
                     if [ACCOUNT_NOT_FOUND, "Unauthorized", "Forbidden"].contains(&&*failure.reason) =>

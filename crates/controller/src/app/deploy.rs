@@ -12,7 +12,7 @@ use crate::clients::Connection;
 use crate::effective::Delivery;
 use crate::failure::Failure;
 use crate::finalizer;
-use crate::status::{Notice, State, step_result};
+use crate::status::{State, step_result};
 use crate::turns::Urgency;
 
 pub(super) const DEPLOYING: &str = "Deploying";
@@ -48,7 +48,7 @@ impl Run<'_> {
             // Nothing may be repaired from an earlier render either.
             self.memory.disconnect(self.key);
         } else {
-            self.commit_to(&candidate, &plan, mode).await?;
+            self.commit_to(&candidate, &plan, connection, mode).await?;
         }
         let secrecy = self.secrecy(candidate.documents.secret_values());
         let Candidate { delivery, record, .. } = candidate;
@@ -88,17 +88,18 @@ impl Run<'_> {
     }
 
     /// Records all that recovery, repair, rollback and deletion need, before the first object is written.
-    async fn commit_to(&mut self, candidate: &Candidate, plan: &Plan, mode: Mode) -> Result<(), Failure> {
+    async fn commit_to(
+        &mut self,
+        candidate: &Candidate,
+        plan: &Plan,
+        connection: &Connection,
+        mode: Mode,
+    ) -> Result<(), Failure> {
         self.memory.watching = true;
         self.journal.diff = plan.diff().to_owned();
         finalizer::add(&self.context.apps, &self.app, finalizer::APP).await?;
         let is_new = self.status.render.as_ref().is_none_or(|stored| stored.digest != candidate.record.digest);
         if is_new {
-            if let Some(former) = self.former_cluster() {
-                let message =
-                    format!("The destination changed. If it is another cluster, the objects in {former} stay there");
-                self.announce(Notice::warning("ClusterChanged", &message));
-            }
             let stored = self.store(candidate).await?;
             if let Some(good) = self.status.render.replace(stored).filter(|replaced| replaced.applied) {
                 self.status.last_good_render = Some(good);
@@ -118,6 +119,7 @@ impl Run<'_> {
         }
         if starts || self.footprint().as_ref() != Some(plan.footprint()) {
             self.set_footprint(plan.footprint().clone());
+            self.record_destination(connection)?;
             self.report().await?;
             self.next_report = Instant::now() + FIRST_REPORT_AFTER;
         }

@@ -6,6 +6,7 @@ mod choose;
 mod decide;
 mod delete;
 mod deploy;
+mod digest_key;
 mod drift;
 mod fights;
 mod gate;
@@ -30,6 +31,7 @@ use davit_api::AppSpec;
 
 pub(crate) use self::candidate::kept_render;
 use self::decide::{Action, Memory, decide, urgency};
+pub(crate) use self::renders::load_key;
 pub(crate) use self::resume::follow_inputs_on_standby;
 use self::run::Run;
 use crate::context::Context;

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use davit_api::{StoredRender, ValuesValidation};
 use davit_fetch::Fetched;
+use davit_model::digest::DigestKey;
+use davit_model::takeover;
 use davit_template::Rendered;
 
-use super::candidate::{Candidate, request_digest, versions_digest};
+use super::candidate::{Candidate, migrate_remote_digests, request_digest, versions_digest};
 use super::run::{Meanwhile, Run, Stop};
 use super::template_context;
 use crate::clients::Connection;
@@ -22,7 +24,9 @@ impl Run<'_> {
         let delivery = Delivery::of(&self.app.spec, &self.config.defaults, &self.context.settings)?;
         let options = delivery.options(drift_policy(&self.app.spec, &self.context.settings));
         let options = options.inspect_err(|failure| self.deploy_ended("", Err(failure)))?;
-        let fetched = self.fetch().await?;
+        let key = self.digest_key().await?;
+        let fetched = self.fetch(&key).await?;
+        self.withholds_defaults = Some(self.withholds_defaults(&key));
         let rendered = self.render(fetched, connection.clone()).await;
         let rendered = rendered.and_then(|rendered| Ok(self.judge_values(&rendered).map(|()| rendered)?));
         // A source that is down leaves a plan as good as it was. Input that no longer renders is new input.
@@ -33,17 +37,30 @@ impl Run<'_> {
             spec_digest: request_digest(&self.app.spec),
             package_version: self.package_version(),
             input_versions: versions_digest(&self.memory.input_versions),
-            cluster: self.cluster_name(),
             dependencies: self.app.spec.dependencies.clone(),
             sources: self.journal.sources.clone(),
             ..StoredRender::default()
         };
-        let candidate = Candidate::fresh(rendered?, delivery, options, origin);
+        let rendered = rendered?;
+        migrate_remote_digests(&mut self.status, &self.app.spec, (&rendered, &delivery), &key);
+        let candidate = Candidate::fresh(rendered, delivery, options, origin, &key);
         self.note_secrets(&candidate);
         Ok(candidate)
     }
 
-    async fn fetch(&mut self) -> Result<Fetched, Stop> {
+    /// The first values that are read after a takeover are the ones that it was made with.
+    fn withholds_defaults(&mut self, key: &DigestKey) -> bool {
+        let version = self.package_version();
+        let Some(taken_over) = &mut self.status.taken_over else { return false };
+        let values = takeover::values_digest(&self.app.spec, &self.inputs, key);
+        let withholds = takeover::withholds_defaults(taken_over, &version, &values);
+        if withholds {
+            taken_over.values_digest = values;
+        }
+        withholds
+    }
+
+    async fn fetch(&mut self, key: &DigestKey) -> Result<Fetched, Stop> {
         let step = self.step_started("fetch");
         let (app, config, inputs) = (self.app.clone(), self.config.clone(), self.inputs.clone());
         let fetch =
@@ -54,15 +71,17 @@ impl Run<'_> {
         self.status.run.fetch = Some(step_result(step.started_at.clone(), lock, result.as_ref().map(|_| "")));
         self.step_ended(step);
         self.journal.log.push_str(lock);
-        self.journal.sources = result.as_ref().ok().and_then(sources).unwrap_or_default();
+        self.journal.sources = result.as_ref().ok().and_then(|fetched| sources(fetched, key)).unwrap_or_default();
         Ok(result?)
     }
 
     async fn render(&mut self, fetched: Fetched, connection: Arc<Connection>) -> Result<Arc<Rendered>, Stop> {
         let step = self.step_started("template");
         let (app, config, inputs) = (self.app.clone(), self.config.clone(), self.inputs.clone());
+        let withholds_defaults = self.withholds_defaults == Some(true);
         let render = async move {
-            let context = template_context::in_cluster(&app, &connection.cluster).await?;
+            let mut context = template_context::in_cluster(&app, &connection.cluster).await?;
+            context.withholds_defaults = withholds_defaults;
             Ok(config.renderer.render(&app.spec, &fetched, &inputs, &context).await?)
         };
         let result: Result<Arc<Rendered>, Failure> = self.supervise(render, Meanwhile::RepairDrift).await?;
@@ -95,14 +114,16 @@ impl Run<'_> {
 }
 
 /// One line for each step of the lock, such as `image url=example.com/web@sha256:...`.
-fn sources(fetched: &Fetched) -> Option<Vec<String>> {
+fn sources(fetched: &Fetched, key: &DigestKey) -> Option<Vec<String>> {
     let lock =
         davit_yaml::parse(fetched.lock_config().as_bytes(), &Default::default()).ok()?.first()?.to_json().ok()?;
+    let holds_secrets = fetched.tree().files_under("").any(|(_, file)| file.is_secret());
+    let content = if holds_secrets { key.keyed(fetched.digest()) } else { fetched.digest().to_owned() };
     let line = |directory: &serde_json::Value| {
         let (kind, pins) = directory["contents"][0].as_object()?.iter().find(|(key, _)| *key != "path")?;
         let pins = pins.as_object()?.iter().filter(|(key, _)| *key != "commitTitle");
         let pins: String = pins.filter_map(|(key, text)| Some(format!(" {key}={}", text.as_str()?))).collect();
-        Some(if pins.is_empty() { format!("{kind} content={}", fetched.digest()) } else { format!("{kind}{pins}") })
+        Some(if pins.is_empty() { format!("{kind} content={content}") } else { format!("{kind}{pins}") })
     };
     lock["directories"].as_array()?.iter().map(line).collect()
 }

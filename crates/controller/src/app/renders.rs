@@ -2,12 +2,14 @@
 //!
 //! Format 1 is gzipped JSON, `{"version": 1, "delivery": ..., "documents": [...]}`, split over the key `part` of the
 //! Secrets that the App's status lists. It may also have `secretValues`, the text that messages must not quote.
+//! The first Secret also holds the key of the App's digests, under `key`.
 
 use std::collections::HashSet;
 use std::io::{self, BufReader};
 use std::sync::Arc;
 
 use davit_api::{App, AppStatus, StoredRender};
+use davit_model::digest::DigestKey;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
@@ -30,6 +32,7 @@ use crate::store::FIELD_MANAGER;
 const VERSION: u32 = 1;
 const SECRET_TYPE: &str = "davit.dev/render";
 const KEY: &str = "part";
+const DIGEST_KEY: &str = "key";
 /// A Secret holds at most 1 MiB.
 const PART_BYTES: usize = 900 * 1024;
 
@@ -69,9 +72,58 @@ fn checksum(bytes: &[u8]) -> String {
 
 /// The Secrets that a status needs.
 pub(super) fn secrets_of(status: &AppStatus) -> impl Iterator<Item = &str> {
-    let renders = [&status.render, &status.last_good_render, &status.pending_render];
     let diff = status.pending_plan.iter().map(|plan| &plan.diff_secret_name).filter(|name| !name.is_empty());
-    renders.into_iter().flatten().flat_map(|render| &render.secrets).chain(diff).map(String::as_str)
+    held(status).flat_map(|render| &render.secrets).chain(diff).map(String::as_str)
+}
+
+pub(super) fn held(status: &AppStatus) -> impl Iterator<Item = &StoredRender> {
+    [&status.render, &status.last_good_render, &status.pending_render].into_iter().flatten()
+}
+
+fn key_in(secret: &Secret) -> Option<DigestKey> {
+    Some(DigestKey(secret.data.as_ref()?.get(DIGEST_KEY)?.0.as_slice().try_into().ok()?))
+}
+
+/// `None` if no render that the status lists has one.
+pub(crate) async fn load_key(
+    client: &Client,
+    namespace: &str,
+    status: &AppStatus,
+) -> Result<Option<DigestKey>, Failure> {
+    for name in held(status).filter_map(|render| render.secrets.first()) {
+        if let Some(key) = read(client, namespace, name).await?.as_ref().and_then(key_in) {
+            return Ok(Some(key));
+        }
+    }
+    Ok(None)
+}
+
+/// For a render that release 0.1.0 stored.
+pub(super) async fn add_key(
+    client: &Client,
+    namespace: &str,
+    stored: &StoredRender,
+    key: &DigestKey,
+) -> Result<(), Failure> {
+    let Some(name) = stored.secrets.first().filter(|name| is_object_name(name)) else { return Ok(()) };
+    // Whoever may write a status must not get to change any Secret, and a Secret's type cannot be changed.
+    let patch =
+        Patch::Merge(serde_json::json!({"type": SECRET_TYPE, "data": {DIGEST_KEY: ByteString(key.0.to_vec())}}));
+    let api = Api::<Raw<PartialObjectMeta<Secret>>>::namespaced(client.clone(), namespace);
+    match api.patch(name, &PatchParams::default(), &patch).await {
+        Err(error) if !matches!(status_code(&error), Some(404 | 422)) => {
+            Err(Failure::request(format!("add a key to the render in Secret {name}"), &error))
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn read(client: &Client, namespace: &str, name: &str) -> Result<Option<Secret>, Failure> {
+    if !is_object_name(name) {
+        return Ok(None);
+    }
+    let secret = Api::<Secret>::namespaced(client.clone(), namespace).get_opt(name).await;
+    secret.map_err(|error| Failure::request(format!("read the render in Secret {name}"), &error))
 }
 
 /// With the uid in it, a name is nobody else's, not even that of an earlier App of the same name.
@@ -88,6 +140,7 @@ pub(super) async fn store(
     client: &Client,
     app: &App,
     mut record: StoredRender,
+    key: &DigestKey,
     taken: &HashSet<&str>,
     render: impl FnOnce() -> Result<Render, Failure> + Send + 'static,
 ) -> Result<StoredRender, Failure> {
@@ -96,10 +149,11 @@ pub(super) async fn store(
     let slot = ('a'..='z').find(|slot| !taken.contains(name(*slot, 0).as_str())).unwrap_or('z');
     for (index, part) in bytes.chunks(PART_BYTES).enumerate() {
         let name = name(slot, index);
-        write(client, app, &name, &[(KEY, part)]).await?;
+        let data = [(KEY, part), (DIGEST_KEY, &key.0)];
+        write(client, app, &name, if index == 0 { &data } else { &data[..1] }).await?;
         record.secrets.push(name);
     }
-    Ok(StoredRender { checksum: checksum(&bytes), ..record })
+    Ok(StoredRender { checksum: key.keyed(&checksum(&bytes)), ..record })
 }
 
 /// Stores the full diff of the pending plan, and returns the Secret's name. With the digest beside it, a reader can
@@ -152,16 +206,22 @@ pub(super) async fn delete_unneeded(
 
 /// `None` if it is gone or altered. Whoever may write Secrets must not get to deploy as the App's account.
 pub(super) async fn load(client: &Client, namespace: &str, stored: &StoredRender) -> Result<Option<Render>, Failure> {
-    let api = Api::<Secret>::namespaced(client.clone(), namespace);
-    let mut bytes = Vec::new();
-    for name in stored.secrets.iter().filter(|name| is_object_name(name)) {
-        let secret = api.get_opt(name).await;
-        let secret = secret.map_err(|error| Failure::request(format!("read the render in Secret {name}"), &error))?;
+    let (mut bytes, mut key) = (Vec::new(), None);
+    for name in &stored.secrets {
+        let secret = read(client, namespace, name).await?;
+        key = key.or(secret.as_ref().and_then(key_in));
         let Some(part) = secret.and_then(|secret| secret.data?.remove(KEY)) else { return Ok(None) };
         bytes.extend(part.0);
     }
     let expected = stored.checksum.clone();
-    Ok(tokio::task::spawn_blocking(move || (checksum(&bytes) == expected).then(|| decode(&bytes))?).await?)
+    let verify = move || {
+        let plain = checksum(&bytes);
+        let is_intact = plain == expected || key.is_some_and(|key| key.keyed(&plain) == expected);
+        let mut render = is_intact.then(|| decode(&bytes))??;
+        render.delivery = render.delivery.without_kubeconfig();
+        Some(render)
+    };
+    Ok(tokio::task::spawn_blocking(verify).await?)
 }
 
 #[cfg(test)]

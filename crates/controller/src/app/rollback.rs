@@ -35,7 +35,7 @@ impl Run<'_> {
         let is_unproven = self.status.render.as_ref().is_some_and(|in_force| !in_force.applied);
         let may_go_back =
             self.app.spec.change.on_failure == Some(OnFailure::Rollback) && self.status.last_good_render.is_some();
-        is_unproven && may_go_back && self.former_cluster().is_none()
+        is_unproven && may_go_back
     }
 
     pub fn lift_rollback_if_kicked(&mut self) {

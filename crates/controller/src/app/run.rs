@@ -49,6 +49,8 @@ pub(super) struct Run<'a> {
     pub started: Instant,
     /// Whether the App was paused and resumed, which asks for another try.
     pub is_kicked: bool,
+    /// Whether the render goes without the schema's defaults, once that is decided.
+    pub withholds_defaults: Option<bool>,
     inbox: &'a Inbox,
     stamp: Stamp,
     pub next_report: Instant,
@@ -93,6 +95,8 @@ impl<'a> Run<'a> {
         let is_kicked = status.run.spec_digest == digest && !is_observed;
         let describes_spec = is_kicked || is_observed;
         let verdict = Verdict::read(&status.run.summary).filter(|_| describes_spec);
+        let version = app.annotations().get(VERSION_ANNOTATION).map_or("", String::as_str);
+        status.taken_over = davit_model::takeover::found(&status, version).or(status.taken_over);
         status.run.spec_digest = digest;
         let mut run = Self {
             stamp: Stamp::of(&app, config.revision),
@@ -103,6 +107,7 @@ impl<'a> Run<'a> {
             started: Instant::now(),
             journal: Journal::new(Trigger::Sync, String::new()),
             is_kicked,
+            withholds_defaults: None,
             context,
             key,
             app,

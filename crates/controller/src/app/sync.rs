@@ -35,7 +35,10 @@ impl Run<'_> {
             self.memory.failures = 0;
         }
         let (state, failure) = match self.try_sync(depth).await {
-            Ok(Ending::Deployed) => (State::Succeeded(String::new()), None),
+            Ok(Ending::Deployed) => {
+                self.status.taken_over.take_if(|_| self.withholds_defaults == Some(false));
+                (State::Succeeded(String::new()), None)
+            }
             Ok(Ending::Waiting(waiting)) => (State::Waiting(waiting), None),
             Ok(Ending::RolledBack) => (State::Failed(self.rollback_verdict()), None),
             Err(Stop::Failed(failure)) => (State::Failed(failure.clone()), Some(failure)),
@@ -67,6 +70,7 @@ impl Run<'_> {
         self.drop_stale_plan();
         self.begin().await?;
         self.withhold_stored_plan().await?;
+        self.digest_key().await?;
         let connection = self.connect().await?;
         if self.is_rollback_due() {
             return self.roll_back(&connection).await;
@@ -120,6 +124,7 @@ impl Run<'_> {
         if let Some(in_force) = &mut self.status.render {
             in_force.input_digest.clone_from(&offered.record.input_digest);
             in_force.input_versions.clone_from(&offered.record.input_versions);
+            in_force.sources.clone_from(&offered.record.sources);
             in_force.dependencies.clone_from(&offered.record.dependencies);
             in_force.package_version.clone_from(&offered.record.package_version);
         }

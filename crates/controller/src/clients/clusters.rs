@@ -63,6 +63,8 @@ pub(crate) struct Connection {
     write_slots: Mutex<HashMap<String, Weak<Semaphore>>>,
     /// Acts as the kubeconfig's user. The controller's own cluster has none.
     pub remote: Option<Client>,
+    /// Stands for its API server. Empty for the controller's own cluster.
+    pub address: String,
 }
 
 impl Connection {
@@ -88,15 +90,21 @@ pub(crate) struct Clusters {
     allow_link_local: bool,
 }
 
-fn connection(observer: Client, remote: Option<Client>, apps: Queue) -> Arc<Connection> {
+fn connection(observer: Client, remote: Option<Client>, address: String, apps: Queue) -> Arc<Connection> {
     let cluster =
         Cluster::new(observer, move |app: &AppId| apps.wake(&Key::new(&app.namespace, &app.name), Cause::Drift));
-    Arc::new(Connection { cluster, write_slots: Mutex::default(), remote })
+    Arc::new(Connection { cluster, write_slots: Mutex::default(), remote, address })
 }
 
 impl Clusters {
     pub fn new(client: Client, apps: Queue, egress: Arc<Egress>, allow_link_local: bool) -> Self {
-        Self { local: connection(client, None, apps.clone()), remote: Mutex::default(), apps, egress, allow_link_local }
+        Self {
+            local: connection(client, None, String::new(), apps.clone()),
+            remote: Mutex::default(),
+            apps,
+            egress,
+            allow_link_local,
+        }
     }
 
     /// Makes no request. `inputs` must hold the destination's kubeconfig Secret.
@@ -117,12 +125,13 @@ impl Clusters {
                 return Err(unusable("leads to a link-local address, which is not allowed"));
             }
         }
+        let address = kubeconfig::address(&config);
         let client = connect(config, self.egress.clone())
             .map_err(|_| unusable("has a certificate, key, token or proxy that cannot be used"))?;
         let mut remote = lock(&self.remote);
         remote.retain(|_, connection| connection.strong_count() > 0);
         let made = remote.get(&id).and_then(Weak::upgrade);
-        let made = made.unwrap_or_else(|| connection(client.clone(), Some(client), self.apps.clone()));
+        let made = made.unwrap_or_else(|| connection(client.clone(), Some(client), address, self.apps.clone()));
         remote.insert(id, Arc::downgrade(&made));
         Ok(made)
     }

@@ -16,6 +16,17 @@ pub(crate) async fn restricted(text: &str) -> Result<Config, String> {
     config.map_err(|_| "needs a current-context that names a cluster with a valid server and certificate".into())
 }
 
+/// Stands for the API server, however its URL is spelled. A proxy counts, as a private address means another host
+/// behind each.
+pub(crate) fn address(config: &Config) -> String {
+    let plain = |url: &http::Uri| {
+        let port = url.port_u16().unwrap_or(if url.scheme_str() == Some("http") { 80 } else { 443 });
+        format!("{}:{port}{}", url.host().unwrap_or_default().to_lowercase(), url.path().trim_end_matches('/'))
+    };
+    let urls: Vec<_> = [&config.cluster_url].into_iter().chain(&config.proxy_url).map(plain).collect();
+    davit_model::destination::address_digest(&urls.join(" "))
+}
+
 fn refuse_any(fields: &[(&str, bool)]) -> Result<(), String> {
     match fields.iter().find(|(_, present)| *present) {
         Some((field, _)) => Err(format!(

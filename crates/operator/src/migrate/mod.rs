@@ -2,6 +2,7 @@
 
 mod backup;
 mod checks;
+mod defaults;
 mod packages;
 mod steps;
 
@@ -70,7 +71,8 @@ impl Session {
             resources,
             stored: self.stored_packages().await?,
         };
-        migration.findings = self.check(&migration).await?;
+        let (checks, defaults) = (self.check(&migration).await?, self.check_defaults(&migration).await?);
+        migration.findings = checks.into_iter().chain(defaults).collect();
         Ok(Some(migration))
     }
 

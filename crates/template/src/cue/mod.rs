@@ -8,6 +8,7 @@ use davit_yaml::Value;
 
 use self::probe::Probe;
 use crate::chain::{State, Tools};
+use crate::input_digest::input_fields;
 use crate::paths;
 use crate::program::{self, Program};
 use crate::schema::{Job, Layers};
@@ -18,13 +19,14 @@ use crate::{Error, ErrorKind};
 /// A values file with another extension is YAML.
 const FORMATS: [&str; 3] = ["cue", "json", "toml"];
 
-#[derive(Hash)]
 pub(crate) struct Step {
     paths: Vec<String>,
     values: Vec<Values>,
     input_expression: String,
     output_expression: String,
 }
+
+input_fields!(Step: paths, values, input_expression, output_expression);
 
 impl Step {
     pub(crate) fn new(spec: &CueStep, sources: &mut Sources<'_>) -> Result<Self, Error> {

@@ -13,6 +13,7 @@ use self::hook::Phase;
 pub(crate) use self::order::order_hooks;
 use crate::budget::Budget;
 use crate::chain::{State, Tools};
+use crate::input_digest::input_fields;
 use crate::paths::{self, Selection};
 use crate::program::{self, Program};
 use crate::schema::{Job, Layers};
@@ -20,7 +21,6 @@ use crate::stream::Stream;
 use crate::values::{Sources, Values};
 use crate::{Context, Error};
 
-#[derive(Hash)]
 pub(crate) struct Step {
     name: String,
     path: String,
@@ -28,6 +28,8 @@ pub(crate) struct Step {
     /// Each is `--flag=value`, so that no value can be read as a flag.
     flags: Vec<String>,
 }
+
+input_fields!(Step: name, path, values, flags);
 
 impl Step {
     pub(crate) fn new(spec: &HelmTemplateStep, sources: &mut Sources<'_>, context: &Context) -> Result<Self, Error> {

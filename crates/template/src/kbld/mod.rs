@@ -20,16 +20,18 @@ pub(crate) use self::resolve::Lookups;
 use self::resolve::{Lookup, Resolution, Route};
 use crate::budget::Budget;
 use crate::chain::{State, Tools};
+use crate::input_digest::input_fields;
 use crate::stream::Stream;
 use crate::{Error, ErrorKind, Image};
 
 /// Each costs a request on every sync.
 const MAX_LOOKUPS: usize = 1000;
 
-#[derive(Hash)]
 pub(crate) struct Step {
     paths: Vec<String>,
 }
+
+input_fields!(Step: paths);
 
 /// The input, with the images found in it.
 struct Survey {

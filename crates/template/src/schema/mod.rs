@@ -22,6 +22,7 @@ pub(crate) use self::path::Segment;
 pub(crate) use self::tree::{difference, merge};
 use self::walk::{Problem, Walk};
 use crate::chain::State;
+use crate::input_digest::input_fields;
 
 const MAX_PROBLEMS: usize = 20;
 
@@ -29,11 +30,13 @@ const MAX_PROBLEMS: usize = 20;
 pub(crate) type IsOpen<'a> = &'a mut dyn FnMut(&[Segment], Option<&Value>) -> bool;
 
 /// What the schema does for one step.
-#[derive(Clone, Copy, Hash)]
+#[derive(Clone, Copy)]
 pub(crate) struct Role {
     pub(crate) fills: bool,
     checks: bool,
 }
+
+input_fields!(Role: fills, checks);
 
 /// The schema describes the steps that have the consumer's values, and those that values go to unless they are aimed.
 pub(crate) fn roles(steps: &[TemplateStep]) -> Vec<Role> {
@@ -96,6 +99,8 @@ impl Findings {
 pub(crate) struct Job {
     pub(crate) schema: OpenApiSchema,
     pub(crate) role: Role,
+    /// The values are checked, and the step gets no default.
+    pub(crate) withholds_defaults: bool,
     pub(crate) findings: Findings,
 }
 
@@ -146,6 +151,7 @@ impl Job {
 
     pub(crate) fn conclude(self, outcome: Outcome, layers: &Layers, state: &mut State) -> Defaults {
         let Outcome { defaults, problems, hints } = outcome;
+        let defaults = if self.withholds_defaults { Defaults::default() } else { defaults };
         hints.iter().for_each(|hint| state.log(hint));
         let mut found = self.findings.lock();
         found.problems.extend(problems);

@@ -16,17 +16,19 @@ use davit_fetch::{File, TreeBuilder, clean_path};
 use self::keys::Keys;
 use crate::budget::Budget;
 use crate::chain::{State, Tools};
+use crate::input_digest::input_fields;
 use crate::paths::{self, Selection};
 use crate::values::Sources;
 use crate::{Error, Limits};
 
-#[derive(Hash)]
 pub(crate) struct Step {
     paths: Vec<String>,
     /// Each key of the Secret, with its name for messages.
     age: Vec<(String, File)>,
     pgp: Vec<(String, File)>,
 }
+
+input_fields!(Step: paths, age, pgp);
 
 impl Step {
     pub(crate) fn new(SopsStep { pgp, age, paths }: &SopsStep, sources: &mut Sources<'_>) -> Result<Self, Error> {
