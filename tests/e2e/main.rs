@@ -8,6 +8,7 @@ mod approval;
 mod author_copy;
 mod author_desk;
 mod author_guide;
+mod author_private;
 mod author_push;
 mod author_release;
 mod author_render;

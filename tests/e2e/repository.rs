@@ -82,17 +82,82 @@ fn a_bundle_repository_feeds_an_install_and_an_unchanged_one_writes_nothing() {
 }
 
 #[test]
-fn a_bad_file_or_a_failed_fetch_changes_nothing() {
+fn bad_files_and_documents_hold_up_only_themselves() {
+    let tenant = Tenant::new("repo-mixed");
+    let edited = |version, from: &str, to: &str| {
+        let (path, text) = offer(&tenant, version, "", None);
+        assert!(text.contains(from), "{text}");
+        (path, text.replace(from, to))
+    };
+    let dated = |version| edited(version, r#""releaseNotes""#, r#""releasedAt":"2026-01-02","releaseNotes""#);
+    let templated = |version, module: &str| {
+        let (path, text) = offer(&tenant, version, "", None);
+        (path, format!("#@ load('/packages/{module}', 'x')\n{text}"))
+    };
+    let bad = [
+        ("packages/syntax.yml".into(), "a: [".into()),
+        ("packages/code.yml".into(), "a: #@ 1 // 0".into()),
+        ("packages/broken.star".into(), "x = (".into()),
+        ("packages/twin.yml".into(), offer(&tenant, "3.0.0", "other", None).1),
+        templated("3.1.0", "broken.star"),
+        dated("3.2.0"),
+        offer(&tenant, "v3", "", None),
+        offer(&tenant, "3.3.0", "", Some("new")),
+        edited("3.4.0", r#""releaseNotes":"""#, r#""releaseNotes":[]"#),
+        edited("3.5.0", r#""kind":"Package""#, r#""kind":"Pakage""#),
+    ];
+    let pair = offer(&tenant, "1.0.0", "", None).1 + &dated("3.6.0").1;
+    let good = [
+        ("packages/pair.yml".into(), pair),
+        ("packages/a.star".into(), "load('z.star', 'y')\nx = y".into()),
+        ("packages/z.star".into(), "y = 1".into()),
+        templated("2.0.0", "a.star"),
+        offer(&tenant, "3.0.0", "", None),
+    ];
+    let repo =
+        tenant.failed(&repository(&tenant, "main", inline_source(&[&bad[..], &good].concat())), &["and 10 more"]);
+    assert_eq!(versions(&tenant), ["1.0.0", "2.0.0"]);
+    let message = repo["status"]["usefulErrorMessage"].as_str().unwrap();
+    assert_mentions(message, &bad.iter().map(|(path, _)| path.as_str()).collect::<Vec<_>>());
+    assert_mentions(message, &["packages/pair.yml", "releasedAt", "semantic version"]);
+
+    // Each way of breaking 1.0.0 leaves it as it was, and lets a new version in.
+    let before = packages(&tenant).remove(0);
+    let breaks = [
+        dated("1.0.0"),
+        edited("1.0.0", "1.0.0", "v1.0.0"),
+        edited("1.0.0", "example.com", "Example.com"),
+        edited("1.0.0", "data.packaging", "packaging"),
+        edited("1.0.0", "}}", "}"),
+    ];
+    for (index, broken) in breaks.into_iter().enumerate() {
+        let new = format!("4.{index}.0");
+        let source = inline_source(&[broken, offer(&tenant, &new, "", None)]);
+        tenant.failed(&repository(&tenant, "main", source), &["packages/web/1.0.0.yml"]);
+        assert_eq!(packages(&tenant)[0], before);
+        assert!(versions(&tenant).contains(&new));
+        // A version that was withdrawn goes, if the bad document is clearly another.
+        assert!(!versions(&tenant).contains(&"2.0.0".to_owned()));
+    }
+    tenant.succeeded(&repository(&tenant, "main", inline_source(&[offer(&tenant, "5.0.0", "", None)])));
+    assert_eq!(versions(&tenant), ["5.0.0"]);
+
+    let hidden = edited("6.0.0", r#""releaseNotes""#, r#""releasedAt":"hunter2","releaseNotes""#).1;
+    tenant.secret("content", &[("a.yml", &hidden)]);
+    let from = json!([{"secretRef": {"name": "content", "directoryPath": "packages"}}]);
+    let failed = tenant
+        .failed(&repository(&tenant, "secret", json!({"fetch": {"inline": {"pathsFrom": from}}})), &["releasedAt"]);
+    assert!(!format!("{failed} {:?} {}", tenant.events(&failed), tenant.controller.log()).contains("hunter2"));
+}
+
+#[test]
+fn a_bad_overlay_or_a_failed_fetch_changes_nothing() {
     let tenant = Tenant::new("repo-bad");
     let good = inline_source(&[offer(&tenant, "1.0.0", "", None)]);
     tenant.succeeded(&repository(&tenant, "main", good.clone()));
-    let with = |bad| inline_source(&[offer(&tenant, "2.0.0", "", None), bad]);
-    let twin = ("packages/twin.yml".to_owned(), offer(&tenant, "2.0.0", "other", None).1);
-    let cases: [(Value, &[&str]); 6] = [
-        (with(("packages/bad.yml".into(), "a: [".into())), &["packages/bad.yml"]),
-        (with(offer(&tenant, "v3", "", None)), &["packages/web/v3.yml", "semantic version"]),
-        (with(offer(&tenant, "3.0.0", "", Some("new"))), &["packages/web/3.0.0.yml", "revision"]),
-        (with(twin), &["packages/twin.yml", "packages/web/2.0.0.yml"]),
+    let overlay = ("packages/overlay.yml".into(), "#@overlay/match by=nothing\n---\na: 1".into());
+    let cases: [(Value, &[&str]); 3] = [
+        (inline_source(&[offer(&tenant, "2.0.0", "", None), overlay]), &["packages/overlay.yml"]),
         (inline_source(&files(&[("elsewhere/a.yml", "")])), &["no directory named packages"]),
         (
             json!({"fetch": {"image": {"url": format!("{}/{}:gone", registry(), tenant.namespace)}}}),
@@ -131,7 +196,8 @@ fn a_package_that_two_repositories_offer_outlives_either() {
     let uid = shared(&tenant)["metadata"]["uid"].clone();
     tenant
         .failed(&add(&tenant, "second", "other", None), &["Conflicting resources", "packages/web/1.0.0.yml", "first"]);
-    assert_eq!(versions(&tenant), ["1.0.0", "2.0.0-first"]);
+    assert_eq!(versions(&tenant), ["1.0.0", "2.0.0-first", "2.0.0-second"]);
+    assert_eq!(shared(&tenant)["spec"]["releaseNotes"], "same");
 
     let second = tenant.succeeded(&add(&tenant, "second", "same", None));
     let third = tenant.succeeded(&add(&tenant, "third", "newer", Some("1")));

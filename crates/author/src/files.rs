@@ -37,7 +37,7 @@ impl Allowance {
         Ok(content.into())
     }
 
-    fn read_file(&mut self, path: &Path) -> Result<Bytes> {
+    pub(crate) fn read_file(&mut self, path: &Path) -> Result<Bytes> {
         self.read(std::fs::File::open(path).map_err(Error::io("read", path))?, path)
     }
 }

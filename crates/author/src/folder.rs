@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::files::{self, Files};
 use crate::packages::{Document, app_of, full_name};
+use crate::published::Published;
 use crate::{Author, Error, Result, documents, lock, scenario, schema};
 
 pub(crate) const PACKAGE_FILE: &str = "package.yml";
@@ -21,6 +22,8 @@ pub(crate) struct Folder {
     pub(crate) metadata: Option<PackageMetadata>,
     /// It always has a lock.
     pub(crate) bundle: Files,
+    /// The files of the bundle that keep it from being pushed, as they hold a private key.
+    pub(crate) keys: Vec<PathBuf>,
     pub(crate) lock_path: PathBuf,
 }
 
@@ -48,7 +51,7 @@ impl Folder {
         }
         let [package] = <[Package; 1]>::try_from(packages)
             .map_err(|found| Error::new(format!("{file} must hold one Package, and holds {}", found.len())))?;
-        Self::new(package, metadata, &root.join(BUNDLE))
+        Self::new(package, metadata, &root.join(BUNDLE), || author.read_published(root, BUNDLE))
     }
 
     /// A folder with no `package.yml`: a Helm chart, an unpacked bundle, or ytt templates.
@@ -62,18 +65,24 @@ impl Folder {
         };
         let app = json!({"template": [first, kbld], "deploy": [{"kapp": {}}]});
         let spec = json!({"refName": default_ref_name(&name_of(root)), "version": "0.0.0", "template": {"spec": app}});
-        Self::new(documents::typed(json!({"metadata": {}, "spec": spec}))?, None, root)
+        let read = || Ok(Published { files: files::read_folder(root)?, keys: Vec::new() });
+        Self::new(documents::typed(json!({"metadata": {}, "spec": spec}))?, None, root, read)
     }
 
-    fn new(mut package: Package, metadata: Option<PackageMetadata>, bundle: &Path) -> Result<Self> {
+    fn new(
+        mut package: Package,
+        metadata: Option<PackageMetadata>,
+        bundle: &Path,
+        read: impl FnOnce() -> Result<Published>,
+    ) -> Result<Self> {
         package.metadata.name = Some(full_name(&package));
         let fetch = &mut app_of(&mut package).fetch;
         if fetch.is_empty() {
             fetch.push(FetchStep { imgpkg_bundle: Some(BundleSource::default()), ..FetchStep::default() });
         }
-        let mut files = if fetch.iter().any(is_own) { files::read_folder(bundle)? } else { Files::new() };
+        let Published { mut files, keys } = if fetch.iter().any(is_own) { read()? } else { Published::default() };
         files.entry(lock::PATH.to_owned()).or_insert(lock::text(&[])?);
-        Ok(Self { package, metadata, bundle: files, lock_path: bundle.join(lock::PATH) })
+        Ok(Self { package, metadata, bundle: files, keys, lock_path: bundle.join(lock::PATH) })
     }
 
     /// The fetch steps that stand for `bundle/`.
@@ -158,7 +167,8 @@ mod tests {
         ]);
         let spec = json!({"refName": "web.example.com", "version": "1.0.0", "template": {"spec": {"fetch": fetch}}});
         let package = documents::typed(json!({"metadata": {}, "spec": spec})).unwrap();
-        let mut folder = Folder { package, metadata: None, bundle: Files::new(), lock_path: PathBuf::new() };
+        let mut folder =
+            Folder { package, metadata: None, bundle: Files::new(), keys: Vec::new(), lock_path: PathBuf::new() };
         assert_eq!(folder.own_steps().count(), 2);
     }
 }

@@ -10,6 +10,8 @@ mod folder;
 mod init;
 mod lock;
 mod packages;
+mod private_key;
+mod published;
 mod push;
 mod registry;
 mod render;

@@ -16,7 +16,7 @@ use crate::packages::{self, app_of};
 use crate::registry::{self, Built, digest_tag};
 use crate::render::{objects, render_folder};
 use crate::scenario::Scenario;
-use crate::{Author, Error, Result, Surroundings, counted, documents, files};
+use crate::{Author, Error, Result, Surroundings, counted, documents, files, published};
 
 #[derive(Debug, Clone, Default)]
 pub struct PushRequest {
@@ -41,6 +41,7 @@ impl Author {
     pub async fn push(&self, request: &PushRequest) -> Result<Vec<Value>> {
         let destination = registry::destination(&request.destination)?;
         let mut folder = Folder::read(self, &request.folder, request.version.as_deref())?;
+        published::refuse_keys(&folder.keys)?;
         check(&mut folder, request).map_err(|error| error.within(request.folder.join(PACKAGE_FILE).display()))?;
         let lock_before = folder.bundle.get(lock::PATH).cloned().unwrap_or_default();
         self.lock_images(&mut folder, lock::parse(&lock_before)?, request).await?;

@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::folder::{Folder, PACKAGE_FILE};
 use crate::packages::{Document, check_object_name, full_name};
 use crate::scenario::{self, Scenario};
-use crate::{Author, Error, Result, Surroundings, documents};
+use crate::{Author, Error, Result, Surroundings, documents, published};
 
 #[derive(Debug, Clone, Default)]
 pub struct RenderRequest {
@@ -86,6 +86,7 @@ impl Author {
         } else {
             return self.read_file(request, scenario);
         };
+        published::refuse_keys(&folder.keys).unwrap_or_else(|error| self.warn(format!("a push would fail: {error}")));
         match package.as_ref().filter(|name| **name != folder.package.spec.ref_name) {
             Some(name) => {
                 Err(Error::new(format!("{} is {}, not {name}", root.display(), folder.package.spec.ref_name)))

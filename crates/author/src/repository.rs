@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use davit_api::{Package, PackageMetadata};
 use davit_fetch::Reference;
-use davit_template::Renderer;
+use davit_template::{ByFile, Renderer};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::files::{self, Files};
 use crate::lock::{self, Entry};
 use crate::packages::{self, Document, app_of};
+use crate::published::{self, Published};
 use crate::{Author, Error, PARALLEL_REQUESTS, Result, counted, documents, folder, registry};
 
 const DIRECTORY: &str = "packages";
@@ -31,6 +32,8 @@ pub struct RepositoryRequest {
 pub(crate) struct Contents {
     pub(crate) packages: Vec<Package>,
     metadata: Vec<PackageMetadata>,
+    /// The files that hold a private key.
+    keys: Vec<PathBuf>,
 }
 
 impl Author {
@@ -40,7 +43,8 @@ impl Author {
         let last_part = destination.repository().rsplit('/').next().map(folder::label);
         let name = request.name.clone().or(last_part).unwrap_or_default();
         packages::check_object_name(&name)?;
-        let Contents { mut packages, metadata } = self.read_repository(&request.folder).await?;
+        let Contents { mut packages, metadata, keys } = self.read_repository(&request.folder).await?;
+        published::refuse_keys(&keys)?;
         self.doing(format!("Resolving the bundles of {}", counted(packages.len(), "Package")));
         let written: BTreeSet<String> = packages.iter_mut().flat_map(references).map(|text| text.clone()).collect();
         let pins = stream::iter(written).map(|text| async { self.pin(&text).await.map(|pinned| (text, pinned)) });
@@ -77,11 +81,16 @@ impl Author {
         if !directory.is_dir() {
             return Err(none());
         }
-        let files = files::read_folder(&directory)?.into_iter().map(|(path, it)| (format!("{DIRECTORY}/{path}"), it));
+        let Published { files, keys } = self.read_published(root, DIRECTORY)?;
+        let files = files.into_iter().map(|(path, it)| (format!("{DIRECTORY}/{path}"), it));
         let renderer = Renderer::new(Default::default(), self.fetcher.clone());
-        let documents = renderer.render_by_file(&files::tree(&files.collect()), DIRECTORY).await.map_err(Error::new)?;
+        let ByFile { documents, faults } =
+            renderer.render_by_file(&files::tree(&files.collect()), DIRECTORY).await.map_err(Error::new)?;
+        if let Some((_, error)) = faults.into_iter().next() {
+            return Err(Error::new(error));
+        }
 
-        let (mut contents, mut seen) = (Contents::default(), BTreeMap::new());
+        let (mut contents, mut seen) = (Contents { keys, ..Contents::default() }, BTreeMap::new());
         let listed = documents.into_iter().flat_map(|(file, document)| {
             documents::flatten(vec![document])
                 .into_iter()

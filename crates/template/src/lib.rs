@@ -29,4 +29,4 @@ pub use context::{ClusterNeeds, Context, cluster_needs};
 pub use davit_ytt::Limits;
 pub use error::{Error, ErrorKind};
 pub use rendered::{Image, Rendered};
-pub use renderer::{Renderer, Settings};
+pub use renderer::{ByFile, Renderer, Settings};

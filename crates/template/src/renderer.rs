@@ -8,6 +8,7 @@ use std::sync::Arc;
 use davit_api::{AppSpec, Inputs};
 use davit_fetch::{Cache, Fetched, Fetcher, InFlight};
 
+pub use self::by_file::ByFile;
 use crate::chain::{Plan, Tools};
 use crate::input_digest::digest;
 use crate::kbld::Lookups;

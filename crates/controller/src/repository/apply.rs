@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use futures::{StreamExt, TryStreamExt};
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use serde_json::{Value, json};
 
 use super::claim::{Claim, Id, Kind};
+use super::faults::Fault;
 use super::offers::{Offer, Offers};
-use super::plan::{Action, Change, plan};
+use super::plan::{Action, Change, Plan, plan};
 use crate::context::Context;
 use crate::failure::{Failure, status_code};
 use crate::names::Key;
@@ -31,14 +32,18 @@ impl Turns {
 }
 
 /// Makes no request.
-pub(super) fn changes(context: &Context, key: &Key, offers: &BTreeMap<Id, Offer>) -> Result<Vec<Change>, Failure> {
+pub(super) fn changes(context: &Context, key: &Key, offers: &BTreeMap<Id, Offer>, faults: &[Fault]) -> Plan {
     let packages = context.packages.in_namespace(&key.namespace);
     let metadata = context.package_metadata.in_namespace(&key.namespace);
     let all = packages
         .iter()
-        .map(|it| (Kind::Package, &it.metadata))
-        .chain(metadata.iter().map(|it| (Kind::PackageMetadata, &it.metadata)));
-    let claims = all.map(|(kind, metadata)| ((kind, metadata.name.clone().unwrap_or_default()), Claim::read(metadata)));
+        .map(|it| (Kind::Package, &it.metadata, Some(&it.spec.ref_name)))
+        .chain(metadata.iter().map(|it| (Kind::PackageMetadata, &it.metadata, None)));
+    let claims = all.map(|(kind, metadata, ref_name)| {
+        let name = metadata.name.clone().unwrap_or_default();
+        let claim = Claim::read(metadata, ref_name.unwrap_or(&name));
+        ((kind, name), claim)
+    });
     let staying = context
         .repositories
         .in_namespace(&key.namespace)
@@ -46,48 +51,80 @@ pub(super) fn changes(context: &Context, key: &Key, offers: &BTreeMap<Id, Offer>
         .filter(|it| it.metadata.deletion_timestamp.is_none());
     let rivals: BTreeSet<_> =
         staying.filter_map(|it| it.metadata.name.clone()).filter(|name| *name != key.name).collect();
-    plan(&key.name, offers, &claims.collect(), &rivals)
+    plan(&key.name, offers, faults, &claims.collect(), &rivals)
 }
 
-/// Tries every write as a dry run first, so that one bad file applies nothing, and deletes last. Returns a log.
-pub(super) async fn execute(
-    context: &Context,
-    key: &Key,
-    offers: &Offers,
-    changes: Vec<Change>,
-) -> Result<String, Failure> {
-    let (deletions, mut writes): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.action == Action::Delete);
+/// What a sync did.
+pub(super) struct Applied {
+    pub log: String,
+    /// All that it could not sync.
+    pub faults: Vec<Fault>,
+}
+
+/// Writes what is offered, and goes on past what the server refuses. It then lets go of the rest, but for what a
+/// refused object may stand for.
+pub(super) async fn execute(context: &Context, key: &Key, offers: &Offers) -> Result<Applied, Failure> {
+    let Plan { changes: mut writes, conflicts } = changes(context, key, &offers.index, &offers.faults);
+    writes.retain(|change| offers.index.contains_key(&change.id));
     // Newest first, so that a waiting install does not deploy each older version on the way.
     writes.sort_by_cached_key(|change| {
         let version = offers.manifests.get(&change.id).and_then(|manifest| manifest["spec"]["version"].as_str());
         std::cmp::Reverse(version.and_then(davit_api::version::parse_tag))
     });
-    let trials: Vec<_> = writes.iter().copied().filter(|change| matches!(change.action, Action::Write(_))).collect();
-    for (batch, dry_run) in [(&trials, true), (&writes, false), (&deletions, false)] {
-        let requests: Vec<_> = batch.iter().map(|change| send(context, key, offers, change, dry_run)).collect();
-        futures::stream::iter(requests).buffer_unordered(WRITES_IN_FLIGHT).try_collect::<()>().await?;
-    }
-    let heirs = writes.iter().filter_map(|change| match &change.action {
-        Action::Reassign(holders) if !offers.index.contains_key(&change.id) => holders.owner.as_ref(),
+    let refused = send_all(context, key, offers, &writes).await?;
+    let written =
+        writes.iter().filter(|it| matches!(it.action, Action::Write(_))).count().saturating_sub(refused.len());
+    let faults = [offers.faults.clone(), conflicts, refused].concat();
+
+    let mut leaving = changes(context, key, &offers.index, &faults).changes;
+    leaving.retain(|change| !offers.index.contains_key(&change.id));
+    send_all(context, key, offers, &leaving).await?;
+    let heirs = leaving.iter().filter_map(|change| match &change.action {
+        Action::Reassign(holders) => holders.owner.as_ref(),
         _ => None,
     });
     // An heir with a lower revision has its own content to write.
     for heir in heirs.collect::<BTreeSet<_>>() {
         context.repository_queue.wake(&Key::new(&key.namespace, heir), Cause::Drift);
     }
-    Ok(format!("{} offered, {} written, {} deleted\n", offers.index.len(), trials.len(), deletions.len()))
+    let deleted = leaving.iter().filter(|change| change.action == Action::Delete).count();
+    Ok(Applied { log: format!("{} offered, {written} written, {deleted} deleted\n", offers.index.len()), faults })
 }
 
-async fn send(context: &Context, key: &Key, offers: &Offers, change: &Change, dry_run: bool) -> Result<(), Failure> {
+/// Returns the offers that were refused.
+async fn send_all(context: &Context, key: &Key, offers: &Offers, changes: &[Change]) -> Result<Vec<Fault>, Failure> {
+    let requests: Vec<_> = changes.iter().map(|change| send(context, key, offers, change)).collect();
+    let refused: Vec<_> = futures::stream::iter(requests).buffered(WRITES_IN_FLIGHT).try_collect().await?;
+    Ok(refused.into_iter().flatten().collect())
+}
+
+async fn send(context: &Context, key: &Key, offers: &Offers, change: &Change) -> Result<Option<Fault>, Failure> {
     let (manifest, (kind, name)) = (offers.manifests.get(&change.id), &change.id);
     let sent = match kind {
-        Kind::Package => send_as(&context.packages, &key.namespace, change, manifest, dry_run).await,
-        Kind::PackageMetadata => send_as(&context.package_metadata, &key.namespace, change, manifest, dry_run).await,
+        Kind::Package => send_as(&context.packages, &key.namespace, change, manifest).await,
+        Kind::PackageMetadata => send_as(&context.package_metadata, &key.namespace, change, manifest).await,
     };
-    sent.map_err(|error| match offers.index.get(&change.id) {
-        Some(offer) => Failure::request(format!("write {kind:?} {name}"), &error).during(&offer.file),
-        None => Failure::request(format!("remove {kind:?} {name}"), &error),
-    })
+    let Err(error) = sent else { return Ok(None) };
+    let Some(offer) = offers.index.get(&change.id) else {
+        return Err(Failure::request(format!("remove {kind:?} {name}"), &error));
+    };
+    let action = format!("write {kind:?} {name}");
+    let mut failure = Failure::request(&action, &error);
+    // An object that is too large for etcd, or that breaks a webhook, gets a 500.
+    let status = match &error {
+        kube::Error::Api(status) if matches!(status.code, 400 | 403 | 409 | 413 | 422 | 500) => status,
+        _ => return Err(failure.during(&offer.file)),
+    };
+    if offers.are_secret {
+        let causes = status.details.iter().flat_map(|details| &details.causes);
+        let fields: String = causes.filter(|it| !it.field.is_empty()).map(|it| format!("; see {}", it.field)).collect();
+        failure.message = format!("cannot {action}: the server refused it with status {}{fields}", status.code);
+    }
+    Ok(Some(Fault {
+        failure: failure.during(&offer.file),
+        id: Some(change.id.clone()),
+        ref_name: offer.ref_name.clone(),
+    }))
 }
 
 async fn send_as<K: Stored>(
@@ -95,7 +132,6 @@ async fn send_as<K: Stored>(
     namespace: &str,
     Change { id: (_, name), resource_version, action }: &Change,
     manifest: Option<&Value>,
-    dry_run: bool,
 ) -> Result<(), kube::Error> {
     let api = store.api(namespace);
     let written = match action {
@@ -107,7 +143,7 @@ async fn send_as<K: Stored>(
                 annotations.remove(annotation);
                 annotations.extend(value.map(|value| (annotation.to_owned(), value)));
             }
-            let params = PostParams { dry_run, ..post_params() };
+            let params = post_params();
             match resource_version {
                 Some(_) => api.replace(name, &params, &object).await?,
                 None => api.create(&params, &object).await?,
@@ -129,8 +165,6 @@ async fn send_as<K: Stored>(
             return Ok(());
         }
     };
-    if !dry_run {
-        store.observed(written);
-    }
+    store.observed(written);
     Ok(())
 }

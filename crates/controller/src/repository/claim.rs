@@ -36,6 +36,8 @@ pub(super) struct Claim {
     pub holders: Holders,
     pub content: Content,
     pub resource_version: String,
+    /// The package that it belongs to.
+    pub ref_name: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,13 +88,14 @@ impl Holders {
 
 impl Claim {
     /// From an object in a store.
-    pub fn read(metadata: &ObjectMeta) -> Self {
+    pub fn read(metadata: &ObjectMeta, ref_name: &str) -> Self {
         let get = |key| metadata.annotations.as_ref().and_then(|annotations| annotations.get(key));
         let digest = get(CONTENT_DIGEST).cloned().unwrap_or_default();
         Self {
             holders: Holders::read(metadata),
             content: Content { digest, revision: parse_revision(get(REVISION)).unwrap_or_default() },
             resource_version: metadata.resource_version.clone().unwrap_or_default(),
+            ref_name: ref_name.to_owned(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod apply;
 mod claim;
+mod faults;
 pub(crate) mod offers;
 mod plan;
 mod sync;
@@ -15,6 +16,7 @@ use davit_fetch::Fetched;
 
 use self::apply::Turns;
 pub(crate) use self::claim::{owner_of, slim_metadata};
+use self::faults::Fault;
 use self::offers::{Offer, Offers};
 use crate::context::Context;
 use crate::effective::repository_sync_period;
@@ -43,6 +45,16 @@ pub(crate) struct Memory {
 struct Synced {
     digest: String,
     offers: BTreeMap<claim::Id, Offer>,
+    /// Those of the content itself.
+    faults: Vec<Fault>,
+}
+
+impl Synced {
+    /// Whether the cluster has all that is offered.
+    fn is_intact(&self, context: &Context, key: &Key) -> bool {
+        let plan = apply::changes(context, key, &self.offers, &self.faults);
+        plan.changes.is_empty() && plan.conflicts.is_empty()
+    }
 }
 
 impl Reconciler for Repositories {
@@ -58,11 +70,9 @@ impl Reconciler for Repositories {
             return Next::Never;
         };
         // Its own deletions wake it too, and need no answer.
-        let intact =
-            |it: &Synced| apply::changes(&self.context, key, &it.offers).is_ok_and(|changes| changes.is_empty());
         let left = memory.next_due.and_then(|due| due.checked_duration_since(Instant::now()));
         if let Some(left) = left.filter(|_| !causes.has(Cause::Changed) && !causes.has(Cause::Input))
-            && memory.synced.as_ref().is_some_and(intact)
+            && memory.synced.as_ref().is_some_and(|synced| synced.is_intact(&self.context, key))
         {
             return Next::After(left);
         }
@@ -169,7 +179,7 @@ impl<'a> Pass<'a> {
             self.report().await?;
         }
         let (nothing, _turn) = (Offers::default(), self.turns.take(&key.namespace).await);
-        apply::execute(context, &key, &nothing, apply::changes(context, &key, &nothing.index)?).await?;
+        apply::execute(context, &key, &nothing).await?;
         owned_secrets::delete_all(&context.client, &*self.repository).await;
         for name in finalizers {
             finalizer::remove(&context.repositories, &self.repository, name).await?;

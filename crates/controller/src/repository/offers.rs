@@ -1,6 +1,6 @@
 //! From a repository's documents to the objects that it offers.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use davit_api::{FetchStep, Package, PackageMetadata};
 use kube::api::ObjectMeta;
@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::claim::{Content, Id, Kind, REVISION, content_digest, parse_revision};
+use super::faults::Fault;
 use crate::digest;
 use crate::failure::Failure;
 use crate::names::is_object_name;
@@ -25,12 +26,17 @@ const KAPP_ANNOTATIONS: [(&str, &str); 3] = [
 pub(super) struct Offer {
     pub file: String,
     pub content: Content,
+    pub ref_name: String,
 }
 
 #[derive(Default)]
 pub(super) struct Offers {
     pub index: BTreeMap<Id, Offer>,
     pub manifests: HashMap<Id, Value>,
+    /// The files and documents that offer nothing, as they are bad.
+    pub faults: Vec<Fault>,
+    /// Whether they came from a Secret, so that no error may quote them.
+    pub are_secret: bool,
 }
 
 /// `.imgpkg/images.yml`, after any relocation.
@@ -71,42 +77,91 @@ pub(crate) fn storable_name(name: &str) -> String {
 
 /// Documents of other kinds, unknown fields and namespaces are dropped. `quotable` says whether an error may quote the
 /// documents, which it may not if they came from a Secret.
-pub(super) fn read(documents: Vec<(String, Value)>, lock: &ImagesLock, quotable: bool) -> Result<Offers, Failure> {
-    let (mut offers, replacements) = (Offers::default(), lock.replacements());
-    for (file, mut document) in documents.into_iter().filter(|(_, document)| document["apiVersion"] == API_VERSION) {
-        let invalid = |problem: String| Failure::new("InvalidPackage", format!("{file}: {problem}"));
-        normalise(&mut document, false);
-        let (kind, metadata, spec) = match document["kind"].as_str() {
-            Some("Package") => {
-                let Package { mut metadata, mut spec } = parse(document, quotable).map_err(invalid)?;
-                metadata.name.get_or_insert_with(|| format!("{}.{}", spec.ref_name, spec.version));
-                let app = spec.template.iter_mut().flat_map(|template| &mut template.spec);
-                app.flat_map(|app| &mut app.fetch).for_each(|step| pin(step, &replacements));
-                (Kind::Package, with_digest(metadata, &spec), json!(spec))
-            }
-            Some("PackageMetadata") => {
-                let PackageMetadata { metadata, spec } = parse(document, quotable).map_err(invalid)?;
-                (Kind::PackageMetadata, with_digest(metadata, &spec), json!(spec))
-            }
-            _ => continue,
+pub(super) fn read(documents: Vec<(String, Value)>, lock: &ImagesLock, quotable: bool) -> Offers {
+    let (mut offers, replacements) = (Offers { are_secret: !quotable, ..Offers::default() }, lock.replacements());
+    let mut disputed = HashSet::new();
+    for (file, document) in documents.into_iter().filter(|(_, document)| is_meant_for_us(document)) {
+        let (meant, ref_name) = identify(&document);
+        let problem = match offer(document, &replacements, quotable) {
+            Ok((id, content, manifest)) => match offers.index.get(&id).filter(|first| first.content != content) {
+                Some(first) => {
+                    let problem = format!("{:?} {} differs from the one in {}", id.0, id.1, first.file);
+                    disputed.insert(id);
+                    problem
+                }
+                None => {
+                    offers.manifests.insert(id.clone(), manifest);
+                    offers.index.insert(id, Offer { file, content, ref_name });
+                    continue;
+                }
+            },
+            Err(problem) => match &meant {
+                Some((kind, name)) => format!("{problem}, in {kind:?} {name}"),
+                None => problem,
+            },
         };
-        let (ObjectMeta { name, labels, annotations, .. }, digest) = metadata;
-        let name = storable_name(&name.ok_or_else(|| invalid(format!("a {kind:?} has no name")))?);
-        let mut annotations = annotations.unwrap_or_default();
-        let revision = parse_revision(annotations.get(REVISION))
-            .ok_or_else(|| invalid(format!("{kind:?} {name}: the annotation {REVISION} is not dotted integers")))?;
-        annotations.extend(KAPP_ANNOTATIONS.map(|(key, value)| (key.to_owned(), value.to_owned())));
-
-        let metadata =
-            ObjectMeta { name: Some(name.clone()), labels, annotations: Some(annotations), ..ObjectMeta::default() };
-        let (id, content) = ((kind, name), Content { digest, revision });
-        if let Some(first) = offers.index.get(&id).filter(|first| first.content != content) {
-            return Err(invalid(format!("{kind:?} {} differs from the one in {}", id.1, first.file)));
-        }
-        offers.manifests.insert(id.clone(), json!({"metadata": metadata, "spec": spec}));
-        offers.index.insert(id, Offer { file, content });
+        let failure = Failure::new("InvalidPackage", format!("{file}: {problem}"));
+        offers.faults.push(Fault { failure, id: meant, ref_name });
     }
-    Ok(offers)
+    offers.index.retain(|id, _| !disputed.contains(id));
+    offers
+}
+
+/// A slip in `apiVersion` or `kind` must not pass for a document of another kind, or its Package would be removed.
+fn is_meant_for_us(document: &Value) -> bool {
+    let (version, kind) = (document["apiVersion"].as_str().unwrap_or_default(), document["kind"].as_str());
+    match kind {
+        Some("PackageMetadata") => true,
+        Some("Package") => version.is_empty() || version.contains("carvel") || document["spec"]["refName"].is_string(),
+        _ => version == API_VERSION,
+    }
+}
+
+/// The object that a document stands for and the package that it belongs to, however bad the rest of it is.
+fn identify(document: &Value) -> (Option<Id>, String) {
+    let (name, spec) = (document["metadata"]["name"].as_str(), &document["spec"]);
+    let (kind, ref_name) = match document["kind"].as_str() {
+        Some("Package") => (Kind::Package, spec["refName"].as_str()),
+        Some("PackageMetadata") => (Kind::PackageMetadata, name),
+        _ => return (None, String::new()),
+    };
+    let name = name.map(str::to_owned).or_else(|| Some(format!("{}.{}", ref_name?, spec["version"].as_str()?)));
+    (name.map(|name| (kind, storable_name(&name))), ref_name.unwrap_or_default().to_owned())
+}
+
+/// What one document offers, with its manifest.
+fn offer(
+    mut document: Value,
+    replacements: &HashMap<&str, &str>,
+    quotable: bool,
+) -> Result<(Id, Content, Value), String> {
+    if document["apiVersion"] != API_VERSION {
+        return Err(format!("apiVersion is not {API_VERSION}"));
+    }
+    normalise(&mut document, false);
+    let (kind, metadata, spec) = match document["kind"].as_str() {
+        Some("Package") => {
+            let Package { mut metadata, mut spec } = parse(document, quotable)?;
+            metadata.name.get_or_insert_with(|| format!("{}.{}", spec.ref_name, spec.version));
+            let app = spec.template.iter_mut().flat_map(|template| &mut template.spec);
+            app.flat_map(|app| &mut app.fetch).for_each(|step| pin(step, replacements));
+            (Kind::Package, with_digest(metadata, &spec), json!(spec))
+        }
+        Some("PackageMetadata") => {
+            let PackageMetadata { metadata, spec } = parse(document, quotable)?;
+            (Kind::PackageMetadata, with_digest(metadata, &spec), json!(spec))
+        }
+        _ => return Err("kind is neither Package nor PackageMetadata".to_owned()),
+    };
+    let (ObjectMeta { name, labels, annotations, .. }, digest) = metadata;
+    let name = storable_name(&name.ok_or_else(|| format!("a {kind:?} has no name"))?);
+    let mut annotations = annotations.unwrap_or_default();
+    let revision = parse_revision(annotations.get(REVISION))
+        .ok_or_else(|| format!("the annotation {REVISION} is not dotted integers"))?;
+    annotations.extend(KAPP_ANNOTATIONS.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    let metadata =
+        ObjectMeta { name: Some(name.clone()), labels, annotations: Some(annotations), ..ObjectMeta::default() };
+    Ok(((kind, name), Content { digest, revision }, json!({"metadata": metadata, "spec": spec})))
 }
 
 fn with_digest(metadata: ObjectMeta, spec: &impl serde::Serialize) -> (ObjectMeta, String) {
@@ -170,7 +225,7 @@ mod tests {
         let entries = json!([{"image": "dst@sha256:aa", "annotations": {"kbld.carvel.dev/id": "src/a:1"}}, {"image": "dst@sha256:bb"}]);
         let lock = serde_json::from_value(json!({"images": entries})).unwrap();
         let other = ("packages/b.yml".to_owned(), json!({"apiVersion": "v1", "kind": "Secret"}));
-        let offers = read(vec![package(json!("1.0.0")), package(json!("1.0.0")), other], &lock, true).unwrap();
+        let offers = read(vec![package(json!("1.0.0")), package(json!("1.0.0")), other], &lock, true);
         assert_eq!(offers.index.len(), 1);
         let manifest = &offers.manifests[&(Kind::Package, "a.b.c.1.0.0".into())];
         let fetch =
@@ -185,7 +240,8 @@ mod tests {
     #[test]
     fn a_bad_document_names_its_file_and_field() {
         for quotable in [true, false] {
-            let message = read(vec![package(json!(1.25))], &ImagesLock::default(), quotable).err().unwrap().message;
+            let message =
+                read(vec![package(json!(1.25))], &ImagesLock::default(), quotable).faults.remove(0).failure.message;
             assert!(
                 message.starts_with("packages/a.yml: spec.version") && message.contains("1.25") == quotable,
                 "{message}"

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::claim::{Claim, Holders, Id, REVISION};
+use super::faults::{Fault, Spared};
 use super::offers::Offer;
 use crate::failure::Failure;
 
@@ -23,20 +24,33 @@ pub(super) enum Action {
     Delete,
 }
 
+#[derive(Default)]
+pub(super) struct Plan {
+    pub changes: Vec<Change>,
+    /// The offers that disagree with what someone else holds, and so change nothing.
+    pub conflicts: Vec<Fault>,
+}
+
 /// `rivals` are the other repositories of the namespace that exist and are not being deleted.
 pub(super) fn plan(
     me: &str,
     offers: &BTreeMap<Id, Offer>,
+    faults: &[Fault],
     claims: &BTreeMap<Id, Claim>,
     rivals: &BTreeSet<String>,
-) -> Result<Vec<Change>, Failure> {
-    let mut changes = Vec::new();
+) -> Plan {
+    let (Plan { mut changes, mut conflicts }, spared) = (Plan::default(), Spared::new(faults, claims));
     for id in offers.keys().chain(claims.keys().filter(|id| !offers.contains_key(id))) {
         let claim = claims.get(id);
         let action = match (offers.get(id), claim) {
-            (Some(offer), Some(claim)) => contend(me, id, offer, claim, rivals)?,
+            (Some(offer), Some(claim)) => contend(me, id, offer, claim, rivals).unwrap_or_else(|failure| {
+                conflicts.push(Fault { failure, id: Some(id.clone()), ref_name: offer.ref_name.clone() });
+                None
+            }),
             (Some(_), None) => Some(Action::Write(Holders { owner: Some(me.to_owned()), others: BTreeSet::new() })),
-            (None, claim) => claim.and_then(|claim| let_go(me, &claim.holders, rivals)),
+            (None, claim) => {
+                claim.filter(|claim| !spared.covers(id, claim)).and_then(|claim| let_go(me, &claim.holders, rivals))
+            }
         };
         let unchanged = |action: &Action| claim.is_some_and(|claim| *action == Action::Reassign(claim.holders.clone()));
         if let Some(action) = action.filter(|action| !unchanged(action)) {
@@ -47,7 +61,7 @@ pub(super) fn plan(
             });
         }
     }
-    Ok(changes)
+    Plan { changes, conflicts }
 }
 
 fn contend(
@@ -112,10 +126,14 @@ mod tests {
     /// Syncs `me`, which offers one Package as (digest, revision) or none. Returns the number of writes.
     fn sync(claims: &mut BTreeMap<Id, Claim>, me: &str, offered: Option<(&str, &[u64])>) -> Result<usize, Failure> {
         let content = offered.map(|(digest, revision)| Content { digest: digest.into(), revision: revision.into() });
-        let offers =
-            content.clone().map(|content| (id(), Offer { file: "web.yml".into(), content })).into_iter().collect();
+        let offers = content
+            .clone()
+            .map(|content| (id(), Offer { file: "web.yml".into(), content, ref_name: String::new() }))
+            .into_iter()
+            .collect();
         let rivals = REPOSITORIES.iter().filter(|name| **name != me).map(|name| name.to_string()).collect();
-        let changes = plan(me, &offers, claims, &rivals)?;
+        let Plan { changes, conflicts } = plan(me, &offers, &[], claims, &rivals);
+        crate::repository::faults::summary(&conflicts)?;
         for change in changes.clone() {
             match change.action {
                 Action::Delete => claims.clear(),
@@ -123,7 +141,12 @@ mod tests {
                 Action::Write(holders) => {
                     claims.insert(
                         id(),
-                        Claim { holders, content: content.clone().unwrap(), resource_version: "1".into() },
+                        Claim {
+                            holders,
+                            content: content.clone().unwrap(),
+                            resource_version: "1".into(),
+                            ref_name: String::new(),
+                        },
                     );
                 }
             }
@@ -147,10 +170,29 @@ mod tests {
     #[test]
     fn an_object_that_no_repository_made_is_never_touched() {
         let content = Content { digest: "x".into(), revision: Vec::new() };
-        let mut claims =
-            BTreeMap::from([(id(), Claim { holders: Holders::default(), content, resource_version: "1".into() })]);
+        let mut claims = BTreeMap::from([(
+            id(),
+            Claim { holders: Holders::default(), content, resource_version: "1".into(), ref_name: String::new() },
+        )]);
         assert_eq!([sync(&mut claims, "a", Some(("x", &[]))), sync(&mut claims, "a", None)], [Ok(0), Ok(0)]);
         assert!(sync(&mut claims, "a", Some(("y", &[9]))).is_err());
+    }
+
+    #[test]
+    fn a_bad_document_spares_what_it_may_stand_for() {
+        let claim = |name: &str| {
+            let holders = Holders { owner: Some("a".into()), others: BTreeSet::new() };
+            let (content, ref_name) = (Content { digest: String::new(), revision: Vec::new() }, name[..1].to_owned());
+            ((Kind::Package, name.to_owned()), Claim { holders, content, resource_version: "1".into(), ref_name })
+        };
+        let claims = BTreeMap::from(["x.1", "x.2", "y.1"].map(claim));
+        let deleted = |name: Option<&str>| {
+            let (id, ref_name) = (name.map(|name| (Kind::Package, name.into())), name.map_or("", |name| &name[..1]));
+            let fault = Fault { failure: Failure::internal(""), id, ref_name: ref_name.into() };
+            let changes = plan("a", &BTreeMap::new(), &[fault], &claims, &BTreeSet::new()).changes;
+            changes.into_iter().map(|change| change.id.1).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!([Some("x.1"), Some("x.v1"), Some("z.1"), None].map(deleted), ["x.2 y.1", "y.1", "", ""]);
     }
 
     proptest! {

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use davit_api::{AppSpec, DeployStatus, PackageRepository, RunStatus, Timestamp};
 use davit_fetch::{Fetched, Tree};
+use davit_template::ByFile;
 
-use super::apply::{self, Turns};
+use super::apply::{self, Applied, Turns};
+use super::faults::{self, Fault};
 use super::offers::{self, ImagesLock, Offers};
 use super::{Memory, Synced};
 use crate::context::Context;
@@ -43,22 +45,25 @@ pub(super) async fn apply(
     let (key, started_at) = (Key::of(&**repository), Timestamp::now());
     let digest = format!("{} {}", fetched.digest(), repository.spec.fetch.imgpkg_bundle.is_some());
     let known = memory.synced.as_ref().filter(|synced| synced.digest == digest);
-    let result = if known.is_some_and(|it| apply::changes(context, &key, &it.offers).is_ok_and(|it| it.is_empty())) {
+    let applied = if let Some(synced) = known.filter(|synced| synced.is_intact(context, &key)) {
         status.template = Some(step_result(started_at.clone(), "", Ok("")));
-        Ok("Nothing changed.\n".to_owned())
+        Ok(Applied { log: "Nothing changed.\n".to_owned(), faults: synced.faults.clone() })
     } else {
         let offers =
             read(context, repository, fetched.tree()).await.map_err(|failure| failure.during("Templating dir"));
         status.template = Some(step_result(started_at.clone(), "", offers.as_ref().map(|_| "")));
         let (offers, _turn) = (offers?, turns.take(&key.namespace).await);
-        let result =
-            async { apply::execute(context, &key, &offers, apply::changes(context, &key, &offers.index)?).await }.await;
-        memory.synced = result.is_ok().then_some(Synced { digest, offers: offers.index });
-        result.map_err(|failure| failure.during("Deploying"))
+        let applied = apply::execute(context, &key, &offers).await;
+        memory.synced = applied.is_ok().then_some(Synced { digest, offers: offers.index, faults: offers.faults });
+        applied.map_err(|failure| failure.during("Deploying"))
     };
-    let step = step_result(started_at, result.as_deref().unwrap_or_default(), result.as_ref().map(|_| ""));
+    let (log, result) = match applied {
+        Ok(Applied { log, faults }) => (log, faults::summary(&faults)),
+        Err(failure) => (String::new(), Err(failure)),
+    };
+    let step = step_result(started_at, &log, result.as_ref().map(|()| ""));
     status.deploy = Some(DeployStatus { step, finished: Some(true), kapp: None });
-    result.map(drop)
+    result
 }
 
 async fn read(context: &Context, repository: &PackageRepository, tree: &Tree) -> Result<Offers, Failure> {
@@ -68,13 +73,24 @@ async fn read(context: &Context, repository: &PackageRepository, tree: &Tree) ->
     let renderer = context.config().renderer.clone();
     let mut lock = ImagesLock::default();
     if repository.spec.fetch.imgpkg_bundle.is_some() {
-        let documents = renderer.render_by_file(tree, LOCK_DIRECTORY).await?;
+        let ByFile { documents, faults } = renderer.render_by_file(tree, LOCK_DIRECTORY).await?;
+        // Without the lock, every Package would name the wrong bundle.
+        if let Some((_, error)) = faults.into_iter().find(|(file, _)| file == LOCK_FILE) {
+            return Err(error.into());
+        }
         if let Some((file, document)) = documents.into_iter().find(|(file, _)| file == LOCK_FILE) {
             lock = serde_json::from_value(document)
                 .map_err(|error| Failure::new("InvalidRepository", error).during(&file))?;
         }
     }
-    let documents = renderer.render_by_file(tree, DIRECTORY).await?;
+    let ByFile { documents, faults } = renderer.render_by_file(tree, DIRECTORY).await?;
     let quotable = !tree.files_under(DIRECTORY).any(|(_, file)| file.is_secret());
-    tokio::task::spawn_blocking(move || offers::read(documents, &lock, quotable)).await?
+    let mut offers = tokio::task::spawn_blocking(move || offers::read(documents, &lock, quotable)).await?;
+    let unreadable = faults.into_iter().map(|(file, error)| {
+        let failure = Failure::from(error);
+        // The first line may name only a module that the file loads.
+        Fault::unreadable(if failure.cause().contains(&file) { failure } else { failure.during(&file) })
+    });
+    offers.faults.splice(..0, unreadable);
+    Ok(offers)
 }
