@@ -1318,6 +1318,11 @@ spec:
                   digest:
                     description: Set spec.approvedPlan to this to apply the change.
                     type: string
+                  orphan:
+                    default: 0
+                    description: Objects that leave the App and stay in the cluster.
+                    format: int64
+                    type: integer
                   unverified:
                     default: 0
                     description: >-
@@ -1950,6 +1955,11 @@ spec:
                   digest:
                     description: Set spec.approvedPlan to this to apply the change.
                     type: string
+                  orphan:
+                    default: 0
+                    description: Objects that leave the App and stay in the cluster.
+                    format: int64
+                    type: integer
                   unverified:
                     default: 0
                     description: >-

@@ -300,5 +300,5 @@ fn an_install_and_its_deletion_spare_what_is_the_users_own() {
 
     tenant.secret("web-values-prod", &[]);
     assert!(!desk.run("davit install web --print-rbac").contains("apiVersion: v1"));
-    assert_mentions(&exits(&desk, 0, "davit delete web --dry-run"), &["delete Namespace cli-own", "takes all"]);
+    assert_mentions(&exits(&desk, 0, "davit delete web --dry-run"), &["orphan Namespace cli-own", "holds Package"]);
 }

@@ -21,6 +21,7 @@ mod digests;
 mod drift;
 mod history;
 mod install;
+mod keeping;
 mod metrics;
 mod options;
 mod process;

@@ -62,6 +62,9 @@ wire_structs! {
         /// Objects to delete.
         #[serde(default)]
         pub delete: i64,
+        /// Objects that leave the App and stay in the cluster.
+        #[serde(default)]
+        pub orphan: i64,
         /// Creations that the dry run could not check, as their Namespace or CRD is in the same plan.
         #[serde(default)]
         pub unverified: i64,

@@ -99,7 +99,22 @@ impl Annotations {
     }
 }
 
-/// Whether `live` must outlast its App. A misspelt strategy is more likely a wish to keep it than to lose it.
+pub(crate) const HELM_KEEP: &str = "the annotation helm.sh/resource-policy: keep";
+
+/// Whether a chart or a person marks `object` as never to be deleted. Helm ignores case and spaces here too.
+pub(crate) fn is_kept(object: &Value) -> bool {
+    object.annotation(names::RESOURCE_POLICY).is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
+}
+
+/// Why `live` must outlast its App. A misspelt strategy is more likely a wish to keep it than to lose it.
+pub(crate) fn reason_to_stay(live: &Value) -> Option<String> {
+    if is_kept(live) {
+        return Some(format!("it has {HELM_KEEP}"));
+    }
+    let strategy = live.annotation(names::DELETE_STRATEGY).filter(|strategy| !strategy.is_empty());
+    strategy.map(|_| format!("it has the annotation {}", names::DELETE_STRATEGY))
+}
+
 pub(crate) fn asks_to_stay(live: &Value) -> bool {
-    live.annotation(names::DELETE_STRATEGY).is_some_and(|strategy| !strategy.is_empty())
+    reason_to_stay(live).is_some()
 }

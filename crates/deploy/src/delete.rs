@@ -7,12 +7,12 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::api::{Api, Detail};
 use crate::object::Object;
-use crate::plan::diff;
 use crate::plan::step::{self, Disposal, Removal, Step};
+use crate::plan::{diff, keep};
 use crate::policy::Policy;
 use crate::redact::Redactor;
 use crate::run::{Ledger, Run};
-use crate::state::{Found, Search, State};
+use crate::state::{Found, Inventory, Search, State};
 use crate::{Error, Footprint, GroupKind, ObjectRef, Options, Outcome, Progress, Target, names};
 
 /// With more namespaces than this, one list of the whole cluster is cheaper than one for each.
@@ -34,13 +34,15 @@ pub async fn delete(
     let Some(footprint) = state.footprint(target) else { return Ok(Outcome::default()) };
     let policy = Arc::new(Policy::without_render(options, &state.label_value));
 
-    let removals = survey(target, &state, &footprint, &policy).await?;
+    let mut removals = survey(target, &state, &footprint, &policy).await?;
     let admitted = |removal: &Removal| {
         options.filter.admits(&removal.found.key) && options.filter.admits_age(Some(&removal.found.live), policy.now)
     };
     let complete = removals.iter().all(admitted);
+    removals.retain(admitted);
+    keep::guard(removals.iter_mut().collect(), &own_records(target, &state, options), target, &policy).await;
     let (mut own, mut awaited, mut home) = (Vec::new(), Vec::new(), Vec::new());
-    for mut removal in removals.into_iter().filter(admitted) {
+    for mut removal in removals {
         let found = &mut removal.found;
         let phase = if found.key.is(names::NAMESPACE) && found.key.name == target.state_namespace {
             // It holds the App, which cannot go until this returns.
@@ -75,15 +77,23 @@ pub async fn delete(
     drive(&run, own).await?;
     drive(&run, awaited).await?;
     if complete && unconfirmed {
-        let late = survey(target, &state, &footprint, &policy).await?.into_iter();
-        let is_home = |key: &ObjectRef| home.iter().any(|step| step.key() == key);
-        drive(&run, late.filter(|removal| !is_home(&removal.found.key)).map(Step::Remove).collect()).await?;
+        let mut late = survey(target, &state, &footprint, &policy).await?;
+        late.retain(|removal| home.iter().all(|step| *step.key() != removal.found.key));
+        keep::guard(late.iter_mut().collect(), &[], target, &policy).await;
+        drive(&run, late.into_iter().map(Step::Remove).collect()).await?;
     }
     if complete {
         state.delete(&run.api).await?;
     }
     drive(&run, home).await?;
     Ok(run.ledger.finish(&policy.label_value))
+}
+
+/// What goes with the App, though it did not deploy it. In a real deletion the App and its install say so themselves.
+fn own_records(target: &Target, state: &State, options: &Options) -> Vec<ObjectRef> {
+    let named = |(group, kind)| ObjectRef::new(group, kind, &target.app.namespace, &target.app.name);
+    let resources = [names::APP_KIND, names::PACKAGE_INSTALL].map(named).into_iter().filter(|_| options.diff_run);
+    resources.chain([state.key.clone()]).collect()
 }
 
 /// Where the App's state says that its objects are. `None` if there is no state.
@@ -141,10 +151,12 @@ async fn survey(target: &Target, state: &State, recorded: &Footprint, policy: &P
             || found.live.has_annotation(names::OWNED_FOR_DELETION);
         match ours || options.apply_ignored {
             true => Some(Removal::of(found)),
-            false => options.wait_ignored.then_some(Removal { found, disposal: Disposal::Await }),
+            false => options.wait_ignored.then_some(Removal { disposal: Disposal::Await, ..Removal::of(found) }),
         }
     };
-    Ok(scan.found.into_iter().filter_map(dispose).collect())
+    let mut removals: Vec<_> = scan.found.into_iter().filter_map(dispose).collect();
+    keep::spare_marked(&mut removals, state.inventory.as_ref().unwrap_or(&Inventory::default()), &[]);
+    Ok(removals)
 }
 
 /// The kinds that Kubernetes makes from these, with the App's label on them.

@@ -43,11 +43,22 @@ pub enum Error {
     OrderCycle(String),
 
     #[error(
-        "pruning CustomResourceDefinition {crd} would delete {objects}\n\
-         Delete them first, keep the CRD by annotating it kapp.k14s.io/delete-strategy=orphan, \
-         or add the option --dangerous-prune-crds-in-use=true."
+        "CustomResourceDefinition {crd} cannot be replaced, since {why}\n\
+         To replace it and lose its objects, add the option --dangerous-prune-crds-in-use=true."
     )]
-    CrdInUse { crd: String, objects: String },
+    CrdInUse { crd: String, why: String },
+
+    #[error(
+        "{object} cannot be updated in place, and is not replaced since {why}\n\
+         Undo the change, or delete the object yourself so that it is made anew."
+    )]
+    Irreplaceable { object: Box<ObjectRef>, why: String },
+
+    #[error(
+        "{objects} objects are too many for one App, whose inventory holds 1 MB: about {room} with names like these\n\
+         Nothing was changed. Split the objects among several Apps."
+    )]
+    TooManyObjects { objects: usize, room: usize },
 
     #[error(
         "CustomResourceDefinition {crd} would drop version {version}, in which objects may still be stored\n\
@@ -102,6 +113,8 @@ impl Error {
             Self::UnknownKind { .. } => "UnknownKind",
             Self::Owned { .. } => "OwnershipConflict",
             Self::CrdInUse { .. } | Self::StoredVersionDropped { .. } => "UnsafeCRDChange",
+            Self::Irreplaceable { .. } => "ObjectRefused",
+            Self::TooManyObjects { .. } => "TooManyObjects",
             Self::Request { code: 401, .. } => "Unauthorized",
             Self::Request { code: 403, .. } => "Forbidden",
             Self::Request { code: 500.., message, .. } if is_about_a_webhook(message) => "WebhookFailed",

@@ -57,7 +57,7 @@ pub use plan::diff::DIFF_LIMIT;
 pub use plan::{Plan, Preview, plan};
 pub use policy::Mode;
 pub use redact::Secrecy;
-pub use report::{Drift, LOG_LIMIT, Outcome, Progress};
+pub use report::{Drift, LOG_LIMIT, Orphan, Outcome, Progress};
 pub use target::{AppId, Footprint, GroupKind, Target};
 
 /// A panic in one App's run must not stop the others, and no update here leaves its data half changed.

@@ -49,6 +49,9 @@ kapp_names! {
 
 pub(crate) const FIELD_MANAGER: &str = "davit";
 pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub(crate) const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+pub(crate) const REPOSITORY_REF: &str = "packaging.carvel.dev/package-repository-ref";
+pub(crate) const PACKAGE_GROUP: &str = "data.packaging.carvel.dev";
 pub(crate) const KUBECTL_LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// A group and a kind.
@@ -77,6 +80,7 @@ pub(crate) const VOLUME: Kind = ("", "PersistentVolume");
 
 /// The kinds with a Pod template at `spec.template` and a selector that cannot change.
 pub(crate) const WORKLOADS: [Kind; 5] = [DEPLOYMENT, REPLICA_SET, STATEFUL_SET, DAEMON_SET, JOB];
+pub(crate) const OTHER_WORKLOADS: [Kind; 3] = [CRON_JOB, POD, ("", "ReplicationController")];
 pub(crate) const WEBHOOKS: [Kind; 2] = [
     ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"),
     ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"),

@@ -18,6 +18,7 @@ pub struct Progress {
     pub created: Vec<ObjectRef>,
     pub updated: Vec<ObjectRef>,
     pub deleted: Vec<ObjectRef>,
+    pub orphaned: Vec<Orphan>,
     pub kept: Vec<ObjectRef>,
 }
 
@@ -44,8 +45,8 @@ pub struct Outcome {
     pub created: Vec<ObjectRef>,
     /// Replaced objects too. A write that the server found to change nothing is left out.
     pub updated: Vec<ObjectRef>,
-    /// Orphaned objects too, except in a rollback.
     pub deleted: Vec<ObjectRef>,
+    pub orphaned: Vec<Orphan>,
     /// What a rollback did not undo: objects that it released instead of pruning them, and those, such as a CRD with
     /// a new stored version, that it left as the bad version made them.
     pub kept: Vec<ObjectRef>,
@@ -60,7 +61,21 @@ pub struct Outcome {
 impl Outcome {
     /// Whether any deployed object changed.
     pub fn changed_anything(&self) -> bool {
-        !(self.created.is_empty() && self.updated.is_empty() && self.deleted.is_empty())
+        !(self.created.is_empty() && self.updated.is_empty() && self.deleted.is_empty() && self.orphaned.is_empty())
+    }
+}
+
+/// An object that stays in the cluster instead of being deleted, and is no longer the App's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Orphan {
+    pub object: ObjectRef,
+    /// A clause such as `it holds PersistentVolumeClaim team/data`.
+    pub reason: String,
+}
+
+impl fmt::Display for Orphan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.object, self.reason)
     }
 }
 

@@ -81,6 +81,7 @@ impl Run<'_> {
             create: count(&preview.created),
             update: count(&preview.updated),
             delete: count(&preview.deleted),
+            orphan: i64::try_from(preview.orphaned.len()).unwrap_or(i64::MAX),
             unverified: count(&preview.unverified),
             diff: cut(preview.changed_paths.as_ref().unwrap_or(&preview.diff), OUTPUT_LIMIT),
             diff_secret_name,

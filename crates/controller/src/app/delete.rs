@@ -105,7 +105,9 @@ impl Run<'_> {
             self.report().await?;
         }
         let step = async move { davit_deploy::delete(&target, &options, slots, sender).await };
-        self.supervise(step, Meanwhile::Follow(progress)).await??;
+        let result = self.supervise(step, Meanwhile::Follow(progress)).await;
+        self.announce_orphans(progress).await;
+        result??;
         Ok(())
     }
 }

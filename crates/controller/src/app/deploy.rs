@@ -25,6 +25,7 @@ impl Run<'_> {
         let (sender, progress) = watch::channel(Progress::default());
         let result = self.try_deploy(candidate, connection, mode, sender, &progress).await;
         self.step_ended(step);
+        self.announce_orphans(&progress).await;
         let Err(stop) = result else { return Ok(()) };
         let progress = progress.borrow().clone();
         self.journal.stopped_at(&progress);

@@ -11,6 +11,7 @@ mod drift;
 mod fights;
 mod gate;
 mod journal;
+mod orphans;
 mod prepare;
 mod record;
 mod renders;

@@ -1,6 +1,8 @@
 //! How a run fills in the App's status.
 
-use davit_api::{DeployStatus, KappStatus, StepStatus, Timestamp};
+use std::sync::Arc;
+
+use davit_api::{DeployStatus, KappStatus, PackageInstall, StepStatus, Timestamp};
 use davit_deploy::{Footprint, Progress};
 use kube::ResourceExt;
 
@@ -85,13 +87,22 @@ impl Run<'_> {
 
     /// Records an Event on the App and on its install, for something that their status does not show.
     pub fn announce(&self, notice: Notice) {
-        let install = self.context.installs.get(self.key);
-        let owners = self.app.owner_references();
-        if let Some(install) =
-            install.filter(|it| owners.iter().any(|owner| Some(&owner.uid) == it.metadata.uid.as_ref()))
-        {
+        if let Some(install) = self.owning_install() {
             status::announce(&self.context.client, &*install, notice.clone());
         }
         status::announce(&self.context.client, &*self.app, notice);
+    }
+
+    /// As [`Self::announce`], and returns once the Events are written.
+    pub async fn announce_and_wait(&self, notice: Notice) {
+        if let Some(install) = self.owning_install() {
+            status::record(&self.context.client, &*install, notice.clone()).await;
+        }
+        status::record(&self.context.client, &*self.app, notice).await;
+    }
+
+    fn owning_install(&self) -> Option<Arc<PackageInstall>> {
+        let (install, owners) = (self.context.installs.get(self.key), self.app.owner_references());
+        install.filter(|it| owners.iter().any(|owner| Some(&owner.uid) == it.metadata.uid.as_ref()))
     }
 }

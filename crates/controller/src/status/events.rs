@@ -60,6 +60,11 @@ pub(super) fn changes(old: &Summary, new: &Summary) -> Vec<Notice> {
 
 /// Logs a notice and records it in the background. An Event that cannot be written holds nothing up.
 pub(crate) fn announce(client: &Client, object: &impl Stored, notice: Notice) {
+    tokio::spawn(record(client, object, notice));
+}
+
+/// Logs a notice, and returns the write of its Event.
+pub(crate) fn record<K: Stored>(client: &Client, object: &K, notice: Notice) -> impl Future<Output = ()> + use<K> {
     let Notice { warning, reason, message } = notice;
     match warning {
         true => tracing::warn!(reason, "{message}"),
@@ -80,11 +85,11 @@ pub(crate) fn announce(client: &Client, object: &impl Stored, notice: Notice) {
         ..Event::default()
     };
     let client = client.clone();
-    tokio::spawn(async move {
+    async move {
         if let Err(error) = Raw::create(&client, &key.namespace, &event).await {
             tracing::debug!(resource = %key, "cannot record an Event: {error}");
         }
-    });
+    }
 }
 
 #[cfg(test)]

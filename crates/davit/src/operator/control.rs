@@ -115,7 +115,7 @@ impl ApproveArgs {
         }
         show::diff(&show::plan_diff(&session, &subject, plan).await?)?;
         show::field("Version", &plan.version)?;
-        show::field("Changes", show::counts(plan.create, plan.update, plan.delete))?;
+        show::field("Changes", show::counts(plan.create, plan.update, plan.delete, plan.orphan))?;
         show::field("Plan", &plan.digest)?;
         if self.plan.is_none() && !dry_run.is_on() {
             self.consent.demand("Apply this plan?")?;

@@ -63,13 +63,12 @@ fn list(removal: &Removal) -> Outcome {
     if removal.keeps_objects {
         note("The deployed objects stay.");
     }
-    if removal
-        .objects
-        .iter()
-        .flatten()
-        .any(|line| line.starts_with("delete Namespace ") || line.starts_with("delete CustomResourceDefinition "))
-    {
-        warn("a Namespace takes all that is in it along, and a CRD all objects of its kind");
+    let lists = |start: &str| removal.objects.iter().flatten().any(|line| line.starts_with(start));
+    if lists("orphan ") {
+        note("An orphan stays in the cluster. This list was made with your rights, and the App's account looks again.");
+    }
+    if lists("delete Namespace ") {
+        warn("a Namespace also takes along the ConfigMaps, Secrets and other plain objects that others put in it");
     }
     if !removal.dependents.is_empty() {
         warn(format!("the deletion waits while these need it: {}", removal.dependents.join(", ")));

@@ -38,18 +38,22 @@ impl Args {
             self.compare().await.map_err(|error| Exit::with(TROUBLE, error))?;
         warnings.iter().for_each(warn);
         let (created, updated, deleted) = (&preview.created, &preview.updated, &preview.deleted);
-        let differs = created.len() + updated.len() + deleted.len() > 0;
+        let differs = created.len() + updated.len() + deleted.len() + preview.orphaned.len() > 0;
         if self.output.is_data() {
             let [create, update, delete, unverified] = [created, updated, deleted, &preview.unverified]
                 .map(|objects| objects.iter().map(ToString::to_string).collect::<Vec<_>>());
+            let orphan: Vec<_> = preview.orphaned.iter().map(|orphan| orphan.object.to_string()).collect();
             self.output.print(&json!({
                 "version": version, "create": create, "update": update, "delete": delete, "unverified": unverified,
-                "diff": preview.diff,
+                "orphan": orphan, "diff": preview.diff,
             }))?;
         } else {
             show::diff(&preview.diff)?;
-            let summary =
-                if differs { show::counts(created.len(), updated.len(), deleted.len()) } else { "no changes".into() };
+            preview.orphaned.iter().for_each(|orphan| note(format!("Stays in the cluster: {orphan}")));
+            let summary = match differs {
+                true => show::counts(created.len(), updated.len(), deleted.len(), preview.orphaned.len()),
+                false => "no changes".into(),
+            };
             note(format!("{}: {summary}", format!("{} {version}", self.wish.name).trim_end()));
             if !preview.unverified.is_empty() {
                 note(format!(
@@ -74,7 +78,7 @@ impl Args {
             self.output.print(&plan)?;
         } else {
             show::diff(&plan.diff)?;
-            note(format!("{}: {}", plan.digest, show::counts(plan.create, plan.update, plan.delete)));
+            note(format!("{}: {}", plan.digest, show::counts(plan.create, plan.update, plan.delete, plan.orphan)));
         }
         Ok(true)
     }

@@ -61,7 +61,7 @@ pub(super) fn conclude(cluster: &ClusterFlags, ending: Ending, subject: &Subject
                 Some(plan) => {
                     format!(
                         "{name} awaits approval ({}); run {}",
-                        show::counts(plan.create, plan.update, plan.delete),
+                        show::counts(plan.create, plan.update, plan.delete, plan.orphan),
                         hint("approve")
                     )
                 }

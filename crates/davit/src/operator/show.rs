@@ -1,5 +1,6 @@
 //! Small pieces of output that the commands share.
 
+use std::fmt::Display;
 use std::io;
 
 use davit_api::{PendingPlan, Timestamp};
@@ -81,8 +82,9 @@ pub(super) async fn plan_diff(session: &Session, subject: &Subject, plan: &Pendi
     }))
 }
 
-pub(super) fn counts(create: impl ToString, update: impl ToString, delete: impl ToString) -> String {
-    format!("{} to create, {} to update, {} to delete", create.to_string(), update.to_string(), delete.to_string())
+pub(super) fn counts<N: Display + Default + PartialEq>(create: N, update: N, delete: N, orphan: N) -> String {
+    let orphans = if orphan == N::default() { String::new() } else { format!(", {orphan} to orphan") };
+    format!("{create} to create, {update} to update, {delete} to delete{orphans}")
 }
 
 pub(super) fn no_installs(namespace: &str, all_namespaces: bool) -> String {

@@ -75,7 +75,10 @@ impl Args {
                 let approve = self.cluster.hint(&format!("approve {}", status.name));
                 field(
                     "Waiting for",
-                    format!("approval: {}; run {approve}", show::counts(plan.create, plan.update, plan.delete)),
+                    format!(
+                        "approval: {}; run {approve}",
+                        show::counts(plan.create, plan.update, plan.delete, plan.orphan)
+                    ),
                 )?;
             }
             None => field("Waiting for", status.message.strip_prefix("waiting for ").unwrap_or_default())?,

@@ -155,6 +155,30 @@ impl Discovery {
         Ok(futures::future::join_all(kinds).await.concat())
     }
 
+    /// One version of each kind that deleting a Namespace deletes, less Events. It fails if a group does not answer.
+    pub(crate) async fn namespaced_resources(&self, skip_unavailable: bool) -> Result<Vec<Arc<Resource>>, Refusal> {
+        let (start, mut api_versions) = (Instant::now(), self.api_versions(Duration::ZERO).await?);
+        // The metrics APIs store nothing, and are the ones that are most often down.
+        api_versions.retain(|api_version| !split_api_version(api_version).0.ends_with("metrics.k8s.io"));
+        let lists = api_versions.iter().map(async |api_version| {
+            let (group, version) = split_api_version(api_version);
+            let document = match self.document(&api_root(group, version), Some(start)).await {
+                Err(refusal) if refusal.code == 503 && skip_unavailable => Arc::default(),
+                document => document?,
+            };
+            let stored = |entry: &Value| {
+                let is_event = entry["kind"] == "Event" && matches!(group, "" | "events.k8s.io");
+                let has = |verb: &str| entry["verbs"].items().iter().any(|own| own == verb);
+                entry["namespaced"] == true && has("list") && has("delete") && !is_event
+            };
+            Ok::<_, Refusal>(resources(&document, group, version, stored).collect::<Vec<_>>())
+        });
+        let mut all = futures::future::try_join_all(lists).await?.concat();
+        let mut seen = std::collections::HashSet::new();
+        all.retain(|resource| seen.insert((resource.group.clone(), resource.kind.clone())));
+        Ok(all)
+    }
+
     pub(crate) async fn version(&self) -> Result<String, Refusal> {
         let document = self.document("/version", None).await?;
         let version = document["gitVersion"].text();

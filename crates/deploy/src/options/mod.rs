@@ -248,6 +248,7 @@ impl Options {
             "apply-check-interval" => self.apply_check_interval = duration(value)?,
             "apply-timeout" => self.apply_timeout = duration(value)?,
             "apply-default-update-strategy" => self.update_strategy = value.parse()?,
+            "dangerous-prune-crds-in-use" => self.prune_crds_in_use = boolean(value)?,
             "apply-ignored" => self.apply_ignored = boolean(value)?,
             "wait" => self.wait = boolean(value)?,
             "wait-ignored" => self.wait_ignored = boolean(value)?,
@@ -266,7 +267,6 @@ impl Options {
         match name {
             "dangerous-allow-empty-list-of-resources" => self.allow_empty = boolean(value)?,
             "dangerous-override-ownership-of-existing-resources" => self.override_ownership = boolean(value)?,
-            "dangerous-prune-crds-in-use" => self.prune_crds_in_use = boolean(value)?,
             "existing-non-labeled-resources-check" => self.check_existing = boolean(value)?,
             "existing-non-labeled-resources-check-concurrency" => self.read_concurrency = concurrency(value)?,
             "into-ns" => self.into_ns = Some(value.to_owned()).filter(|namespace| !namespace.is_empty()),

@@ -2,9 +2,7 @@
 
 use serde_json::Value;
 
-use super::step::{Disposal, Step, Upsert};
-use crate::annotations::asks_to_stay;
-use crate::api::{Api, Detail};
+use super::step::{Step, Upsert};
 use crate::object::Object;
 use crate::policy::Policy;
 use crate::{Action, Error, GroupKind, Target, names};
@@ -33,42 +31,11 @@ pub(super) async fn check(steps: &[Step], target: &Target, policy: &Policy) -> R
                     return Err(Error::StoredVersionDropped { crd: live.name().into(), version: version.into() });
                 }
                 if *action == Action::Replace {
-                    check_unused(live, target, policy).await?;
+                    super::keep::check_replace(desired, live, target, policy).await?;
                 }
-            }
-            Step::Remove(removal) if removal.disposal == Disposal::Delete && !removal.found.live.is_terminating() => {
-                check_unused(&removal.found.live, target, policy).await?;
             }
             _ => {}
         }
     }
     Ok(())
-}
-
-/// Fails if deleting `crd` would take along objects that are not the App's.
-pub(crate) async fn check_unused(crd: &Value, target: &Target, policy: &Policy) -> Result<(), Error> {
-    if policy.options.prune_crds_in_use {
-        return Ok(());
-    }
-    let in_use = |objects| Error::CrdInUse { crd: crd.name().into(), objects };
-    let unchecked =
-        |why: &str| in_use(format!("objects that cannot be checked ({})", crate::report::one_line(why, 400)));
-    let resource = target.cluster.discovery().any_version(&kind_of(crd)).await;
-    let Some(resource) = resource.map_err(|refusal| unchecked(&refusal.message))? else {
-        let stored = crd.condition_is("Established", "True");
-        return if stored { Err(unchecked("no version of it is served")) } else { Ok(()) };
-    };
-    let mut foreign = None;
-    let look = |object: Value| {
-        let key = resource.key(&object);
-        if !key.was_deployed(&object, &policy.label_value) {
-            foreign = Some(format!("objects that are not this App's, such as {key}"));
-        } else if asks_to_stay(&object) {
-            foreign = Some(format!("{key}, which is to be kept"));
-        }
-        foreign.is_none()
-    };
-    let listed = Api::new(target.client.clone()).visit(&resource, "", "", Detail::Metadata, look).await;
-    listed.map_err(|refusal| unchecked(&refusal.message))?;
-    foreign.map_or(Ok(()), |objects| Err(in_use(objects)))
 }

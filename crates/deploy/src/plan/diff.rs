@@ -36,7 +36,7 @@ impl Shown {
         Self { verb, key: key.clone(), old: live.map(|live| project(live, &new)).unwrap_or_default(), new }
     }
 
-    pub(super) fn removal(Removal { found, disposal }: &Removal, verb: &'static str) -> Self {
+    pub(super) fn removal(Removal { found, disposal, .. }: &Removal, verb: &'static str) -> Self {
         let names = serde_json::json!({"apiVersion": "", "kind": "", "metadata": {"name": ""}});
         let old = if *disposal == Disposal::Delete { project(&found.live, &names) } else { Value::Null };
         Self { verb, key: found.key.clone(), old, new: Value::Null }

@@ -2,9 +2,13 @@
 
 mod changed_paths;
 pub(crate) mod compose;
+pub(crate) mod contents;
 pub(crate) mod crd_safety;
 pub(crate) mod decide;
 pub(crate) mod diff;
+pub(crate) mod keep;
+pub(crate) mod leaving;
+pub(crate) mod limit;
 pub(crate) mod order;
 mod preview;
 pub(crate) mod rollback;
@@ -93,12 +97,14 @@ async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mo
     let mut survey = Survey::begin(target, &policy, &state, &desired).await?;
     survey.read_versions(&desired).await?;
     let retained = versioned::assign(&mut desired, &survey.inventory, &survey.read, &policy)?;
-    let rules = policy.clone();
+    let (rules, inventory) = (policy.clone(), std::mem::take(&mut survey.inventory));
     let finish = move || {
         desired.iter_mut().for_each(|object| object.finish(&rules));
-        Ok(desired)
+        limit::check_render(&desired, &inventory, &rules)?;
+        Ok((desired, inventory))
     };
-    let desired = compute(heavy, finish).await?;
+    let (desired, inventory) = compute(heavy, finish).await?;
+    survey.inventory = inventory;
     let lives = survey.lives(&desired, &tracker).await?;
     // A failed run may have taken an object that the good render leaves to others.
     let taken = |object: &Desired| {
@@ -110,7 +116,11 @@ async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mo
     warnings.append(&mut survey.warnings);
 
     let (rules, inventory, home) = (policy.clone(), survey.inventory, state.key.namespace.clone());
-    let decided = compute(heavy, move || Work::decide(desired, lives, surplus, inventory, &home, &rules)).await;
+    let decide = move || {
+        let work = Work::decide(desired, lives, surplus, inventory, &home, &rules)?;
+        limit::check_work(&work, &rules).map(|()| work)
+    };
+    let decided = compute(heavy, decide).await;
     let mut work = match decided {
         Ok(work) => work,
         Err(error) => return Err(explain(error, target, &redactor).await),
@@ -119,6 +129,7 @@ async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mo
     work.warnings.iter_mut().for_each(|warning| *warning = redactor.clean(warning));
     work.drift.iter_mut().for_each(|drift| redactor.clean_drift(drift));
     crd_safety::check(&work.steps, target, &policy).await?;
+    keep::guard(work.removals(), &[], target, &policy).await;
     let rules = policy.clone();
     let heavy = work.steps.iter().any(|step| step.verb().is_some());
     let describe = move || {

@@ -16,7 +16,7 @@ use crate::object::{self, ANNOTATIONS, METADATA, Object};
 use crate::policy::compute;
 use crate::run::{explain_refusal, is_only_in_the_way, strategy_switch};
 use crate::state::Entry;
-use crate::{Action, Error, GroupKind, ObjectRef, names, trim};
+use crate::{Action, Error, GroupKind, ObjectRef, Orphan, names, trim};
 
 /// What executing a plan would do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,8 +25,9 @@ pub struct Preview {
     pub created: Vec<ObjectRef>,
     /// Replaced objects too. An update that the server found to change nothing is left out.
     pub updated: Vec<ObjectRef>,
-    /// Orphaned objects too.
     pub deleted: Vec<ObjectRef>,
+    /// What leaves the App, and stays in the cluster.
+    pub orphaned: Vec<Orphan>,
     /// Those of the above that the server cannot try, mostly because they need another change of the same plan.
     pub unverified: Vec<ObjectRef>,
     /// At most [`DIFF_LIMIT`](crate::DIFF_LIMIT) bytes, with deployed Secrets masked. It is only for those who may read
@@ -63,12 +64,14 @@ impl Plan {
             match shown.verb {
                 "create" => preview.created.push(shown.key.clone()),
                 "update" | "replace" => preview.updated.push(shown.key.clone()),
-                _ => preview.deleted.push(shown.key.clone()),
+                "delete" => preview.deleted.push(shown.key.clone()),
+                _ => {}
             }
             preview.unverified.extend((!verified).then(|| shown.key.clone()));
             changes.push(shown);
         }
         Error::from_all(errors).map_or(Ok(()), Err)?;
+        preview.orphaned = steps.iter().filter_map(|step| step.removal()?.as_orphan()).collect();
         let (policy, redactor) = (self.policy.clone(), self.redactor.clone());
         let describe = move || {
             let hides_values = policy.options.secrecy.hides_values();
@@ -159,7 +162,8 @@ impl<'a> Rehearsal<'a> {
                 (Err(refusal), _) => refusal,
             };
             let may_replace = desired.notes.update == UpdateStrategy::FallbackOnReplace && action == Action::Update;
-            if refusal.code == 422 && may_replace {
+            if let (422, true, Some(live)) = (refusal.code, may_replace, live) {
+                super::keep::check_replace(desired, live, &self.plan.target, &self.plan.policy).await?;
                 (action, verb) = (Action::Replace, "replace");
             } else if refusal.forbids_dry_run() || matches!(refusal.code, 403 | 404) && self.needs_another(&body) {
                 verified = false;

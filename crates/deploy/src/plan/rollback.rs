@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::step::{Disposal, Removal};
+use crate::annotations::is_kept;
 use crate::object::Object;
 use crate::state::{Arrival, Inventory};
 use crate::{ObjectRef, names};
@@ -13,18 +14,22 @@ use crate::{ObjectRef, names};
 pub(crate) fn holds_data(live: &Value) -> bool {
     [names::CLAIM, names::NAMESPACE, names::CRD].into_iter().any(|kind| live.is(kind))
         || live.is(names::VOLUME) && live["spec"]["claimRef"].is_object()
+        || is_kept(live)
 }
 
 /// Turns the deletions that could lose something into releases. `named` holds what the good render mentions.
 pub(super) fn spare(removals: &mut [Removal], inventory: &Inventory, named: &HashSet<&ObjectRef>) {
-    for Removal { found, disposal } in removals {
+    for removal in removals {
+        let found = &removal.found;
         let may_be_adopted = match inventory.arrival(&found.key) {
             Some(Arrival::Adopted) => true,
             Some(Arrival::Forgotten) => !found.live.has_annotation(names::VERSIONED),
             Some(Arrival::Created) | None => false,
         };
-        if may_be_adopted || holds_data(&found.live) || named.contains(&found.key) {
-            *disposal = Disposal::Orphan;
+        if holds_data(&found.live) {
+            removal.orphan("a rollback deletes nothing that may hold data");
+        } else if may_be_adopted || named.contains(&found.key) {
+            removal.orphan("it may have been there before the failed upgrade");
         }
     }
 }

@@ -1,17 +1,19 @@
 //! The units of work in a plan.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::decide::Action;
+use super::leaving::Leaving;
 use super::order::{Change, Graph};
-use crate::annotations::asks_to_stay;
+use crate::annotations::reason_to_stay;
 use crate::api::Resource;
 use crate::config::{Config, Operation};
 use crate::render::Desired;
 use crate::state::Found;
-use crate::{Error, ObjectRef, names};
+use crate::{Error, ObjectRef, Orphan, names};
 
 pub(crate) enum Step {
     Upsert(Upsert),
@@ -28,6 +30,12 @@ pub(crate) struct Upsert {
 pub(crate) struct Removal {
     pub found: Found,
     pub disposal: Disposal,
+    /// Why it is orphaned, if it is.
+    pub reason: String,
+    /// Set on a Namespace or CRD, whose contents can change while the run goes on.
+    pub check_contents: Option<Arc<Leaving>>,
+    /// The orphans that name it as an owner.
+    pub kept_dependents: Vec<(Arc<Resource>, ObjectRef)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,9 +50,22 @@ pub(crate) enum Disposal {
 impl Removal {
     pub(crate) fn of(found: Found) -> Self {
         const SYSTEM: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];
-        let orphan =
-            asks_to_stay(&found.live) || found.key.is(names::NAMESPACE) && SYSTEM.contains(&found.key.name.as_str());
-        Self { found, disposal: if orphan { Disposal::Orphan } else { Disposal::Delete } }
+        let is_system = found.key.is(names::NAMESPACE) && SYSTEM.contains(&found.key.name.as_str());
+        let reason = reason_to_stay(&found.live).or_else(|| is_system.then(|| "it is part of Kubernetes".into()));
+        let disposal = if reason.is_some() { Disposal::Orphan } else { Disposal::Delete };
+        Self { found, disposal, reason: reason.unwrap_or_default(), check_contents: None, kept_dependents: Vec::new() }
+    }
+
+    /// Keeps the object instead of deleting it. The first reason stands.
+    pub(crate) fn orphan(&mut self, reason: impl Into<String>) {
+        if self.disposal == Disposal::Delete {
+            (self.disposal, self.reason) = (Disposal::Orphan, reason.into());
+        }
+    }
+
+    pub(crate) fn as_orphan(&self) -> Option<Orphan> {
+        let orphan = || Orphan { object: self.found.key.clone(), reason: self.reason.clone() };
+        (self.disposal == Disposal::Orphan).then(orphan)
     }
 }
 
@@ -61,6 +82,10 @@ impl Step {
             Self::Upsert(upsert) => &upsert.desired.resource,
             Self::Remove(removal) => &removal.found.resource,
         }
+    }
+
+    pub(crate) fn removal(&self) -> Option<&Removal> {
+        if let Self::Remove(removal) = self { Some(removal) } else { None }
     }
 
     /// What the step does to its object; `None` if it writes nothing.

@@ -209,13 +209,15 @@ impl<'a> Survey<'a> {
 
     /// A first install tries to create what no App has. That fails where the object exists, and the write then reads it
     /// and adopts it. Nothing else may depend on knowing sooner: no check, no diff that was asked for, no rollback.
-    fn is_taken_for_missing(&self, object: &Desired) -> bool {
+    fn is_taken_for_missing(&self, object: &Desired, has_services: bool) -> bool {
         let options = &self.policy.options;
         if !options.check_existing {
             return !self.inventory.contains_key(&object.key);
         }
         let is_plain = object.notes.update == UpdateStrategy::Update && !object.versioned && !object.key.is(names::CRD);
-        let must_know = options.diff_run || options.diff_changes || options.filter.uses_age();
+        // A workload that another App left decides what its Service can select.
+        let is_served = has_services && names::WORKLOADS.iter().any(|kind| object.key.is(*kind));
+        let must_know = options.diff_run || options.diff_changes || options.filter.uses_age() || is_served;
         self.is_first
             && self.policy.mode == Mode::Sync
             && is_plain
@@ -229,13 +231,14 @@ impl<'a> Survey<'a> {
             self.reconsider_trimmed(desired);
         }
         let mirrors = self.follow(desired, tracker).await;
+        let has_services = desired.iter().any(|object| object.key.is(names::SERVICE));
         let mut wanted = Vec::new();
         for object in desired {
             if !is_in_play(object, self.policy) {
                 continue;
             } else if object.notes.role == Role::Awaited {
                 wanted.push((&*object.resource, &object.key));
-            } else if self.is_taken_for_missing(object) {
+            } else if self.is_taken_for_missing(object, has_services) {
                 self.read.insert(object.key.clone(), None);
             } else if self.needs_read(object, tracker) {
                 wanted.push((&*object.resource, &object.key));

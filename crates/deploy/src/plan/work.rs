@@ -3,11 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use serde_json::Value;
+
 use super::decide::{Action, Live, decide};
 use super::order::Graph;
 use super::step::{self, Disposal, Removal, Step, Upsert};
-use super::{crd_safety, rollback, trim_warning};
-use crate::annotations::Role;
+use super::{crd_safety, keep, rollback, trim_warning};
+use crate::annotations::{Role, UpdateStrategy, is_kept};
 use crate::fields::Stamp;
 use crate::object::Object;
 use crate::policy::Policy;
@@ -41,6 +43,7 @@ impl Work {
         let (steps, stages, drift, kept, warnings) = Default::default();
         let mut work = Self { steps, stages, inventory, drift, kept, warnings };
         let mut removals = removals(surplus, &desired, home, &mut work.warnings);
+        keep::spare_marked(&mut removals, &work.inventory, &desired);
         for removal in &removals {
             work.inventory.entry(removal.found.key.clone()).and_modify(|entry| entry.leaving = true);
         }
@@ -52,10 +55,17 @@ impl Work {
             work.steps.extend(removals.extract_if(.., |removal| rollback::goes_first(removal)).map(Step::Remove));
         }
         let first = work.steps.len();
-        for (desired, live) in desired.into_iter().zip(lives) {
+        for (mut desired, live) in desired.into_iter().zip(lives) {
+            if desired.notes.update == UpdateStrategy::AlwaysReplace
+                && let Some(why) = live.found().and_then(|live| keep::reason_not_to_replace(&desired, live))
+            {
+                work.warnings.push(format!("{} is updated instead of replaced, since {why}", desired.key));
+                desired.notes.update = UpdateStrategy::FallbackOnReplace;
+            }
             let decision = decide(&desired, work.inventory.get(&desired.key), &live, policy)?;
             work.drift.extend(decision.drift);
-            if let Some(entry) = decision.entry {
+            if let Some(mut entry) = decision.entry {
+                entry.keep = is_kept(&desired.body);
                 work.warnings.extend(entry.trimmed.iter().map(|complaint| trim_warning(&desired.key, complaint)));
                 work.inventory.insert(desired.key.clone(), entry);
             }
@@ -67,11 +77,39 @@ impl Work {
         if matches!(policy.mode, Mode::Rollback | Mode::Repair) {
             work.keep_newer_crds();
         }
+        work.unscope_services(policy);
         work.steps.extend(removals.into_iter().map(Step::Remove));
         for range in [0..first, first..work.steps.len()].into_iter().filter(|range| !range.is_empty()) {
             work.stages.push((range.clone(), step::order(&work.steps[range], &policy.config)?));
         }
         Ok(work)
+    }
+
+    /// A workload that another App left keeps that App's label on its Pods, since its selector cannot change. The
+    /// Services in front of it would select nothing if they asked for ours.
+    fn unscope_services(&mut self, policy: &Policy) {
+        let upserts = || self.steps.iter().filter_map(|step| if let Step::Upsert(it) = step { Some(it) } else { None });
+        let mut inherited: HashMap<&str, Vec<&Value>> = HashMap::new();
+        for Upsert { desired, live, .. } in upserts() {
+            let selected = live.as_ref().and_then(|live| live["spec"]["selector"]["matchLabels"][names::APP].as_str());
+            if selected.is_some_and(|label| label != policy.label_value) {
+                let labels = &desired.body["spec"]["template"]["metadata"]["labels"];
+                inherited.entry(&desired.key.namespace).or_default().push(labels);
+            }
+        }
+        for Upsert { desired, .. } in upserts().filter(|it| it.desired.key.is(names::SERVICE) && it.action.writes()) {
+            let selector = &desired.body["spec"]["selector"];
+            let selects = |labels: &&Value| selector.entries().all(|(key, value)| labels[key] == *value);
+            if selector.entries().any(|(key, _)| key != names::APP)
+                && inherited.get(desired.key.namespace.as_str()).is_some_and(|all| all.iter().any(selects))
+            {
+                self.inventory.entry(desired.key.clone()).or_default().unscoped = true;
+            }
+        }
+    }
+
+    pub(crate) fn removals(&mut self) -> Vec<&mut Removal> {
+        self.steps.iter_mut().filter_map(|step| if let Step::Remove(it) = step { Some(it) } else { None }).collect()
     }
 
     /// A CRD cannot go back to before one of its stored versions. That must not hold up the other objects.
@@ -135,7 +173,7 @@ fn removals(surplus: Vec<Found>, desired: &[Desired], home: &str, warnings: &mut
         let mut removal = Removal::of(found);
         if needed && removal.disposal == Disposal::Delete {
             warnings.push(format!("{} is orphaned instead of pruned, since the App still needs it", removal.found.key));
-            removal.disposal = Disposal::Orphan;
+            removal.orphan("the App still needs it");
         }
         removal
     };

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use crate::report::one_line;
 use crate::state::{Entry, Inventory};
-use crate::{ObjectRef, Outcome, Progress, lock};
+use crate::{ObjectRef, Orphan, Outcome, Progress, lock};
 
 const WARNING_LIMIT: usize = 50;
 
@@ -76,6 +76,14 @@ impl Ledger {
         });
     }
 
+    pub(super) fn note_orphan(&self, orphan: Orphan, in_rollback: bool) {
+        self.progress.send_modify(|progress| {
+            progress.append(&format!("orphaned {orphan}"));
+            progress.kept.extend(in_rollback.then(|| orphan.object.clone()));
+            progress.orphaned.push(orphan);
+        });
+    }
+
     pub(crate) fn warn(&self, warning: &str) {
         let warning = one_line(warning, 600);
         let mut outcome = lock(&self.outcome);
@@ -133,12 +141,13 @@ impl Ledger {
     }
 
     pub(crate) fn finish(&self, label_value: &str) -> Outcome {
-        let Progress { log, created, updated, deleted, kept, .. } = self.progress.borrow().clone();
+        let Progress { log, created, updated, deleted, orphaned, kept, .. } = self.progress.borrow().clone();
         Outcome {
             log,
             created,
             updated,
             deleted,
+            orphaned,
             kept,
             footprint: crate::Footprint::of(label_value, lock(&self.inventory).keys()),
             ..std::mem::take(&mut lock(&self.outcome))

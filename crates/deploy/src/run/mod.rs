@@ -22,14 +22,16 @@ use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::refusal::{explain_refusal, is_only_in_the_way};
 pub(crate) use self::upsert::strategy_switch;
+use crate::annotations::is_kept;
 use crate::api::{Api, Refusal};
 use crate::cluster::Tracker;
 use crate::object::Object;
 use crate::plan::crd_safety::kind_of;
 use crate::plan::order::Graph;
-use crate::plan::step::{self, Step};
+use crate::plan::step::{self, Removal, Step};
 use crate::policy::Policy;
 use crate::redact::Redactor;
+use crate::state::Entry;
 use crate::{Error, GroupKind, Target, names};
 
 pub(crate) struct Run {
@@ -96,8 +98,10 @@ impl Run {
         }
         if options.diff_summary {
             if options.diff_run {
-                for (verb, key) in steps.iter().filter_map(|step| Some((step.verb()?, step.key()))) {
-                    self.ledger.log(&format!("would {verb} {key}"));
+                for (verb, step) in steps.iter().filter_map(|step| Some((step.verb()?, step))) {
+                    let orphan = step.removal().and_then(Removal::as_orphan);
+                    let what = orphan.map_or_else(|| step.key().to_string(), |orphan| orphan.to_string());
+                    self.ledger.log(&format!("would {verb} {what}"));
                 }
             }
             self.ledger.log(&format!("plan: {}", step::summary(steps)));
@@ -122,6 +126,10 @@ impl Run {
         match step {
             Step::Upsert(upsert) => {
                 let live = self.upsert(upsert).await.map_err(Failure::Applying)?;
+                if is_kept(&upsert.desired.body) {
+                    let mark = |entry: &mut Entry| entry.keep = true;
+                    self.ledger.edit_inventory(|inventory| _ = inventory.get_mut(step.key()).map(mark));
+                }
                 self.await_ready(upsert, live, unblock).await.map_err(Failure::Waiting)
             }
             Step::Remove(removal) => {

@@ -1,14 +1,22 @@
 //! Deletes or orphans one object.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
 
 use super::Run;
 use super::retry::Retry;
-use crate::annotations::asks_to_stay;
+use crate::annotations::reason_to_stay;
+use crate::api::Resource;
 use crate::object::{self, LABELS, Object};
+use crate::plan::contents;
 use crate::plan::step::{Disposal, Removal};
 use crate::state::Found;
-use crate::{Error, Mode, names};
+use crate::{Error, Mode, ObjectRef, Orphan, names};
+
+/// How long an API that is down may hold up the check of a Namespace or CRD.
+const CHECK_PATIENCE: Duration = Duration::from_secs(60);
 
 impl Run {
     /// Returns the object if it has yet to go.
@@ -16,7 +24,13 @@ impl Run {
         let Found { key, resource, live: planned } = &removal.found;
         let label_value = self.policy.label_value.as_str();
         self.tracker.release(key.id());
-        let (mut live, mut disposal) = (planned.clone(), removal.disposal);
+        let (mut live, mut disposal, mut reason) = (planned.clone(), removal.disposal, removal.reason.clone());
+        if let Some(found) = self.reason_to_keep(removal).await? {
+            (disposal, reason) = (Disposal::Orphan, found);
+        }
+        for (resource, dependent) in &removal.kept_dependents {
+            self.disown(resource, dependent, planned.uid()).await?;
+        }
         let mut retry = Retry::new(self, key);
         let lingering = loop {
             if disposal == Disposal::Await || disposal == Disposal::Delete && live.is_terminating() {
@@ -37,10 +51,16 @@ impl Run {
                     let still_ours =
                         |now: &Value| now.uid() == planned.uid() && now.label(names::APP) == Some(label_value);
                     let Some(now) = self.read(resource, key).await?.filter(still_ours) else { return Ok(None) };
-                    if asks_to_stay(&now) {
-                        disposal = Disposal::Orphan;
+                    if let Some(found) = reason_to_stay(&now) {
+                        (disposal, reason) = (Disposal::Orphan, found);
                     }
                     live = now;
+                }
+                // The account need not be able to patch what it never applied, and a copied label does no harm.
+                Err(refusal)
+                    if refusal.code == 403 && disposal == Disposal::Orphan && !key.was_deployed(&live, label_value) =>
+                {
+                    break None;
                 }
                 Err(refusal) if retry.after(&refusal, &live).await => {}
                 Err(refusal) => {
@@ -49,16 +69,57 @@ impl Run {
                 }
             }
         };
-        match (disposal, self.policy.mode) {
-            (Disposal::Orphan, Mode::Rollback) => self.ledger.note("kept and released", key, |done| &mut done.kept),
-            (Disposal::Orphan, _) => self.ledger.note("orphaned", key, |done| &mut done.deleted),
+        match disposal {
+            Disposal::Orphan => {
+                self.ledger.note_orphan(Orphan { object: key.clone(), reason }, self.policy.mode == Mode::Rollback);
+            }
             _ => self.ledger.note("deleted", key, |done| &mut done.deleted),
         }
         Ok(lingering)
     }
 
+    /// Looks into a Namespace or CRD again, since the plan can be many minutes old.
+    async fn reason_to_keep(&self, removal: &Removal) -> Result<Option<String>, Error> {
+        let (Found { key, live, .. }, Some(leaving)) = (&removal.found, &removal.check_contents) else {
+            return Ok(None);
+        };
+        let deadline = Instant::now() + CHECK_PATIENCE.min(self.policy.options.apply_timeout);
+        let mut notice = self.ledger.notice(key);
+        loop {
+            let turn = self.reads.acquire().await;
+            let refusal = match contents::reason_to_keep(live, leaving, &self.target, &self.policy).await {
+                Ok(reason) => return Ok(reason),
+                Err(refusal) => refusal,
+            };
+            drop(turn);
+            let why = format!("its contents cannot be checked: {}", self.redactor.clean(&refusal.message));
+            match refusal.code {
+                _ if refusal.is_transient() && Instant::now() < deadline => notice.say(&why),
+                500.. => return Ok(Some(crate::report::one_line(&why, 400))),
+                _ => return Err(self.refused(refusal, live, format!("check the contents of {key}"))),
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    async fn disown(&self, resource: &Resource, key: &ObjectRef, owner: &str) -> Result<(), Error> {
+        let mut retry = Retry::new(self, key);
+        while let Some(live) = self.read(resource, key).await? {
+            let owners = live["metadata"]["ownerReferences"].items();
+            let others: Vec<_> = owners.iter().filter(|reference| reference["uid"] != owner).collect();
+            let patch = json!({"metadata": {"resourceVersion": live.resource_version(), "ownerReferences": others}});
+            let turn = self.turn().await;
+            let Err(refusal) = self.api.merge(resource, key, &patch).await else { break };
+            drop(turn);
+            if !(matches!(refusal.code, 404 | 409) && retry.after_conflict() || retry.after(&refusal, &live).await) {
+                return Err(self.refused(refusal, &live, format!("part {key} from its owner")));
+            }
+        }
+        Ok(())
+    }
+
     fn orphan_patch(&self, live: &Value) -> Value {
-        let labels = json!({names::APP: null, names::ORPHANED: ""});
+        let labels = json!({names::APP: null, names::ASSOCIATION: null, names::ORPHANED: ""});
         let mut patch = json!({"metadata": {"resourceVersion": live.resource_version(), "labels": labels}});
         if live.label(names::MANAGED_BY).is_some_and(|value| Some(value) == self.policy.options.managed_by.value(None))
         {

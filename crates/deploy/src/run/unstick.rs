@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Run;
+use crate::annotations::is_kept;
 use crate::api::Resource;
 use crate::object::Object;
 use crate::{Mode, names, readiness};
@@ -19,6 +20,7 @@ impl Run {
             pod["metadata"]["ownerReferences"][0]["uid"] == set.uid()
                 && pod.label("controller-revision-hash").is_some_and(|revision| !good.contains(&revision))
                 && !pod.condition_is("Ready", "True")
+                && !is_kept(pod)
         };
         let resource = Resource::well_known(names::POD);
         for pod in self.labelled(set, &set["spec"]["selector"]["matchLabels"], names::POD).await.iter().filter(is_stuck)

@@ -15,7 +15,7 @@ use crate::plan::compose::{Composed, compose};
 use crate::plan::decide::{Decision, Live, decide};
 use crate::plan::rollback::holds_data;
 use crate::plan::step::Upsert;
-use crate::plan::{crd_safety, explain, trim_warning};
+use crate::plan::{explain, keep, trim_warning};
 use crate::policy::{Policy, compute};
 use crate::render::Desired;
 use crate::state::Entry;
@@ -221,9 +221,7 @@ impl Run {
     async fn clear_the_way(&self, write: &mut Write<'_>) -> Result<(), Setback> {
         let Desired { key, resource, .. } = write.desired;
         let Some(live) = &write.live else { return Ok(()) };
-        if key.is(names::CRD) {
-            crd_safety::check_unused(live, &self.target, &self.policy).await.map_err(Setback::Fatal)?;
-        }
+        keep::check_replace(write.desired, live, &self.target, &self.policy).await.map_err(Setback::Fatal)?;
         let fresh = compose(write.desired, None, &write.entry, write.policy).map_err(Setback::Fatal)?.body;
         let _turn = self.turn().await;
         match self.api.try_create(resource, &fresh).await {

@@ -16,8 +16,9 @@ use crate::{ObjectRef, digest};
 
 const VERSION: u32 = 1;
 /// A ConfigMap holds 1 MiB in all.
-const STORED_LIMIT: usize = 1000 * 1000;
-const UNPACKED_LIMIT: u64 = 16 << 20;
+const STORED_LIMIT: usize = 1 << 20;
+/// Enough for as many of the longest names as the stored form has room for.
+const UNPACKED_LIMIT: u64 = 32 << 20;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -59,6 +60,9 @@ pub(crate) struct Entry {
     /// A run set out to prune it. A lagging watch may still list it, so it has to be read.
     #[serde(skip_serializing_if = "is_default")]
     pub leaving: bool,
+    /// Its manifest marks it to keep, whatever becomes of the annotation on the live object.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep: bool,
     /// How a Job or Pod that runs once was seen to end.
     #[serde(skip_serializing_if = "is_default")]
     pub ending: Option<Ending>,
@@ -111,6 +115,11 @@ impl Inventory {
 
     /// Gzipped JSON, in base64. `None` if it would not fit in a ConfigMap.
     pub(crate) fn encode(&self, record: &str) -> Option<String> {
+        let packed = self.pack(record)?;
+        (packed.len() + record.len() <= STORED_LIMIT).then(|| BASE64_STANDARD.encode(packed))
+    }
+
+    pub(super) fn pack(&self, record: &str) -> Option<Vec<u8>> {
         let mut stored = Stored { version: VERSION, record: digest::of_parts(&[record]), objects: BTreeMap::new() };
         for (key, entry) in &self.0 {
             let kinds = stored.objects.entry(key.group.as_str()).or_default();
@@ -118,8 +127,7 @@ impl Inventory {
         }
         let mut packer = GzEncoder::new(Vec::new(), Compression::default());
         packer.write_all(&serde_json::to_vec(&stored).ok()?).ok()?;
-        let packed = packer.finish().ok()?;
-        (packed.len() + record.len() <= STORED_LIMIT).then(|| BASE64_STANDARD.encode(packed))
+        packer.finish().ok()
     }
 
     /// `None` if it is damaged, of another version, or older than `record`. It is then rebuilt from labels.

@@ -3,6 +3,7 @@
 mod changes;
 mod inventory;
 mod scan;
+pub(crate) mod size;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicI64, Ordering};

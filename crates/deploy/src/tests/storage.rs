@@ -4,8 +4,8 @@ use serde_json::json;
 use super::seeded;
 use crate::fields::Stamp;
 use crate::object::Object;
-use crate::state::{Ending, Entry, Inventory};
-use crate::{Footprint, ObjectRef, digest, handback, names};
+use crate::state::{Ending, Entry, Inventory, size};
+use crate::{Error, Footprint, ObjectRef, digest, handback, names};
 
 fn entry(seed: &str) -> Entry {
     let stamp = Stamp::of(
@@ -39,6 +39,33 @@ fn ten_thousand_objects_fit() {
         inventory.insert(ObjectRef::new("apps", "Deployment", &format!("team-{}", n % 100), &name), entry(&name));
     }
     assert!(inventory.encode("").is_some());
+}
+
+/// What the plan lets through can be stored once deployed, and what it refuses could not be stored in 1,000,000 bytes.
+#[test]
+fn the_size_of_an_inventory_is_foreseen() {
+    let noise = |n: usize, words: usize| -> String {
+        (0..words).map(|word| format!("{:016x}", digest::of_parts(&[&format!("{n}-{word}")]))).collect()
+    };
+    // Short names, the longest names, and a namespace for each object.
+    for (too_many, name, namespace) in [(45_000, 0, 0), (7_000, 15, 0), (12_000, 0, 3)] {
+        let key = |n| {
+            ObjectRef::new("", "ConfigMap", &format!("team{}", noise(n, namespace)), &format!("{n}{}", noise(n, name)))
+        };
+        let keys: Vec<_> = (0..too_many).map(key).collect();
+        let foresee =
+            |count| size::check(keys[..count].iter().map(|key| (key, size::deployed_entry(key, !key.id(), 0))));
+        let Err(Error::TooManyObjects { room, .. }) = foresee(too_many) else { panic!("{too_many} objects pass") };
+        let stored = |count| {
+            let mut inventory = Inventory::default();
+            inventory.extend(keys[..count].iter().map(|key| (key.clone(), entry(&key.name))));
+            let record = json!(Footprint::of("1", inventory.keys()).namespaces).to_string();
+            inventory.encode(&record).map(|text| text.len() / 4 * 3 + record.len())
+        };
+        println!("room for {room} of {too_many}");
+        assert!(foresee(room * 995 / 1000).is_ok());
+        assert!(stored(room).is_some_and(|size| size > 1_000_000), "{room}: {:?}", stored(room));
+    }
 }
 
 /// Stored inventories hold these, so a change here would make every App rewrite its objects.

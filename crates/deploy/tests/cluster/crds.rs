@@ -20,10 +20,14 @@ async fn a_crd_with_other_peoples_objects_is_not_pruned() {
     let lab = Lab::new().await;
     lab.sync(&(crd() + &widget("ours", &[], ""))).await;
     lab.app("user").sync(&widget("theirs", &[], "")).await;
-    lab.wire.take();
-    let error = lab.try_sync(&cm("new", "1", &[])).await.unwrap_err().to_string();
-    assert!(error.contains("/theirs") && error.contains("--dangerous-prune-crds-in-use=true"), "{error}");
-    assert_eq!(lab.wire.take_writes(), [""; 0]);
+    let outcome = lab.sync(&cm("new", "1", &[])).await;
+    assert_eq!(names_of(&outcome.deleted), ["ours"]);
+    assert!(outcome.orphaned[0].reason.contains("/theirs"), "{}", outcome.log);
+    assert!(lab.has("widgets", "theirs").await);
+
+    let replaced = crd().replace("annotations: {}", "annotations: {kapp.k14s.io/update-strategy: always-replace}");
+    assert!(lab.refusal(&replaced).await.contains("cannot be replaced"));
+    lab.sync(&(crd() + &widget("ours", &[], ""))).await;
     let outcome = lab.with(&["--dangerous-prune-crds-in-use=true"]).sync(&cm("new", "1", &[])).await;
     assert_eq!(
         outcome.deleted.iter().map(|object| &object.kind).collect::<Vec<_>>(),

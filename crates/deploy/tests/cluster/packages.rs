@@ -23,7 +23,9 @@ async fn install_sync_and_delete((package, values): (&str, &str)) {
     // On a busy machine, a watch can still be starting.
     eventually(&format!("{package} to settle"), async || lab.is_settled()).await;
     assert_eq!(lab.changes(), 0, "{package}");
-    assert_eq!(lab.delete().await.deleted.len(), objects, "{package}");
+    let outcome = lab.delete().await;
+    assert!(outcome.orphaned.iter().all(|orphan| orphan.object.name == "kube-system"), "{}", outcome.log);
+    assert_eq!(outcome.deleted.len() + outcome.orphaned.len(), objects, "{package}");
     assert_eq!(leftovers(&lab.target.cluster, &installed.footprint).await.unwrap(), []);
     assert_eq!(lab.names("configmaps").await, [""; 0]);
 }

@@ -30,7 +30,8 @@ async fn a_preview_says_what_a_sync_then_does_and_writes_nothing() {
     assert_eq!(lab.get("configmaps", "").await["items"], before);
     assert_eq!(names_of(&shown.created), ["added"]);
     assert_eq!(names_of(&shown.updated), ["changed", "login"]);
-    assert_eq!(names_of(&shown.deleted), ["dropped", "left"]);
+    assert_eq!(names_of(&shown.deleted), ["dropped"]);
+    assert_eq!(shown.orphaned[0].object.name, "left");
     assert_eq!(shown.unverified, []);
     assert!(shown.diff.contains("+   key: \"2\"") && shown.diff.contains("(hidden, changed)"), "{}", shown.diff);
     for hidden in ["-value", "c2Vjb25k", "Zmlyc3Q", "Deployment"] {
@@ -42,7 +43,7 @@ async fn a_preview_says_what_a_sync_then_does_and_writes_nothing() {
 
     let mut done = lab.sync(&new).await;
     done.updated.sort();
-    done.deleted.sort();
+    assert_eq!(done.orphaned, shown.orphaned);
     assert_eq!((done.created, done.updated, done.deleted), (shown.created, shown.updated, shown.deleted));
     assert_eq!(preview(&lab, &new).await, Preview::default());
 }

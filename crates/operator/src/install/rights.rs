@@ -179,6 +179,11 @@ pub(super) fn needed(
             ("apps", "StatefulSet") if claims.into_iter().any(|claim| has_annotation(claim, "owned-for-deletion")) => {
                 grants.add(&["get", "list", "delete"], "", "persistentvolumeclaims", None);
             }
+            // A CRD is only deleted once the account has seen that nobody else uses it.
+            ("apiextensions.k8s.io", "CustomResourceDefinition") => {
+                let spec = &object["spec"];
+                grants.add(&["list"], text(&spec["group"]), text(&spec["names"]["plural"]), None);
+            }
             // Kubernetes lets an account grant only what it holds.
             (RBAC_GROUP, "Role" | "ClusterRole") if object["aggregationRule"].is_null() => {
                 let rules = Option::<Vec<PolicyRule>>::deserialize(&object["rules"]);
