@@ -142,7 +142,7 @@ fn a_migration_survives_a_stop_at_each_step_and_restarts_nothing() {
 
     // The controller is ready only once the APIService has gone.
     let _controller = std::thread::scope(|scope| {
-        let controller = scope.spawn(|| Controller::start_with(process.0.join("davit.kubeconfig"), Vec::new()));
+        let controller = scope.spawn(|| Controller::start_in(&cluster, Vec::new()));
         assert_mentions(&desk.run("davit migrate --yes"), &["Migrated"]);
         controller.join().unwrap()
     });

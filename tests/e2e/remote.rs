@@ -1,33 +1,12 @@
 //! Deploying to another cluster.
 
-use std::path::PathBuf;
-use std::process::Command;
-
 use crate::harness::*;
-
-/// A second control plane.
-struct FarCluster(PathBuf);
-
-impl FarCluster {
-    fn run(&self, verb: &str) -> bool {
-        Command::new(project_dir().join("hack/cluster")).arg(verb).arg(&self.0).status().unwrap().success()
-    }
-}
-
-impl Drop for FarCluster {
-    fn drop(&mut self) {
-        self.run("down");
-    }
-}
 
 #[test]
 fn a_kubeconfig_deploys_repairs_and_deletes_in_another_cluster() {
-    let scratch = tempfile::tempdir().unwrap();
-    let process = FarCluster(scratch.path().join("far"));
-    assert!(process.run("up"));
-    let far = Cluster::at(&process.0);
+    let far = PrivateCluster::start();
     far.apply(&object("Namespace", "", "far"));
-    let kubeconfig = std::fs::read_to_string(process.0.join("admin.kubeconfig")).unwrap();
+    let kubeconfig = std::fs::read_to_string(far.dir.join("admin.kubeconfig")).unwrap();
 
     let tenant = Tenant::new("remote");
     tenant.edit(&tenant.release("1.0.0"), json!({"spec": {"kubernetesVersionSelection": {"constraints": ">=1.20.0"}}}));

@@ -42,7 +42,7 @@ impl Trial {
         package::publish(&namespace, registry.address);
 
         let flags = ["--namespace", &namespace, "--system-namespace", &namespace, "--minimum-sync-period", "1s"];
-        let controller = Controller::start_with(path, flags.map(String::from).into());
+        let controller = Controller::start_with(cluster(), path, flags.map(String::from).into());
         let witness = Some(Witness::start(&namespace));
         let packages = eventually("the repository", || package::offered(&namespace));
         Self { controller, fleet: Fleet::new(&namespace, rng.fork()), api, rng, registry, packages, witness }

@@ -6,10 +6,12 @@ use std::time::Instant;
 
 use davit_api::{App, AppRun, Package, PackageInstall, PackageMetadata, PackageRepository};
 use kube::Client;
+use tokio::sync::Notify;
 
 use crate::clients::{Accounts, Clusters, Egress};
 use crate::config::Config;
 use crate::dependencies::Reviews;
+use crate::freshness::Freshness;
 use crate::metrics::Metrics;
 use crate::names::Key;
 use crate::queue::{Cause, Queue};
@@ -22,6 +24,8 @@ pub(crate) struct Context {
     pub settings: Arc<Settings>,
     /// The controller's own identity. It never writes a deployed object.
     pub client: Client,
+    pub freshness: Freshness,
+    pub own_crd_deleted: Notify,
     pub accounts: Accounts,
     pub clusters: Clusters,
     pub apps: Arc<Store<App>>,
@@ -73,6 +77,8 @@ impl Context {
             (Reader::Config, queues.config.clone()),
         ];
         Arc::new_cyclic(|context| Self {
+            freshness: egress.freshness.clone(),
+            own_crd_deleted: Notify::new(),
             accounts,
             clusters: Clusters::new(
                 client.clone(),
@@ -80,12 +86,12 @@ impl Context {
                 egress.clone(),
                 settings.fetch.allow_link_local,
             ),
-            apps: store(context, &client, wakes::app),
-            installs: store(context, &client, wakes::install),
-            packages: store(context, &client, wakes::package),
-            package_metadata: store(context, &client, wakes::package_metadata),
-            repositories: store(context, &client, wakes::repository),
-            runs: store(context, &client, wakes::run),
+            apps: store(context, &client, &egress, wakes::app),
+            installs: store(context, &client, &egress, wakes::install),
+            packages: store(context, &client, &egress, wakes::package),
+            package_metadata: store(context, &client, &egress, wakes::package_metadata),
+            repositories: store(context, &client, &egress, wakes::repository),
+            runs: store(context, &client, &egress, wakes::run),
             reviews: Reviews::default(),
             awaited_groups: Mutex::default(),
             awaiting_dependencies: Mutex::default(),
@@ -131,9 +137,16 @@ impl Context {
 }
 
 /// A store that tells `on_change` of each change.
-fn store<K: Stored>(context: &Weak<Context>, client: &Client, on_change: OnChange<K>) -> Arc<Store<K>> {
+fn store<K: Stored>(
+    context: &Weak<Context>,
+    client: &Client,
+    egress: &Egress,
+    on_change: OnChange<K>,
+) -> Arc<Store<K>> {
     let context = context.clone();
-    Store::new(client.clone(), move |old, new| context.upgrade().iter().for_each(|it| on_change(it, old, new)))
+    Store::new(client.clone(), egress.freshness.clone(), move |old, new| {
+        context.upgrade().iter().for_each(|it| on_change(it, old, new))
+    })
 }
 
 type OnChange<K> = fn(&Context, Option<&K>, Option<&K>);

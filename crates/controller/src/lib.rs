@@ -11,6 +11,7 @@ mod effective;
 mod election;
 mod failure;
 mod finalizer;
+mod freshness;
 mod install;
 mod metrics;
 mod names;
@@ -31,7 +32,9 @@ mod start;
 mod status;
 mod store;
 mod turns;
+mod uninstall;
 mod wakes;
+mod watch;
 mod watches;
 
 pub use settings::Settings;

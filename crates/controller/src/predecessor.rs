@@ -22,8 +22,12 @@ pub(crate) async fn until_present(client: &Client, wanted: bool, otherwise: impl
             Ok(Event::InitApply(it) | Event::Apply(it)) => it.spec.as_ref().is_some_and(|spec| spec.service.is_some()),
             Ok(Event::Init | Event::Delete(_)) => false,
             Ok(Event::InitDone) => present,
+            Err(watcher::Error::InitialListFailed(error)) => {
+                crate::watch::warn_of_list("apiservices", error);
+                continue;
+            }
             Err(error) => {
-                crate::watches::report("apiservices", error);
+                tracing::debug!("the watch on apiservices is restarting: {error}");
                 continue;
             }
         };

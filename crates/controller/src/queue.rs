@@ -11,6 +11,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::{Notify, mpsc};
+use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use crate::lock;
@@ -32,6 +33,8 @@ pub(crate) enum Cause {
     Unblocked,
     /// Someone else changed a deployed object.
     Drift,
+    /// What the watches said of its objects no longer holds, as when their cluster was restored.
+    Resync,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -165,10 +168,18 @@ impl Queue {
 }
 
 impl Dispatcher {
+    /// Dropping the future stops every worker.
     pub async fn run<R: Reconciler>(mut self, reconciler: R, panics: &Counter) {
         let reconciler = Arc::new(reconciler);
-        while let Some((key, inbox)) = self.newcomers.recv().await {
-            tokio::spawn(work(self.queue.clone(), reconciler.clone(), key, inbox, panics.clone()));
+        let mut workers = JoinSet::new();
+        loop {
+            tokio::select! {
+                Some((key, inbox)) = self.newcomers.recv() => {
+                    workers.spawn(work(self.queue.clone(), reconciler.clone(), key, inbox, panics.clone()));
+                }
+                Some(_) = workers.join_next() => {}
+                else => return,
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ use axum::routing::get;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use tokio::net::TcpListener;
+use tokio::sync::oneshot;
 
 use crate::context::Context;
 use crate::{lock, metrics};
@@ -29,7 +30,13 @@ impl Readiness {
     }
 }
 
-pub(crate) async fn serve(listener: TcpListener, readiness: Readiness, context: Arc<Context>) {
+/// Serves until the sender of `stop` is dropped.
+pub(crate) async fn serve(
+    listener: TcpListener,
+    readiness: Readiness,
+    context: Arc<Context>,
+    stop: oneshot::Receiver<()>,
+) {
     let ready = async move || match *lock(&readiness.0) {
         None => (StatusCode::OK, "ok\n".to_owned()),
         Some(obstacle) => (StatusCode::SERVICE_UNAVAILABLE, format!("{obstacle}\n")),
@@ -42,7 +49,7 @@ pub(crate) async fn serve(listener: TcpListener, readiness: Readiness, context: 
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(scrape));
-    if let Err(error) = axum::serve(listener, routes).await {
+    if let Err(error) = axum::serve(listener, routes).with_graceful_shutdown(async { _ = stop.await }).await {
         tracing::error!("the HTTP server stopped: {error}");
     }
 }

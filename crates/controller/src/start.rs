@@ -1,6 +1,7 @@
 //! Starts the controller's parts in order, and stops them.
 
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use crate::failure::Failure;
 use crate::metrics::Metrics;
 use crate::queue::Queue;
 use crate::server::Readiness;
-use crate::{Settings, app, install, predecessor, repository, runs, server, watches};
+use crate::{Settings, app, install, predecessor, repository, runs, server, uninstall, watches};
 
 /// How long a leader that is told to stop waits for its last writes to be answered.
 const DRAIN: Duration = Duration::from_millis(800);
@@ -48,15 +49,45 @@ fn no_cluster(error: impl std::fmt::Display) -> RunError {
 pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> Result<(), RunError> {
     davit_deploy::ManagedBy::new(settings.managed_by.as_deref()).map_err(Failure::from)?;
     let cluster = kube::Config::infer().await.map_err(no_cluster)?;
+    let cannot_listen = |error| RunError::Listen(settings.listen, error);
+    let socket = TcpListener::bind(settings.listen).await.and_then(TcpListener::into_std).map_err(cannot_listen)?;
+    let (shared, mut stop) = (Arc::new(settings.clone()), pin!(stop));
+    loop {
+        let listener = socket.try_clone().and_then(TcpListener::from_std).map_err(cannot_listen)?;
+        if run_until_restore(shared.clone(), cluster.clone(), listener, stop.as_mut()).await? == Ending::Stopped {
+            return Ok(());
+        }
+    }
+}
+
+#[derive(PartialEq)]
+enum Ending {
+    Stopped,
+    /// Every store, cache and run is of a time that the cluster has lost, so all of them are dropped.
+    Restored,
+}
+
+async fn run_until_restore(
+    settings: Arc<Settings>,
+    cluster: kube::Config,
+    listener: TcpListener,
+    stop: impl Future<Output = ()>,
+) -> Result<Ending, RunError> {
     let metrics = Arc::new(Metrics::new());
-    let egress =
-        || Arc::new(Egress { metrics: metrics.clone(), fence: Default::default(), outages: Default::default() });
-    let lease_client = connect(cluster.clone(), egress()).map_err(no_cluster)?;
-    let election = Election::new(lease_client, &settings.system_namespace, settings.shard.lease_name());
+    let egress = || {
+        let (fence, freshness, outages) = Default::default();
+        Arc::new(Egress { metrics: metrics.clone(), fence, freshness, outages })
+    };
+    let unfenced = connect(cluster.clone(), egress()).map_err(no_cluster)?;
+    let election = Election::new(unfenced.clone(), &settings.system_namespace, settings.shard.lease_name());
     let (election, egress) = (settings.leader_elect.then_some(&election), egress());
+    // It outlives the `select`, so that its workers can hear the answers to their last writes.
+    let mut serving = Box::pin(serve(settings, cluster, listener, egress.clone(), &unfenced, election));
     let outcome = tokio::select! {
-        outcome = serve(Arc::new(settings), cluster, egress.clone(), election) => outcome,
-        () = stop => Ok(()),
+        biased;
+        () = stop => Ok(Ending::Stopped),
+        () = egress.freshness.restored() => Ok(Ending::Restored),
+        outcome = &mut serving => outcome.map(|()| Ending::Stopped),
     };
     // With a write still unanswered, the Lease is left to expire.
     if let Some(election) = election.filter(|_| !matches!(outcome, Err(RunError::LeaseLost)))
@@ -71,13 +102,13 @@ pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> Result<(
 async fn serve(
     settings: Arc<Settings>,
     cluster: kube::Config,
+    listener: TcpListener,
     egress: Arc<Egress>,
+    unfenced: &kube::Client,
     election: Option<&Election>,
 ) -> Result<(), RunError> {
     let initial_config = Config::initial(&settings)?;
-    let cannot_listen = |error| RunError::Listen(settings.listen, error);
-    let listener = TcpListener::bind(settings.listen).await.map_err(cannot_listen)?;
-    let address = listener.local_addr().map_err(cannot_listen)?;
+    let address = listener.local_addr().map_err(|error| RunError::Listen(settings.listen, error))?;
     tracing::info!(%address, cluster = %cluster.cluster_url, version = env!("CARGO_PKG_VERSION"), "listening");
 
     let client = connect(cluster.clone(), egress.clone()).map_err(no_cluster)?;
@@ -88,7 +119,8 @@ async fn serve(
     let queues = Queues { apps, installs, repositories, runs, config };
     let context = Context::new(settings, initial_config, client, accounts, queues, egress.clone());
     let readiness = Readiness::new("waiting for the API server");
-    tokio::spawn(server::serve(listener, readiness.clone(), context.clone()));
+    let (_serving, stopped) = tokio::sync::oneshot::channel();
+    tokio::spawn(server::serve(listener, readiness.clone(), context.clone(), stopped));
 
     predecessor::until_present(&context.client, false, || {
         if readiness.set(Some(predecessor::PRESENT)) {
@@ -97,8 +129,12 @@ async fn serve(
     })
     .await;
     readiness.set(Some("waiting for the first list of each watched kind"));
+    let mut sweep = pin!(uninstall::sweep_when_told(unfenced, &context.settings, &context.own_crd_deleted));
     // No worker starts before this, or it would take a Package that is not listed yet for a missing one.
-    watches::start(&context).await;
+    let _watches = tokio::select! {
+        watches = watches::start(&context) => watches,
+        () = &mut sweep => return Ok(()),
+    };
     config::load_first(&context).await?;
     // A standby is ready too: its stores are warm, and a rollout must not wait for it to lead.
     readiness.set(None);
@@ -127,6 +163,7 @@ async fn serve(
     };
     tokio::select! {
         outcome = lead => outcome,
+        () = sweep => Ok(()),
         () = config_worker.run(Reloader(context.clone()), panics) => Ok(()),
         () = predecessor::until_present(&context.client, true, || ()) => Err(RunError::Superseded),
     }

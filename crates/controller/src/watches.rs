@@ -2,18 +2,16 @@
 
 use std::collections::HashSet;
 use std::fmt::Debug;
-use std::pin::pin;
 use std::sync::Arc;
 
-use futures::StreamExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::PartialObjectMeta;
-use kube::runtime::WatchStreamExt;
-use kube::runtime::watcher::{self, Event, watcher};
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::runtime::watcher::Event;
+use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 
 use crate::context::Context;
 use crate::lock;
@@ -22,67 +20,55 @@ use crate::queue::Cause;
 use crate::raw::Raw;
 use crate::references::{Kind, Seen};
 use crate::store::{Store, Stored, version_of};
+use crate::uninstall::is_own_crd;
+use crate::watch::Watch;
 
 const EXCLUDE_GLOBAL_PACKAGES: &str = "kapp-controller.carvel.dev/exclude-global-packages";
 
-/// Starts every watch, and returns once each has listed what exists.
-pub(crate) async fn start(context: &Arc<Context>) {
-    let global = context.settings.global_namespace.as_str();
-    // First, so that the lists of Secrets and ConfigMaps leave the versions of those that the Apps read.
-    let _ = fill(context, context.apps.clone(), None).await;
+/// Starts every watch, and returns once each has listed what exists. They run until the result is dropped.
+pub(crate) async fn start(context: &Arc<Context>) -> JoinSet<()> {
+    let (global, mut running) = (context.settings.global_namespace.as_str(), JoinSet::new());
+    let tasks = &mut running;
+    // This one waits for no other, as the kinds that the others list may be on their way out.
+    let crds = track_crds(tasks, context.clone());
+    // Apps go first, so that the lists of Secrets and ConfigMaps leave the versions of those that the Apps read.
+    let _ = fill(tasks, context, context.apps.clone(), None).await;
     let listed = [
-        fill(context, context.installs.clone(), None),
-        fill(context, context.packages.clone(), Some(global.to_owned())),
-        fill(context, context.package_metadata.clone(), None),
-        fill(context, context.repositories.clone(), None),
-        fill(context, context.runs.clone(), None),
-        track_crds(context.clone()),
-        track::<Secret>(context.clone(), Kind::Secret),
-        track::<ConfigMap>(context.clone(), Kind::ConfigMap),
-        track::<ServiceAccount>(context.clone(), Kind::ServiceAccount),
-        track_namespaces(context.clone()),
+        crds,
+        fill(tasks, context, context.installs.clone(), None),
+        fill(tasks, context, context.packages.clone(), Some(global.to_owned())),
+        fill(tasks, context, context.package_metadata.clone(), None),
+        fill(tasks, context, context.repositories.clone(), None),
+        fill(tasks, context, context.runs.clone(), None),
+        track::<Secret>(tasks, context.clone(), Kind::Secret),
+        track::<ConfigMap>(tasks, context.clone(), Kind::ConfigMap),
+        track::<ServiceAccount>(tasks, context.clone(), Kind::ServiceAccount),
+        track_namespaces(tasks, context.clone()),
     ];
     futures::future::join_all(listed).await;
+    running
 }
 
-fn watch<K>(client: &Client, mut handle: impl FnMut(Event<K>) + Send + 'static) -> oneshot::Receiver<()>
+/// Resolves once the first list is complete.
+type Listed = oneshot::Receiver<()>;
+
+fn watch<K>(tasks: &mut JoinSet<()>, context: &Context, mut handle: impl FnMut(Event<K>) + Send + 'static) -> Listed
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
 {
     let (sender, listed) = oneshot::channel();
-    let events = watcher(Api::<K>::all(client.clone()), watcher::Config::default()).default_backoff();
-    tokio::spawn(async move {
-        let (mut events, mut sender) = (pin!(events), Some(sender));
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(Event::InitDone) => {
-                    handle(Event::InitDone);
-                    sender.take().map(|sender| sender.send(()));
-                }
-                Ok(event) => handle(event),
-                Err(error) => report(&K::plural(&()), &error),
-            }
-        }
-    });
+    let mut sender = Some(sender);
+    let handle = move |event| {
+        let ends_list = matches!(event, Event::InitDone);
+        handle(event);
+        sender.take_if(|_| ends_list).map(|sender| sender.send(()));
+    };
+    tasks.spawn(Watch::new(context.client.clone(), context.freshness.clone(), handle).run());
     listed
 }
 
-pub(crate) fn report(plural: &str, error: &watcher::Error) {
-    match error {
-        watcher::Error::WatchError(status) if status.code == 410 => tracing::debug!("the watch on {plural} expired"),
-        watcher::Error::InitialListFailed(error) => {
-            let failure = crate::failure::Failure::request(format!("list {plural}"), error);
-            tracing::warn!(
-                "{}; retrying. `kubectl apply --server-side -k config/` installs the CRDs and rights",
-                failure.cause()
-            );
-        }
-        error => tracing::warn!("the watch on {plural} failed, and is restarting: {error}"),
-    }
-}
-
 /// Keeps `store` current for the namespaces that the controller covers, plus `also`.
-fn fill<K: Stored>(context: &Context, store: Arc<Store<K>>, also: Option<String>) -> oneshot::Receiver<()> {
+fn fill<K: Stored>(tasks: &mut JoinSet<()>, context: &Context, store: Arc<Store<K>>, also: Option<String>) -> Listed {
     let settings = context.settings.clone();
     let accept = move |raw: Raw<K>| {
         let key = Key::of(&raw);
@@ -92,7 +78,7 @@ fn fill<K: Stored>(context: &Context, store: Arc<Store<K>>, also: Option<String>
         covered.then(|| raw.decode().inspect_err(unreadable).ok()).flatten()
     };
     let mut listed = HashSet::new();
-    watch(&context.client, move |event| match event {
+    watch(tasks, context, move |event| match event {
         Event::Init => {
             listed.clear();
             store.list_started();
@@ -108,11 +94,11 @@ fn fill<K: Stored>(context: &Context, store: Arc<Store<K>>, also: Option<String>
     })
 }
 
-fn track<K>(context: Arc<Context>, kind: Kind) -> oneshot::Receiver<()>
+fn track<K>(tasks: &mut JoinSet<()>, context: Arc<Context>, kind: Kind) -> Listed
 where
     K: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
 {
-    watch(&context.client.clone(), move |event: Event<Raw<PartialObjectMeta<K>>>| {
+    watch(tasks, &context.clone(), move |event: Event<Raw<PartialObjectMeta<K>>>| {
         let (object, seen) = match event {
             Event::Init => return context.references.list_started(kind),
             Event::InitDone => return context.references.list_ended(kind),
@@ -129,10 +115,14 @@ where
 }
 
 /// Wakes the Apps that lack a kind when a CRD of its group appears, is established or changes.
-fn track_crds(context: Arc<Context>) -> oneshot::Receiver<()> {
-    watch(&context.client.clone(), move |event: Event<PartialObjectMeta<CustomResourceDefinition>>| {
+/// It also tells when one of davit's own is deleted.
+fn track_crds(tasks: &mut JoinSet<()>, context: Arc<Context>) -> Listed {
+    watch(tasks, &context.clone(), move |event: Event<PartialObjectMeta<CustomResourceDefinition>>| {
         let (Event::InitApply(crd) | Event::Apply(crd)) = event else { return };
         let name = crd.name_any();
+        if crd.metadata.deletion_timestamp.is_some() && is_own_crd(&name) {
+            context.own_crd_deleted.notify_one();
+        }
         let group = name.split_once('.').map_or("", |(_, group)| group);
         for (key, _) in lock(&context.awaited_groups).iter().filter(|(_, groups)| groups.iter().any(|it| it == group)) {
             tracing::debug!(resource = %key, crd = name, "a CRD that the App awaits has changed");
@@ -142,8 +132,8 @@ fn track_crds(context: Arc<Context>) -> oneshot::Receiver<()> {
 }
 
 /// Follows which namespaces opt out of global Packages.
-fn track_namespaces(context: Arc<Context>) -> oneshot::Receiver<()> {
-    watch(&context.client.clone(), move |event: Event<PartialObjectMeta<Namespace>>| {
+fn track_namespaces(tasks: &mut JoinSet<()>, context: Arc<Context>) -> Listed {
+    watch(tasks, &context.clone(), move |event: Event<PartialObjectMeta<Namespace>>| {
         let (name, opts_out) = match event {
             Event::Init | Event::InitDone => return,
             Event::Delete(namespace) => (namespace.name_any(), false),

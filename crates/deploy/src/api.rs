@@ -12,13 +12,16 @@ use serde_json::{Value, json};
 use crate::cluster::Unanswered;
 use crate::names::{FIELD_MANAGER, Kind};
 use crate::object::{self, Object};
+use crate::remote::TooLarge;
 use crate::report::one_line;
 use crate::{AppId, Error, ObjectRef, Target};
 
 /// Longer than the API server's own limit of a minute, so that its reason arrives first.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
-/// A kubeconfig can name any server.
+/// For any server. One that a tenant chose has the far lower limits of [`crate::remote`].
 const REPLY_LIMIT: usize = 256 << 20;
+const PAGE_SIZE: usize = 250;
+const MOST_PAGES: usize = 4000;
 const JSON: &str = "application/json";
 const APPLY: &str = "application/apply-patch+yaml";
 const MERGE: &str = "application/merge-patch+json";
@@ -85,10 +88,22 @@ pub(crate) struct Refusal {
     pub message: String,
 }
 
+impl From<TooLarge> for Refusal {
+    fn from(excess: TooLarge) -> Self {
+        Self { code: Self::TOO_LARGE, message: excess.to_string() }
+    }
+}
+
 impl Refusal {
-    pub(crate) fn unanswered(cause: &dyn std::error::Error) -> Self {
+    /// Stands in for the status of a reply that was cut off at a limit.
+    pub(crate) const TOO_LARGE: u16 = 1;
+
+    pub(crate) fn unanswered(cause: &(dyn std::error::Error + 'static)) -> Self {
         let root = std::iter::successors(Some(cause), |error| error.source()).last().unwrap_or(cause);
-        Self { code: 0, message: format!("no answer from the API server: {root}") }
+        match root.downcast_ref::<TooLarge>() {
+            Some(excess) => excess.clone().into(),
+            None => Self { code: 0, message: format!("no answer from the API server: {root}") },
+        }
     }
 
     /// The same request may well succeed in a moment.
@@ -231,11 +246,19 @@ impl Api {
         detail: Detail,
         mut visit: impl FnMut(Value) -> bool,
     ) -> Result<String, Refusal> {
-        let first = format!("{}?limit=250&labelSelector={}", resource.collection(namespace), escape(selector));
+        let (collection, selector) = (resource.collection(namespace), escape(selector).to_string());
         let accept = if detail == Detail::Metadata { METADATA_LIST } else { JSON };
-        let mut path = first.clone();
-        loop {
-            let mut page = self.send(Request::get(&path).header(ACCEPT, accept), Vec::new()).await?.body;
+        let (mut size, mut resume) = (PAGE_SIZE, String::new());
+        for _ in 0..MOST_PAGES {
+            let path = format!("{collection}?limit={size}&labelSelector={selector}{resume}");
+            let mut page = match self.send(Request::get(&path).header(ACCEPT, accept), Vec::new()).await {
+                // An honest server's page can be too large as well, if its objects are.
+                Err(Refusal { code: Refusal::TOO_LARGE, .. }) if size > 1 => {
+                    size = size.div_ceil(25);
+                    continue;
+                }
+                reply => reply?.body,
+            };
             if let Some(Value::Array(items)) = object::take(&mut page, &[], "items") {
                 for mut item in items {
                     // Items of built-in kinds come without these.
@@ -248,9 +271,17 @@ impl Api {
             }
             match page["metadata"]["continue"].text() {
                 "" => return Ok(page.resource_version().into()),
-                token => path = format!("{first}&continue={}", escape(token)),
+                token => {
+                    let next = format!("&continue={}", escape(token));
+                    // The same page again means that the list has no end.
+                    if next == resume {
+                        break;
+                    }
+                    resume = next;
+                }
             }
         }
+        Err(TooLarge::Count(MOST_PAGES, "pages").into())
     }
 
     pub(crate) async fn list(

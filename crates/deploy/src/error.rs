@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use crate::api::Refusal;
 use crate::{GroupKind, ObjectRef};
 
 /// Why a deploy, a deletion or an inspection stopped.
@@ -67,7 +68,7 @@ pub enum Error {
     )]
     StoredVersionDropped { crd: String, version: String },
 
-    /// The API server refused a request, or gave no answer, in which case `code` is 0.
+    /// The API server refused a request, or gave no answer, in which case `code` is 0, or too large a one.
     #[error("cannot {action}: {message}")]
     Request { action: String, code: u16, message: String },
 
@@ -115,6 +116,7 @@ impl Error {
             Self::CrdInUse { .. } | Self::StoredVersionDropped { .. } => "UnsafeCRDChange",
             Self::Irreplaceable { .. } => "ObjectRefused",
             Self::TooManyObjects { .. } => "TooManyObjects",
+            Self::Request { code: Refusal::TOO_LARGE, .. } => "ReplyTooLarge",
             Self::Request { code: 401, .. } => "Unauthorized",
             Self::Request { code: 403, .. } => "Forbidden",
             Self::Request { code: 500.., message, .. } if is_about_a_webhook(message) => "WebhookFailed",
@@ -131,7 +133,7 @@ impl Error {
     /// The HTTP status with which the API server refused: 401 calls for a new token, 403 for more rights.
     pub fn status_code(&self) -> Option<u16> {
         match self {
-            Self::Request { code, .. } if *code != 0 => Some(*code),
+            Self::Request { code, .. } if *code >= 100 => Some(*code),
             Self::Several { first, .. } => first.status_code(),
             _ => None,
         }

@@ -33,6 +33,7 @@ mod plan;
 mod policy;
 mod readiness;
 mod redact;
+mod remote;
 mod render;
 mod report;
 mod run;
@@ -57,6 +58,7 @@ pub use plan::diff::DIFF_LIMIT;
 pub use plan::{Plan, Preview, plan};
 pub use policy::Mode;
 pub use redact::Secrecy;
+pub use remote::limited_for_run;
 pub use report::{Drift, LOG_LIMIT, Orphan, Outcome, Progress};
 pub use target::{AppId, Footprint, GroupKind, Target};
 

@@ -7,9 +7,10 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use super::{block_on, cluster, eventually, until};
+use super::{Cluster, block_on, cluster, eventually, until};
 
 pub struct Controller {
+    pub cluster: Cluster,
     child: Child,
     log: NamedTempFile,
     args: Vec<String>,
@@ -33,12 +34,17 @@ fn spawn(kubeconfig: &Path, args: &[String], log: &NamedTempFile) -> Child {
 impl Controller {
     /// Returns once it is ready.
     pub fn start(args: Vec<String>) -> Self {
-        Self::start_with(cluster().dir.join("davit.kubeconfig"), args)
+        Self::start_in(cluster(), args)
     }
 
-    pub fn start_with(kubeconfig: PathBuf, args: Vec<String>) -> Self {
+    pub fn start_in(cluster: &Cluster, args: Vec<String>) -> Self {
+        Self::start_with(cluster, cluster.dir.join("davit.kubeconfig"), args)
+    }
+
+    pub fn start_with(cluster: &Cluster, kubeconfig: PathBuf, args: Vec<String>) -> Self {
         let log = NamedTempFile::new().unwrap();
-        let mut controller = Self { child: spawn(&kubeconfig, &args, &log), log, args, kubeconfig };
+        let mut controller =
+            Self { child: spawn(&kubeconfig, &args, &log), log, args, kubeconfig, cluster: cluster.clone() };
         until("the controller to be ready", || {
             assert!(controller.is_running(), "the controller exited");
             controller.log().contains(r#""message":"ready""#)
@@ -68,7 +74,7 @@ impl Controller {
             let at = args.iter().position(|arg| arg == pair[0]).unwrap();
             args[at + 1] = pair[1].to_owned();
         }
-        Self::start(args)
+        Self::start_in(&self.cluster, args)
     }
 
     pub fn is_running(&mut self) -> bool {

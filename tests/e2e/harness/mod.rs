@@ -4,6 +4,7 @@ mod api;
 mod controller;
 mod kubelet;
 mod manifests;
+mod private;
 mod registry;
 mod tenant;
 
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 pub use api::*;
 pub use controller::{Controller, davit};
 pub use manifests::*;
+pub use private::PrivateCluster;
 pub use registry::*;
 pub use serde_json::{Value, json};
 pub use tenant::*;

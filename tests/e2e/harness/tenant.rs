@@ -16,7 +16,7 @@ impl Deref for Tenant {
     type Target = Cluster;
 
     fn deref(&self) -> &Cluster {
-        cluster()
+        &self.controller.cluster
     }
 }
 
@@ -27,18 +27,30 @@ impl Tenant {
 
     /// The controller also serves the namespace `<namespace>-inner`, and reads its configuration from this one.
     pub fn with_flags(test: &str, flags: &[&str]) -> Self {
+        let (namespace, args) = Self::prepare(cluster(), test, flags);
+        Self { namespace, controller: Controller::start(args) }
+    }
+
+    /// As [`Self::with_flags`], in another cluster where davit is installed.
+    pub fn on(cluster: &Cluster, test: &str, flags: &[&str]) -> Self {
+        let (namespace, args) = Self::prepare(cluster, test, flags);
+        Self { namespace, controller: Controller::start_in(cluster, args) }
+    }
+
+    /// Makes the namespace, and returns its name and the controller's arguments.
+    fn prepare(cluster: &Cluster, test: &str, flags: &[&str]) -> (String, Vec<String>) {
         let namespace = format!("{test}-{:05x}", SystemTime::UNIX_EPOCH.elapsed().unwrap().subsec_micros());
-        cluster().apply(&object("Namespace", "", &namespace));
+        cluster.apply(&object("Namespace", "", &namespace));
         for object in admin_account(&namespace, "installer") {
-            cluster().apply(&object);
+            cluster.apply(&object);
         }
         if flags.contains(&"--leader-elect") {
-            lease_rights(&namespace).iter().for_each(|object| drop(cluster().apply(object)));
+            lease_rights(&namespace).iter().for_each(|object| drop(cluster.apply(object)));
         }
         let served = format!("{namespace},{namespace}-inner");
         let own = ["--namespace", &served, "--system-namespace", &namespace, "--minimum-sync-period", "1s"];
-        let controller = Controller::start(own.iter().chain(flags).map(|flag| flag.to_string()).collect());
-        Self { namespace, controller }
+        let args = own.iter().chain(flags).map(|flag| flag.to_string()).collect();
+        (namespace, args)
     }
 
     pub fn object(&self, kind: &str, name: &str) -> Value {

@@ -109,6 +109,9 @@ pub(super) fn decide(app: &App, config_revision: u64, memory: &Memory, now: Inst
     let Some(last) = memory.last.as_ref().filter(|last| last.stamp == Stamp::of(app, config_revision)) else {
         return run(Depth::Full);
     };
+    if memory.causes.has(Cause::Resync) {
+        return run(Depth::Full);
+    }
     if memory.causes.has(Cause::AccountGone) || (memory.failures > 0 && memory.causes.has(Cause::AccountPresent)) {
         return run(Depth::Full);
     }

@@ -9,6 +9,7 @@ use crate::failure::Failure;
 use crate::metrics::Operation;
 use crate::queue::Cause;
 use crate::status::{State, count_run};
+use crate::uninstall::{self, Deletion};
 use crate::{finalizer, owned_secrets};
 
 const OBJECTS_SHOWN: usize = 10;
@@ -19,6 +20,7 @@ impl Run<'_> {
         self.verdict.drifted = None;
         self.drop_plan();
         self.memory.causes.take(Cause::Drift);
+        self.memory.causes.take(Cause::Resync);
         if self.is_new_generation() || !matches!(self.verdict.state, State::DeleteFailed(_)) {
             self.start_afresh(State::Deleting(String::new()));
             self.memory.failures = 0;
@@ -49,6 +51,15 @@ impl Run<'_> {
         sender: watch::Sender<Progress>,
         progress: &watch::Receiver<Progress>,
     ) -> Result<Option<String>, Stop> {
+        match uninstall::examine(&self.context.client, &self.context.apps, &*self.app).await? {
+            Deletion::Wanted => {}
+            Deletion::Outdated => return Err(Stop::Superseded),
+            Deletion::Released => {
+                self.memory.disconnect(self.key);
+                self.end(None);
+                return Ok(None);
+            }
+        }
         // The footprint is stored before the first apply. An App without one made nothing, unless a restore dropped its
         // status; so if the state cannot be read, that holds nothing up.
         if self.footprint().is_none() && !self.app.spec.noop_delete {

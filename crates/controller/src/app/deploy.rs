@@ -49,6 +49,10 @@ impl Run<'_> {
             // Nothing may be repaired from an earlier render either.
             self.memory.disconnect(self.key);
         } else {
+            // A first deploy has nothing to prune or overwrite.
+            if plan.has_changes() && self.footprint().is_some() && !self.context.apps.confirm(&self.app).await? {
+                self.catch_up()?;
+            }
             self.commit_to(&candidate, &plan, connection, mode).await?;
         }
         let secrecy = self.secrecy(candidate.documents.secret_values());

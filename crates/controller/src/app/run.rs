@@ -151,7 +151,7 @@ impl<'a> Run<'a> {
             self.memory.failures = 0;
         }
         lock(&self.context.awaited_groups).remove(self.key);
-        for cause in [Cause::Input, Cause::AccountPresent, Cause::AccountGone, Cause::Unblocked] {
+        for cause in [Cause::Input, Cause::AccountPresent, Cause::AccountGone, Cause::Unblocked, Cause::Resync] {
             self.memory.causes.take(cause);
         }
         (self.memory.last, self.memory.has_news) = (None, false);

@@ -92,8 +92,10 @@ impl Run<'_> {
             (Destination::Account(name), None) => {
                 (self.context.accounts.client(Key::new(&self.key.namespace, name)).await?, self.key.namespace.clone())
             }
-            (Destination::Remote { namespace, .. }, Some(client)) => {
-                (client.clone(), if namespace.is_empty() { client.default_namespace() } else { namespace }.to_owned())
+            (Destination::Remote { namespace, .. }, Some(remote)) => {
+                let client = remote.client_for_run();
+                let namespace = if namespace.is_empty() { client.default_namespace() } else { namespace }.to_owned();
+                (client, namespace)
             }
             _ => return Err(Failure::internal("the connection is not to the cluster in the spec")),
         };

@@ -61,10 +61,23 @@ impl<'a> Destination<'a> {
 pub(crate) struct Connection {
     pub cluster: Cluster,
     write_slots: Mutex<HashMap<String, Weak<Semaphore>>>,
-    /// Acts as the kubeconfig's user. The controller's own cluster has none.
-    pub remote: Option<Client>,
+    /// The controller's own cluster has none.
+    pub remote: Option<RemoteUser>,
     /// Stands for its API server. Empty for the controller's own cluster.
     pub address: String,
+}
+
+/// Acts as a kubeconfig's user. A tenant chose the server, so its client is only ever handed out with a budget.
+pub(crate) struct RemoteUser(Client);
+
+impl RemoteUser {
+    pub fn default_namespace(&self) -> &str {
+        self.0.default_namespace()
+    }
+
+    pub fn client_for_run(&self) -> Client {
+        davit_deploy::limited_for_run(self.0.clone())
+    }
 }
 
 impl Connection {
@@ -90,9 +103,16 @@ pub(crate) struct Clusters {
     allow_link_local: bool,
 }
 
-fn connection(observer: Client, remote: Option<Client>, address: String, apps: Queue) -> Arc<Connection> {
-    let cluster =
-        Cluster::new(observer, move |app: &AppId| apps.wake(&Key::new(&app.namespace, &app.name), Cause::Drift));
+fn connection(observer: Client, remote: Option<RemoteUser>, address: String, apps: Queue) -> Arc<Connection> {
+    let waker = |cause| {
+        let apps = apps.clone();
+        move |app: &AppId| apps.wake(&Key::new(&app.namespace, &app.name), cause)
+    };
+    let cluster = match remote {
+        Some(_) => Cluster::remote(observer, waker(Cause::Drift)),
+        None => Cluster::new(observer, waker(Cause::Drift)),
+    };
+    cluster.on_resync(waker(Cause::Resync));
     Arc::new(Connection { cluster, write_slots: Mutex::default(), remote, address })
 }
 
@@ -131,7 +151,8 @@ impl Clusters {
         let mut remote = lock(&self.remote);
         remote.retain(|_, connection| connection.strong_count() > 0);
         let made = remote.get(&id).and_then(Weak::upgrade);
-        let made = made.unwrap_or_else(|| connection(client.clone(), Some(client), address, self.apps.clone()));
+        let made =
+            made.unwrap_or_else(|| connection(client.clone(), Some(RemoteUser(client)), address, self.apps.clone()));
         remote.insert(id, Arc::downgrade(&made));
         Ok(made)
     }

@@ -12,6 +12,7 @@ use tower::BoxError;
 
 use super::Fence;
 use super::outages::Outages;
+use crate::freshness::Freshness;
 use crate::metrics::Metrics;
 
 /// The client speaks HTTP/1.1, so each request in flight is a connection and a TLS handshake.
@@ -30,6 +31,7 @@ const MAX_RETRY_AFTER_SECONDS: u64 = 10;
 pub(crate) struct Egress {
     pub metrics: Arc<Metrics>,
     pub fence: Fence,
+    pub freshness: Freshness,
     pub outages: Outages,
 }
 
@@ -52,14 +54,21 @@ async fn send(
     server: &Uri,
     client: &Client,
     in_flight: &Semaphore,
-    Egress { metrics, fence, outages }: &Egress,
+    Egress { metrics, fence, freshness, outages }: &Egress,
     mut request: Request<Body>,
 ) -> Result<Response<Body>, BoxError> {
     let mut retries = 0;
     loop {
         let again = duplicate(&request);
-        let permit = in_flight.acquire().await?;
         let is_write = request.method() != Method::GET;
+        // A write waits without a permit, because the lists that it waits for need one.
+        if is_write && tokio::time::timeout(ANSWER_TIMEOUT, freshness.settled()).await.is_err() {
+            return Err("the controller's watches are down, so it writes nothing".into());
+        }
+        let permit = in_flight.acquire().await?;
+        if freshness.is_restored() {
+            return Err("the cluster was restored, so the controller is starting afresh".into());
+        }
         let pass = if is_write { Some(fence.pass().await.ok_or("this process is not the leader")?) } else { None };
         let answer = tokio::time::timeout(ANSWER_TIMEOUT, client.send(request)).await;
         drop((pass, permit));

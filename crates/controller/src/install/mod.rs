@@ -31,6 +31,7 @@ use crate::references::Reader;
 use crate::schedule::backoff;
 use crate::status::{self, Hold, Remark, State, Verdict};
 use crate::turns::Urgency;
+use crate::uninstall::{self, Deletion};
 use crate::{finalizer, lock, owned_secrets, placeholders};
 
 /// No watch tells of a cluster upgrade, which can change the version that fits.
@@ -174,7 +175,15 @@ impl Pass<'_> {
             namespaces.dedup();
         }
         let offered = namespaces.iter().flat_map(|namespace| self.context.packages.indexed_in(namespace, ref_name));
-        let catalog = Catalog::new(&offered.collect::<Vec<_>>(), &namespaces);
+        let offered: Vec<_> = offered.collect();
+        // Packages go one by one with their CRD, and whichever is left last is no reason to change version.
+        let installed = app.and_then(|app| app.annotations().get(VERSION_ANNOTATION));
+        if installed.is_some_and(|version| !offered.is_empty() && offered.iter().all(|it| it.spec.version != *version))
+            && uninstall::is_crd_being_deleted::<Package>(&self.context.client).await?
+        {
+            return Err(Failure::new("PackageNotFound", "the CRD of Package is being deleted"));
+        }
+        let catalog = Catalog::new(&offered, &namespaces);
         let mut kubernetes = None;
         if catalog.needs_kubernetes_version(self.install) {
             kubernetes = Some(self.kubernetes_version().await?);
@@ -222,6 +231,9 @@ impl Pass<'_> {
     async fn uninstall(&mut self) -> Result<(), Failure> {
         let (context, install) = (self.context, self.install);
         if !finalizer::has(install, finalizer::INSTALL) {
+            return Ok(());
+        }
+        if uninstall::examine(&context.client, &context.installs, install).await? != Deletion::Wanted {
             return Ok(());
         }
         let owns = |app: &Arc<App>| {

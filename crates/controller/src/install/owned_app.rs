@@ -52,6 +52,10 @@ pub(super) async fn update(
     let set = |path: &str, value| json!({"op": "add", "path": path, "value": value});
     let mut operations = Vec::new();
     if app.spec != *spec {
+        // The App prunes by the spec that it is given. If the install has changed, its worker has been woken.
+        if !context.installs.confirm(install).await? {
+            return Ok(());
+        }
         operations.push(set("/spec", json!(spec)));
     }
     for (name, value) in annotations.iter().filter(|(name, value)| app.annotations().get(*name) != Some(value)) {

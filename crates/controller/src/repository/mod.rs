@@ -27,6 +27,7 @@ use crate::queue::{Cause, Inbox, Next, Reconciler};
 use crate::references::Reader;
 use crate::schedule::{backoff, next_run};
 use crate::status::{self, Hold, State, Verdict, clear_failed_steps, count_run, step_result};
+use crate::uninstall::{self, Deletion};
 use crate::{digest, finalizer, owned_secrets};
 
 pub(crate) struct Repositories {
@@ -151,9 +152,15 @@ impl<'a> Pass<'a> {
         let fetched = fetched.map_err(|failure| failure.during("Fetching resources"));
         let lock = fetched.as_ref().map_or("", Fetched::lock_config);
         self.status.fetch = Some(step_result(started_at, lock, fetched.as_ref().map(|_| "")));
-        sync::apply(self.context, self.turns, &self.repository, &fetched?, self.memory, &mut self.status)
-            .await
-            .map(Some)
+        let fetched = fetched?;
+        // New content may prune Packages, so the spec that led to it has to be the live one.
+        let digest = sync::content_digest(&self.repository, &fetched);
+        if self.memory.synced.as_ref().is_none_or(|synced| synced.digest != digest)
+            && !self.context.repositories.confirm(&self.repository).await?
+        {
+            return Ok(None);
+        }
+        sync::apply(self.context, self.turns, &self.repository, &fetched, self.memory, &mut self.status).await.map(Some)
     }
 
     async fn delete(&mut self) -> Next {
@@ -172,6 +179,9 @@ impl<'a> Pass<'a> {
         let (context, key) = (self.context, Key::of(&*self.repository));
         let finalizers = [finalizer::OLD_REPOSITORY, finalizer::REPOSITORY];
         if !finalizers.iter().any(|it| finalizer::has(&*self.repository, it)) {
+            return Ok(());
+        }
+        if uninstall::examine(&context.client, &context.repositories, &*self.repository).await? != Deletion::Wanted {
             return Ok(());
         }
         if !matches!(self.state, State::DeleteFailed(_)) {

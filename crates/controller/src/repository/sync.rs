@@ -34,6 +34,10 @@ pub(super) async fn fetch(context: &Context, repository: &PackageRepository) -> 
     Ok(context.config().fetcher.fetch(&spec.fetch, &inputs).await?)
 }
 
+pub(super) fn content_digest(repository: &PackageRepository, fetched: &Fetched) -> String {
+    format!("{} {}", fetched.digest(), repository.spec.fetch.imgpkg_bundle.is_some())
+}
+
 pub(super) async fn apply(
     context: &Context,
     turns: &Turns,
@@ -43,7 +47,7 @@ pub(super) async fn apply(
     status: &mut RunStatus,
 ) -> Result<(), Failure> {
     let (key, started_at) = (Key::of(&**repository), Timestamp::now());
-    let digest = format!("{} {}", fetched.digest(), repository.spec.fetch.imgpkg_bundle.is_some());
+    let digest = content_digest(repository, fetched);
     let known = memory.synced.as_ref().filter(|synced| synced.digest == digest);
     let applied = if let Some(synced) = known.filter(|synced| synced.is_intact(context, &key)) {
         status.template = Some(step_result(started_at.clone(), "", Ok("")));

@@ -1,6 +1,7 @@
 //! A local copy of one kind, kept current by a watch and by the controller's own writes.
 
 mod kinds;
+mod restore;
 mod shelf;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -12,8 +13,10 @@ use kube::{Api, Client, Resource};
 use serde_json::{Value, json};
 
 pub(crate) use self::kinds::Stored;
+use self::restore::went_back;
 use self::shelf::{Item, Shelf};
-use crate::failure::status_code;
+use crate::failure::{Failure, status_code};
+use crate::freshness::Freshness;
 use crate::lock;
 use crate::names::Key;
 use crate::raw::Raw;
@@ -28,6 +31,7 @@ type OnChange<K> = Box<dyn Fn(Option<&K>, Option<&K>) + Send + Sync>;
 
 pub(crate) struct Store<K> {
     client: Client,
+    freshness: Freshness,
     state: Mutex<State<K>>,
     /// Gets the old and the new object, after the store has changed.
     on_change: OnChange<K>,
@@ -46,9 +50,13 @@ pub(crate) fn version_of(object: &impl Resource) -> u64 {
 }
 
 impl<K: Stored> Store<K> {
-    pub fn new(client: Client, on_change: impl Fn(Option<&K>, Option<&K>) + Send + Sync + 'static) -> Arc<Self> {
+    pub fn new(
+        client: Client,
+        freshness: Freshness,
+        on_change: impl Fn(Option<&K>, Option<&K>) + Send + Sync + 'static,
+    ) -> Arc<Self> {
         let state = Mutex::new(State { objects: Shelf::new(), index: HashMap::new(), written_meanwhile: None });
-        Arc::new(Self { client, state, on_change: Box::new(on_change) })
+        Arc::new(Self { client, freshness, state, on_change: Box::new(on_change) })
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<K>> {
@@ -107,13 +115,52 @@ impl<K: Stored> Store<K> {
         lock(&self.state).written_meanwhile = Some(HashSet::new());
     }
 
-    /// Takes an object from a fresh list, even over a higher version: after an etcd restore, versions go backwards.
-    /// Only a write made since the list began stands.
+    /// Takes an object from a fresh list, even over a higher version. Only a write made since the list began stands.
     pub fn listed(&self, object: K) {
-        let version = version_of(&object);
-        self.replace(&Key::of(&object), Some(object), Source::List, |old, is_recent| {
-            !is_recent || old.is_none_or(|old| version_of(old) < version)
+        let object = slimmed(object);
+        self.put(&Key::of(&*object), Some(object.clone()), Source::List, |old, is_recent| match old {
+            Some(old) if is_recent => version_of(old) < version_of(&*object),
+            Some(old) => {
+                self.check_for_restore(old, &object);
+                *old != *object
+            }
+            None => true,
         });
+    }
+
+    /// `live` must have been asked for after `known` was stored.
+    fn check_for_restore(&self, known: &K, live: &K) {
+        if went_back(known, live) {
+            self.note_restore(&Key::of(known));
+        }
+    }
+
+    fn note_restore(&self, key: &Key) {
+        self.freshness.note_restore(format_args!("{} {key} has lost changes", K::kind(&())));
+    }
+
+    /// Asks the API server whether this is still the object's spec, and corrects the store if it is not.
+    /// A watch can hang for minutes unnoticed, so whatever prunes or deletes asks first.
+    pub async fn confirm(&self, object: &K) -> Result<bool, Failure> {
+        let key = Key::of(object);
+        let live = self.refresh(&key).await;
+        let live = live.map_err(|error| Failure::request(format!("read {} {key}", K::kind(&())), &error))?;
+        let identity = |it: &K| (it.meta().uid.clone(), it.meta().generation);
+        Ok(live.is_some_and(|live| identity(&live) == identity(object)) && !self.freshness.is_restored())
+    }
+
+    async fn refresh(&self, key: &Key) -> Result<Option<Arc<K>>, kube::Error> {
+        let Some(known) = self.get(key) else { return Ok(None) };
+        let Some(live) = Api::<Raw<K>>::namespaced(self.client.clone(), &key.namespace).get_opt(&key.name).await?
+        else {
+            self.deleted(&*known);
+            return Ok(None);
+        };
+        let live = slimmed(live.decode().map_err(kube::Error::SerdeError)?);
+        self.check_for_restore(&known, &live);
+        let is_newer = |old: Option<&K>, _| old.is_some_and(|old| version_of(old) < version_of(&*live));
+        self.put(key, Some(live.clone()), Source::Other, is_newer);
+        Ok(Some(live))
     }
 
     /// Takes an object from the watch, unless a write has already brought a newer one.
@@ -157,6 +204,20 @@ impl<K: Stored> Store<K> {
     /// Sends JSON Patch operations, which apply only to this very object and not to a successor of its name.
     /// The store holds the result at once, so the next reconcile reads this write.
     pub async fn patch(&self, object: &K, part: Part, operations: Vec<Value>) -> Result<(), kube::Error> {
+        let key = Key::of(object);
+        // A status from before a restore must not land on the restored object, so a conflict is looked into first.
+        if let (Part::Status, Some(known)) = (part, self.get(&key)) {
+            let version = &known.meta().resource_version;
+            let unchanged = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version});
+            match self.send_patch(object, part, [unchanged].into_iter().chain(operations.clone()).collect()).await {
+                Err(error) if status_code(&error) == Some(409) => drop(self.refresh(&key).await?),
+                result => return result,
+            }
+        }
+        self.send_patch(object, part, operations).await
+    }
+
+    async fn send_patch(&self, object: &K, part: Part, operations: Vec<Value>) -> Result<(), kube::Error> {
         let (key, uid) = (Key::of(object), &object.meta().uid);
         let guard = json!({"op": "test", "path": "/metadata/uid", "value": uid});
         let operations = std::iter::once(guard).chain(operations).collect();
@@ -168,6 +229,10 @@ impl<K: Stored> Store<K> {
             Part::Status => api.patch_status(&key.name, &params, &patch).await,
         };
         let (latest, result) = match reply {
+            Ok(written) if version_of(&written) < version_of(object) => {
+                self.note_restore(&key);
+                (None, Ok(()))
+            }
             Ok(written) => (self.news(&written)?, Ok(())),
             Err(error) => {
                 if status_code(&error) == Some(404) {
@@ -212,8 +277,6 @@ impl<K: Stored> Store<K> {
         }
     }
 
-    /// `allowed` gets the stored object, and whether it was written during the list under way.
-    /// Returns what the store holds afterwards.
     fn replace(
         &self,
         key: &Key,
@@ -221,12 +284,18 @@ impl<K: Stored> Store<K> {
         source: Source,
         allowed: impl FnOnce(Option<&K>, bool) -> bool,
     ) -> Option<Arc<K>> {
-        let new = new.map(|mut object| {
-            object.meta_mut().managed_fields = None;
-            object.slim();
-            // Decoding leaves room for four items in each list, and a clone leaves none.
-            Arc::new(object.clone())
-        });
+        self.put(key, new.map(slimmed), source, allowed)
+    }
+
+    /// `allowed` gets the stored object, and whether it was written during the list under way.
+    /// Returns what the store holds afterwards.
+    fn put(
+        &self,
+        key: &Key,
+        new: Option<Arc<K>>,
+        source: Source,
+        allowed: impl FnOnce(Option<&K>, bool) -> bool,
+    ) -> Option<Arc<K>> {
         let mut state = lock(&self.state);
         let old = state.objects.items().get(key).and_then(Item::open);
         if !allowed(old.as_deref(), state.written_meanwhile.as_ref().is_some_and(|keys| keys.contains(key))) {
@@ -251,6 +320,13 @@ impl<K: Stored> Store<K> {
         (self.on_change)(old.as_deref(), new.as_deref());
         new
     }
+}
+
+fn slimmed<K: Stored>(mut object: K) -> Arc<K> {
+    object.meta_mut().managed_fields = None;
+    object.slim();
+    // Decoding leaves room for four items in each list, and a clone leaves none.
+    Arc::new(object.clone())
 }
 
 enum Source {

@@ -9,11 +9,16 @@ use tokio::time::Instant;
 
 use crate::api::{Api, Refusal, Resource, api_root, escape};
 use crate::object::{Object, split_api_version};
+use crate::remote::TooLarge;
 use crate::{GroupKind, lock};
 
 const LIFETIME: Duration = Duration::from_mins(10);
 /// The client retries a 503 for minutes, and that is how a broken APIService answers.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Each version costs a request, and each resource a search of its siblings. Large clusters have a few hundred.
+const MOST_ENTRIES: usize = 2000;
+/// A group's name is at most 253 bytes, and a version's 63.
+const LONGEST_API_VERSION: usize = 320;
 
 /// A document, and when the request for it began.
 type Cached = Arc<tokio::sync::Mutex<Option<(Instant, Arc<Value>)>>>;
@@ -40,7 +45,9 @@ impl Discovery {
                 return Ok(Some(document.clone()));
             }
             let at = Instant::now();
-            *cached = self.api.get_path(path).await?.map(|document| (at, Arc::new(document)));
+            let document = self.api.get_path(path).await?;
+            document.iter().try_for_each(check_size)?;
+            *cached = document.map(|document| (at, Arc::new(document)));
             Ok(cached.as_ref().map(|(_, document)| document.clone()))
         };
         let unavailable = |_| Err(Refusal { code: 503, message: format!("{path} is unavailable") });
@@ -115,6 +122,7 @@ impl Discovery {
         let mut all: Vec<String> = versions.map(|version| version["groupVersion"].text().into()).collect();
         all.push("v1".into());
         all.sort();
+        all.dedup();
         Ok(all)
     }
 
@@ -126,13 +134,13 @@ impl Discovery {
             // A group that stops answering keeps its kinds, or a chart would drop the objects that depend on them.
             let document = match self.document(&path, not_before).await {
                 Ok(document) => document,
+                Err(refusal) if refusal.code == Refusal::TOO_LARGE => return Err(refusal),
                 Err(_) => self.last_answer(&path).await.unwrap_or_default(),
             };
-            Vec::from_iter(
-                resources(&document, group, version, |_| true).map(|it| format!("{api_version}/{}", it.kind)),
-            )
+            let served = resources(&document, group, version, |_| true);
+            Ok(Vec::from_iter(served.map(|it| format!("{api_version}/{}", it.kind))))
         });
-        Ok(futures::future::join_all(kinds).await.concat())
+        Ok(futures::future::try_join_all(kinds).await?.concat())
     }
 
     async fn last_answer(&self, path: &str) -> Option<Arc<Value>> {
@@ -145,14 +153,16 @@ impl Discovery {
         let api_versions = self.api_versions(Duration::ZERO).await?;
         let kinds = api_versions.iter().map(async |api_version| {
             let (group, version) = split_api_version(api_version);
-            let document = self.document(&api_root(group, version), None).await.unwrap_or_default();
+            let document = match self.document(&api_root(group, version), None).await {
+                Err(refusal) if refusal.code == Refusal::TOO_LARGE => return Err(refusal),
+                document => document.unwrap_or_default(),
+            };
             let usable =
                 |entry: &Value| ["list", "delete"].iter().all(|v| entry["verbs"].items().contains(&(*v).into()));
-            resources(&document, group, version, usable)
-                .map(|resource| GroupKind { group: group.into(), kind: resource.kind.clone() })
-                .collect::<Vec<_>>()
+            let served = resources(&document, group, version, usable);
+            Ok(Vec::from_iter(served.map(|it| GroupKind { group: group.into(), kind: it.kind.clone() })))
         });
-        Ok(futures::future::join_all(kinds).await.concat())
+        Ok(futures::future::try_join_all(kinds).await?.concat())
     }
 
     /// One version of each kind that deleting a Namespace deletes, less Events. It fails if a group does not answer.
@@ -185,8 +195,24 @@ impl Discovery {
         Ok(version.strip_prefix('v').unwrap_or(version).into())
     }
 
+    pub(super) fn clear(&self) {
+        lock(&self.documents).clear();
+    }
+
     pub(crate) fn invalidate(&self, resource: &Resource) {
         lock(&self.documents).remove(&api_root(&resource.group, &resource.version));
+    }
+}
+
+fn check_size(document: &Value) -> Result<(), TooLarge> {
+    let groups = document["groups"].items().iter().chain([document]);
+    let versions: Vec<_> = groups.flat_map(|group| group["versions"].items()).collect();
+    if versions.len().max(document["resources"].items().len()) > MOST_ENTRIES {
+        return Err(TooLarge::Count(MOST_ENTRIES, "entries in one discovery document"));
+    }
+    match versions.iter().any(|version| version["groupVersion"].text().len() > LONGEST_API_VERSION) {
+        true => Err(TooLarge::Count(LONGEST_API_VERSION, "bytes in the name of an API version")),
+        false => Ok(()),
     }
 }
 

@@ -106,6 +106,8 @@ pub(crate) struct Standing {
 #[derive(Default)]
 struct Contents {
     revision: u64,
+    /// The highest revision that was known, by watch or by write, when the last list began.
+    floor: u64,
     slots: HashMap<u64, Slot>,
     waiters: HashMap<u64, watch::Sender<()>>,
 }
@@ -209,10 +211,23 @@ impl Mirror {
         self.tell(complainant.into_iter().collect());
     }
 
-    /// Takes in a complete list.
-    pub(super) fn replace(&self, sightings: Vec<Sighting>, revision: u64) {
+    pub(super) fn list_started(&self) {
         let mut contents = lock(&self.contents);
-        let (before, restored) = (contents.revision, revision < contents.revision);
+        let expected = contents.slots.values().filter_map(|slot| Some(slot.expected.as_ref()?.revision));
+        contents.floor = expected.fold(contents.revision, u64::max);
+    }
+
+    /// Takes in a complete list. Returns whether it shows that the cluster went back in time.
+    pub(super) fn replace(&self, sightings: Vec<Sighting>, revision: u64) -> bool {
+        let mut contents = lock(&self.contents);
+        // A restored cluster's revision can have passed the old one again, so each object's own is compared too.
+        let went_back = |seen: &Sighting| {
+            contents
+                .slots
+                .get(&seen.id)
+                .is_some_and(|slot| slot.stamp != Stamp::UNKNOWN && seen.revision < slot.revision)
+        };
+        let (before, restored) = (contents.revision, revision < contents.floor || sightings.iter().any(went_back));
         contents.revision = revision;
         let mut absent: HashMap<u64, JobHint> = contents.slots.iter().map(|(id, slot)| (*id, slot.job)).collect();
         let mut owners = Vec::new();
@@ -235,6 +250,19 @@ impl Mirror {
         drop(contents);
         self.set_phase(Phase::Live);
         self.tell(owners);
+        restored
+    }
+
+    /// Roughly how much memory it holds.
+    pub(super) fn bytes(&self) -> usize {
+        lock(&self.contents).slots.capacity() * size_of::<(u64, Slot)>()
+    }
+
+    /// Frees what is known of objects that no App expects. It must not be live.
+    pub(super) fn shed(&self) {
+        let mut contents = lock(&self.contents);
+        contents.slots.retain(|_, slot| slot.expected.is_some());
+        contents.slots.shrink_to_fit();
     }
 
     /// The kind is no longer served in this version.

@@ -9,7 +9,7 @@ mod unanswered;
 mod watch;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use tokio::task::AbortHandle;
@@ -21,6 +21,7 @@ use self::mirror::{OnChange, Phase};
 pub(crate) use self::tracker::Tracker;
 pub(crate) use self::unanswered::Unanswered;
 use crate::api::{Api, Resource};
+use crate::remote::{Budget, Keeps, limited};
 use crate::{AppId, Error, lock};
 
 /// How long a new watch may hold up a run. After that, the run reads what the watch would have told it.
@@ -33,8 +34,13 @@ pub struct Cluster(Arc<Shared>);
 
 struct Shared {
     observer: Api,
+    /// The same identity as `observer`, for the watches.
+    watcher: Api,
+    /// Present if a tenant chose the cluster.
+    budget: Option<Arc<Budget>>,
     discovery: Arc<Discovery>,
     on_change: OnChange,
+    on_resync: OnceLock<OnChange>,
     /// By collection path.
     watches: Mutex<HashMap<(Subject, String), Running>>,
     apps: Mutex<HashMap<AppId, Arc<Tracker>>>,
@@ -43,6 +49,7 @@ struct Shared {
 
 struct Running {
     mirror: Arc<Mirror>,
+    excess: Arc<Mutex<Option<Error>>>,
     since: Instant,
     task: AbortHandle,
 }
@@ -53,6 +60,16 @@ impl Drop for Running {
     }
 }
 
+impl Shared {
+    fn resync(&self) {
+        let apps: Vec<_> = lock(&self.apps).iter().map(|(app, tracker)| (app.clone(), tracker.clone())).collect();
+        for (app, tracker) in apps {
+            tracker.settle_until(None);
+            self.on_resync.get().inspect(|on_resync| on_resync(&app));
+        }
+    }
+}
+
 impl Cluster {
     /// `observer` only reads: discovery, and the metadata of objects that carry kapp's labels. Where it may not watch
     /// a kind in the whole cluster it watches single namespaces, and failing that, runs read and poll.
@@ -60,15 +77,40 @@ impl Cluster {
     /// `on_change` is called when someone else deletes a deployed object or changes a field that its App sets.
     /// It must not block. A plan made in response can still find no drift, as when a rebase rule allows the change.
     pub fn new(observer: kube::Client, on_change: impl Fn(&AppId) + Send + Sync + 'static) -> Self {
-        let observer = Api::new(observer);
+        Self::with(Api::new(observer.clone()), Api::new(observer), None, Arc::new(on_change))
+    }
+
+    /// As [`Self::new`], for a cluster that a tenant chose: what its server can make this hold is bounded.
+    /// The client of each [`Target`](crate::Target) should come from [`limited_for_run`](crate::limited_for_run).
+    pub fn remote(observer: kube::Client, on_change: impl Fn(&AppId) + Send + Sync + 'static) -> Self {
+        let budget = Budget::for_cluster();
+        let api = |keeps| Api::new(limited(observer.clone(), budget.clone(), keeps));
+        Self::with(api(Keeps::Latest), api(Keeps::Nothing), Some(budget), Arc::new(on_change))
+    }
+
+    fn with(observer: Api, watcher: Api, budget: Option<Arc<Budget>>, on_change: OnChange) -> Self {
         Self(Arc::new(Shared {
             discovery: Arc::new(Discovery::new(observer.clone())),
             observer,
-            on_change: Arc::new(on_change),
+            watcher,
+            budget,
+            on_change,
+            on_resync: OnceLock::new(),
             watches: Mutex::default(),
             apps: Mutex::default(),
             unanswered: Unanswered::default(),
         }))
+    }
+
+    /// Sets what is called for each App when a repair would not do and it has to be planned afresh: the cluster went
+    /// back in time, or a watch began or ceased to exceed its limits. It must not block. Only the first call counts.
+    pub fn on_resync(&self, on_resync: impl Fn(&AppId) + Send + Sync + 'static) {
+        let _ = self.0.on_resync.set(Arc::new(on_resync));
+    }
+
+    /// Fails while the server sends a watch more than the limits allow.
+    pub(crate) fn check_watches(&self) -> Result<(), Error> {
+        lock(&self.0.watches).values().find_map(|running| lock(&running.excess).clone()).map_or(Ok(()), Err)
     }
 
     /// The Kubernetes version, such as `1.34.3` or `1.33.5-gke.100`. Cached for ten minutes.
@@ -166,13 +208,17 @@ impl Cluster {
 
     fn start(&self, subject: Subject, resource: &Arc<Resource>, namespace: &str) -> Running {
         let mirror = Arc::new(Mirror::new(subject, self.0.on_change.clone()));
+        let (shared, excess) = (Arc::downgrade(&self.0), Arc::default());
         let watch = watch::Watch {
-            api: self.0.observer.clone(),
+            api: self.0.watcher.clone(),
+            charge: self.0.budget.as_ref().map(Budget::charge),
+            excess: Arc::clone(&excess),
+            resync: Box::new(move || shared.upgrade().iter().for_each(|shared| shared.resync())),
             discovery: self.0.discovery.clone(),
             resource: resource.clone(),
             namespace: namespace.into(),
             mirror: mirror.clone(),
         };
-        Running { mirror, since: Instant::now(), task: tokio::spawn(watch.run()).abort_handle() }
+        Running { mirror, excess, since: Instant::now(), task: tokio::spawn(watch.run()).abort_handle() }
     }
 }

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::mirror::{Phase, Sighting};
-use super::{Interest, Mirror, Subject, Tracker};
-use crate::api::Resource;
+use super::{Cluster, Interest, Mirror, Subject, Tracker};
+use crate::api::{Api, Resource};
 use crate::fields::Stamp;
 use crate::object::Object;
+use crate::remote::Budget;
 use crate::{AppId, names};
 
 struct Scene {
@@ -87,5 +88,56 @@ fn what_happened_while_the_watch_was_down_shows_in_the_next_list() {
         assert_eq!(scene.state(), (0, false));
         scene.mirror.replace(Vec::new(), 9);
         assert_eq!(scene.state(), (1, false));
+    }
+}
+
+#[test]
+fn a_list_shows_a_restore_even_once_the_revision_has_passed_the_old_one() {
+    // Each case is what the watch saw, then the object's and the list's revision, and whether that is a restore.
+    for (watched, object, list, restored) in
+        [(true, 5, 9, false), (true, 3, 4, true), (true, 3, 9, true), (false, 3, 4, true)]
+    {
+        let scene = Scene::new();
+        scene.write("u", 5);
+        if watched {
+            scene.mirror.record(scene.sighting("u", 5), true);
+        }
+        scene.mirror.list_started();
+        assert_eq!(scene.mirror.replace(vec![scene.sighting("u", object)], list), restored, "{object} in {list}");
+    }
+}
+
+/// A server with no end of ConfigMaps, which it shows in the pages of a list or else in a watch.
+fn flood(in_list: bool) -> kube::Client {
+    let names = Arc::new(AtomicUsize::new(1));
+    let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
+        let next = |_| json!({"metadata": {"name": names.fetch_add(1, Ordering::SeqCst).to_string(), "uid": "u"}});
+        let text = match (request.uri().to_string().contains("watch=true"), in_list) {
+            (true, _) => {
+                (0..20_000).map(next).map(|it| format!("{}\n", json!({"type": "ADDED", "object": it}))).collect()
+            }
+            (_, true) => {
+                json!({"metadata": {"continue": format!("{names:?}")}, "items": Vec::from_iter((0..250).map(next))})
+                    .to_string()
+            }
+            _ => json!({"items": []}).to_string(),
+        };
+        async move { Ok::<_, std::convert::Infallible>(http::Response::new(kube::client::Body::from(text.into_bytes()))) }
+    });
+    kube::Client::new(service, "default")
+}
+
+#[tokio::test]
+async fn a_watch_holds_no_more_objects_than_its_budget_allows() {
+    for in_list in [true, false] {
+        let (api, budget) = (Api::new(flood(in_list)), Budget::new(1 << 20, "the test"));
+        let cluster = Cluster::with(api.clone(), api, Some(budget), Arc::new(|_| {}));
+        let (sender, mut resyncs) = tokio::sync::mpsc::unbounded_channel();
+        cluster.on_resync(move |app| drop(sender.send(app.name.clone())));
+        cluster.tracker(&AppId { namespace: "team".into(), name: "web".into() });
+        let mirror = cluster.mirror(Subject::Deployed, &Resource::well_known(names::CONFIG_MAP), "").await;
+        assert_eq!(resyncs.recv().await.unwrap(), "web");
+        let error = cluster.check_watches().unwrap_err();
+        assert_eq!((error.reason(), mirror.is_live(), mirror.bytes()), ("ReplyTooLarge", false, 0), "{error}");
     }
 }

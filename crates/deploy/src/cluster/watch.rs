@@ -1,21 +1,32 @@
 //! Keeps a [`Mirror`] up to date with one metadata-only list and watch.
 
-use std::sync::Arc;
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::TryStreamExt;
+use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::{FutureExt, TryStreamExt};
 use http::header::ACCEPT;
 use kube::core::WatchEvent;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::discovery::Discovery;
-use super::mirror::{Mirror, Phase};
+use super::mirror::{Mirror, Phase, Sighting};
 use crate::api::{Api, Detail, Refusal, Resource, escape};
 use crate::object::Object;
+use crate::remote::{Charge, TooLarge};
+use crate::{Error, lock};
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const WATCH_SECONDS: u64 = 290;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// How far from its full time a watch may end, and still count as having ended in order.
+const LEEWAY: Duration = Duration::from_secs(3);
+/// A watch that has lasted this long is in order again.
+const STABLE: Duration = Duration::from_secs(10);
+const PAUSES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_delay(STABLE).without_max_times();
 
 pub(super) struct Watch {
     pub api: Api,
@@ -23,88 +34,131 @@ pub(super) struct Watch {
     pub resource: Arc<Resource>,
     pub namespace: String,
     pub mirror: Arc<Mirror>,
+    /// For what the mirror holds, if a tenant chose the cluster.
+    pub charge: Option<Charge>,
+    /// Set while the server sends more than the limits allow.
+    pub excess: Arc<Mutex<Option<Error>>>,
+    /// Has every App of the cluster planned afresh.
+    pub resync: Box<dyn Fn() + Send + Sync>,
 }
 
 impl Watch {
     /// Runs until the kind is gone or may not be watched.
-    pub(super) async fn run(self) {
-        let mut resume_at = None;
-        let mut pause = FIRST_PAUSE;
+    ///
+    /// A watch that broke is never resumed. The cluster may have been restored meanwhile, and would accept the old
+    /// resource version without telling what it lost.
+    pub(super) async fn run(mut self) {
+        let mut pauses = PAUSES.build();
         loop {
-            let started = tokio::time::Instant::now();
-            let result = match &mut resume_at {
-                None => self.list().await.map(|version| resume_at = Some(version)),
-                Some(version) => self.follow(version).await.and_then(|()| match started.elapsed().as_secs() {
-                    // Without a pause, a proxy that closes every stream would cause a hot loop.
-                    0 => Err(Refusal { code: 0, message: "the watch ended at once".into() }),
-                    _ => Ok(()),
-                }),
-            };
-            if started.elapsed() > Duration::from_secs(10) {
-                pause = FIRST_PAUSE;
-            }
-            let Err(refusal) = result else { continue };
+            let started = Instant::now();
+            let Err(refusal) = self.list_and_follow().await;
             tracing::debug!(kind = self.resource.kind, code = refusal.code, "watch interrupted");
             match refusal.code {
-                403 | 405 => return self.mirror.set_phase(Phase::Forbidden),
+                403 | 405 => break self.mirror.set_phase(Phase::Forbidden),
                 404 => {
                     self.discovery.invalidate(&self.resource);
-                    return self.mirror.close();
+                    break self.mirror.close();
                 }
-                // The version is too old for the server, or too new for one that was restored.
-                410 | 504 => resume_at = None,
-                _ => {}
+                _ => self.mirror.set_phase(Phase::Interrupted),
             }
-            self.mirror.set_phase(Phase::Interrupted);
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_secs(10));
+            if refusal.code == Refusal::TOO_LARGE {
+                self.mirror.shed();
+                let _ = self.charge_for(0);
+                self.set_excess(Some(refusal.during(format!("watch {}", self.resource.plural))));
+            } else if started.elapsed() > STABLE {
+                pauses = PAUSES.build();
+            }
+            tokio::time::sleep(pauses.next().unwrap_or(STABLE)).await;
+        }
+        self.set_excess(None);
+        // The mirror outlives the watch, and the charge does not.
+        self.mirror.shed();
+    }
+
+    fn set_excess(&self, excess: Option<Error>) {
+        let is_set = excess.is_some();
+        if std::mem::replace(&mut *lock(&self.excess), excess).is_some() != is_set {
+            (self.resync)();
         }
     }
 
-    async fn list(&self) -> Result<String, Refusal> {
-        let mut sightings = Vec::new();
+    /// Charges for the mirror, and for `more` bytes beside it.
+    fn charge_for(&mut self, more: usize) -> Result<(), TooLarge> {
+        self.charge.as_mut().map_or(Ok(()), |charge| charge.resize(self.mirror.bytes() + more))
+    }
+
+    async fn list_and_follow(&mut self) -> Result<Infallible, Refusal> {
+        let (mut version, full_time) = (self.list().await?, Duration::from_secs(WATCH_SECONDS));
+        loop {
+            let started = Instant::now();
+            let followed = tokio::time::timeout(full_time + LEEWAY, self.follow(&mut version)).await;
+            followed.map_err(|elapsed| Refusal::unanswered(&elapsed))??;
+            if started.elapsed().abs_diff(full_time) > LEEWAY {
+                return Err(Refusal { code: 0, message: "the watch was cut off".into() });
+            }
+        }
+    }
+
+    async fn list(&mut self) -> Result<String, Refusal> {
+        let (api, resource, namespace) = (self.api.clone(), self.resource.clone(), self.namespace.clone());
+        let (selector, mut sightings, mut charged) = (self.mirror.subject.label(), Vec::new(), Ok(()));
+        self.mirror.list_started();
         let note = |object: Value| {
-            sightings.push(self.mirror.sighting(&self.resource, &object));
-            true
+            sightings.push(self.mirror.sighting(&resource, &object));
+            // Each will take a slot of the mirror too, which is several times its size.
+            charged = self.charge_for(sightings.len() * size_of::<Sighting>() * 6);
+            charged.is_ok()
         };
-        let selector = self.mirror.subject.label();
-        let version = self.api.visit(&self.resource, &self.namespace, selector, Detail::Metadata, note).await?;
-        self.mirror.replace(sightings, version.parse().unwrap_or(0));
+        let version = api.visit(&resource, &namespace, selector, Detail::Metadata, note).await?;
+        charged?;
+        if self.mirror.replace(sightings, version.parse().unwrap_or(0)) {
+            tracing::warn!(kind = resource.kind, "the objects went back in time, as after an etcd restore");
+            self.discovery.clear();
+            (self.resync)();
+        }
+        self.charge_for(0)?;
         Ok(version)
     }
 
-    async fn follow(&self, version: &mut String) -> Result<(), Refusal> {
+    async fn follow(&mut self, version: &mut String) -> Result<(), Refusal> {
         let path = format!(
             "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&labelSelector={}&resourceVersion={}",
             self.resource.collection(&self.namespace),
             escape(self.mirror.subject.label()),
             escape(version),
         );
-        let follow = async {
-            let request = http::Request::get(path).header(ACCEPT, METADATA).body(Vec::new());
-            let events = self.api.client.request_events::<Value>(request.map_err(kube::Error::HttpError)?).await?;
-            let mut events = std::pin::pin!(events);
-            self.mirror.set_phase(Phase::Live);
-            while let Some(event) = events.try_next().await? {
-                let (object, present) = match event {
-                    WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, true),
-                    WatchEvent::Deleted(object) => (object, false),
-                    WatchEvent::Bookmark(bookmark) => {
-                        *version = bookmark.metadata.resource_version;
-                        continue;
-                    }
-                    WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
-                };
-                self.mirror.record(self.mirror.sighting(&self.resource, &object), present);
-                object.resource_version().clone_into(version);
-            }
-            Ok(())
-        };
-        match tokio::time::timeout(Duration::from_secs(WATCH_SECONDS + 15), follow).await {
-            Ok(Ok(())) => Ok(()),
-            Ok(Err(kube::Error::Api(status))) => Err(Refusal { code: status.code, message: status.message }),
-            Ok(Err(error)) => Err(Refusal::unanswered(&error)),
-            Err(elapsed) => Err(Refusal::unanswered(&elapsed)),
+        let request = http::Request::get(path).header(ACCEPT, METADATA).body(Vec::new());
+        let request = request.map_err(|error| Refusal::unanswered(&error))?;
+        let mut events = pin!(self.api.client.request_events::<Value>(request).await.map_err(refusal)?);
+        let mut stable = pin!(tokio::time::sleep(STABLE).fuse());
+        loop {
+            let event = tokio::select! {
+                event = events.try_next() => event.map_err(refusal)?,
+                () = &mut stable => {
+                    self.set_excess(None);
+                    continue;
+                }
+            };
+            let (object, present) = match event {
+                None => return Ok(()),
+                Some(WatchEvent::Added(object) | WatchEvent::Modified(object)) => (object, true),
+                Some(WatchEvent::Deleted(object)) => (object, false),
+                Some(WatchEvent::Bookmark(bookmark)) => {
+                    *version = bookmark.metadata.resource_version;
+                    continue;
+                }
+                Some(WatchEvent::Error(status)) => return Err(refusal(kube::Error::Api(status))),
+            };
+            self.mirror.record(self.mirror.sighting(&self.resource, &object), present);
+            self.charge_for(0)?;
+            object.resource_version().clone_into(version);
         }
+    }
+}
+
+fn refusal(error: kube::Error) -> Refusal {
+    match error {
+        kube::Error::Api(status) => Refusal { code: status.code, message: status.message },
+        other => Refusal::unanswered(&other),
     }
 }

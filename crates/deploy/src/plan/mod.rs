@@ -77,6 +77,7 @@ async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mo
         target.cluster.unanswered().until_none(&target.app).await;
     }
     let (state, resources) = futures::try_join!(State::load(target), survey::resources(&target.cluster, &render))?;
+    target.cluster.check_watches()?;
     state.check_labels(&options.state_labels)?;
     if mode != Mode::Preview {
         tracker.set_label(&state.label_value);
