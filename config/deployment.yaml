@@ -53,6 +53,7 @@ spec:
           periodSeconds: 5
         resources:
           requests: {cpu: 50m, memory: 128Mi}
+          # Fetching and rendering keep to three quarters of this. With less, the largest packages are refused.
           limits: {memory: 2Gi}
         securityContext:
           allowPrivilegeEscalation: false

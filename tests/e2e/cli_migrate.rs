@@ -47,7 +47,7 @@ fn api_service() -> Value {
 fn restore(cluster: &Cluster) {
     let namespaces = ["team", "kapp-controller"].map(|name| object("Namespace", "", name));
     let storage = ["InternalPackage", "InternalPackageMetadata"].map(storage_crd);
-    let config = json!({"stringData": {"appMinimumSyncPeriod": "45s"}});
+    let config = json!({"stringData": {"appMinimumSyncPeriod": "45s", "sshKnownHosts": "listed.invalid type key"}});
     let its_own = [
         merged(deployment("kapp-controller"), json!({"metadata": {"namespace": "kapp-controller"}})),
         merged(object("Secret", "kapp-controller", "kapp-controller-config"), config),
@@ -70,6 +70,25 @@ fn restore(cluster: &Cluster) {
             cluster.request("PATCH", &format!("{url}/status"), "application/merge-patch+json", &status).unwrap();
         }
     }
+}
+
+/// No controller runs yet, so none of these hosts is dialled.
+fn lists_what_lacks_a_host_key(cluster: &Cluster, dry_run: impl Fn() -> String) {
+    let pinned = json!({"stringData": {"ssh-privatekey": "key", "ssh-knownhosts": "pinned.invalid type key"}});
+    let git = |host: &str| json!({"git": {"url": format!("git@{host}.invalid:web"), "secretRef": {"name": host}}});
+    let app =
+        |host| merged(object("App", "team", host), json!({"spec": merged(inline(""), json!({"fetch": [git(host)]}))}));
+    let mut objects = Vec::from(["unknown", "pinned", "listed"].map(app));
+    objects.push(merged(object("Secret", "team", "pinned"), pinned));
+    objects.push(merged(object("PackageRepository", "team", "other"), json!({"spec": {"fetch": git("other")}})));
+    objects.iter().for_each(|object| drop(cluster.apply(object)));
+    let said = dry_run();
+    assert_mentions(
+        &said,
+        &["App team/unknown", "key of unknown.invalid", "PackageRepository team/other", "sshKnownHosts"],
+    );
+    assert!(!said.contains("team/pinned") && !said.contains("team/listed"), "{said}");
+    objects.iter().for_each(|object| cluster.delete(object));
 }
 
 #[test]
@@ -95,6 +114,7 @@ fn a_migration_survives_a_stop_at_each_step_and_restarts_nothing() {
     cluster.apply(&odd);
     assert_mentions(&exits(&desk, 1, "davit migrate --yes"), &["App team/odd", "--unheard-of", "nothing was changed"]);
     cluster.delete(&odd);
+    lists_what_lacks_a_host_key(&cluster, || exits(&desk, 0, "davit migrate --dry-run"));
     assert_mentions(
         &exits(&desk, 0, "davit migrate --dry-run"),
         &["Apps: 1, installs: 1, repositories: 1, Packages: 2"],

@@ -22,6 +22,7 @@ mod drift;
 mod history;
 mod install;
 mod keeping;
+mod memory;
 mod metrics;
 mod options;
 mod process;

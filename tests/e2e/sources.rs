@@ -122,6 +122,31 @@ fn git_over_ssh_checks_the_host_key() {
 }
 
 #[test]
+fn an_unknown_ssh_host_is_refused_until_the_line_in_the_message_is_added() {
+    if !have(&["git", "ssh", "sshd", "ssh-keygen"]) {
+        return;
+    }
+    let (tenant, web) = (Tenant::new("host-key"), Web::start());
+    let repository = Repository::new(&web, "web");
+    repository.commit(&[("a.yml", &map("release", "1"))]);
+    let sshd = Server::sshd(web.root(), "");
+    tenant.secret("key", &[("ssh-privatekey", &read(&web, "client"))]);
+    let url = format!("ssh://{}@{}{}", run(web.root(), "id -un"), sshd.host, repository.path.display());
+    let app = tenant.app("web", from(json!([{"git": {"url": url, "ref": "main", "secretRef": {"name": "key"}}}])));
+
+    let ended = tenant.wait(&app, "to end", |live| matches!(phase(live), "ReconcileFailed" | "ReconcileSucceeded"));
+    assert_eq!((phase(&ended), tenant.value("release")), ("ReconcileFailed", None));
+    let (_, line) = description(&ended).split_once("add the line: ").unwrap();
+    let offered = format!("{} {}", sshd.host.replace("127.0.0.1", "[127.0.0.1]"), read(&web, "host.pub"));
+    assert!(line.len() > 80 && offered.starts_with(line), "{line}");
+
+    tenant.secret("kapp-controller-config", &[("sshKnownHosts", &format!("\u{feff}# git\r\n{line}\r\n"))]);
+    tenant.await_value("release", "1");
+    tenant.secret("kapp-controller-config", &[("sshKnownHosts", "")]);
+    tenant.failed(&app, &["sshKnownHosts", line]);
+}
+
+#[test]
 fn a_chart_comes_from_an_index_or_a_registry() {
     if !have(&["helm"]) {
         return;

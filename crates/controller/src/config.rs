@@ -89,6 +89,7 @@ fn parse(content: &Content, settings: &Settings) -> Result<(Defaults, davit_fetc
     fetch.skip_tls_verify = hosts.split(',').map(str::trim).filter(|host| !host.is_empty()).map(Into::into).collect();
     fetch.ca_certs = text("caCerts").unwrap_or_default();
     fetch.cosign_public_keys = text("cosignPublicKeys").unwrap_or_default();
+    fetch.ssh_known_hosts = text("sshKnownHosts").unwrap_or_default();
     fetch.http_proxy = text("httpProxy");
     fetch.https_proxy = text("httpsProxy");
     // Only fetches use these proxies, so the API server needs no exception.

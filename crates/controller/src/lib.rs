@@ -13,6 +13,7 @@ mod failure;
 mod finalizer;
 mod freshness;
 mod install;
+mod memory;
 mod metrics;
 mod names;
 mod owned_secrets;

@@ -35,6 +35,8 @@ pub struct Settings {
     /// Most AppRuns kept for one App.
     pub run_limit: usize,
     pub managed_by: Option<String>,
+    /// The bytes that the process may use. Without it, the container's limit is looked up.
+    pub memory_limit: Option<usize>,
     pub fetch: davit_fetch::Settings,
     pub template: davit_template::Settings,
 }
@@ -56,6 +58,7 @@ impl Default for Settings {
             run_ttl: GoDuration::hours(24),
             run_limit: 20,
             managed_by: None,
+            memory_limit: None,
             fetch: davit_fetch::Settings::default(),
             template: davit_template::Settings::default(),
         }

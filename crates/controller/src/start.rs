@@ -48,6 +48,7 @@ fn no_cluster(error: impl std::fmt::Display) -> RunError {
 /// Runs the controller until `stop`. It writes nothing after it returns, and every step is safe to cut off.
 pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> Result<(), RunError> {
     davit_deploy::ManagedBy::new(settings.managed_by.as_deref()).map_err(Failure::from)?;
+    let settings = settings.with_memory_budget();
     let cluster = kube::Config::infer().await.map_err(no_cluster)?;
     let cannot_listen = |error| RunError::Listen(settings.listen, error);
     let socket = TcpListener::bind(settings.listen).await.and_then(TcpListener::into_std).map_err(cannot_listen)?;
@@ -110,6 +111,7 @@ async fn serve(
     let initial_config = Config::initial(&settings)?;
     let address = listener.local_addr().map_err(|error| RunError::Listen(settings.listen, error))?;
     tracing::info!(%address, cluster = %cluster.cluster_url, version = env!("CARGO_PKG_VERSION"), "listening");
+    tracing::info!(limit_mib = settings.memory_limit.map(|bytes| bytes >> 20), "keeping to a memory limit");
 
     let client = connect(cluster.clone(), egress.clone()).map_err(no_cluster)?;
     let accounts = Accounts::new(client.clone(), cluster, egress.clone()).map_err(no_cluster)?;

@@ -8,9 +8,10 @@ use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 use tar::EntryType;
 
 use crate::error::{Cause, one_line};
+use crate::memory;
 use crate::path::{MAX_PATH_BYTES, clean_path, parent_of};
 use crate::settings::Settings;
-use crate::tree::File;
+use crate::tree::{ENTRY_BYTES, File};
 
 pub(crate) enum Item {
     File(File),
@@ -63,9 +64,9 @@ impl Unpacker {
         let mut archive = zip::ZipArchive::new(Cursor::new(archive)).map_err(unreadable)?;
         let mut items = Vec::new();
         for index in 0..archive.len() {
-            self.count_entry()?;
             let mut entry = archive.by_index(index).map_err(unreadable)?;
             let path = entry_path(entry.name_raw())?;
+            self.count_entry(&path)?;
             let item = match entry.name_raw() {
                 [.., b'/' | b'\\'] => Item::Directory,
                 _ if entry.is_symlink() => {
@@ -104,7 +105,7 @@ impl Unpacker {
             if path.is_empty() {
                 continue;
             }
-            self.count_entry()?;
+            self.count_entry(&path)?;
             let item = match kind {
                 EntryType::Directory => Item::Directory,
                 EntryType::Regular if named_as_directory => Item::Directory,
@@ -127,7 +128,8 @@ impl Unpacker {
         Ok(items)
     }
 
-    fn count_entry(&mut self) -> Result<(), Cause> {
+    fn count_entry(&mut self, path: &str) -> Result<(), Cause> {
+        memory::charge(ENTRY_BYTES + path.len())?;
         self.entries += 1;
         if self.entries > self.max_entries { Err(Cause::TooManyFiles(self.max_entries)) } else { Ok(()) }
     }
@@ -137,7 +139,9 @@ impl Unpacker {
         if self.file_bytes > self.max_bytes {
             return Err(self.too_large());
         }
-        let mut content = vec![0; usize::try_from(size).map_err(|_| self.too_large())?];
+        let size = usize::try_from(size).map_err(|_| self.too_large())?;
+        memory::charge(size)?;
+        let mut content = vec![0; size];
         entry.read_exact(&mut content).map_err(unreadable)?;
         Ok(File::new(content))
     }

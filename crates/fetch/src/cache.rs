@@ -107,7 +107,12 @@ impl<K: Hash + Eq + Clone, V: Clone> InFlight<K, V> {
     pub async fn share(&self, key: K, work: impl Future<Output = V>) -> V {
         let cell = lock(&self.running).entry(key.clone()).or_default().clone();
         let seat = Seat { flights: self, key, cell };
-        seat.cell.get_or_init(|| work).await.clone()
+        let work = || async {
+            let result = work.await;
+            crate::memory::stop_if_refused().await;
+            result
+        };
+        seat.cell.get_or_init(work).await.clone()
     }
 }
 

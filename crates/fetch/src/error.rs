@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::memory::{NeverFits, NoRoom};
+
 /// A failure in one line: what was being fetched, then the cause. It never quotes a Secret's values.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{subject}: {cause}")]
@@ -43,7 +45,7 @@ impl Error {
 
     pub fn kind(&self) -> ErrorKind {
         match self.cause.innermost() {
-            Cause::Invalid(_) | Cause::Refused(_) => ErrorKind::Invalid,
+            Cause::Invalid(_) | Cause::Refused(_) | Cause::UnknownHostKey => ErrorKind::Invalid,
             Cause::MissingInput(_) => ErrorKind::MissingInput,
             Cause::Unverified(_) => ErrorKind::Unverified,
             Cause::Denied(_) => ErrorKind::Denied,
@@ -53,10 +55,13 @@ impl Error {
             | Cause::TimedOut(_)
             | Cause::Throttled { .. }
             | Cause::Status { .. }
+            | Cause::NoRoom
             | Cause::Within(..) => ErrorKind::Unavailable,
-            Cause::DigestMismatch { .. } | Cause::Malformed(_) | Cause::TooLarge { .. } | Cause::TooManyFiles(_) => {
-                ErrorKind::BadContent
-            }
+            Cause::DigestMismatch { .. }
+            | Cause::Malformed(_)
+            | Cause::TooLarge { .. }
+            | Cause::TooManyFiles(_)
+            | Cause::NeverFits(_) => ErrorKind::BadContent,
         }
     }
 
@@ -89,6 +94,8 @@ pub(crate) enum Cause {
     /// A request that policy forbids.
     #[error("{0}")]
     Refused(String),
+    #[error("the server's SSH host key is not known")]
+    UnknownHostKey,
     #[error("connection to {host} failed: {reason}")]
     Connection { host: String, reason: String },
     #[error("{host} made no progress for {after:?}")]
@@ -107,6 +114,10 @@ pub(crate) enum Cause {
     TooLarge { what: &'static str, limit: u64 },
     #[error("the content exceeds the limit of {0} files")]
     TooManyFiles(usize),
+    #[error("{0}")]
+    NeverFits(NeverFits),
+    #[error("{NoRoom}")]
+    NoRoom,
     #[error("{0}: {1}")]
     Within(String, Box<Cause>),
 }
@@ -133,6 +144,12 @@ impl Cause {
 impl From<davit_api::InputError> for Cause {
     fn from(error: davit_api::InputError) -> Self {
         Self::MissingInput(one_line(&error.to_string()))
+    }
+}
+
+impl From<NoRoom> for Cause {
+    fn from(_: NoRoom) -> Self {
+        Self::NoRoom
     }
 }
 

@@ -89,16 +89,30 @@ impl Fetcher {
         }
         let directories = layout::directories(steps).map_err(overall)?;
         let demands = self.common_demands(steps, demands, inputs).map_err(overall)?;
+        let attempt = || Box::pin(self.run_steps(steps, &directories, &demands, inputs));
+        self.shared.settings.memory.run(attempt).await.map_err(|error| overall(Cause::NeverFits(error)))?
+    }
+
+    async fn run_steps(
+        &self,
+        steps: &[FetchStep],
+        directories: &[String],
+        demands: &[Demand],
+        inputs: &Inputs,
+    ) -> Result<Fetched, Error> {
+        let overall = |cause| Error::new("fetch", cause);
+        let mut shares = Vec::new();
         let (mut contents, mut resolved, mut bytes, mut entries) = (Vec::new(), Vec::new(), 0, 0);
         for step in steps {
-            let (content, record) = self.sources.fetch(step, &demands, inputs).await?;
+            let (content, record) = self.sources.fetch(step, demands, inputs).await?;
             (bytes, entries) = (bytes + content.content_bytes(), entries + content.entry_count());
             self.shared.settings.check_content(bytes, entries).map_err(overall)?;
+            shares.extend(content.share().map_err(|error| overall(error.into()))?);
             contents.push(content);
             resolved.push(record);
         }
-        let lock_config = lock_config::text(&directories, resolved).map_err(overall)?.into();
-        Ok(Fetched { tree: layout::join(steps, &directories, &contents), lock_config })
+        let lock_config = lock_config::text(directories, resolved).map_err(overall)?.into();
+        Ok(Fetched { tree: layout::join(steps, directories, &contents).holding(shares), lock_config })
     }
 
     /// Hits and misses of the cache so far.

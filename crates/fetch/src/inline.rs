@@ -3,6 +3,7 @@
 use davit_api::{Inline, Inputs, Reference};
 
 use crate::error::{Cause, Error, one_line};
+use crate::memory;
 use crate::path::{clean_path, prefix_of};
 use crate::tree::{File, Tree, TreeBuilder};
 
@@ -34,6 +35,7 @@ fn collect(inline: &Inline, inputs: &Inputs) -> Result<Tree, Cause> {
             if bytes > MAX_BYTES {
                 return Err(Cause::TooLarge { what: "content of pathsFrom", limit: MAX_BYTES as u64 });
             }
+            memory::charge(value.len())?;
             let file =
                 if source.secret_ref.is_some() { File::secret(value.to_vec()) } else { File::new(value.to_vec()) };
             add(&mut tree, &format!("{}{key}", prefix_of(&location.directory_path)), file)?;

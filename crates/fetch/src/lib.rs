@@ -17,6 +17,7 @@ mod inline;
 mod layout;
 mod links;
 mod lock_config;
+pub mod memory;
 mod net;
 mod oci;
 mod path;
@@ -33,6 +34,7 @@ pub use cache::{Cache, InFlight};
 pub use error::{Error, ErrorKind};
 pub use fetcher::{Fetched, Fetcher};
 pub use fingerprint::fingerprint;
+pub use git::unknown_ssh_host;
 pub use inline::inline_files;
 pub use net::{Upload, leads_to_link_local};
 pub use oci::{Logins, Platform, Reference, RepositoryClient, without_login};
@@ -44,6 +46,9 @@ use error::Cause;
 
 /// Runs CPU work away from the async threads.
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T, Cause> + Send + 'static) -> Result<T, Cause> {
-    let failed = |_| Cause::Malformed("reading the content failed unexpectedly; this is a bug in davit".into());
-    tokio::task::spawn_blocking(work).await.map_err(failed)?
+    tokio::task::spawn_blocking(memory::carry(work)).await.map_err(|_| crashed())?
+}
+
+fn crashed() -> Cause {
+    Cause::Malformed("reading the content failed unexpectedly; this is a bug in davit".into())
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::error::Cause;
+use crate::memory::Pool;
 
 const MIB: u64 = 1 << 20;
 
@@ -22,6 +23,10 @@ pub struct Settings {
     pub step_timeout: Duration,
     /// Most bytes of unpacked content kept for later fetches.
     pub cache_bytes: usize,
+    /// Bounds all fetches together, and the content that they gave for as long as it is in use.
+    pub memory: Pool,
+    /// `known_hosts` lines that every SSH fetch trusts beside those in its Secret.
+    pub ssh_known_hosts: String,
     /// PEM certificates to trust beside the system's.
     pub ca_certs: String,
     /// Hosts, as `host` or `host:port`, whose TLS certificate is not checked.
@@ -48,6 +53,8 @@ impl Default for Settings {
             stall_timeout: Duration::from_secs(30),
             step_timeout: Duration::from_secs(600),
             cache_bytes: 64 << 20,
+            memory: Pool::default(),
+            ssh_known_hosts: String::new(),
             ca_certs: String::new(),
             skip_tls_verify: Vec::new(),
             http_proxy: None,

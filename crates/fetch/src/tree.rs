@@ -4,12 +4,17 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Bound;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
+use crate::cache::lock;
+use crate::memory::{self, NoRoom, Share};
 use crate::path::prefix_of;
+
+/// What a file or directory costs beside its path and content.
+pub(crate) const ENTRY_BYTES: usize = 192;
 
 /// One file's content. Cheap to clone.
 #[derive(Clone)]
@@ -61,22 +66,27 @@ type Entries = BTreeMap<String, Option<File>>;
 
 /// Files by [clean path](crate::clean_path). Immutable and cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Tree(Arc<Frozen>);
+pub struct Tree {
+    frozen: Arc<Frozen>,
+    /// They keep a fetched tree in the memory budget until its last clone is dropped. The cache's copy has none.
+    _shares: Arc<[Arc<Share>]>,
+}
 
 #[derive(Debug)]
 struct Frozen {
     entries: Entries,
     digest: String,
     content_bytes: usize,
+    share: Mutex<Weak<Share>>,
 }
 
 impl Tree {
     pub fn file(&self, path: &str) -> Option<&File> {
-        self.0.entries.get(path)?.as_ref()
+        self.frozen.entries.get(path)?.as_ref()
     }
 
     pub fn is_directory(&self, path: &str) -> bool {
-        path.is_empty() || below(&self.0.entries, path).next().is_some()
+        path.is_empty() || below(&self.frozen.entries, path).next().is_some()
     }
 
     /// The files at any depth below `directory` (`""` for all), sorted, each with its path from there.
@@ -90,26 +100,38 @@ impl Tree {
         directory: &str,
     ) -> impl Iterator<Item = (&'a str, Option<&'a File>)> + use<'a> {
         let skip = prefix_of(directory).len();
-        below(&self.0.entries, directory).map(move |(path, file)| (&path[skip..], file.as_ref()))
+        below(&self.frozen.entries, directory).map(move |(path, file)| (&path[skip..], file.as_ref()))
     }
 
     /// `sha256:<hex>` over every path, content and secret mark.
     pub fn digest(&self) -> &str {
-        &self.0.digest
+        &self.frozen.digest
     }
 
     pub(crate) fn content_bytes(&self) -> usize {
-        self.0.content_bytes
+        self.frozen.content_bytes
     }
 
     pub(crate) fn entry_count(&self) -> usize {
-        self.0.entries.len()
+        self.frozen.entries.len()
+    }
+
+    /// Ends the step that gave this tree, and returns the share that covers it. All who use one tree have one share.
+    pub(crate) fn share(&self) -> Result<Option<Arc<Share>>, NoRoom> {
+        let mut known = lock(&self.frozen.share);
+        if let Some(share) = known.upgrade() {
+            return memory::keep_only(0).map(|_| Some(share));
+        }
+        Ok(memory::keep_only(self.footprint())?.map(Arc::new).inspect(|share| *known = Arc::downgrade(share)))
+    }
+
+    pub(crate) fn holding(self, shares: Vec<Arc<Share>>) -> Self {
+        Self { _shares: shares.into(), ..self }
     }
 
     /// Roughly the memory that the tree holds.
     pub(crate) fn footprint(&self) -> usize {
-        const PER_ENTRY: usize = 192;
-        self.0.content_bytes + self.0.entries.keys().map(|path| path.len() + PER_ENTRY).sum::<usize>()
+        self.frozen.content_bytes + self.frozen.entries.keys().map(|path| path.len() + ENTRY_BYTES).sum::<usize>()
     }
 }
 
@@ -150,7 +172,7 @@ impl TreeBuilder {
     pub(crate) fn graft(&mut self, source: &Tree, from: &str, to: &str) {
         let (skip, prefix) = (prefix_of(from).len(), prefix_of(to));
         self.add_directory(to);
-        let moved = below(&source.0.entries, from).filter(|(path, _)| path.len() > skip);
+        let moved = below(&source.frozen.entries, from).filter(|(path, _)| path.len() > skip);
         self.entries.extend(moved.map(|(path, file)| (format!("{prefix}{}", &path[skip..]), file.clone())));
     }
 
@@ -188,6 +210,7 @@ impl TreeBuilder {
             }
         }
         let digest = format!("sha256:{}", hex::encode(hasher.finalize()));
-        Tree(Arc::new(Frozen { entries: self.entries, digest, content_bytes }))
+        let frozen = Arc::new(Frozen { entries: self.entries, digest, content_bytes, share: Mutex::default() });
+        Tree { frozen, _shares: Arc::default() }
     }
 }

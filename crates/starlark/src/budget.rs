@@ -14,6 +14,8 @@ pub const STACK_BYTES: usize = 64 << 20;
 
 /// Steps between looks at the clock.
 const SLICE: u64 = 1 << 16;
+/// Bytes asked for beyond the need, so that the gate is seldom asked.
+const GRANT_STEP: usize = 256 << 10;
 /// What an allocation costs beyond its contents.
 const OVERHEAD: usize = 32;
 
@@ -64,7 +66,13 @@ pub(crate) struct Meter {
     calls: Cell<usize>,
     stack_base: usize,
     memory: Rc<Memory>,
+    /// Bytes that may be used without asking the gate. It is never above the budget.
+    granted: Cell<usize>,
+    gate: Cell<MemoryGate>,
 }
+
+/// Is asked before a run grows to so many bytes, and stops the run by answering false.
+pub type MemoryGate = fn(usize) -> bool;
 
 /// Bytes in use. Containers share it, to give their bytes back when they are freed.
 #[derive(Default)]
@@ -106,6 +114,8 @@ impl Meter {
             calls: Cell::new(0),
             stack_base: stack_address(),
             memory: Rc::default(),
+            granted: Cell::new(0),
+            gate: Cell::new(|_| true),
         }
     }
 
@@ -164,6 +174,12 @@ impl Vm {
     /// Checks that so many more bytes would fit, for a buffer that is about to be filled.
     #[inline]
     pub fn check_memory(&self, bytes: usize) -> Result<()> {
+        let is_granted = self.meter.memory.used.get().saturating_add(bytes) <= self.meter.granted.get();
+        if is_granted { Ok(()) } else { self.find_memory(bytes) }
+    }
+
+    #[cold]
+    fn find_memory(&self, bytes: usize) -> Result<()> {
         let (memory, limit) = (&self.meter.memory, self.meter.budget.memory_bytes);
         let fits = || memory.used.get().saturating_add(bytes) <= limit;
         if !fits() {
@@ -173,7 +189,25 @@ impl Vm {
                 return Err(Error::past_limit(Limit::Memory, format_args!("{limit} bytes")));
             }
         }
+        self.expect_memory(bytes)
+    }
+
+    /// Asks the gate for about so many more bytes. An estimate that is past the budget is no error.
+    pub fn expect_memory(&self, bytes: usize) -> Result<()> {
+        let Meter { memory, granted, gate, budget, .. } = &self.meter;
+        let wanted = memory.used.get().saturating_add(bytes).min(budget.memory_bytes);
+        if wanted > granted.get() {
+            let wanted = wanted.saturating_add(GRANT_STEP).min(budget.memory_bytes);
+            if !gate.get()(wanted) {
+                return Err(Error::past_limit(Limit::Memory, format_args!("{} bytes", granted.get())));
+            }
+            granted.set(wanted);
+        }
         Ok(())
+    }
+
+    pub fn set_memory_gate(&self, gate: MemoryGate) {
+        self.meter.gate.set(gate);
     }
 
     /// Charges bytes that stay in use until the run ends.

@@ -16,7 +16,7 @@ mod syntax;
 mod value;
 
 pub use args::Args;
-pub use budget::{Budget, Lease, Level, Limit, STACK_BYTES};
+pub use budget::{Budget, Lease, Level, Limit, MemoryGate, STACK_BYTES};
 pub use error::{Error, Frame, Quoted, Result, rewrite_quoted};
 pub use eval::{Host, Module, Vm};
 pub use syntax::{Program, Source};

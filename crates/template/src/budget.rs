@@ -1,5 +1,6 @@
 //! The render limits, for the work done outside ytt.
 
+use davit_fetch::memory::{self, NoRoom, Peak};
 use davit_yaml::Value;
 use serde_json::Value as Json;
 
@@ -11,16 +12,33 @@ const MAX_DEPTH: usize = 120;
 const MAP_BYTES: usize = 512;
 const NODE_BYTES: usize = 64;
 
+/// Bytes asked for beyond the need, so that the shared budget is seldom asked.
+const GRANT_STEP: usize = 256 << 10;
+
+/// Takes `bytes` for one step from the budget that all renders share. They count twice, since a step also holds what
+/// the step before it made.
+pub(crate) fn share_memory(bytes: usize) -> Result<(), NoRoom> {
+    memory::reach(Peak::InProcess, bytes.saturating_mul(2))
+}
+
+impl From<NoRoom> for Error {
+    fn from(error: NoRoom) -> Self {
+        Self::new(ErrorKind::Limit, error.to_string())
+    }
+}
+
 /// What one step has left.
 pub(crate) struct Budget {
     limits: Limits,
     steps: u64,
     bytes: usize,
+    /// What the shared budget has allowed so far.
+    granted: usize,
 }
 
 impl Budget {
     pub(crate) fn new(limits: &Limits) -> Self {
-        Self { limits: limits.clone(), steps: 0, bytes: 0 }
+        Self { limits: limits.clone(), steps: 0, bytes: 0, granted: 0 }
     }
 
     pub(crate) fn yaml_limits(&self) -> davit_yaml::Limits {
@@ -49,7 +67,23 @@ impl Budget {
             let message = format!("the documents exceed the memory limit of {} bytes", self.limits.memory_bytes);
             return Err(Error::new(ErrorKind::Limit, message));
         }
+        self.expect(0)
+    }
+
+    /// Asks the shared budget for about so many more bytes. An estimate that is past the limit is no error.
+    fn expect(&mut self, bytes: usize) -> Result<(), Error> {
+        let wanted = self.bytes.saturating_add(bytes).min(self.limits.memory_bytes);
+        if wanted > self.granted {
+            self.granted = wanted.saturating_add(GRANT_STEP).min(self.limits.memory_bytes);
+            share_memory(self.granted)?;
+        }
         Ok(())
+    }
+
+    /// Parses once the shared budget has room for the result.
+    pub(crate) fn read_yaml(&mut self, text: &[u8]) -> Result<Vec<Value>, Error> {
+        self.expect(davit_yaml::parsed_bytes(text, &self.yaml_limits()))?;
+        Ok(davit_yaml::parse(text, &self.yaml_limits())?)
     }
 
     /// Converts after charging for the result: YAML shares the nodes that JSON has to copy.
@@ -73,13 +107,13 @@ impl Budget {
     /// Reads YAML or JSON text, leaving out null documents.
     pub(crate) fn parse(&mut self, text: &[u8]) -> Result<Vec<Json>, Error> {
         self.work(text.len() / 16)?;
-        let documents = davit_yaml::parse(text, &self.yaml_limits())?;
+        let documents = self.read_yaml(text)?;
         documents.iter().filter(|document| !document.is_null()).map(|document| self.json(document)).collect()
     }
 
     pub(crate) fn parse_yaml(&mut self, text: &[u8]) -> Result<Vec<Value>, Error> {
         self.work(text.len() / 16)?;
-        let documents = davit_yaml::parse(text, &self.yaml_limits())?;
+        let documents = self.read_yaml(text)?;
         documents.iter().try_for_each(|document| self.count(document))?;
         Ok(documents)
     }

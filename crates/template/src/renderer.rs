@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use davit_api::{AppSpec, Inputs};
+use davit_fetch::memory::{NeverFits, Pool};
 use davit_fetch::{Cache, Fetched, Fetcher, InFlight};
 
 pub use self::by_file::ByFile;
+use crate::budget::share_memory;
 use crate::chain::{Plan, Tools};
 use crate::input_digest::digest;
 use crate::kbld::Lookups;
@@ -22,7 +24,7 @@ const ENTRY_BYTES: usize = 384;
 const DEFAULTS_LEFT_OUT: &str = "values: the schema's defaults are left out, as the package fails with them";
 
 /// Limits and cache sizes of a [`Renderer`]. Start from the defaults and set fields.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Settings {
     /// Bounds on each step.
@@ -31,6 +33,8 @@ pub struct Settings {
     pub cache_bytes: usize,
     /// Most bytes of parsed templates kept for later renders.
     pub template_cache_bytes: usize,
+    /// Bounds all renders together, with the programs that they run.
+    pub memory: Pool,
     /// Most steps that run at once.
     pub concurrency: usize,
     /// Where `helm` and `cue` are looked for. Default: `PATH`.
@@ -49,6 +53,7 @@ impl Default for Settings {
             limits: Limits::default(),
             cache_bytes: 32 << 20,
             template_cache_bytes: 16 << 20,
+            memory: Pool::default(),
             concurrency,
             program_dirs: std::env::var_os("PATH").iter().flat_map(std::env::split_paths).collect(),
             scratch_dir: std::env::temp_dir(),
@@ -63,6 +68,7 @@ pub struct Renderer(Arc<Shared>);
 
 struct Shared {
     tools: Tools,
+    memory: Pool,
     outputs: Cache<Key, Entry>,
     in_flight: InFlight<Key, Result<Arc<Rendered>, Error>>,
 }
@@ -78,12 +84,18 @@ struct Entry {
 
 impl Renderer {
     /// `fetcher` resolves image tags for kbld.
-    pub fn new(settings: Settings, fetcher: Fetcher) -> Self {
+    pub fn new(mut settings: Settings, fetcher: Fetcher) -> Self {
+        settings.limits.memory_gate = |bytes| share_memory(bytes).is_ok();
         let templates = Arc::new(davit_ytt::Cache::new(settings.template_cache_bytes));
         let host = Host { program_dirs: settings.program_dirs, scratch_dir: settings.scratch_dir };
         let (workers, look_up_images) = (Workers::new(settings.concurrency), settings.look_up_images);
         let tools = Tools { limits: settings.limits, host, templates, fetcher, workers, look_up_images };
-        Self(Arc::new(Shared { tools, outputs: Cache::new(settings.cache_bytes), in_flight: InFlight::default() }))
+        Self(Arc::new(Shared {
+            tools,
+            memory: settings.memory,
+            outputs: Cache::new(settings.cache_bytes),
+            in_flight: InFlight::default(),
+        }))
     }
 
     /// Hits and misses of the cache of renders so far.
@@ -102,8 +114,8 @@ impl Renderer {
         let plan = Plan::new(spec, inputs, context)?;
         let (plan_digest, is_repeatable) = (plan.digest(fetched.tree()), plan.is_repeatable());
         let key = plan.cache_key(plan_digest);
-        let Shared { tools, outputs, in_flight } = &*self.0;
-        let work = async {
+        let Shared { tools, memory, outputs, in_flight } = &*self.0;
+        let work = || async {
             let mut lookups = Lookups::default();
             if let Some(entry) = outputs.get(&key) {
                 lookups = entry.lookups.repeat(&tools.fetcher).await;
@@ -111,7 +123,7 @@ impl Renderer {
                     return Ok(entry.rendered);
                 }
             }
-            let findings = Findings::default();
+            let (plan, findings) = (Plan::new(spec, inputs, context)?, Findings::default());
             let mut result = Box::pin(plan.run(fetched.tree().clone(), tools, &mut lookups, &findings)).await;
             // A stale schema must not break a package that works without it.
             if let Err(error) = &result
@@ -135,6 +147,10 @@ impl Renderer {
             outputs.remove(&key);
             Ok(outputs.insert(key, Entry { rendered, lookups: Arc::new(lookups) }, size).rendered)
         };
-        in_flight.share(key, work).await
+        in_flight.share(key, async { memory.run(work).await.map_err(never_fits)? }).await
     }
+}
+
+fn never_fits(error: NeverFits) -> Error {
+    Error::new(ErrorKind::Limit, format!("template: {error}"))
 }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use davit_fetch::memory;
 use tokio::sync::Semaphore;
 
 use crate::{Error, ErrorKind};
 
-/// Bounds how many jobs run at once, and so the memory that they hold together.
+/// Bounds how many jobs run at once.
 pub(crate) struct Workers(Arc<Semaphore>);
 
 impl Workers {
@@ -21,12 +22,15 @@ impl Workers {
     ) -> Result<T, Error> {
         // The job keeps its place even if the caller gives up, since it cannot be stopped.
         let place = self.0.clone().acquire_owned().await;
+        let job = memory::carry(job);
         let finished = tokio::task::spawn_blocking(move || {
             let _place = place;
             job()
         });
         let crashed = |_| Error::new(ErrorKind::Internal, "the step failed unexpectedly; this is a bug in davit");
-        finished.await.map_err(crashed)?
+        let result = finished.await;
+        memory::stop_if_refused().await;
+        result.map_err(crashed)?
     }
 }
 

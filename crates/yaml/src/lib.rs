@@ -31,3 +31,10 @@ pub use number::format_float;
 pub use parse::{Comment, ParseOptions, Stream, parse, parse_stream};
 pub use text::Text;
 pub use value::Value;
+
+/// Roughly the memory that parsing `text` will take. Nearly every node starts at a line break, a comma or a bracket.
+pub fn parsed_bytes(text: &[u8], limits: &Limits) -> usize {
+    const NODE_BYTES: usize = 128;
+    let nodes = memchr::memchr3_iter(b'\n', b',', b'[', text).count() + memchr::memchr_iter(b'{', text).count();
+    text.len() + nodes.min(limits.nodes) * NODE_BYTES
+}

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 /// Bounds on one render. Each is charged before the work that it guards.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Limits {
     /// Levels of nesting in YAML, in code and in values. At most 1,000 take effect.
@@ -14,6 +14,8 @@ pub struct Limits {
     pub steps: u64,
     /// Bytes held by parsed files, values and YAML nodes.
     pub memory_bytes: usize,
+    /// Lets renders that run at once share memory.
+    pub memory_gate: davit_starlark::MemoryGate,
     /// Size of the output, and of any one encoded value.
     pub output_bytes: usize,
     /// Wall time, as a backstop to `steps`.
@@ -28,6 +30,7 @@ impl Default for Limits {
             alias_nodes: 250_000,
             steps: 100_000_000,
             memory_bytes: 256 << 20,
+            memory_gate: |_| true,
             output_bytes: 64 << 20,
             time: Duration::from_secs(60),
         }

@@ -15,6 +15,7 @@ pub(crate) fn run(input: &Input, limits: &Limits, cache: &Cache) -> Result<Outpu
     let (steps, memory_bytes, call_depth, time) = (limits.steps, limits.memory_bytes, limits.call_depth, limits.time);
     let budget = Budget { steps, memory_bytes, depth: limits.nesting(), call_depth, time };
     let vm = Vm::new(budget, Session::new(files, limits.yaml(), cache.clone()));
+    vm.set_memory_gate(limits.memory_gate);
     let session = Session::of(&vm).map_err(|error| Error::new(error.to_string(), None))?;
     let report = Report::new(input, session);
     match output_files(&vm, input).and_then(|files| check_size(&files, &session.limits).map(|()| files)) {

@@ -31,6 +31,17 @@ pub(super) fn register(registry: &mut Registry, context: &Context) {
     }
     registry.register("cache_lookups", "Lookups of fetched content and of renders", lookups);
 
+    let [capacity, used, waiting] = std::array::from_fn(|_| Family::<Labels<1>, Gauge>::default());
+    for (name, pool) in [("fetch", &context.settings.fetch.memory), ("render", &context.settings.template.memory)] {
+        let (bytes, waiters) = pool.usage();
+        for (family, value) in [(&capacity, pool.capacity()), (&used, bytes), (&waiting, waiters)] {
+            family.get_or_create(&[("pool", name)]).set(value.try_into().unwrap_or(i64::MAX));
+        }
+    }
+    registry.register("memory_budget_bytes", "The memory that fetches and that renders may use", capacity);
+    registry.register("memory_budget_used_bytes", "How much of it is given out", used);
+    registry.register("memory_budget_waiting", "Fetches and renders that wait for some of it", waiting);
+
     let (states, drifted) = (Family::<Labels<2>, Gauge>::default(), Gauge::<i64>::default());
     let count = |kind: Kind, summary: Option<&Summary>| {
         let state = summary.and_then(Summary::phase).unwrap_or(Phase::Reconciling).as_str();

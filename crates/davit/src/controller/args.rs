@@ -46,6 +46,9 @@ pub(crate) struct Args {
     /// Apps that plan and apply at once; one that waits does not count
     #[arg(long, env = "DAVIT_CONCURRENCY", value_name = "N", default_value = defaults().concurrency.to_string())]
     concurrency: NonZeroU16,
+    /// Memory that the process may use; fetches and renders wait for their share of it [default: the container's limit]
+    #[arg(long, env = "DAVIT_MEMORY_LIMIT_MIB", value_name = "MIB", value_parser = clap::value_parser!(u32).range(64..))]
+    memory_limit_mib: Option<u32>,
     /// Shorter sync periods are raised to this
     #[arg(long, env = "DAVIT_MINIMUM_SYNC_PERIOD", value_name = "DURATION", value_parser = duration,
         default_value = GoDuration::from(defaults().minimum_sync_period).to_string())]
@@ -170,6 +173,7 @@ impl Args {
         settings.system_namespace = self.system_namespace;
         settings.global_namespace = self.packaging_global_namespace;
         settings.concurrency = self.concurrency.get().into();
+        settings.memory_limit = self.memory_limit_mib.map(bytes);
         settings.minimum_sync_period = self.minimum_sync_period;
         settings.managed_by = self.managed_by;
         settings.leader_elect = self.leader_elect;

@@ -7,6 +7,7 @@ use super::ssh::Keys;
 use crate::error::Cause;
 use crate::net::Remote;
 use crate::secret::Secret;
+use crate::settings::Settings;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Access {
@@ -32,14 +33,14 @@ pub(super) struct SshAddress {
 }
 
 impl Access {
-    pub(super) fn new(url: &str, secret: &Secret<'_>, force_basic: bool) -> Result<Self, Cause> {
+    pub(super) fn new(url: &str, secret: &Secret<'_>, settings: &Settings, force_basic: bool) -> Result<Self, Cause> {
         let url = url.trim();
         let address = if is_http(url) {
             Address::Http(Remote::parse(url, secret.login())?)
         } else {
             Address::Ssh(SshAddress::parse(url)?)
         };
-        Ok(Self { address, keys: Keys::of(secret), force_basic })
+        Ok(Self { address, keys: Keys::of(secret, &settings.ssh_known_hosts), force_basic })
     }
 
     /// A password stays with its origin. A key is not given away by using it, so it serves any host.
@@ -64,7 +65,12 @@ fn unsupported() -> Cause {
 }
 
 impl SshAddress {
-    fn parse(text: &str) -> Result<Self, Cause> {
+    /// How a `known_hosts` line names the server.
+    pub(super) fn known_hosts_name(&self) -> String {
+        if self.port == 22 { self.host.clone() } else { format!("[{}]:{}", self.host, self.port) }
+    }
+
+    pub(super) fn parse(text: &str) -> Result<Self, Cause> {
         if text.contains("://") {
             let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "ssh" | "git+ssh" | "ssh+git"));
             let url = url.ok_or_else(unsupported)?;

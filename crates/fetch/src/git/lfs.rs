@@ -77,7 +77,7 @@ pub(super) async fn download(
     usage: &Usage,
 ) -> Result<Vec<(String, File)>, Cause> {
     let unique = Vec::from_iter(BTreeSet::from_iter(pointers.iter().map(|(_, pointer)| pointer.clone())));
-    unique.iter().try_for_each(|pointer| usage.downloaded.charge(pointer.size))?;
+    unique.iter().try_for_each(|pointer| usage.downloaded.count(pointer.size))?;
     pointers.iter().try_for_each(|(_, pointer)| usage.file_bytes.charge(pointer.size))?;
     let network = &*shared.network;
     let (server, login) = endpoint(network, access, configured_url).await?;

@@ -7,6 +7,7 @@ mod address;
 mod checkout;
 mod config;
 mod connection;
+mod known_hosts;
 mod lfs;
 mod object;
 mod pack;
@@ -21,6 +22,7 @@ use davit_api::{GitSource, Inputs};
 
 use self::address::Access;
 use self::checkout::Submodule;
+pub use self::known_hosts::unknown_ssh_host;
 use self::object::Objects;
 use self::protocol::Server;
 use self::revision::{Revision, Target};
@@ -69,7 +71,7 @@ impl Repositories {
         let leaves = || Cause::Invalid(format!("subPath {:?} leaves the tree", one_line(&source.sub_path)));
         let depth = source.depth.unwrap_or(0).min(i32::MAX.into());
         let job = Job {
-            access: Access::new(&source.url, &secret, source.force_http_basic_auth)?,
+            access: Access::new(&source.url, &secret, &self.shared.settings, source.force_http_basic_auth)?,
             sub_path: clean_path(&source.sub_path).ok_or_else(leaves)?,
             skip_lfs: source.lfs_skip_smudge,
             depth: depth.try_into().map_err(|_| Cause::Invalid("depth must not be negative".into()))?,

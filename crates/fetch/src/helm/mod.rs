@@ -9,7 +9,7 @@ use std::sync::Arc;
 use davit_api::{HelmChartSource, HelmRepository, Inputs};
 
 pub(crate) use self::chart::Chart;
-use self::index::Index;
+use self::index::Indexes;
 use self::version::Wanted;
 use crate::download::Downloads;
 use crate::error::Cause;
@@ -22,13 +22,13 @@ const OCI: &str = "oci://";
 
 pub(crate) struct Charts {
     registries: Arc<Registries>,
-    indexes: Downloads<Index>,
+    indexes: Indexes,
     archives: Downloads<Chart>,
 }
 
 impl Charts {
     pub(crate) fn new(shared: Arc<Shared>, registries: Arc<Registries>) -> Self {
-        Self { registries, indexes: Downloads::new(shared.clone()), archives: Downloads::new(shared) }
+        Self { registries, indexes: Indexes::new(shared.clone()), archives: Downloads::new(shared) }
     }
 
     /// The chart, and the version that was chosen.
@@ -54,8 +54,8 @@ impl Charts {
     ) -> Result<(Chart, String), Cause> {
         let secret = Secret::read(repository.secret_ref.as_ref(), inputs, &LOGIN_KEYS)?;
         let remote = Remote::parse(&repository.url, secret.login())?;
-        let index = self.indexes.get(remote.join("index.yaml")?, None).await.map_err(|cause| secret.explain(cause))?;
-        let entry = wanted.pick(index.versions_of(name)?, |entry| &entry.version)?;
+        let listing = self.indexes.listing(&remote, name).await.map_err(|cause| secret.explain(cause))?;
+        let entry = wanted.pick(listing.versions()?, |entry| &entry.version)?;
         let chart = match entry.url.strip_prefix(OCI) {
             // The password is for the index's server, so a registry that the index names is asked anonymously.
             Some(reference) => {

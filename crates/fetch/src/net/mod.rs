@@ -20,6 +20,7 @@ pub(crate) use self::guard::is_loopback;
 pub use self::guard::leads_to_link_local;
 pub(crate) use self::remote::{Remote, expect_ok, is_ambiguous, shown};
 use crate::error::{Cause, one_line};
+use crate::memory;
 use crate::settings::Settings;
 
 const MAX_REDIRECTS: usize = 10;
@@ -150,11 +151,14 @@ impl Network {
         if response.content_length().is_some_and(|length| length > limit) {
             return Err(Cause::TooLarge { what, limit });
         }
-        let mut body = Vec::new();
+        let stated = response.content_length().and_then(|length| usize::try_from(length).ok()).unwrap_or(0);
+        memory::charge(stated)?;
+        let mut body = Vec::with_capacity(stated);
         while let Some(chunk) = self.chunk(&mut response).await? {
             if (body.len() + chunk.len()) as u64 > limit {
                 return Err(Cause::TooLarge { what, limit });
             }
+            memory::charge((body.len() + chunk.len()).saturating_sub(stated.max(body.len())))?;
             body.extend_from_slice(&chunk);
         }
         Ok(body)

@@ -10,6 +10,7 @@ use super::digest::Digest;
 use super::reference::Reference;
 use super::session::Session;
 use crate::error::{Cause, one_line};
+use crate::memory;
 use crate::tree::{File, Tree, TreeBuilder};
 
 const LABEL: &str = "dev.carvel.imgpkg.bundle";
@@ -89,6 +90,7 @@ fn parse_lock(content: &[u8]) -> Result<(Value, Vec<Reference>), Cause> {
     }
     let mut limits = Limits::default();
     limits.nodes = MAX_LOCK_NODES;
+    memory::charge(davit_yaml::parsed_bytes(content, &limits))?;
     let documents = davit_yaml::parse(content, &limits).map_err(bad_lock)?;
     let lock = documents.into_iter().find(|document| !document.is_null()).unwrap_or_default();
     let field = |name| lock.get(name).and_then(Value::as_str);

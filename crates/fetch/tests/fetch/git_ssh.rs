@@ -41,14 +41,29 @@ async fn keys_and_known_hosts() {
     for known in [known.clone(), read(&web, "hashed"), known.replace(&name, "localhost")] {
         assert_eq!(files(&with(&[(KEY, &as_saved), (HOSTS, &known)]).await.unwrap()), ["a=1"]);
     }
-    with(&[(KEY, &key)]).await.unwrap();
+    let line = known.split(' ').take(3).collect::<Vec<_>>().join(" ");
+    assert_fails(
+        with(&[(KEY, &key)]).await,
+        &format!("sshKnownHosts. If this is the server's key, add the line: {line}"),
+    );
+    let changed = format!("{name} {}", read(&web, "client.pub"));
+    assert_fails(with(&[(KEY, &key), (HOSTS, &changed)]).await, "the key was changed");
+    assert_fails(with(&[(KEY, &key), (HOSTS, &format!("{known}@revoked {known}"))]).await, "marked as revoked");
+    // Lines for other hosts, or in the other place, do not hide the one that fits.
+    for (own, common) in [(known.replace(&name, "localhost"), "|1|AAAA|AAAA k k"), ("other k k".to_owned(), &known)] {
+        let trusting = fetcher_with(|settings| settings.ssh_known_hosts = common.to_owned());
+        step(&trusting, "git", source.clone(), &[(KEY, &key), (HOSTS, &own)]).await.unwrap();
+    }
     for wrong in [format!("{name} {}", read(&web, "client.pub")), String::new()] {
         assert_fails(with(&[(KEY, &key), (HOSTS, &wrong)]).await, "is not in ssh-knownhosts");
     }
     assert_fails(with(&[(KEY, &read(&web, "host")), (HOSTS, &known)]).await, "access denied with the credentials");
     assert_fails(with(&[]).await, "needs a secretRef with the key ssh-privatekey");
     let absent = json!({"url": url(&web, &host, "absent"), "ref": "main"});
-    assert_fails(step(&fetcher, "git", absent, &[(KEY, &key)]).await, "does not appear to be a git repository");
+    assert_fails(
+        step(&fetcher, "git", absent, &[(KEY, &key), (HOSTS, &known)]).await,
+        "does not appear to be a git repository",
+    );
 }
 
 #[tokio::test]
@@ -71,7 +86,8 @@ async fn submodules_and_lfs_in_both_protocols() {
     for settings in ["AcceptEnv GIT_PROTOCOL", ""] {
         let sshd = Server::sshd(web.root(), settings);
         let source = json!({"url": url(&web, &sshd.host, "top"), "refSelection": {"semver": {"constraints": "1.x"}}});
-        let fetched = step(&fetcher(), "git", source, &[(KEY, &read(&web, "client"))]).await.unwrap();
+        let known = format!("127.0.0.1 {}", read(&web, "host.pub"));
+        let fetched = step(&fetcher(), "git", source, &[(KEY, &read(&web, "client")), (HOSTS, &known)]).await.unwrap();
         assert_eq!((text(&fetched, "a.bin"), text(&fetched, "lib/b")), ("large", "2"));
     }
 }

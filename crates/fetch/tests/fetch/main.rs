@@ -11,6 +11,7 @@ mod helm;
 mod http;
 mod inline;
 mod layers;
+mod memory;
 mod real_registries;
 mod signatures;
 mod support;

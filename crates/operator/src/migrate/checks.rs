@@ -73,6 +73,7 @@ impl Session {
         let mut findings: Vec<_> = obstacles.into_iter().map(|message| Finding { blocks: true, message }).collect();
         let converted: Vec<_> = migration.stored.iter().map(packages::converted).collect();
         findings.extend(migration.resources.iter().chain(&converted).flat_map(examine));
+        findings.extend(self.missing_host_keys(migration).await?);
         Ok(findings)
     }
 }

@@ -3,6 +3,7 @@
 mod backup;
 mod checks;
 mod defaults;
+mod host_keys;
 mod packages;
 mod steps;
 

@@ -10,12 +10,16 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Weak};
 
+use davit_fetch::memory::{self, Peak};
 use davit_yaml::Value;
 
 pub(crate) use self::workspace::Workspace;
 use crate::budget::Budget;
 use crate::chain::{State, Tools};
 use crate::{Error, ErrorKind, Limits};
+
+/// About what a program takes to start. Without room for that, it is not started.
+const STARTING_BYTES: usize = 16 << 20;
 
 /// Where programs are found, and where they work.
 #[derive(Clone)]
@@ -78,11 +82,14 @@ impl Program {
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
 
         let cannot_run = |error| Error::new(ErrorKind::Program, format!("the program `{name}` cannot run: {error}"));
+        memory::reach(Peak::Child, workspace.bytes() + STARTING_BYTES)?;
         let confined = confine::spawn(&mut command, path, workspace.root()).map_err(cannot_run)?;
-        let output = supervise::finish(confined.child, limits, wanted).map_err(|stop| match stop {
-            supervise::Stop::Limit(limit) => Error::new(ErrorKind::Limit, format!("{name} exceeded the {limit}")),
-            supervise::Stop::Io(error) => cannot_run(error),
-        })?;
+        let output =
+            supervise::finish(confined.child, limits, wanted, workspace.bytes()).map_err(|stop| match stop {
+                supervise::Stop::Limit(limit) => Error::new(ErrorKind::Limit, format!("{name} exceeded the {limit}")),
+                supervise::Stop::NoRoom(error) => error.into(),
+                supervise::Stop::Io(error) => cannot_run(error),
+            })?;
 
         let said = workspace.with_users_names(&String::from_utf8_lossy(&output.stderr));
         let said = report::without_secrets(&said, workspace.public_texts(), &state.secrecy);
@@ -93,8 +100,8 @@ impl Program {
             state.log(&format!("warning: without Landlock in the kernel, {name} can read the controller's files"));
         }
         state.log(&said);
-        let documents = davit_yaml::parse(&output.stdout, &Budget::new(limits).yaml_limits());
-        let mut documents = documents.map_err(|error| Error::from(error).within(format!("the output of {name}")))?;
+        let documents = Budget::new(limits).read_yaml(&output.stdout);
+        let mut documents = documents.map_err(|error| error.within(format!("the output of {name}")))?;
         documents.retain(|document| !document.is_null());
         Ok(documents)
     }

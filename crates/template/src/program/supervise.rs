@@ -3,8 +3,11 @@
 use std::io::{self, Read};
 use std::process::{Child, ExitStatus, Output};
 use std::sync::Weak;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
+
+use davit_fetch::memory::{self, NoRoom, Peak};
 
 use crate::Limits;
 
@@ -15,6 +18,7 @@ const MAX_STDERR_BYTES: u64 = 16 << 10;
 pub(super) enum Stop {
     /// Which, as in `time limit of 60s`.
     Limit(String),
+    NoRoom(NoRoom),
     Io(io::Error),
 }
 
@@ -34,13 +38,16 @@ impl Drop for Running {
     }
 }
 
-pub(super) fn finish(child: Child, limits: &Limits, wanted: &Weak<()>) -> Result<Output, Stop> {
+/// `file_bytes` is the size of the child's files, which counts against the shared budget along with the child.
+pub(super) fn finish(child: Child, limits: &Limits, wanted: &Weak<()>, file_bytes: usize) -> Result<Output, Stop> {
+    let held = AtomicUsize::new(file_bytes);
     thread::scope(|scope| {
         let mut child = Running(child);
         let pipes = child.0.stdout.take().zip(child.0.stderr.take());
         let (stdout, mut stderr) = pipes.ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
         // Past the limit the pipe closes, which ends the child.
-        let stdout = thread::Builder::new().spawn_scoped(scope, || head(stdout, limits.output_bytes as u64 + 1))?;
+        let stdout = thread::Builder::new()
+            .spawn_scoped(scope, || head(Counted(stdout, &held), limits.output_bytes as u64 + 1))?;
         let stderr = thread::Builder::new().spawn_scoped(scope, move || {
             let mut kept = head(&mut stderr, MAX_STDERR_BYTES)?;
             if io::copy(&mut stderr, &mut io::sink())? > 0 {
@@ -49,7 +56,7 @@ pub(super) fn finish(child: Child, limits: &Limits, wanted: &Weak<()>) -> Result
             }
             Ok(kept)
         })?;
-        let status = watch(child, limits, wanted)?;
+        let status = watch(child, limits, wanted, &held)?;
         let output = Output { status, stdout: joined(stdout)?, stderr: joined(stderr)? };
         if output.stdout.len() > limits.output_bytes {
             return Err(Stop::Limit(format!("output limit of {} bytes", limits.output_bytes)));
@@ -58,7 +65,8 @@ pub(super) fn finish(child: Child, limits: &Limits, wanted: &Weak<()>) -> Result
     })
 }
 
-fn watch(mut child: Running, limits: &Limits, wanted: &Weak<()>) -> Result<ExitStatus, Stop> {
+/// `held` is what this process holds for the child: its files, and its output so far.
+fn watch(mut child: Running, limits: &Limits, wanted: &Weak<()>, held: &AtomicUsize) -> Result<ExitStatus, Stop> {
     let start = Instant::now();
     loop {
         if let Some(status) = child.0.try_wait()? {
@@ -70,9 +78,11 @@ fn watch(mut child: Running, limits: &Limits, wanted: &Weak<()>) -> Result<ExitS
         if start.elapsed() > limits.time {
             return Err(Stop::Limit(format!("time limit of {:?}", limits.time)));
         }
-        if memory_bytes(child.0.id()).is_some_and(|bytes| bytes > limits.memory_bytes) {
+        let used = memory_bytes(child.0.id()).unwrap_or(0);
+        if used > limits.memory_bytes {
             return Err(Stop::Limit(format!("memory limit of {} bytes", limits.memory_bytes)));
         }
+        memory::reach(Peak::Child, used + held.load(Ordering::Relaxed)).map_err(Stop::NoRoom)?;
         thread::sleep(CHECK_EVERY);
     }
 }
@@ -82,6 +92,15 @@ fn memory_bytes(pid: u32) -> Option<usize> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"))?;
     kib.trim().parse::<usize>().ok()?.checked_mul(1024)
+}
+
+/// Adds what is read to a count.
+struct Counted<'a, R>(R, &'a AtomicUsize);
+
+impl<R: Read> Read for Counted<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|count| _ = self.1.fetch_add(*count, Ordering::Relaxed))
+    }
 }
 
 fn head(pipe: impl Read, limit: u64) -> io::Result<Vec<u8>> {

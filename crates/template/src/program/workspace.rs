@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use davit_fetch::File;
+use davit_fetch::memory::{self, Peak};
 use tempfile::TempDir;
 
 use crate::budget::Budget;
@@ -17,11 +18,14 @@ use crate::{Error, ErrorKind, Limits, paths};
 
 const FILES: &str = "files";
 const HOME: &str = "home";
+const PAGE_BYTES: usize = 4 << 10;
 const MAX_VALUES_FILES: usize = 1000;
 
 pub(crate) struct Workspace {
     dir: TempDir,
     budget: Budget,
+    /// The size of its files. In `config/`, the directory is kept in memory.
+    bytes: usize,
     /// What messages may quote: the names of all files, and the content of those that are not secret.
     names: Vec<String>,
     public: Vec<File>,
@@ -43,7 +47,18 @@ impl Workspace {
         let dir = create().map_err(|error: io::Error| {
             Error::new(ErrorKind::Program, format!("this step needs a writable {}: {}", parent.display(), error.kind()))
         })?;
-        Ok(Self { dir, budget: Budget::new(limits), names: Vec::new(), public: Vec::new(), values: Vec::new() })
+        Ok(Self {
+            dir,
+            budget: Budget::new(limits),
+            bytes: 0,
+            names: Vec::new(),
+            public: Vec::new(),
+            values: Vec::new(),
+        })
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
     }
 
     pub(super) fn root(&self) -> &Path {
@@ -60,6 +75,8 @@ impl Workspace {
 
     /// `path` is from the directory that the program starts in.
     pub(crate) fn add_file(&mut self, path: &str, file: &File, secrecy: &mut Secrecy) -> Result<(), Error> {
+        self.bytes += file.content().len().next_multiple_of(PAGE_BYTES);
+        memory::reach(Peak::Child, self.bytes)?;
         secrecy.note(file);
         self.names.push(path.to_owned());
         self.public.extend((!file.is_secret()).then(|| file.clone()));

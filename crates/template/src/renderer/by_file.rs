@@ -6,7 +6,7 @@ use davit_fetch::Tree;
 use davit_ytt::{Cache, File, Input, Output, OutputFile};
 use serde_json::Value;
 
-use super::Renderer;
+use super::{Renderer, never_fits};
 use crate::budget::Budget;
 use crate::paths::has_extension;
 use crate::{Error, Limits};
@@ -54,6 +54,10 @@ impl Renderer {
     /// Runs ytt on `directory`, with no values and plain comments allowed. It goes on without a file that does not
     /// render, and fails only if the fault is in data values, in an overlay or in the size of the whole.
     pub async fn render_by_file(&self, tree: &Tree, directory: &str) -> Result<ByFile, Error> {
+        self.0.memory.run(|| self.attempt_by_file(tree, directory)).await.map_err(never_fits)?
+    }
+
+    async fn attempt_by_file(&self, tree: &Tree, directory: &str) -> Result<ByFile, Error> {
         let mut files = Vec::new();
         for (path, file) in tree.files_under(directory) {
             let converted = File::new(format!("{directory}/{path}"), file.content().clone());

@@ -10,6 +10,7 @@ mod helm_hooks;
 mod kbld;
 mod kbld_registry;
 mod limits;
+mod memory;
 mod packages;
 mod programs;
 mod secrets;

@@ -95,6 +95,7 @@ fn yaml_decode(vm: &Vm, _: &Value, args: Args) -> Result<Value> {
     let text = sole_text(vm, args)?;
     vm.charge_steps(16 + text.len())?;
     vm.check_memory(text.len() * 4)?;
+    vm.expect_memory(davit_yaml::parsed_bytes(&text, &Session::of(vm)?.limits))?;
     let mut options = davit_yaml::ParseOptions::default();
     options.refuse_merge_lists = true;
     let stream = davit_yaml::parse_stream(&text, &options, &Session::of(vm)?.limits)

@@ -142,6 +142,7 @@ pub(crate) fn compile(
         FileType::YamlTemplate | FileType::YamlPlain => {
             let may_have_code =
                 dialect.file_type == FileType::YamlTemplate && memchr::memmem::find(content, b"#@").is_some();
+            vm.expect_memory(davit_yaml::parsed_bytes(content, limits))?;
             let mut stream = parse(content, dialect.strict, may_have_code, source, limits)?;
             compiler.template.bytes += stream.node_count * NODE_BYTES;
             if !may_have_code || first_code_line(&stream).is_none() {
