@@ -42,10 +42,7 @@ fn a_kubeconfig_deploys_repairs_and_deletes_in_another_cluster() {
 
 #[test]
 fn an_app_stays_with_its_cluster_until_it_is_told_to_leave_its_objects() {
-    let scratch = tempfile::tempdir().unwrap();
-    let process = FarCluster(scratch.path().join("far"));
-    assert!(process.run("up"));
-    let (far, mut tenant) = (Cluster::at(&process.0), Tenant::new("repointed"));
+    let (far, mut tenant) = (PrivateCluster::start(), Tenant::new("repointed"));
     let namespace = tenant.namespace.clone();
     far.apply(&object("Namespace", "", &namespace));
     let kubeconfig = |cluster: &Cluster, user| std::fs::read_to_string(cluster.dir.join(user)).unwrap();
