@@ -152,3 +152,23 @@ fn a_pause_also_stops_repairs_during_a_wait() {
     tenant.edit(&app, json!({"spec": {"paused": false}}));
     tenant.await_value("a", "1");
 }
+
+#[test]
+fn a_field_added_with_kubectl_is_reported_shown_and_removed() {
+    let tenant = Tenant::new("by-hand");
+    let app = tenant.succeeded(&tenant.app("app", maps("1", json!({"driftPolicy": "Report"}))));
+    let patch = r#"{"data": {"extra": "yes"}, "metadata": {"labels": {"theirs": "yes"}}}"#;
+    tenant.kubectl(&["patch", "configmap", "a", "--namespace", &tenant.namespace, "--patch", patch]);
+    let live = tenant.wait(&app, "to report", |live| condition(live, "Drifted").is_some());
+    assert_mentions(
+        condition(&live, "Drifted").unwrap()["message"].as_str().unwrap(),
+        &["data.extra", "kubectl-patch"],
+    );
+    let diff = davit().args(["diff", "app", "--namespace", &tenant.namespace]).output().unwrap();
+    assert_eq!(diff.status.code(), Some(1), "{diff:?}");
+    assert_mentions(&String::from_utf8_lossy(&diff.stdout), &["-   extra:"]);
+
+    tenant.app("app", maps("1", json!({})));
+    let map = tenant.wait(&tenant.object("ConfigMap", "a"), "to lose the key", |live| live["data"]["extra"].is_null());
+    assert_eq!(map["metadata"]["labels"]["theirs"], "yes");
+}

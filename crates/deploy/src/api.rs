@@ -24,6 +24,7 @@ const PAGE_SIZE: usize = 250;
 const MOST_PAGES: usize = 4000;
 const JSON: &str = "application/json";
 const APPLY: &str = "application/apply-patch+yaml";
+const JSON_PATCH: &str = "application/json-patch+json";
 const MERGE: &str = "application/merge-patch+json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
@@ -35,7 +36,7 @@ pub(crate) struct Resource {
     pub kind: String,
     pub plural: String,
     pub namespaced: bool,
-    /// Status is written through a subresource, so an apply cannot set it.
+    /// Status is written through a subresource, so a manifest cannot set it.
     pub has_status: bool,
 }
 
@@ -116,6 +117,11 @@ impl Refusal {
         self.message.contains("does not support dry run")
     }
 
+    /// The object has changed since it was read. The server gives no reason when a test in a patch fails.
+    pub(crate) fn is_conflict(&self) -> bool {
+        self.code == 409 || self.code == 422 && self.message.starts_with("the server rejected our request")
+    }
+
     pub(crate) fn during(self, action: impl Into<String>) -> Error {
         Error::Request { action: action.into(), code: self.code, message: abridge(&self.message) }
     }
@@ -137,6 +143,38 @@ fn abridge(message: &str) -> String {
         short.replace_range(short.floor_char_boundary(HALF)..short.floor_char_boundary(short.len() - HALF), " ... ");
     }
     short
+}
+
+/// The server quotes the whole of a patched object that it cannot decode, and calls it invalid. Of a new object it
+/// only says why, and calls it a bad request.
+fn as_for_a_create(refusal: Refusal) -> Refusal {
+    let Some((_, quoted)) = refusal.message.split_once("patch: Invalid value: \"") else { return refusal };
+    let mut escaped = false;
+    let end = quoted.find(|c| {
+        !std::mem::replace(&mut escaped, false) && {
+            escaped = c == '\\';
+            c == '"'
+        }
+    });
+    Refusal { code: 400, message: end.map_or("", |end| quoted[end + 1..].trim_start_matches([':', ' '])).into() }
+}
+
+/// How the server is to take a write.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Terms {
+    pub dry_run: bool,
+    /// An unknown field is refused, and not dropped.
+    pub strict: bool,
+}
+
+impl Terms {
+    pub(crate) const DRY_RUN: Self = Self { dry_run: true, strict: false };
+
+    fn query(self) -> String {
+        let validation = if self.strict { "Strict" } else { "Ignore" };
+        let dry_run = if self.dry_run { "&dryRun=All" } else { "" };
+        format!("?fieldManager={FIELD_MANAGER}&fieldValidation={validation}{dry_run}")
+    }
 }
 
 pub(crate) struct Reply {
@@ -300,14 +338,29 @@ impl Api {
         Ok(items)
     }
 
-    pub(crate) async fn apply(&self, resource: &Resource, key: &ObjectRef, body: &Value) -> Result<Reply, Refusal> {
-        self.write(Method::PATCH, &apply_path(resource, key), APPLY, body).await
+    pub(crate) async fn post(&self, resource: &Resource, body: &Value, terms: Terms) -> Result<Reply, Refusal> {
+        let reply =
+            self.write(Method::POST, &(resource.collection(body.namespace()) + &terms.query()), JSON, body).await?;
+        Ok(Reply { created: true, ..reply })
     }
 
-    /// Returns the object as it would be.
-    pub(crate) async fn try_apply(&self, resource: &Resource, key: &ObjectRef, body: &Value) -> Result<Value, Refusal> {
-        let path = format!("{}&dryRun=All", apply_path(resource, key));
-        Ok(self.write(Method::PATCH, &path, APPLY, body).await?.body)
+    pub(crate) async fn patch(
+        &self,
+        resource: &Resource,
+        key: &ObjectRef,
+        operations: &Value,
+        terms: Terms,
+    ) -> Result<Reply, Refusal> {
+        let path = resource.path(key) + &terms.query();
+        self.write(Method::PATCH, &path, JSON_PATCH, operations).await.map_err(as_for_a_create)
+    }
+
+    /// The server tracks no fields of an object that has no managers, until something is applied to it.
+    pub(crate) async fn start_tracking(&self, resource: &Resource, live: &Value) -> Result<Value, Refusal> {
+        let metadata = json!({"name": live.name(), "uid": live.uid(), "resourceVersion": live.resource_version()});
+        let nothing = json!({"apiVersion": live.api_version(), "kind": live.kind(), "metadata": metadata});
+        let path = resource.path(&resource.key(live)) + &Terms::default().query();
+        Ok(self.write(Method::PATCH, &path, APPLY, &nothing).await?.body)
     }
 
     pub(crate) async fn try_merge(&self, resource: &Resource, key: &ObjectRef, patch: &Value) -> Result<(), Refusal> {
@@ -330,11 +383,6 @@ impl Api {
         Ok(self.write(Method::POST, &path, JSON, body).await?.body)
     }
 
-    pub(crate) async fn try_create(&self, resource: &Resource, body: &Value) -> Result<(), Refusal> {
-        let path = format!("{}?dryRun=All", resource.collection(body.namespace()));
-        self.write(Method::POST, &path, JSON, body).await.map(drop)
-    }
-
     pub(crate) async fn replace(&self, resource: &Resource, body: &Value) -> Result<Value, Refusal> {
         let path = format!("{}?fieldManager={FIELD_MANAGER}", resource.path(&resource.key(body)));
         Ok(self.write(Method::PUT, &path, JSON, body).await?.body)
@@ -354,11 +402,6 @@ impl Api {
             Err(refusal) => Err(refusal),
         }
     }
-}
-
-fn apply_path(resource: &Resource, key: &ObjectRef) -> String {
-    // The default validation parses the body a second time, only to warn of duplicate keys.
-    format!("{}?fieldManager={FIELD_MANAGER}&force=true&fieldValidation=Ignore", resource.path(key))
 }
 
 type RawReply = (http::response::Parts, Vec<u8>);

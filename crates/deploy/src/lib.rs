@@ -1,4 +1,4 @@
-//! Deploys rendered objects to a cluster, with server-side apply and kapp's bookkeeping.
+//! Deploys rendered objects to a cluster, with kapp's bookkeeping.
 //!
 //! [`plan`] reads and decides, and writes nothing. [`Plan::execute`] applies, waits and prunes, and
 //! [`Plan::preview`] has the server try the same changes. [`delete`] removes an App from its state alone.

@@ -52,6 +52,8 @@ pub struct Outcome {
     pub kept: Vec<ObjectRef>,
     /// Drift that began, and was undone, while the run was waiting.
     pub repaired: Vec<Drift>,
+    /// Fields that were added by hand before that was drift. They stay until their object's manifest changes.
+    pub tolerated: Vec<Drift>,
     /// Dropped unknown fields, the API server's own warnings, and the like: at most 50, each a line.
     pub warnings: Vec<String>,
     pub log: String,

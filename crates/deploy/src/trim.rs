@@ -1,26 +1,27 @@
-//! Server-side apply refuses two things that a create lets pass: unknown fields, and list items with the same key.
-//! This takes them out of a body, going by the server's own complaint.
-
-use std::collections::HashSet;
+//! Remembers the fields of a manifest that the server did not store, so that their absence is not taken for drift.
+//!
+//! Each is kept as a complaint, in the words in which server-side apply refuses it. Inventories hold them in that form.
 
 use serde_json::Value;
 
-use crate::fields::has_key_field;
+use crate::fields::{compare_keys, covers, has_key_field};
 use crate::object::Object;
 use crate::path::{self, Step};
 
-/// How the server begins the message when a body does not fit the schema.
-pub(crate) const SCHEMA_MISMATCH: &str = "failed to create typed patch object";
 const UNKNOWN: &str = ": field not declared in schema";
+/// Only in inventories of the first release, which kept the last of several items with one key.
 const DUPLICATE: &str = ": duplicate entries for key ";
+const LIMIT: usize = 200;
 
-/// The complaints in a refusal that [`obey`] may be able to meet.
-pub(crate) fn complaints(message: &str) -> Vec<String> {
-    let list =
-        message.strip_prefix(SCHEMA_MISMATCH).and_then(|rest| rest.split_once("): ")).map_or("", |(_, list)| list);
-    let curable = |line: &&str| line.starts_with('.') && (line.ends_with(UNKNOWN) || line.contains(DUPLICATE));
-    let mut seen = HashSet::new();
-    list.lines().map(str::trim).filter(curable).filter(|line| seen.insert(*line)).map(Into::into).collect()
+/// A complaint for each field of `sent` that has a value, and that `stored` lacks.
+pub(crate) fn complaints(sent: &Value, stored: &Value) -> Vec<String> {
+    let mut found = Vec::new();
+    compare_keys(sent, stored, &mut |path, value, is_stored| {
+        if !is_stored && !covers(value, &Value::Null) && found.len() < LIMIT {
+            found.push(format!("{path}{UNKNOWN}"));
+        }
+    });
+    found
 }
 
 pub(crate) fn describe(complaint: &str) -> String {
@@ -102,14 +103,4 @@ impl Selector {
                 .all(|(name, value)| if name.is_empty() { item == value } else { has_key_field(item, name, value) }),
         }
     }
-}
-
-/// Leaves out of `body` what `message` complains of, and adds those complaints to `trimmed`. Returns whether it did.
-pub(crate) fn learn(trimmed: &mut Vec<String>, body: &mut Value, message: &str) -> bool {
-    const LIMIT: usize = 200;
-    let before = trimmed.len();
-    if before < LIMIT {
-        trimmed.extend(complaints(message).into_iter().filter(|complaint| obey(body, complaint)));
-    }
-    trimmed.len() > before
 }

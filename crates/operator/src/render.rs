@@ -161,7 +161,8 @@ impl Session {
 }
 
 async fn preview(stages: &Stages, render: Render, version: String) -> Result<Difference> {
-    let Render { app, target, documents, warnings } = render;
+    let Render { app, target, documents, mut warnings } = render;
     let plan = davit_deploy::plan(&target, documents, &stages.deploy_options(&app.spec)?, Mode::Preview).await?;
+    warnings.extend(plan.tolerated());
     Ok(Difference { version, preview: plan.preview().await?, warnings })
 }

@@ -141,7 +141,8 @@ impl Run<'_> {
             self.journal.is_news |= !std::mem::replace(&mut render.applied, true);
         }
         (self.status.last_good_render, self.journal.may_roll_back) = (None, false);
-        self.verdict.drifted = self.memory.fights.contested(Instant::now());
+        self.verdict.drifted =
+            self.memory.fights.contested(Instant::now()).or_else(|| super::drift::left_in_place(&outcome.tolerated));
     }
 
     pub fn now_running(&mut self, package_version: String) {

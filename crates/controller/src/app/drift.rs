@@ -27,6 +27,12 @@ fn describe<'a>(drift: impl IntoIterator<Item = &'a Drift>) -> String {
     parts.join("; ")
 }
 
+/// Fields that were added by hand before that was drift are only reported, whatever the policy.
+pub(super) fn left_in_place(tolerated: &[Drift]) -> Option<Drifted> {
+    let message = format!("Added by hand, and kept until the object's manifest changes: {}", describe(tolerated));
+    (!tolerated.is_empty()).then(|| Drifted { reason: "DriftDetected".to_owned(), message })
+}
+
 impl Run<'_> {
     /// Changes only the condition `Drifted`: the result of the last sync stands.
     pub async fn check_drift(&mut self) {
@@ -69,6 +75,7 @@ impl Run<'_> {
 
         let accounts: Vec<_> = drift.iter().map(|each| (each.object.to_string(), each.to_string())).collect();
         let held_until = self.memory.fights.observe(&accounts, now).filter(|due| *due > now);
+        let mut tolerated = Vec::new();
         if let Some(connection) = self.memory.connection.clone().filter(|_| held_until.is_none()) {
             // Under Report the plan is empty here, and executing it only records that nothing has moved.
             let (step, diff) = (self.step_started("deploy"), plan.diff().to_owned());
@@ -78,9 +85,11 @@ impl Run<'_> {
             self.repaired(&drift);
             self.record_repair(step, diff, &outcome).await;
             self.memory.drift_pause.take_if(|_| !drift.is_empty());
+            tolerated = outcome.tolerated;
         }
-        self.verdict.drifted = self.memory.fights.contested(Instant::now());
-        self.memory.drift_recheck = held_until.or(self.verdict.drifted.as_ref().map(|_| Instant::now() + TRUCE));
+        let contested = self.memory.fights.contested(Instant::now());
+        self.memory.drift_recheck = held_until.or(contested.as_ref().map(|_| Instant::now() + TRUCE));
+        self.verdict.drifted = contested.or_else(|| left_in_place(&tolerated));
         Ok(())
     }
 

@@ -23,6 +23,8 @@ pub(crate) struct Tracker {
 struct Record {
     label_value: String,
     mirrors: HashMap<u64, Arc<Mirror>>,
+    /// The objects that a plan has found with no field added by hand.
+    untouched: HashSet<u64>,
     /// Set by a deploy that succeeded: when the next one is due, should nothing move.
     settled_until: Option<Timestamp>,
 }
@@ -101,10 +103,19 @@ impl Tracker {
     }
 
     pub(crate) fn release(&self, id: u64) {
+        lock(&self.record).untouched.remove(&id);
         let mirror = lock(&self.record).mirrors.remove(&id);
         if let Some(mirror) = mirror {
             mirror.release(id, &self.owner);
         }
+    }
+
+    pub(crate) fn note_untouched(&self, id: u64) {
+        lock(&self.record).untouched.insert(id);
+    }
+
+    pub(crate) fn was_untouched(&self, id: u64) -> bool {
+        lock(&self.record).untouched.contains(&id)
     }
 
     pub(crate) fn retain(&self, ids: &HashSet<u64>) {

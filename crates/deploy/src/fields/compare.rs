@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::{entries, field, has_key, is_leaf, is_ours, keyed_children, our_entry, takeover};
+use super::defaults::{has_free_keys, is_default};
+use super::keys::{describe_key, has_key};
+use super::{entries, field, is_leaf, is_ours, keyed_children, our_entry};
 use crate::object::Object;
 
 /// What became of the fields that a desired object sets.
@@ -29,6 +31,10 @@ impl<'a> Owners<'a> {
         let theirs =
             |&(manager, node): &(&'a str, &'a Value)| Some((manager, if is_leaf(node) { node } else { child(node)? }));
         Self { ours: self.ours.and_then(&child), others: self.others.iter().filter_map(theirs).collect() }
+    }
+
+    fn is_taken_whole(&self) -> bool {
+        self.ours.is_none() && !self.others.is_empty() && self.nodes().all(is_leaf)
     }
 
     fn nodes(&self) -> impl Iterator<Item = &'a Value> {
@@ -66,10 +72,7 @@ impl Comparison {
                     path.truncate(length);
                 }
                 // A key added to a map that is replaced whole, such as a Service's selector.
-                let taken_whole = owners.ours.is_none() && owners.others.iter().any(|(_, node)| is_leaf(node));
-                let gained_text =
-                    live.entries().any(|(key, _)| !map.contains_key(key)) && path.to_lowercase().ends_with("selector");
-                if taken_whole && gained_text && self.changed.len() == before {
+                if owners.is_taken_whole() && self.changed.len() == before && has_more(desired, live, path) {
                     self.note_change(owners, path);
                 }
             }
@@ -78,7 +81,7 @@ impl Comparison {
                 for node in owners.nodes() {
                     keys.extend(keyed_children(node).into_iter().map(|(key, child)| (key, node, child)));
                 }
-                for (index, item) in items.iter().enumerate() {
+                for (index, item) in items.iter().enumerate().filter(|(_, item)| !item.is_null()) {
                     match keys.iter().find(|(key, ..)| has_key(item, key)) {
                         Some((key, ..)) => {
                             let _ = write!(path, "[{}]", describe_key(key));
@@ -88,8 +91,15 @@ impl Comparison {
                                     .find(|(own, parent, _)| std::ptr::eq::<Value>(*parent, node) && own == key);
                                 found.map(|(_, _, child)| *child)
                             });
-                            let live = live.items().iter().find(|live| has_key(live, key)).unwrap_or(&Value::Null);
-                            self.walk(item, live, &owners, path);
+                            // A key can repeat. Such items pair up in order.
+                            let count = |items: &[Value]| items.iter().filter(|item| has_key(item, key)).count();
+                            let partner =
+                                live.items().iter().filter(|live| has_key(live, key)).nth(count(&items[..index]));
+                            if count(live.items()) > count(items) && owners.ours.is_none() {
+                                self.note_change(&owners, path);
+                            } else {
+                                self.walk(item, partner.unwrap_or(&Value::Null), &owners, path);
+                            }
                         }
                         None if live.items().iter().any(|live| covers(item, live)) => self.disowned = true,
                         None => self.changed.push(format!("{path}[{index}]")),
@@ -98,11 +108,14 @@ impl Comparison {
                 }
             }
             Value::Array(items) if owners.nodes().any(|node| node.entries().any(|(key, _)| key.starts_with("v:"))) => {
-                if !items.iter().all(|item| live.items().contains(item)) {
+                if !items.iter().all(|item| item.is_null() || live.items().contains(item)) {
                     self.changed.push(path.clone());
                 }
             }
             _ if owners.ours.is_some() => {}
+            // It counts as left out.
+            Value::Null => {}
+            _ if owners.is_taken_whole() && has_more(desired, live, path) => self.note_change(owners, path),
             // Only others' keys are in it.
             Value::Object(_) if live.entries().next().is_some() => {}
             _ if covers(desired, live) => self.disowned |= !is_zero(desired) || !live.is_null(),
@@ -111,18 +124,15 @@ impl Comparison {
     }
 
     fn note_change(&mut self, owners: &Owners, path: &str) {
-        self.changed.push(path.into());
+        if self.changed.last().is_none_or(|last| last != path) {
+            self.changed.push(path.into());
+        }
         self.managers.extend(owners.others.iter().map(|(manager, _)| (*manager).into()));
     }
 }
 
-fn describe_key(key: &Value) -> String {
-    let pair = |(name, value): (&String, &Value)| format!("{name}={}", value.to_string().trim_matches('"'));
-    key.entries().map(pair).collect::<Vec<_>>().join(",")
-}
-
 /// The server leaves these out of most objects.
-fn is_zero(value: &Value) -> bool {
+pub(super) fn is_zero(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::Bool(set) => !set,
@@ -143,6 +153,8 @@ pub(crate) fn covers(desired: &Value, live: &Value) -> bool {
                 || amounts && value.is_object() && value.entries().all(|(k, v)| same_quantity(v, &live[key][k]))
         }),
         (Value::Array(items), Value::Array(live)) => {
+            let drops_nulls = items.len() != live.len();
+            let items = Vec::from_iter(items.iter().filter(|item| !(drops_nulls && item.is_null())));
             items.len() == live.len() && items.iter().zip(live).all(|(item, live)| covers(item, live))
         }
         (Value::Number(a), Value::Number(b)) => a == b || (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64(),
@@ -150,21 +162,11 @@ pub(crate) fn covers(desired: &Value, live: &Value) -> bool {
     }
 }
 
-fn holds_amounts(key: &str) -> bool {
+pub(super) fn holds_amounts(key: &str) -> bool {
     matches!(key, "limits" | "requests" | "hard" | "capacity" | "max" | "min")
 }
 
-/// Whether the server respells a quantity here. Elsewhere `1Gi` and `1024Mi` are different text.
-fn is_amount([parent, key]: [&str; 2]) -> bool {
-    holds_amounts(parent)
-        || matches!(parent, "default" | "defaultRequest" | "maxLimitRequestRatio" | "overhead" | "podFixed")
-        || matches!(
-            (parent, key),
-            ("emptyDir", "sizeLimit") | ("resourceFieldRef", "divisor") | ("target", "value" | "averageValue")
-        )
-}
-
-fn same_quantity(a: &Value, b: &Value) -> bool {
+pub(super) fn same_quantity(a: &Value, b: &Value) -> bool {
     quantity(a).zip(quantity(b)).is_some_and(|(a, b)| (a - b).abs() <= a.abs() * 1e-12)
 }
 
@@ -177,86 +179,24 @@ fn quantity(value: &Value) -> Option<f64> {
     Some(number.parse::<f64>().ok()? * decimal.or(binary)?)
 }
 
-/// The part of `live` that applying `desired` can change, spelled as `desired` is wherever they mean the same.
-pub(crate) fn project(live: &Value, desired: &Value) -> Value {
-    let owned = our_entry(live).map(|entry| &entry["fieldsV1"]);
-    // What kapp owns includes the server's defaults, so only its record tells what it was asked for.
-    let asked = takeover::kapp_original(live).filter(|_| owned.is_none()).unwrap_or_default();
-    project_value(live, desired, &asked, owned, ["", ""])
+/// Whether the server fills in this key of `parent`, inside a value that is replaced whole. `place` names `parent`.
+pub(super) fn is_filled_in(parent: &Value, key: &str, place: &str) -> bool {
+    !has_free_keys(place) && (matches!(key, "apiVersion" | "apiGroup" | "kind" | "status") || is_default(parent, key))
 }
 
-/// `place` is the last two keys on the way to `live`.
-fn project_value(live: &Value, desired: &Value, asked: &Value, owned: Option<&Value>, place: [&str; 2]) -> Value {
-    let whole = owned.is_some_and(is_leaf);
-    match live {
-        Value::Object(map) => {
-            let mut kept = Map::new();
-            for (key, value) in map {
-                let child = if whole && desired.is_null() { owned } else { owned.and_then(|node| field(node, key)) };
-                let may_be_ours = value.is_string() || !is_zero(value) && !is_zero(desired);
-                let lost_from_whole = whole && !desired.is_null() && may_be_ours && !is_default(key);
-                if desired.get(key).is_some() || asked.get(key).is_some() || child.is_some() || lost_from_whole {
-                    let child = if whole { owned } else { child };
-                    kept.insert(
-                        key.clone(),
-                        project_value(value, &desired[key], &asked[key], child, [place[1], key.as_str()]),
-                    );
-                }
-            }
-            let omitted = desired.entries().filter(|(key, value)| is_zero(value) && !map.contains_key(*key));
-            kept.extend(omitted.map(|(key, value)| (key.clone(), value.clone())));
-            Value::Object(kept)
-        }
-        Value::Array(items) => {
-            let keys = owned.map(keyed_children).unwrap_or_default();
-            let project_item = |(index, item): (usize, &Value)| {
-                if keys.is_empty() {
-                    return Some(match (&desired[index], &asked[index]) {
-                        (Value::Null, Value::Null) => item.clone(),
-                        (desired, asked) => project_value(item, desired, asked, owned, place),
-                    });
-                }
-                let (key, child) = keys.iter().find(|(key, _)| has_key(item, key))?;
-                let desired = desired.items().iter().find(|desired| has_key(desired, key)).unwrap_or(&Value::Null);
-                Some(project_value(item, desired, &Value::Null, Some(child), place))
-            };
-            items.iter().enumerate().filter_map(project_item).collect()
-        }
-        Value::Number(_) if covers(desired, live) => desired.clone(),
-        _ if is_amount(place)
-            && same_quantity(desired, live)
-            && (!desired.is_string() || has_unit(desired) || has_unit(live)) =>
-        {
-            desired.clone()
-        }
-        _ => live.clone(),
-    }
-}
-
-fn has_unit(value: &Value) -> bool {
-    value.text().ends_with(|c: char| c.is_ascii_alphabetic())
-}
-
-/// Keys that the server fills in inside values that are replaced whole.
-fn is_default(key: &str) -> bool {
-    matches!(key, "apiVersion" | "apiGroup" | "kind" | "protocol" | "scope" | "volumeMode" | "phase" | "status")
+/// Whether `live`, which covers `desired`, has a key beyond it that no default explains.
+fn has_more(desired: &Value, live: &Value, place: &str) -> bool {
+    let is_more = |(key, value): (&String, &Value)| match desired.get(key) {
+        Some(desired) => has_more(desired, value, key),
+        None => !value.is_null() && !is_filled_in(live, key, place),
+    };
+    let mut items = desired.items().iter().zip(live.items());
+    live.entries().any(is_more) || items.any(|(desired, live)| has_more(desired, live, place))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_amounts_are_respelled() {
-        let object = |amount: &str, text: &str| {
-            serde_json::json!({
-                "data": {"size": text},
-                "containers": [{"env": [{"value": text}], "limits": {"memory": amount}}],
-                "emptyDir": {"sizeLimit": amount},
-            })
-        };
-        assert_eq!(project(&object("1Gi", "1Gi"), &object("1024Mi", "1024Mi")), object("1024Mi", "1Gi"));
-    }
 
     #[test]
     fn each_item_of_a_keyed_list_has_its_own_owners() {

@@ -1,20 +1,35 @@
 //! Reads `metadata.managedFields`, the server's record of who set which field.
 
+mod carry;
+mod claim;
 mod compare;
-mod takeover;
+mod defaults;
+mod keys;
+mod ownership;
+mod presence;
+mod project;
+mod set;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) use self::compare::{Comparison, covers, project};
-pub(crate) use self::takeover::{kapp_original, takeover};
+pub(crate) use self::carry::{Carried, Exceptions};
+pub(crate) use self::compare::{Comparison, covers};
+use self::keys::has_key;
+pub(crate) use self::keys::has_key_field;
+pub(crate) use self::ownership::Ownership;
+use self::ownership::{is_person, split_by_hand};
+pub(crate) use self::presence::{compare_keys, lost_zeros, stored_zeros};
+pub(crate) use self::project::{project, project_with_defaults};
+use self::set::Set;
 use crate::object::Object;
 use crate::path::Step;
 use crate::{digest, names};
 
-/// Changes when anything that we set on an object moves, since whoever changes a field takes it out of our entry.
+/// Changes when anything that we set on an object moves, since whoever changes a field takes it out of our entry,
+/// and when a person adds a field.
 ///
-/// The high half covers the object's identity and our last effective apply; the low half, the fields we own.
+/// The high half covers the object's identity and our last effective write; the low half, those fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Stamp(u64);
 
@@ -27,7 +42,9 @@ impl Stamp {
         let entry = our_entry(object).unwrap_or(&Value::Null);
         let label = object.label(names::APP).unwrap_or_default();
         let origin = digest::of_parts(&[object.uid(), label, entry["time"].text()]);
-        Self((origin << 32 | digest::of_json(&entry["fieldsV1"]) >> 32).max(1))
+        let added = additions(object).map(|fields| digest::of_json(&fields.to_json()));
+        let fields = added.fold(digest::of_json(&entry["fieldsV1"]), digest::combine);
+        Self((origin << 32 | fields >> 32).max(1))
     }
 
     /// Changes with any write to the object.
@@ -51,11 +68,33 @@ fn entries(object: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn is_ours(entry: &Value) -> bool {
-    entry["manager"] == names::FIELD_MANAGER && entry["operation"] == "Apply" && entry["subresource"].is_null()
+    entry["manager"] == names::FIELD_MANAGER && entry["subresource"].is_null()
 }
 
 fn our_entry(object: &Value) -> Option<&Value> {
-    entries(object).find(|entry| is_ours(entry))
+    // An update that could not put our entries together leaves several. The server sorts them by age.
+    let ours = || entries(object).filter(|entry| is_ours(entry));
+    ours().find(|entry| entry["operation"] == "Apply").or_else(|| ours().last())
+}
+
+/// Whether the last write of ours was a server-side apply, as the first release made them.
+pub(crate) fn was_applied(object: &Value) -> bool {
+    our_entry(object).is_some_and(|entry| entry["operation"] == "Apply")
+}
+
+/// The fields of each of kubectl's managers that may be drift.
+fn additions(object: &Value) -> impl Iterator<Item = Set> {
+    let people = entries(object).filter(|entry| is_person(entry));
+    people.map(|entry| split_by_hand(Set::of_entry(entry)).0).filter(|fields| !fields.is_empty())
+}
+
+pub(crate) fn has_additions(object: &Value) -> bool {
+    additions(object).next().is_some()
+}
+
+/// The manifest that kapp last applied to `live`.
+pub(crate) fn kapp_original(live: &Value) -> Option<Value> {
+    serde_json::from_str(live.annotation(names::ORIGINAL)?).ok()
 }
 
 /// A node with no children owns the whole value beneath it.
@@ -74,32 +113,18 @@ fn keyed_children(node: &Value) -> Vec<(Value, &Value)> {
         .collect()
 }
 
-/// A key field of a list item. The only one with a default in Kubernetes' own kinds is a port's protocol.
-pub(crate) fn has_key_field(item: &Value, name: &str, value: &Value) -> bool {
-    item.get(name).map_or(name != "protocol" || value == "TCP", |own| own == value)
-}
-
-fn has_key(item: &Value, key: &Value) -> bool {
-    key.entries().all(|(name, value)| has_key_field(item, name, value))
-}
-
-/// Whether an apply that leaves `path` out would lose the live value: because the field is ours, or lies inside a
-/// value that is only ever replaced whole.
-pub(crate) fn must_repeat(live: &Value, path: &[Step]) -> bool {
-    entries(live).any(|entry| {
-        let (mut node, mut value) = (&entry["fieldsV1"], live);
-        for step in path {
-            if is_leaf(node) {
-                return true;
-            }
-            value = step.get(value).unwrap_or(&Value::Null);
-            let child = match step {
-                Step::Key(name) => field(node, name),
-                Step::Index(_) => keyed_children(node).into_iter().find(|(key, _)| has_key(value, key)).map(|c| c.1),
-            };
-            let Some(child) = child else { return false };
-            node = child;
-        }
-        is_ours(entry)
-    })
+/// Whether a controller owns the very field at `path`, so that an update which leaves it out keeps it.
+pub(crate) fn is_left_to_others(live: &Value, path: &[Step]) -> bool {
+    let staying = Ownership::of(live, None).staying.to_json();
+    let (mut node, mut value) = (&staying, live);
+    for step in path {
+        value = step.get(value).unwrap_or(&Value::Null);
+        let child = match step {
+            Step::Key(name) => field(node, name),
+            Step::Index(_) => keyed_children(node).into_iter().find(|(key, _)| has_key(value, key)).map(|c| c.1),
+        };
+        let Some(child) = child else { return false };
+        node = child;
+    }
+    is_leaf(node)
 }

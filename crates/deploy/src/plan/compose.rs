@@ -1,22 +1,23 @@
-//! Makes the body of an apply out of a desired object and the live one.
+//! Makes what is to be written out of a desired object, its rules and the live object.
 
 use std::collections::HashSet;
 
 use serde_json::Value;
 
+use super::concessions::drop_null_items;
 use crate::config::{Rebase, Source};
-use crate::fields::must_repeat;
+use crate::fields::is_left_to_others;
 use crate::object::{self, ANNOTATIONS, LABELS, METADATA, Object};
 use crate::path::{self, Path, Step};
 use crate::policy::Policy;
 use crate::render::{Desired, strip_server_fields};
 use crate::state::Entry;
-use crate::{Error, Mode, names, script, trim};
+use crate::{Error, Mode, names, script};
 
 pub(crate) struct Composed {
     pub body: Value,
-    /// The body repeats values that others may change, so it is only right for this very version of the object.
-    pub depends_on_live: bool,
+    /// The places where the live value wins.
+    kept: Vec<Vec<Step>>,
 }
 
 pub(crate) fn compose(
@@ -25,15 +26,22 @@ pub(crate) fn compose(
     entry: &Entry,
     policy: &Policy,
 ) -> Result<Composed, Error> {
-    let mut composed = Composed { body: desired.body.clone(), depends_on_live: false };
+    let mut composed = Composed { body: desired.body.clone(), kept: Vec::new() };
+    if names::is_kubernetes_group(&desired.key.group) {
+        // The server would make an empty item of each.
+        drop_null_items(&mut composed.body, "", &mut |_| true);
+    } else if let Some(metadata) = composed.body.get_mut("metadata") {
+        drop_null_items(metadata, "", &mut |_| true);
+    }
     if let Some(live) = live {
+        let manifest = composed.body.clone();
         for rebase in policy.config.rebases(&desired.body) {
-            composed.rebase(rebase, desired, live)?;
+            composed.rebase(rebase, desired, &manifest, live)?;
         }
         // Only a new manifest overwrites what is no difference.
         if policy.mode == Mode::Repair || entry.digest == desired.digest {
             for path in policy.config.excluded(&desired.body) {
-                path.find(&desired.body).into_iter().for_each(|place| composed.keep_live_leaves(place, live));
+                path.find(live).iter().for_each(|place| composed.keep_live(place, live));
             }
         }
         composed.keep_generated_secrets(live);
@@ -54,21 +62,27 @@ pub(crate) fn compose(
     } else if let Some(renewed) = live_annotation(names::LAST_RENEWED).filter(|_| desired.notes.renew_after.is_some()) {
         object::set(body, ANNOTATIONS, names::LAST_RENEWED, renewed);
     }
-    for complaint in &entry.trimmed {
-        trim::obey(body, complaint);
-    }
     Ok(composed)
 }
 
 impl Composed {
-    fn rebase(&mut self, rebase: &Rebase, desired: &Desired, live: &Value) -> Result<(), Error> {
+    /// The body less what only repeats the live object. These are the fields that we own and guard.
+    pub(crate) fn asked(&self) -> Value {
+        let mut asked = self.body.clone();
+        for place in self.kept.iter().filter(|place| matches!(place.last(), Some(Step::Key(_)))) {
+            path::remove(&mut asked, place);
+        }
+        asked
+    }
+
+    fn rebase(&mut self, rebase: &Rebase, desired: &Desired, manifest: &Value, live: &Value) -> Result<(), Error> {
         match rebase {
             Rebase::Remove { paths } => paths.iter().for_each(|path| path.remove_from(&mut self.body)),
             Rebase::Copy { paths, sources } => {
                 for path in paths {
                     let mut settled = HashSet::new();
                     for source in sources {
-                        let from = if *source == Source::New { &desired.body } else { live };
+                        let from = if *source == Source::New { manifest } else { live };
                         for place in path.find(from).into_iter().filter(|place| settled.insert(place.clone())) {
                             match source {
                                 Source::New => self.put(&place, from),
@@ -86,7 +100,6 @@ impl Composed {
                 if crate::ObjectRef::of(&body) != desired.key {
                     return Err(broken("the result is not the same object".into()));
                 }
-                self.depends_on_live |= body != self.body;
                 self.body = body;
             }
         }
@@ -99,29 +112,18 @@ impl Composed {
         }
     }
 
-    /// The surest way to keep a field that someone else looks after is to leave it out of the apply.
     fn keep_live(&mut self, place: &[Step], live: &Value) {
-        let own = path::get(&self.body, place);
-        let may_be_list_key = own == path::get(live, place) && place.iter().any(|step| matches!(step, Step::Index(_)));
-        if may_be_list_key || matches!(place.last(), Some(Step::Index(_))) || must_repeat(live, place) {
-            self.put(place, live);
-            self.depends_on_live = true;
-        } else {
-            path::remove(&mut self.body, place);
+        let in_list = place.iter().any(|step| matches!(step, Step::Index(_)));
+        let may_be_list_key = in_list && path::get(&self.body, place) == path::get(live, place);
+        if may_be_list_key {
+            return;
         }
-    }
-
-    /// Key by key, so that what others added beneath `place` does not become ours.
-    fn keep_live_leaves(&mut self, place: Vec<Step>, live: &Value) {
-        let mut places = vec![place];
-        while let Some(place) = places.pop() {
-            match path::get(&self.body, &place) {
-                Some(Value::Object(map)) => {
-                    places.extend(map.keys().map(|key| [&place[..], &[Step::Key(key.clone())]].concat()));
-                }
-                Some(_) if path::get(live, &place).is_some() => self.keep_live(&place, live),
-                _ => {}
-            }
+        // A rule pairs list items by their index. What a controller owns is kept by the item's key, which is surer.
+        if in_list && matches!(place.last(), Some(Step::Key(_))) && is_left_to_others(live, place) {
+            path::remove(&mut self.body, place);
+        } else {
+            self.put(place, live);
+            self.kept.push(place.to_vec());
         }
     }
 
@@ -134,13 +136,12 @@ impl Composed {
         let generated = |item: &&Value| prefixes.iter().any(|prefix| item["name"].text().starts_with(prefix));
         for list in ["imagePullSecrets", "secrets"] {
             let needed = list == "imagePullSecrets" && self.body[list].is_array()
-                || must_repeat(live, &[Step::Key(list.into())]);
+                || !is_left_to_others(live, &[Step::Key(list.into())]);
             let mut items = self.body[list].items().to_vec();
             let missing: Vec<_> = live[list].items().iter().filter(generated).filter(|i| !items.contains(i)).collect();
             if needed && !missing.is_empty() {
                 items.extend(missing.into_iter().cloned());
                 object::set(&mut self.body, &[], list, items);
-                self.depends_on_live = true;
             }
         }
     }

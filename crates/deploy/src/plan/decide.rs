@@ -4,15 +4,16 @@ use serde_json::Value;
 
 use super::compose::compose;
 use super::rollback::holds_data;
+use super::update::Update;
 use crate::annotations::{Role, UpdateStrategy};
 use crate::cluster::JobHint;
-use crate::fields::{Comparison, Stamp};
+use crate::fields::{Comparison, Stamp, lost_zeros};
 use crate::object::{self, ANNOTATIONS, Object};
 use crate::policy::Policy;
 use crate::render::Desired;
 use crate::render::versioned::has_same_content;
 use crate::state::{Arrival, Ending, Entry};
-use crate::{Drift, Error, Mode, names, readiness};
+use crate::{Drift, Error, Mode, names, readiness, trim};
 
 /// What is known of the live object.
 #[derive(Clone, Debug)]
@@ -120,8 +121,8 @@ impl Case<'_> {
         let mut entry = self.entry.cloned().unwrap_or_default();
         if !self.same_manifest() {
             let content = if self.desired.versioned { self.desired.content } else { 0 };
-            let Entry { stamp, unscoped, arrival, leaving, .. } = entry;
-            entry = Entry { content, stamp, unscoped, arrival, leaving, ..Entry::default() };
+            let Entry { stamp, unscoped, arrival, leaving, defaulted, .. } = entry;
+            entry = Entry { content, stamp, unscoped, arrival, leaving, defaulted, ..Entry::default() };
         }
         entry
     }
@@ -165,8 +166,8 @@ impl Case<'_> {
     fn found(&self, live: &Value) -> Result<Decision, Error> {
         let (desired, policy) = (self.desired, self.policy);
         let mut entry = self.pending_entry();
-        let mut body = compose(desired, Some(live), &entry, policy)?.body;
-        if body.has_annotation(names::NOOP) {
+        let composed = compose(desired, Some(live), &entry, policy)?;
+        if composed.body.has_annotation(names::NOOP) {
             return Ok(self.without_write(Action::Leave));
         }
         let adopting = self.check_ownership(live)?;
@@ -189,17 +190,31 @@ impl Case<'_> {
         let same_origin = stamp.same_origin(self.last_stamp());
         let mut comparison = Comparison::default();
         if moved && (self.same_manifest() || self.repairing()) {
+            let mut body = composed.asked();
+            entry.trimmed.iter().for_each(|complaint| _ = trim::obey(&mut body, complaint));
             policy.config.remove_excluded(&mut body);
             for volatile in [names::NONCE, names::LAST_RENEWED] {
                 object::take(&mut body, ANNOTATIONS, volatile);
             }
             comparison = Comparison::of(&body, live, same_origin);
+            let mut lost = lost_zeros(&body, live, &entry.zeros);
+            lost.retain(|path| {
+                !comparison.changed.iter().any(|known| known.starts_with(path) || path.starts_with(known))
+            });
+            comparison.changed.append(&mut lost);
+            let added = Update::new(desired, &composed.body, live, &entry, &[]).carried.added;
+            entry.tolerated.retain(|path| added.iter().any(|(added, _)| added == path));
+            for (path, manager) in added.into_iter().filter(|(path, _)| !entry.tolerated.contains(path)) {
+                comparison.changed.push(path);
+                comparison.managers.insert(manager);
+            }
         }
         let drifted = !comparison.changed.is_empty();
         let due = policy.is_due(desired, Some(live));
         let outdated = !self.repairing() && !self.same_manifest();
         if !(outdated || due || drifted || comparison.disowned || moved && !same_origin) {
-            let entry = Entry { stamp, leaving: false, ..self.entry.cloned().unwrap_or_default() };
+            let entry =
+                Entry { stamp, leaving: false, tolerated: entry.tolerated, ..self.entry.cloned().unwrap_or_default() };
             return Ok(Decision { action: Action::Keep, drift: None, entry: Some(entry) });
         }
 

@@ -51,7 +51,9 @@ impl Shown {
         let entry = inventory.get(&desired.key).cloned().unwrap_or_default();
         let live = live.as_ref().filter(|live| !live.is_terminating());
         let new = compose(desired, live, &entry, policy).map_or_else(|_| desired.body.clone(), |new| new.body);
-        Some(Self::upsert(&desired.key, verb, live, new))
+        let mut shown = Self::upsert(&desired.key, verb, live, new);
+        super::defaulted::hide(&mut shown.old, &shown.new, &entry.defaulted);
+        Some(shown)
     }
 }
 

@@ -1,19 +1,25 @@
 //! Planning: [`survey`] reads, and the other modules decide.
 
+mod assigned;
 mod changed_paths;
 pub(crate) mod compose;
+pub(crate) mod concessions;
 pub(crate) mod contents;
 pub(crate) mod crd_safety;
 pub(crate) mod decide;
+pub(crate) mod defaulted;
 pub(crate) mod diff;
 pub(crate) mod keep;
 pub(crate) mod leaving;
 pub(crate) mod limit;
 pub(crate) mod order;
 mod preview;
+pub(crate) mod replace;
 pub(crate) mod rollback;
 pub(crate) mod step;
 mod survey;
+pub(crate) mod tolerance;
+pub(crate) mod update;
 mod work;
 
 use std::collections::HashSet;
@@ -116,8 +122,10 @@ async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mo
     let surplus = survey.surplus(&wanted).await?;
     warnings.append(&mut survey.warnings);
 
-    let (rules, inventory, home) = (policy.clone(), survey.inventory, state.key.namespace.clone());
+    let (rules, mut inventory, home) = (policy.clone(), survey.inventory, state.key.namespace.clone());
+    let memory = tracker.clone();
     let decide = move || {
+        tolerance::grant(&desired, &lives, &mut inventory, &memory, &rules)?;
         let work = Work::decide(desired, lives, surplus, inventory, &home, &rules)?;
         limit::check_work(&work, &rules).map(|()| work)
     };
@@ -177,6 +185,12 @@ impl Plan {
     /// What others did to objects whose manifest is unchanged. Executing the plan undoes it.
     pub fn drift(&self) -> &[Drift] {
         &self.work.drift
+    }
+
+    /// A line for each object with fields that were added by hand before that was drift, and that stay for now.
+    pub fn tolerated(&self) -> Vec<String> {
+        let tolerated = tolerance::tolerated(&self.work.inventory);
+        tolerated.iter().map(|drift| self.redactor.clean(&tolerance::warning(drift))).collect()
     }
 
     /// The changes as a diff of at most [`DIFF_LIMIT`](crate::DIFF_LIMIT) bytes, masked whatever the options say.

@@ -5,18 +5,20 @@ use std::collections::HashSet;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::compose::compose;
+use super::compose::{Composed, compose};
+use super::concessions::Concessions;
 use super::diff::{self, Form, Shown};
 use super::step::{Disposal, Removal, Step, Upsert};
-use super::{Plan, crd_safety};
+use super::update::{Update, differs};
+use super::{Plan, crd_safety, replace};
 use crate::annotations::UpdateStrategy;
-use crate::api::{Api, Refusal};
-use crate::fields::{project, takeover};
-use crate::object::{self, ANNOTATIONS, METADATA, Object};
+use crate::api::{Api, Refusal, Terms};
+use crate::fields::project_with_defaults;
+use crate::object::Object;
 use crate::policy::compute;
-use crate::run::{explain_refusal, is_only_in_the_way, strategy_switch};
+use crate::run::explain_refusal;
 use crate::state::Entry;
-use crate::{Action, Error, GroupKind, ObjectRef, Orphan, names, trim};
+use crate::{Action, Error, GroupKind, ObjectRef, Orphan, handback, names, trim};
 
 /// What executing a plan would do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -36,6 +38,9 @@ pub struct Preview {
     /// What anyone else may see in its place, if that is less.
     pub changed_paths: Option<String>,
 }
+
+/// How often an object that keeps changing is read again.
+const REREADS: u32 = 20;
 
 /// A change that would take place.
 struct Trial {
@@ -136,50 +141,70 @@ impl<'a> Rehearsal<'a> {
     async fn try_upsert(&self, upsert: &Upsert, mut verb: &'static str) -> Result<Option<Trial>, Error> {
         let (desired, mut action) = (&upsert.desired, upsert.action);
         let (key, resource) = (&desired.key, &desired.resource);
-        let live = upsert.live.as_ref().filter(|live| !live.is_terminating());
-        let mut entry = self.plan.work.inventory.get(key).cloned().unwrap_or_default();
-        let mut body = self.compose(upsert, live, &entry).await?;
-        let mut verified = !self.new_namespaces.contains(key.namespace.as_str())
-            && !self.redefined_kinds.contains(&key.group_kind())
-            // This takes two writes, and a dry run cannot see an earlier one.
-            && live.is_none_or(|live| strategy_switch(&desired.body, live).is_none());
-        while verified {
-            let result = match (action, &upsert.live) {
-                (Action::Update, _) | (_, None) => self.api.try_apply(resource, key, &body).await.map(Some),
-                _ => match self.api.try_create(resource, &self.compose(upsert, None, &entry).await?).await {
-                    Err(refusal) if !is_only_in_the_way(&refusal) => Err(refusal),
-                    _ => Ok(None),
-                },
+        let mut stored = upsert.live.clone();
+        let entry = self.plan.work.inventory.get(key).cloned().unwrap_or_default();
+        let (mut concessions, mut rereads) = (Concessions::default(), 0..REREADS);
+        let mut verified =
+            !self.new_namespaces.contains(key.namespace.as_str()) && !self.redefined_kinds.contains(&key.group_kind());
+        loop {
+            let live = stored.as_ref().filter(|live| !live.is_terminating());
+            let updated = live.filter(|_| action == Action::Update);
+            let mut composed = self.compose(upsert, updated, &entry).await?;
+            concessions.apply(&mut composed.body);
+            handback::guess_fingerprint(&mut composed.body, updated);
+            let (asked, mut body) = (composed.asked(), composed.body);
+            let result = match (updated, &stored) {
+                _ if !verified => Ok(None),
+                (Some(live), _) => {
+                    let mut update = Update::new(desired, &body, live, &entry, &concessions.displaced);
+                    concessions.kept = std::mem::take(&mut update.carried.kept);
+                    self.api.patch(resource, key, &update.into_patch(&asked), Terms::DRY_RUN).await.map(Some)
+                }
+                (None, Some(old)) => replace::try_create(&self.api, resource, &body, old).await.map(|()| None),
+                (None, None) => self.api.post(resource, &body, Terms::DRY_RUN).await.map(Some),
             };
-            let refusal = match (result, live) {
-                // Until another manager's fields are taken over, the server does not show which of them would go.
-                (Ok(Some(after)), Some(live)) if takeover(live, &desired.body, false).is_none() => {
-                    let changes = differs(live, &after, &body);
-                    let (old, new) = (project(live, &body), project(&after, &body));
+            let refusal = match result {
+                Err(refusal) => refusal,
+                Ok(reply) => {
+                    let after = reply.map(|reply| reply.body);
+                    let dropped = after.iter().flat_map(|after| trim::complaints(&asked, after));
+                    dropped.for_each(|complaint| _ = trim::obey(&mut body, &complaint));
+                    let (Some(live), Some(after)) = (updated, after) else {
+                        return Ok(Some(Trial { shown: Shown::upsert(key, verb, live, body), verified }));
+                    };
+                    let (old, new) = (project_with_defaults(live, &body), project_with_defaults(&after, &body));
+                    // If someone else has written since the plan, only our own fields can be compared.
+                    let undisturbed = live.resource_version() == after.resource_version();
+                    let changes = if undisturbed { differs(live, &after) } else { differs(&old, &new) };
                     return Ok(changes.then(|| Trial { shown: Shown { verb, key: key.clone(), old, new }, verified }));
                 }
-                (Ok(_), _) => break,
-                (Err(refusal), _) => refusal,
             };
+            if refusal.is_conflict() && rereads.next().is_some() {
+                stored = self.api.read(resource, key).await?;
+                continue;
+            }
+            if concessions.drop_nulls(&refusal, &body) || concessions.displace(&refusal) {
+                continue;
+            }
+            let refusal = concessions.give_up(refusal);
             let may_replace = desired.notes.update == UpdateStrategy::FallbackOnReplace && action == Action::Update;
             if let (422, true, Some(live)) = (refusal.code, may_replace, live) {
                 super::keep::check_replace(desired, live, &self.plan.target, &self.plan.policy).await?;
                 (action, verb) = (Action::Replace, "replace");
             } else if refusal.forbids_dry_run() || matches!(refusal.code, 403 | 404) && self.needs_another(&body) {
                 verified = false;
-            } else if !trim::learn(&mut entry.trimmed, &mut body, &refusal.message) {
+            } else {
                 let plan = self.plan;
                 return Err(explain_refusal(refusal, desired, action, &plan.target, &plan.redactor).await);
             }
         }
-        Ok(Some(Trial { shown: Shown::upsert(key, verb, live, body), verified }))
     }
 
-    async fn compose(&self, upsert: &Upsert, live: Option<&Value>, entry: &Entry) -> Result<Value, Error> {
+    async fn compose(&self, upsert: &Upsert, live: Option<&Value>, entry: &Entry) -> Result<Composed, Error> {
         let (desired, live, entry) = (upsert.desired.clone(), live.cloned(), entry.clone());
         let policy = self.plan.policy.clone();
         let heavy = live.is_some() && policy.config.has_scripts();
-        Ok(compute(heavy, move || compose(&desired, live.as_ref(), &entry, &policy)).await?.body)
+        compute(heavy, move || compose(&desired, live.as_ref(), &entry, &policy)).await
     }
 
     /// Whether admission looks up, for `body`, an object that the plan has yet to write.
@@ -196,18 +221,4 @@ impl<'a> Rehearsal<'a> {
             .iter()
             .any(|(group, kind, ns, name)| self.changing.contains(&ObjectRef::new(group, kind, ns, name.text())))
     }
-}
-
-/// Whether applying `body` makes `after` of `live` by changing something.
-fn differs(live: &Value, after: &Value, body: &Value) -> bool {
-    // If someone else has written since the plan, only our own fields can be compared.
-    let undisturbed = live.resource_version() == after.resource_version();
-    let essence = |object: &Value| {
-        let mut object = if undisturbed { object.clone() } else { project(object, body) };
-        object::take(&mut object, METADATA, "managedFields");
-        object::take(&mut object, METADATA, "generation");
-        object::take(&mut object, ANNOTATIONS, names::ORIGINAL_DIFF);
-        object
-    };
-    essence(live) != essence(after)
 }

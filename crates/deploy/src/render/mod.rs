@@ -182,7 +182,7 @@ impl Desired {
             handback::record_original(&mut self.body);
         }
         if names::is_kubernetes_group(&self.key.group) {
-            // To an apply, a null claims the field and resets it.
+            // In a map of strings, the server would make an empty string of a null.
             strip_nulls(&mut self.body);
         }
         if let Some(value) = policy.options.managed_by.value(self.body.label(names::MANAGED_BY)) {

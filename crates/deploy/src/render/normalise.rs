@@ -1,4 +1,4 @@
-//! Rewrites what means one thing to a create or an update, and another to server-side apply.
+//! Takes out of a manifest what only stands in for a value, and gives the rest the form in which it is stored.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -86,7 +86,7 @@ fn check_texts(map: &Value, name: &str) -> Result<(), String> {
     }
 }
 
-/// The server does not track keys of `stringData`, so one that a later version drops would stay.
+/// The server stores `stringData` as `data`, and only there can it be compared.
 fn fold_string_data(secret: &mut Value) -> Result<(), String> {
     check_texts(&secret["data"], "data")?;
     check_texts(&secret["stringData"], "stringData")?;

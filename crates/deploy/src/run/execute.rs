@@ -15,7 +15,7 @@ use crate::cluster::{Interest, Subject};
 use crate::fields::Stamp;
 use crate::object::Object;
 use crate::plan::step::{self, Step};
-use crate::plan::{Work, diff};
+use crate::plan::{Work, diff, tolerance};
 use crate::policy::compute;
 use crate::state::{Inventory, State};
 use crate::{Action, Error, Mode, Outcome, Plan, Progress, names};
@@ -85,6 +85,7 @@ impl Plan {
         let saved = run.save(&mut state).await;
         result.and(saved)?;
         run.settle(&steps, &state, leaves_surplus).await;
+        run.report_tolerated();
         Ok(run.ledger.finish(&run.policy.label_value))
     }
 }
@@ -113,6 +114,16 @@ impl Run {
                 pause = pause.saturating_mul(2);
             }
         }
+    }
+
+    fn report_tolerated(&self) {
+        let mut tolerated = Vec::new();
+        self.ledger.edit_inventory(|inventory| tolerated = tolerance::tolerated(inventory));
+        for drift in &mut tolerated {
+            self.redactor.clean_drift(drift);
+            self.ledger.warn(&tolerance::warning(drift));
+        }
+        self.ledger.edit_outcome(|outcome| outcome.tolerated = tolerated);
     }
 
     async fn settle(&self, steps: &[Step], state: &State, leaves_surplus: bool) {

@@ -20,8 +20,7 @@ use futures::stream::FuturesUnordered;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 
 pub(crate) use self::ledger::Ledger;
-pub(crate) use self::refusal::{explain_refusal, is_only_in_the_way};
-pub(crate) use self::upsert::strategy_switch;
+pub(crate) use self::refusal::explain_refusal;
 use crate::annotations::is_kept;
 use crate::api::{Api, Refusal};
 use crate::cluster::Tracker;

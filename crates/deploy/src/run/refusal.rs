@@ -4,13 +4,7 @@ use crate::api::Refusal;
 use crate::object::Object;
 use crate::redact::Redactor;
 use crate::render::Desired;
-use crate::{Action, Error, Target, trim};
-
-/// Whether the refusal of a create only says that the old object is still there, with its name, address or share
-/// of a quota.
-pub(crate) fn is_only_in_the_way(refusal: &Refusal) -> bool {
-    refusal.code == 409 || ["already allocated", "exceeded quota"].iter().any(|text| refusal.message.contains(text))
-}
+use crate::{Action, Error, Target};
 
 pub(crate) async fn explain_refusal(
     mut refusal: Refusal,
@@ -26,9 +20,6 @@ pub(crate) async fn explain_refusal(
         if let Ok(None) = discovery.resource(body.api_version(), &key.kind).await {
             return Error::UnknownKind { object: key.clone().into(), api_version: body.api_version().into() };
         }
-    }
-    if let Some((_, cause)) = refusal.message.strip_prefix(trim::SCHEMA_MISMATCH).and_then(|m| m.split_once("): ")) {
-        refusal = Refusal { code: 422, message: cause.into() };
     }
     let immutable = action == Action::Update
         && refusal.code == 422

@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 use super::Run;
 use super::ledger::Notice;
+use crate::ObjectRef;
 use crate::api::Refusal;
 use crate::error::is_about_a_webhook;
-use crate::{ObjectRef, trim};
 
 const CONFLICT_LIMIT: u32 = 20;
 const HICCUP_LIMIT: u32 = 4;
@@ -44,10 +44,9 @@ impl<'a> Retry<'a> {
         let options = &run.policy.options;
         let new_kind = run.arriving_kinds.contains(&self.key.group_kind());
         let new_namespace = run.arriving_namespaces.contains(&self.key.namespace);
-        // The status code of all these is 500, so only their text tells them apart.
         let patience = match refusal.code {
-            500 if message.starts_with(trim::SCHEMA_MISMATCH) && new_kind => SETTLING,
-            500 if message.starts_with(trim::SCHEMA_MISMATCH) => Duration::ZERO,
+            // The server may still go by the old schema.
+            400 | 422 if new_kind => SETTLING,
             500.. if is_about_a_webhook(message) => options.apply_timeout,
             404 if new_kind || new_namespace => options.apply_timeout,
             403 if new_namespace && message.contains("not found") => SETTLING,

@@ -5,25 +5,23 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::retry::Retry;
-use super::{Run, explain_refusal, is_only_in_the_way};
+use super::{Run, explain_refusal};
 use crate::annotations::UpdateStrategy;
-use crate::api::{Refusal, Reply};
+use crate::api::{Refusal, Reply, Terms};
 use crate::cluster::Subject;
-use crate::fields::{Stamp, takeover};
-use crate::object::{self, METADATA, Object};
+use crate::fields::{Stamp, stored_zeros};
+use crate::object::Object;
 use crate::plan::compose::{Composed, compose};
+use crate::plan::concessions::Concessions;
 use crate::plan::decide::{Decision, Live, decide};
 use crate::plan::rollback::holds_data;
 use crate::plan::step::Upsert;
-use crate::plan::{explain, keep, trim_warning};
+use crate::plan::update::{Update, differs};
+use crate::plan::{defaulted, explain, keep, replace, trim_warning};
 use crate::policy::{Policy, compute};
 use crate::render::Desired;
 use crate::state::Entry;
 use crate::{Action, Error, Mode, handback, names, trim};
-
-/// No object has this resource version. An apply that names it succeeds only as a create, so it cannot overwrite
-/// what another App made a moment ago.
-const MUST_NOT_EXIST: &str = "1";
 
 /// Why one attempt did not apply the object.
 enum Setback {
@@ -82,7 +80,10 @@ impl Run {
         let _ours = self.tracker.writing(key.id());
         let mut retry = Retry::new(self, key);
         let mut stale = write.live.as_ref().is_some_and(|live| self.may_have_moved(desired, live));
-        let mut replaced = false;
+        let (mut replaced, mut looked) = (false, false);
+        let mut concessions = Concessions::default();
+        // For a moment the server may go by the old schema, and would drop a new field without a word.
+        let mut terms = Terms { strict: self.arriving_kinds.contains(&key.group_kind()), dry_run: false };
         let reply = loop {
             if std::mem::take(&mut stale) && !self.reconsider(&mut write).await? {
                 return Ok(write.live);
@@ -92,10 +93,12 @@ impl Run {
                 write.action = Action::Create;
             }
             let attempt = match write.action {
-                Action::Replace if write.live.is_some() => self.clear_the_way(&mut write).await.map(|()| None),
-                _ => self.apply(&mut write).await.map(Some),
+                Action::Replace if write.live.is_some() => {
+                    self.clear_the_way(&mut write, &concessions).await.map(|()| None)
+                }
+                _ => self.apply(&mut write, &mut concessions, terms).await.map(Some),
             };
-            let refusal = match attempt {
+            let mut refusal = match attempt {
                 Ok(Some(reply)) => break reply,
                 Ok(None) => {
                     replaced = true;
@@ -106,6 +109,29 @@ impl Run {
             };
             let unchecked =
                 write.live.is_none() && !self.policy.options.check_existing && !desired.notes.create_falls_back;
+            if refusal.code == 409 && unchecked {
+                let refusal = Refusal { code: 409, message: "it already exists".into() };
+                return Err(refusal.during(format!("create {key}")));
+            }
+            let has_moved = refusal.is_conflict() || refusal.code == 404 && write.live.is_some();
+            if has_moved && retry.after_conflict() {
+                stale = true;
+                continue;
+            }
+            // A first install creates without looking. An object that is there can be in the way by its port or its
+            // share of a quota, before the server has come to its name.
+            let may_exist = write.live.is_none() && !unchecked && !replaced && matches!(refusal.code, 400 | 403 | 422);
+            if may_exist && !std::mem::replace(&mut looked, true) {
+                stale = matches!(self.read(&desired.resource, key).await, Ok(Some(_)));
+            }
+            if stale || concessions.drop_nulls(&refusal, &desired.body) || retry.after(&refusal, &desired.body).await {
+                continue;
+            }
+            if matches!(refusal.code, 400 | 422) && std::mem::take(&mut terms.strict) || concessions.displace(&refusal)
+            {
+                continue;
+            }
+            refusal = concessions.give_up(refusal);
             let undoing = write.live.as_ref().filter(|_| write.policy.mode == Mode::Rollback);
             let must_stay = undoing.is_some_and(holds_data);
             // What the bad version could only change by replacing it goes back the same way.
@@ -114,20 +140,16 @@ impl Run {
             let may_replace = (desired.notes.update == UpdateStrategy::FallbackOnReplace || was_replaced)
                 && write.action == Action::Update;
             match refusal.code {
-                409 if unchecked => {
-                    return Err(
-                        Refusal { code: 409, message: "it already exists".into() }.during(format!("create {key}"))
-                    );
-                }
-                409 if retry.after_conflict() => stale = true,
-                404 if write.live.is_some() && retry.after_conflict() => stale = true,
                 403 | 422 if must_stay => return Ok(self.keep_newer(write, &refusal).await),
-                422 if may_replace && !replaced => write.action = Action::Replace,
-                _ if retry.after(&refusal, &desired.body).await => {}
-                _ if self.trim(&mut write, &refusal).await? => {}
+                422 if may_replace && !replaced && !refusal.is_conflict() => write.action = Action::Replace,
                 _ => return Err(explain_refusal(refusal, desired, write.action, &self.target, &self.redactor).await),
             }
         };
+        if !concessions.displaced.is_empty() {
+            let fields = self.redactor.clean(&concessions.displaced.join(", "));
+            self.ledger
+                .warn(&format!("{key}: removed what others had set and the manifest does not go with: {fields}"));
+        }
         self.record(write, &reply, replaced).await;
         Ok(Some(reply.body))
     }
@@ -178,68 +200,60 @@ impl Run {
         compute(true, move || compose(&desired, live.as_ref(), &entry, &policy)).await
     }
 
-    async fn apply(&self, write: &mut Write<'_>) -> Result<Reply, Setback> {
-        let Desired { key, resource, body: manifest, .. } = write.desired;
+    async fn apply(
+        &self,
+        write: &mut Write<'_>,
+        concessions: &mut Concessions,
+        terms: Terms,
+    ) -> Result<Reply, Setback> {
+        let Desired { key, resource, .. } = write.desired;
         let _turn = self.turn().await;
-        let adopting = write.live.as_ref().is_some_and(|live| live.label(names::APP) != Some(&self.policy.label_value));
-        if let Some(live) = &mut write.live {
-            if let Some(mut patch) = strategy_switch(manifest, live) {
-                object::set(&mut patch, METADATA, "resourceVersion", live.resource_version());
-                *live = self.api.merge(resource, key, &patch).await?;
-            }
-            if let Some(managers) = takeover(live, manifest, adopting && write.entry.stamp.is_unknown()) {
-                let patch =
-                    json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": managers}});
-                *live = self.api.merge(resource, key, &patch).await?;
+        if let Some(live) = write.live.as_mut().filter(|live| live["metadata"]["managedFields"].is_null()) {
+            match self.api.start_tracking(resource, live).await {
+                Ok(tracked) => *live = tracked,
+                Err(refusal) if refusal.is_conflict() || refusal.is_transient() => return Err(refusal.into()),
+                // The old object may be invalid, and the update can do without.
+                Err(_) => {}
             }
         }
-        let Composed { mut body, depends_on_live } = self.compose(write).await.map_err(Setback::Fatal)?;
-        match &write.live {
-            None => object::set(&mut body, METADATA, "resourceVersion", MUST_NOT_EXIST),
-            Some(live) if adopting || depends_on_live => {
-                object::set(&mut body, METADATA, "resourceVersion", live.resource_version());
+        let mut composed = self.compose(write).await.map_err(Setback::Fatal)?;
+        concessions.apply(&mut composed.body);
+        handback::guess_fingerprint(&mut composed.body, write.live.as_ref());
+        let (asked, mut body) = (composed.asked(), composed.body);
+        let reply = match &write.live {
+            None => self.api.post(resource, &body, terms).await?,
+            Some(live) => {
+                let mut update = Update::new(write.desired, &body, live, &write.entry, &concessions.displaced);
+                concessions.kept = std::mem::take(&mut update.carried.kept);
+                self.api.patch(resource, key, &update.into_patch(&asked), terms).await?
             }
-            Some(_) => {}
-        }
-        handback::guess_fingerprint(&mut body, write.live.as_ref());
-        let reply = self.api.apply(resource, key, &body).await?;
+        };
+        write.entry.trimmed = trim::complaints(&asked, &reply.body);
+        write.entry.zeros = stored_zeros(&asked, &reply.body);
+        write.entry.defaulted = defaulted::find(&body, &reply.body);
         if !handback::refresh_fingerprint(&mut body, &reply.body) {
             return Ok(reply);
         }
-        // The uid keeps this from creating the object again, if it has already gone.
-        object::set(&mut body, METADATA, "uid", reply.body.uid());
-        match depends_on_live {
-            true => object::set(&mut body, METADATA, "resourceVersion", reply.body.resource_version()),
-            false => _ = object::take(&mut body, METADATA, "resourceVersion"),
-        }
+        let fingerprint = json!({names::ORIGINAL_DIFF: body.annotation(names::ORIGINAL_DIFF)});
+        let patch = json!({"metadata": {"uid": reply.body.uid(), "annotations": fingerprint}});
         // The object is deployed either way, so a failure here is not the run's.
-        let again = self.api.apply(resource, key, &body).await;
-        Ok(Reply { body: again.map_or(reply.body, |again| again.body), ..reply })
+        let again = self.api.merge(resource, key, &patch).await;
+        Ok(Reply { body: again.unwrap_or(reply.body), ..reply })
     }
 
     /// Deletes the object so that it can be made anew, but not if the new one would be refused too.
-    async fn clear_the_way(&self, write: &mut Write<'_>) -> Result<(), Setback> {
+    async fn clear_the_way(&self, write: &mut Write<'_>, concessions: &Concessions) -> Result<(), Setback> {
         let Desired { key, resource, .. } = write.desired;
         let Some(live) = &write.live else { return Ok(()) };
         keep::check_replace(write.desired, live, &self.target, &self.policy).await.map_err(Setback::Fatal)?;
-        let fresh = compose(write.desired, None, &write.entry, write.policy).map_err(Setback::Fatal)?.body;
+        let mut fresh = compose(write.desired, None, &write.entry, write.policy).map_err(Setback::Fatal)?.body;
+        concessions.apply(&mut fresh);
+        handback::guess_fingerprint(&mut fresh, None);
         let _turn = self.turn().await;
-        match self.api.try_create(resource, &fresh).await {
-            Err(refusal) if !is_only_in_the_way(&refusal) && !refusal.forbids_dry_run() => return Err(refusal.into()),
-            _ => {}
-        }
+        replace::try_create(&self.api, resource, &fresh, live).await?;
         write.live = self.api.delete(resource, key, json!({"uid": live.uid()})).await?;
         write.action = Action::Create;
         Ok(())
-    }
-
-    /// Leaves out what the server says it does not know. Returns whether that changes the body.
-    async fn trim(&self, write: &mut Write<'_>, refusal: &Refusal) -> Result<bool, Error> {
-        if trim::complaints(&refusal.message).is_empty() {
-            return Ok(false);
-        }
-        let mut body = self.compose(write).await?.body;
-        Ok(trim::learn(&mut write.entry.trimmed, &mut body, &refusal.message))
     }
 
     /// Leaves an object as the bad version made it, so that the rest of a rollback can go on.
@@ -262,6 +276,7 @@ impl Run {
             stamp: Stamp::of(after),
             content: desired.content,
             ending: entry.ending.filter(|_| !reply.created),
+            tolerated: if reply.created { Vec::new() } else { entry.tolerated },
             leaving: false,
             ..entry
         };
@@ -272,9 +287,7 @@ impl Run {
         for warning in &reply.warnings {
             self.ledger.warn(&format!("{key}: {}", self.redactor.clean_about(&desired.body, warning)));
         }
-        if replaced
-            || !reply.created && before.is_none_or(|before| before.resource_version() != after.resource_version())
-        {
+        if replaced || !reply.created && before.is_none_or(|before| differs(&before, after)) {
             self.ledger.note(if replaced { "replaced" } else { "updated" }, key, |done| &mut done.updated);
         } else if reply.created {
             self.ledger.note("created", key, |done| &mut done.created);
@@ -282,15 +295,4 @@ impl Run {
         self.ledger.edit_inventory(|inventory| _ = inventory.insert(key.clone(), entry.clone()));
         self.follow(desired, after, &entry).await;
     }
-}
-
-/// The server fills in `rollingUpdate`, which nobody then owns, and refuses it beside any other type of strategy.
-/// No apply can remove it.
-pub(crate) fn strategy_switch(manifest: &Value, live: &Value) -> Option<Value> {
-    let field = [(names::DEPLOYMENT, "strategy"), (names::STATEFUL_SET, "updateStrategy")];
-    let (_, field) = field.into_iter().find(|(kind, _)| live.is(*kind))?;
-    let wanted = manifest["spec"][field]["type"].as_str().filter(|wanted| *wanted != "RollingUpdate")?;
-    live["spec"][field]["rollingUpdate"]
-        .is_object()
-        .then(|| json!({"spec": {field: {"type": wanted, "rollingUpdate": null}}}))
 }

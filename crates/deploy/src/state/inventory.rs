@@ -66,9 +66,18 @@ pub(crate) struct Entry {
     /// How a Job or Pod that runs once was seen to end.
     #[serde(skip_serializing_if = "is_default")]
     pub ending: Option<Ending>,
-    /// The server's complaints about fields that were then left out.
+    /// The fields of the manifest that the server did not store.
     #[serde(skip_serializing_if = "is_default")]
     pub trimmed: Vec<String>,
+    /// The fields of a custom object that its schema filled in.
+    #[serde(rename = "f", skip_serializing_if = "is_default")]
+    pub defaulted: Vec<u32>,
+    /// The fields that the server stored though they are false, zero or empty.
+    #[serde(rename = "z", skip_serializing_if = "is_default")]
+    pub zeros: Vec<u32>,
+    /// The paths of fields that were added by hand before that was drift. They stay until the manifest changes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tolerated: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -115,8 +124,15 @@ impl Inventory {
 
     /// Gzipped JSON, in base64. `None` if it would not fit in a ConfigMap.
     pub(crate) fn encode(&self, record: &str) -> Option<String> {
-        let packed = self.pack(record)?;
-        (packed.len() + record.len() <= STORED_LIMIT).then(|| BASE64_STANDARD.encode(packed))
+        let fitting =
+            |inventory: &Self| inventory.pack(record).filter(|packed| packed.len() + record.len() <= STORED_LIMIT);
+        let packed = fitting(self).or_else(|| {
+            // A deploy can do without these, and the check of an App's size does not count them.
+            let mut lean = self.clone();
+            lean.values_mut().for_each(|entry| (entry.defaulted, entry.zeros) = Default::default());
+            fitting(&lean)
+        });
+        packed.map(|packed| BASE64_STANDARD.encode(packed))
     }
 
     pub(super) fn pack(&self, record: &str) -> Option<Vec<u8>> {
@@ -126,7 +142,8 @@ impl Inventory {
             kinds.entry(&key.kind).or_default().entry(&key.namespace).or_default().insert(&key.name, entry);
         }
         let mut packer = GzEncoder::new(Vec::new(), Compression::default());
-        packer.write_all(&serde_json::to_vec(&stored).ok()?).ok()?;
+        let json = serde_json::to_vec(&stored).ok().filter(|json| json.len() as u64 <= UNPACKED_LIMIT)?;
+        packer.write_all(&json).ok()?;
         packer.finish().ok()
     }
 

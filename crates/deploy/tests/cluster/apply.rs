@@ -49,7 +49,7 @@ async fn bad_input_fails_with_its_cause_and_deletes_nothing() {
         (cm("a", "a", &[]).replace("name: a", "name: a, namespace: $NS-no"), "namespaces \"$NS-no\" not found"),
         (cm("a", "1", &[]) + &cm("a", "2", &[]), "ConfigMap $NS/a: it appears twice"),
         (cm("a", "1", &["update-strategy: never"]), "annotation kapp.k14s.io/update-strategy: \"never\" is not"),
-        (deployment(&[], "replicas: many,", ""), "cannot create Deployment $NS/web: .spec.replicas: expected numeric"),
+        (deployment(&[], "replicas: many,", ""), "string into Go struct field DeploymentSpec.spec.replicas"),
         ("{apiVersion: v1, kind: ConfigMap}".into(), "document 1 (ConfigMap): it has no valid metadata.name"),
     ];
     for (yaml, cause) in cases {
@@ -113,16 +113,16 @@ async fn an_object_that_another_controller_keeps_writing_can_be_changed_and_dele
 }
 
 #[tokio::test]
-async fn unknown_fields_and_repeated_keys_are_dropped_with_a_warning() {
+async fn unknown_fields_are_dropped_with_a_warning_and_are_no_drift() {
     let mut lab = Lab::new().await;
     let env = "env: [{name: A, value: first}, {name: A, value: last}], ports: [{containerPort: 80, odd.key: 1}], colour: red, shape: round,";
     let yaml = deployment(&[], "replicas: 0,", env);
     let warnings = lab.sync(&yaml).await.warnings.join("\n");
-    for expected in ["containers[name=\"web\"].colour", ".shape", "odd.key", "kept only the last item [name=\"A\"]"] {
+    for expected in ["containers[name=\"web\"].colour", ".shape", "odd.key", "hides previous definition"] {
         assert!(warnings.contains(expected), "{warnings}");
     }
     let container = &lab.get("deployments", "web").await["spec"]["template"]["spec"]["containers"][0];
-    assert_eq!(container["env"], json!([{"name": "A", "value": "last"}]));
+    assert_eq!(container["env"], json!([{"name": "A", "value": "first"}, {"name": "A", "value": "last"}]));
     lab.assert_idle(&yaml).await;
     lab.patch("deployments", "web", json!({"spec": {"replicas": 1}})).await;
     eventually("drift", async || lab.changes() > 0).await;

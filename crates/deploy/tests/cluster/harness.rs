@@ -247,6 +247,7 @@ impl Lab {
             "customresourcedefinitions" => ("apis/apiextensions.k8s.io/v1", false),
             "validatingwebhookconfigurations" => ("apis/admissionregistration.k8s.io/v1", false),
             "apiservices" => ("apis/apiregistration.k8s.io/v1", false),
+            "networkpolicies" => ("apis/networking.k8s.io/v1", true),
             "widgets" => (own.as_str(), true),
             _ => ("api/v1", plural != "namespaces"),
         };
@@ -285,8 +286,12 @@ impl Lab {
 
     /// A merge patch, or with a list a JSON patch, by the field manager `someone`.
     pub async fn patch(&self, plural: &str, name: &str, patch: Value) {
+        self.patch_as("someone", plural, name, patch).await;
+    }
+
+    pub async fn patch_as(&self, manager: &str, plural: &str, name: &str, patch: Value) {
         let (code, reply) =
-            send(&self.admin, "PATCH", &format!("{}?fieldManager=someone", self.path(plural, name)), &patch).await;
+            send(&self.admin, "PATCH", &format!("{}?fieldManager={manager}", self.path(plural, name)), &patch).await;
         assert_eq!(code, 200, "{reply}");
     }
 

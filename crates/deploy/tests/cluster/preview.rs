@@ -94,7 +94,7 @@ async fn what_a_sync_would_have_refused_is_an_error_and_what_it_would_work_aroun
         + &deployment(&[], "replicas: 0, strategy: {type: Recreate},", "")
         + &service(&[], "unknown: 1,");
     let shown = preview(&lab, &yaml).await;
-    assert_eq!((names_of(&shown.updated), names_of(&shown.unverified)), (vec!["task", "web"], vec!["web"]));
+    assert_eq!((names_of(&shown.updated), names_of(&shown.unverified)), (vec!["task", "web"], vec![]));
     assert!(shown.diff.contains("@@ replace Job") && !shown.diff.contains("unknown"), "{}", shown.diff);
     assert_eq!(lab.get("jobs", "task").await["metadata"]["uid"], uid);
 }
