@@ -13,8 +13,12 @@ const MARK: &str = "<hidden>";
 pub(super) const DISTINCTIVE: usize = 6;
 /// Shorter values, such as `1`, are words of any text, so they count only where a message quotes them.
 pub(super) const WORD: usize = 4;
-/// The automaton holds only this much of each value, which keeps it small and finds a value that was cut off.
-const ANCHOR: usize = 24;
+/// The automaton holds only this much of each value, as it takes far more memory than the text does.
+const ANCHOR: usize = DISTINCTIVE;
+/// This much of a longer value is taken for the value, cut off.
+const TELLING: usize = 24;
+/// A value may start this far before the end of another, and is still found.
+const OVERLAP: usize = 64;
 const MAX_NAME: usize = 253;
 
 /// Which short values to look for.
@@ -56,10 +60,15 @@ impl Matcher {
         let Some(anchors) = &self.anchors else { return MARK.into() };
         let mut hidden: Vec<Range<usize>> = Vec::new();
         for found in anchors.find_overlapping_iter(text) {
-            if hidden.last().is_some_and(|last| last.start <= found.start() && found.end() <= last.end) {
+            // In a long value that repeats itself, comparing again from each position would take quadratic time.
+            let is_deep_inside =
+                |last: &Range<usize>| last.start <= found.start() && found.start() + OVERLAP <= last.end;
+            if hidden.last().is_some_and(is_deep_inside) {
                 continue;
             }
-            let length = self.extent(found.pattern().as_usize(), &text.as_bytes()[found.start()..]);
+            let Some(length) = self.extent(found.pattern().as_usize(), &text.as_bytes()[found.start()..]) else {
+                continue;
+            };
             let mut range = found.start()..text.ceil_char_boundary(found.start() + length);
             if !counts(text, &range, short) || names.contains(name_around(text, &range)) {
                 continue;
@@ -77,12 +86,14 @@ impl Matcher {
         shown + &text[done..]
     }
 
-    /// How far `text` agrees with a spelling of this group. The best one is next to where `text` would be sorted in.
-    fn extent(&self, group: usize, text: &[u8]) -> usize {
+    /// The length of the spelling of this group that `text` starts with. It is next to where `text` would be sorted in.
+    fn extent(&self, group: usize, text: &[u8]) -> Option<usize> {
         let group = &self.spellings[self.groups[group].clone()];
         let at = group.partition_point(|spelling| spelling.as_bytes() < text);
         let common = |spelling: &String| spelling.bytes().zip(text).take_while(|(a, b)| a == *b).count();
-        group.iter().skip(at.saturating_sub(1)).take(2).map(common).max().unwrap_or(0)
+        let longest = group.iter().skip(at.saturating_sub(1)).take(2).map(common).max()?;
+        let is_whole = |length: usize| group.binary_search_by(|it| it.as_bytes().cmp(&text[..length])).is_ok();
+        (1..=longest).rev().find(|length| *length >= TELLING || is_whole(*length))
     }
 }
 
