@@ -21,6 +21,8 @@ pub struct Settings {
     pub stall_timeout: Duration,
     /// How long one step may take in all.
     pub step_timeout: Duration,
+    /// The least time before a cached bundle is checked again for images that were copied to it later.
+    pub relocation_recheck: Duration,
     /// Most bytes of unpacked content kept for later fetches.
     pub cache_bytes: usize,
     /// Bounds all fetches together, and the content that they gave for as long as it is in use.
@@ -52,6 +54,7 @@ impl Default for Settings {
             max_files: 20_000,
             stall_timeout: Duration::from_secs(30),
             step_timeout: Duration::from_secs(600),
+            relocation_recheck: Duration::from_secs(120),
             cache_bytes: 64 << 20,
             memory: Pool::default(),
             ssh_known_hosts: String::new(),

@@ -1,6 +1,7 @@
 //! Pulls and look-ups, each done once for all callers with the same credentials.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use davit_api::{Inputs, VersionSelection};
 use oci_client::manifest::OciManifest;
@@ -9,7 +10,7 @@ use super::credentials::Credentials;
 use super::digest::Digest;
 use super::reference::{Reference, Repository};
 use super::session::Session;
-use super::{Flavor, Platform, Pulled, RepositoryClient, Source, image, signatures};
+use super::{Flavor, Platform, Pulled, RepositoryClient, Source, bundle, image, signatures};
 use crate::cache::{Cache, InFlight};
 use crate::error::{Cause, Error, one_line};
 use crate::shared::Shared;
@@ -20,6 +21,7 @@ use crate::tree::Tree;
 const SESSION_CACHE_BYTES: usize = 8 << 20;
 /// Allows for a token, which is not known yet when the session is stored.
 const SESSION_BYTES: usize = 4 << 10;
+const LONGEST_RECHECK: Duration = Duration::from_secs(3600);
 
 /// Who reads what. It is in every key, so one tenant never gets what only another's credentials could read.
 type Access = (Repository, Credentials);
@@ -27,6 +29,15 @@ type ContentKey = (Access, Flavor, Digest);
 type TagKey = (Access, Flavor, String, Vec<Demand>);
 type VerdictKey = (Access, Digest, Vec<Demand>);
 type Flights<K, V> = InFlight<K, Result<V, Cause>>;
+
+/// What a digest gave.
+#[derive(Clone)]
+struct Content {
+    tree: Tree,
+    /// When the registry was last asked whether a bundle's images are beside it, and how long that answer stands.
+    asked_at: Instant,
+    stands_for: Duration,
+}
 
 pub(crate) struct Registries {
     shared: Arc<Shared>,
@@ -164,11 +175,21 @@ impl Registries {
         let Shared { settings, store, .. } = &*self.shared;
         let key = (access.clone(), source.flavor, digest.clone());
         let download = async {
-            if let Some(tree) = store.get(&key) {
-                return Ok(tree);
-            }
-            let tree = Box::pin(image::pull(&self.session(access), digest, source.flavor, settings)).await?;
-            store.put(&key, &tree, tree.footprint());
+            let (tree, stands_for) = match store.get::<_, Content>(&key) {
+                Some(kept) if source.flavor != Flavor::Bundle || kept.asked_at.elapsed() < kept.stands_for => {
+                    return Ok(kept.tree);
+                }
+                // A copy may have been under way. An outage now leaves the bundle as good as it was.
+                Some(Content { tree, stands_for, .. }) => {
+                    let moved = Box::pin(bundle::relocate(&self.session(access), digest, tree.clone())).await;
+                    (moved.unwrap_or(tree), stands_for.saturating_mul(2).min(LONGEST_RECHECK))
+                }
+                None => {
+                    let tree = Box::pin(image::pull(&self.session(access), digest, source.flavor, settings)).await?;
+                    (tree, settings.relocation_recheck)
+                }
+            };
+            store.put(&key, &Content { tree: tree.clone(), asked_at: Instant::now(), stands_for }, tree.footprint());
             Ok(tree)
         };
         self.downloads.share(key.clone(), download).await

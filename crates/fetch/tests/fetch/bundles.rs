@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::images::{Image, LOCK_HEAD};
 use crate::support::mock::{Mock, Reply};
-use crate::support::{assert_fails, bundle, fetcher, image, text};
+use crate::support::{assert_fails, bundle, fetcher, fetcher_with, image, text};
 
 const ORIGINS: &str = "- resolved:\n    tag: \"1\"\n    url: web:1\n";
 
@@ -69,6 +69,30 @@ async fn the_lock_moves_only_when_every_image_is_there() {
         copied.copy.push("all:image", image);
     }
     copied.assert_relocated().await;
+}
+
+#[tokio::test]
+async fn a_cached_bundle_follows_a_copy_that_finishes_later() {
+    let copied = Copied::new().await;
+    let fetcher = fetcher_with(|settings| settings.relocation_recheck = std::time::Duration::ZERO);
+    let pinned = copied.copy.url(&format!("all@{}", copied.bundle_digest));
+    let lock = async || text(&bundle(&fetcher, &pinned).await.unwrap(), ".imgpkg/images.yml").to_owned();
+    assert_eq!(lock().await, copied.lock);
+    copied.images.iter().for_each(|image| drop(copied.copy.push("all:image", image)));
+    assert_eq!(lock().await.matches(&copied.copy.url("all@")).count(), 2);
+    copied.copy.take_lines();
+    assert_eq!(lock().await.matches(&copied.copy.url("all@")).count(), 2);
+    assert_eq!(copied.copy.take_lines(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_cached_bundle_outlasts_an_outage_of_that_check() {
+    let copied = Copied::new().await;
+    let fetcher = fetcher_with(|settings| settings.relocation_recheck = std::time::Duration::ZERO);
+    let pinned = copied.copy.url(&format!("all@{}", copied.bundle_digest));
+    bundle(&fetcher, &pinned).await.unwrap();
+    copied.copy.replace(|_| Some(Reply::status(503)));
+    assert_eq!(text(&bundle(&fetcher, &pinned).await.unwrap(), ".imgpkg/images.yml"), copied.lock);
 }
 
 #[tokio::test]
