@@ -1129,6 +1129,9 @@ spec:
                   stdout:
                     description: What the step reported.
                     type: string
+                  summary:
+                    description: What was fetched, or what the deploy planned, in one line.
+                    type: string
                   updatedAt:
                     description: When the step last reported.
                     format: date-time
@@ -1149,6 +1152,9 @@ spec:
                     description: The Secret whose kubeconfig led there.
                     type: string
                 type: object
+              digestKeyId:
+                description: Tells which key the keyed digests here were made with.
+                type: string
               fetch:
                 description: The last fetch.
                 nullable: true
@@ -1171,6 +1177,9 @@ spec:
                     type: string
                   stdout:
                     description: What the step reported.
+                    type: string
+                  summary:
+                    description: What was fetched, or what the deploy planned, in one line.
                     type: string
                   updatedAt:
                     description: When the step last reported.
@@ -1203,6 +1212,9 @@ spec:
                     type: string
                   stdout:
                     description: What the step reported.
+                    type: string
+                  summary:
+                    description: What was fetched, or what the deploy planned, in one line.
                     type: string
                   updatedAt:
                     description: When the step last reported.
@@ -1246,6 +1258,9 @@ spec:
                   digest:
                     description: Keyed digest of the objects and of the settings that they are deployed with.
                     type: string
+                  failed:
+                    description: Whether none has, and the last one failed.
+                    type: boolean
                   inputDigest:
                     description: >-
                       Keyed digest of all that it was rendered from. It stays the same where a
@@ -1256,8 +1271,18 @@ spec:
                       Digest of the resource versions of the Secrets and ConfigMaps that it was last
                       checked against.
                     type: string
+                  packageDigest:
+                    description: >-
+                      Digest of its pinned sources, template steps and deploy options, leaving out
+                      the consumer's values.
+                    type: string
                   packageVersion:
                     description: The Package version that it was rendered from.
+                    type: string
+                  restoredSpec:
+                    description: >-
+                      If a rollback restored it, the spec that gives it, as JSON. Newer values are
+                      rendered with that.
                     type: string
                   secrets:
                     description: The Secrets that hold it, in order.
@@ -1273,6 +1298,9 @@ spec:
                     description: >-
                       Digest of the spec that it was rendered for, leaving out paused, canceled and
                       approvedPlan.
+                    type: string
+                  valuesDigest:
+                    description: Keyed digest of the consumer's values.
                     type: string
                 type: object
               lastRun:
@@ -1375,6 +1403,9 @@ spec:
                   digest:
                     description: Keyed digest of the objects and of the settings that they are deployed with.
                     type: string
+                  failed:
+                    description: Whether none has, and the last one failed.
+                    type: boolean
                   inputDigest:
                     description: >-
                       Keyed digest of all that it was rendered from. It stays the same where a
@@ -1385,8 +1416,18 @@ spec:
                       Digest of the resource versions of the Secrets and ConfigMaps that it was last
                       checked against.
                     type: string
+                  packageDigest:
+                    description: >-
+                      Digest of its pinned sources, template steps and deploy options, leaving out
+                      the consumer's values.
+                    type: string
                   packageVersion:
                     description: The Package version that it was rendered from.
+                    type: string
+                  restoredSpec:
+                    description: >-
+                      If a rollback restored it, the spec that gives it, as JSON. Newer values are
+                      rendered with that.
                     type: string
                   secrets:
                     description: The Secrets that hold it, in order.
@@ -1402,6 +1443,9 @@ spec:
                     description: >-
                       Digest of the spec that it was rendered for, leaving out paused, canceled and
                       approvedPlan.
+                    type: string
+                  valuesDigest:
+                    description: Keyed digest of the consumer's values.
                     type: string
                 type: object
               readsSecrets:
@@ -1446,6 +1490,9 @@ spec:
                   digest:
                     description: Keyed digest of the objects and of the settings that they are deployed with.
                     type: string
+                  failed:
+                    description: Whether none has, and the last one failed.
+                    type: boolean
                   inputDigest:
                     description: >-
                       Keyed digest of all that it was rendered from. It stays the same where a
@@ -1456,8 +1503,18 @@ spec:
                       Digest of the resource versions of the Secrets and ConfigMaps that it was last
                       checked against.
                     type: string
+                  packageDigest:
+                    description: >-
+                      Digest of its pinned sources, template steps and deploy options, leaving out
+                      the consumer's values.
+                    type: string
                   packageVersion:
                     description: The Package version that it was rendered from.
+                    type: string
+                  restoredSpec:
+                    description: >-
+                      If a rollback restored it, the spec that gives it, as JSON. Newer values are
+                      rendered with that.
                     type: string
                   secrets:
                     description: The Secrets that hold it, in order.
@@ -1473,6 +1530,9 @@ spec:
                     description: >-
                       Digest of the spec that it was rendered for, leaving out paused, canceled and
                       approvedPlan.
+                    type: string
+                  valuesDigest:
+                    description: Keyed digest of the consumer's values.
                     type: string
                 type: object
               rollback:
@@ -1498,11 +1558,22 @@ spec:
                   message:
                     description: Why the upgrade failed.
                     type: string
+                  packageDigest:
+                    description: >-
+                      Digest of the failed package, which new values alone do not bring back while
+                      the restored one takes them.
+                    type: string
                   renderDigest:
                     description: Digest of the failed render, which is not tried again.
                     type: string
                   restoredVersion:
                     description: The Package version that was applied again.
+                    type: string
+                  valuesDigest:
+                    description: Keyed digest of the values that were last tried.
+                    type: string
+                  valuesProblem:
+                    description: Why the restored version failed with newer values, if it did.
                     type: string
                 type: object
               specDigest:
@@ -1545,6 +1616,9 @@ spec:
                     type: string
                   stdout:
                     description: What the step reported.
+                    type: string
+                  summary:
+                    description: What was fetched, or what the deploy planned, in one line.
                     type: string
                   updatedAt:
                     description: When the step last reported.
@@ -1999,11 +2073,22 @@ spec:
                   message:
                     description: Why the upgrade failed.
                     type: string
+                  packageDigest:
+                    description: >-
+                      Digest of the failed package, which new values alone do not bring back while
+                      the restored one takes them.
+                    type: string
                   renderDigest:
                     description: Digest of the failed render, which is not tried again.
                     type: string
                   restoredVersion:
                     description: The Package version that was applied again.
+                    type: string
+                  valuesDigest:
+                    description: Keyed digest of the values that were last tried.
+                    type: string
+                  valuesProblem:
+                    description: Why the restored version failed with newer values, if it did.
                     type: string
                 type: object
               runningVersion:
@@ -2468,6 +2553,9 @@ spec:
                   stdout:
                     description: What the step reported.
                     type: string
+                  summary:
+                    description: What was fetched, or what the deploy planned, in one line.
+                    type: string
                   updatedAt:
                     description: When the step last reported.
                     format: date-time
@@ -2496,6 +2584,9 @@ spec:
                     type: string
                   stdout:
                     description: What the step reported.
+                    type: string
+                  summary:
+                    description: What was fetched, or what the deploy planned, in one line.
                     type: string
                   updatedAt:
                     description: When the step last reported.
@@ -2538,6 +2629,9 @@ spec:
                     type: string
                   stdout:
                     description: What the step reported.
+                    type: string
+                  summary:
+                    description: What was fetched, or what the deploy planned, in one line.
                     type: string
                   updatedAt:
                     description: When the step last reported.

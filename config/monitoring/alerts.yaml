@@ -21,7 +21,7 @@ groups:
     for: 10m
     labels: {severity: warning}
     annotations:
-      summary: Work of kind {{ $labels.kind }} waits over two minutes for a turn
+      summary: Work of kind {{ $labels.kind }} waits over two minutes for a permit
       description: Raise --concurrency or the sync periods, or add a shard.
   - alert: DavitAPIRequestsFailing
     expr: |

@@ -27,6 +27,7 @@ mod metrics;
 mod options;
 mod process;
 mod published;
+mod recovery;
 mod released;
 mod remote;
 mod remote_limits;

@@ -46,6 +46,8 @@ wire_structs! {
         pub reads_secrets: Option<bool>,
         /// The newest AppRun, which may have expired.
         pub last_run: String,
+        /// Tells which key the keyed digests here were made with.
+        pub digest_key_id: String,
         /// The cluster that holds the App's objects.
         pub destination: Option<Destination>,
         /// What kapp-controller last deployed. It renders without the schema's defaults, as it did then.
@@ -72,6 +74,8 @@ wire_structs! {
 
     /// The result of one step.
     pub struct StepStatus {
+        /// What was fetched, or what the deploy planned, in one line.
+        pub summary: String,
         /// What the step reported.
         pub stdout: String,
         /// The step's error in full, or its warnings.
@@ -140,11 +144,30 @@ wire_structs! {
         pub dependencies: Vec<Dependency>,
         /// What each fetch step resolved to.
         pub sources: Vec<String>,
+        /// Digest of its pinned sources, template steps and deploy options, leaving out the consumer's values.
+        pub package_digest: String,
+        /// Keyed digest of the consumer's values.
+        pub values_digest: String,
+        /// If a rollback restored it, the spec that gives it, as JSON. Newer values are rendered with that.
+        pub restored_spec: String,
         /// Whether a deploy of this render has succeeded.
         pub applied: bool,
+        /// Whether none has, and the last one failed.
+        pub failed: bool,
         /// Keyed digest of the stored bytes. Content that differs is never deployed.
         pub checksum: String,
         /// The Secrets that hold it, in order.
         pub secrets: Vec<String>,
+    }
+}
+
+impl StoredRender {
+    /// False for a render that was just made, or whose Secrets were lost.
+    pub fn is_stored(&self) -> bool {
+        !self.secrets.is_empty()
+    }
+
+    pub fn is_restored(&self) -> bool {
+        !self.restored_spec.is_empty()
     }
 }

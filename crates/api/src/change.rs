@@ -90,6 +90,12 @@ wire_structs! {
         pub input_digest: String,
         /// Digest of the failed render, which is not tried again.
         pub render_digest: String,
+        /// Digest of the failed package, which new values alone do not bring back while the restored one takes them.
+        pub package_digest: String,
+        /// Keyed digest of the values that were last tried.
+        pub values_digest: String,
+        /// Why the restored version failed with newer values, if it did.
+        pub values_problem: String,
     }
 }
 

@@ -19,6 +19,7 @@ mod open_api;
 mod package;
 mod repository;
 mod run;
+mod status;
 mod template;
 mod time;
 pub mod version;
@@ -35,6 +36,7 @@ pub use open_api::OpenApiSchema;
 pub use package::*;
 pub use repository::*;
 pub use run::*;
+pub use status::HasStatus;
 pub use template::*;
 pub use time::Timestamp;
 

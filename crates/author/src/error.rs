@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-use davit_controller::stages::StageError;
 use davit_fetch::ErrorKind;
+use davit_model::Failure;
 
 /// The first line stands alone as the cause. Any later lines give details.
 #[derive(Debug, thiserror::Error)]
@@ -54,8 +54,8 @@ impl From<davit_fetch::Error> for Error {
 
 const LOG_IN: &str = "log in with `docker login` or `crane auth login`";
 
-impl From<StageError> for Error {
-    fn from(error: StageError) -> Self {
+impl From<Failure> for Error {
+    fn from(error: Failure) -> Self {
         Self::new(error)
     }
 }

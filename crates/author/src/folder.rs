@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use davit_api::{BundleSource, Content, FetchStep, Inputs, Package, PackageMetadata, Reference, ValuesSchema};
-use davit_controller::stages::Stages;
 use davit_fetch::Fetched;
+use davit_pipeline::Pipeline;
 use davit_ytt::{Cache, DataValues, Input, Limits};
 use serde_json::{Value, json};
 
@@ -92,7 +92,7 @@ impl Folder {
     }
 
     /// What an install would fetch once the bundle is pushed.
-    pub(crate) async fn fetch(&mut self, stages: &Stages, inputs: &Inputs) -> Result<Fetched> {
+    pub(crate) async fn fetch(&mut self, pipeline: &Pipeline, inputs: &Inputs) -> Result<Fetched> {
         let mut app = app_of(&mut self.package).clone();
         if matches!(&app.fetch[..], [step] if is_own(step) && step.path.is_empty()) {
             return Ok(files::tree(&self.bundle).into());
@@ -108,7 +108,7 @@ impl Folder {
         }
         app.required_signatures.clear();
         scenario::use_own_logins(&mut app, &inputs);
-        Ok(stages.fetch(&app, &inputs).await?)
+        Ok(pipeline.fetch(&app, &inputs).await?)
     }
 
     /// Takes `valuesSchema` from the templates, unless `package.yml` gives one.

@@ -1,6 +1,6 @@
 //! Making, rendering, publishing and copying packages. Nothing here touches a cluster or a terminal.
 //!
-//! Each command is a method of [`Author`]. Rendering is the controller's own, through `davit_controller::stages`.
+//! Each command is a method of [`Author`]. Rendering is the controller's own, through `davit_pipeline`.
 
 mod copy;
 mod documents;
@@ -21,8 +21,8 @@ mod schema;
 
 use std::path::PathBuf;
 
-use davit_controller::stages::Stages;
 use davit_fetch::Fetcher;
+use davit_pipeline::Pipeline;
 
 pub use copy::{CopyRequest, Place};
 pub use documents::to_yaml;
@@ -79,10 +79,10 @@ impl Author {
         Ok(Self { repositories: registry::Repositories::new(fetcher.clone()), fetcher, report: Box::new(report) })
     }
 
-    fn stages(&self, look_up_images: bool) -> Result<Stages> {
-        let mut settings = davit_controller::Settings::default();
+    fn pipeline(&self, look_up_images: bool) -> Result<Pipeline> {
+        let mut settings = davit_pipeline::Settings::default();
         settings.template.look_up_images = look_up_images;
-        Ok(Stages::with_fetcher(settings, self.fetcher.clone())?)
+        Ok(Pipeline::with_fetcher(&settings, self.fetcher.clone()))
     }
 
     fn doing(&self, text: impl Into<String>) {

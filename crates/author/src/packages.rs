@@ -66,7 +66,7 @@ pub(crate) fn check_kind(document: &Value) -> Result<()> {
 
 /// For a name that no cluster is there to check.
 pub(crate) fn check_object_name(name: &str) -> Result<()> {
-    let is_valid = davit_controller::stages::storable_name(name) == name;
+    let is_valid = davit_model::names::storable_name(name) == name;
     if is_valid { Ok(()) } else { Err(Error::new(format!("{name:?} is not a lower-case DNS name"))) }
 }
 

@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use davit_controller::stages::{Stages, storable_name};
+use davit_client::Values;
 use davit_fetch::Reference;
-use davit_operator::Values;
+use davit_model::names::storable_name;
+use davit_pipeline::Pipeline;
 use davit_template::Image;
 use serde_json::{Value, json};
 
-use crate::files::Files;
+use crate::files::{self, Files};
 use crate::folder::{Folder, PACKAGE_FILE};
 use crate::lock::{self, Entry};
 use crate::packages::{self, app_of};
 use crate::registry::{self, Built, digest_tag};
 use crate::render::{objects, render_folder};
 use crate::scenario::Scenario;
-use crate::{Author, Error, Result, Surroundings, counted, documents, files, published};
+use crate::{Author, Error, Result, Surroundings, counted, documents, published};
 
 #[derive(Debug, Clone, Default)]
 pub struct PushRequest {
@@ -86,7 +87,7 @@ impl Author {
             scenario.add_values(&Values { files: vec![path.clone()], ..Values::default() }).map(|()| scenario)
         };
         let mut scenarios: Vec<_> = request.values_files.iter().map(with_values).collect::<Result<_>>()?;
-        let offline = self.stages(false)?;
+        let offline = self.pipeline(false)?;
         // A package may have values that must be set. Then only the given ones can show its images.
         match render_folder(&offline, folder, &defaults).await {
             Ok(_) => scenarios.push(defaults),
@@ -97,7 +98,7 @@ impl Author {
             self.doing("Resolving images");
             let mut entries: Vec<_> = old.iter().filter(|entry| entry.is_hand_written()).cloned().collect();
             folder.bundle.insert(lock::PATH.into(), lock::text(&entries)?);
-            for Image { text, url, origins, .. } in images(&self.stages(true)?, folder, &scenarios).await? {
+            for Image { text, url, origins, .. } in images(&self.pipeline(true)?, folder, &scenarios).await? {
                 if url.contains('@') && !entries.iter().any(|entry| entry.id() == Some(&text)) {
                     self.done(format!("Locked {text} as {url}"));
                     entries.push(Entry::new(&text, &url, &serde_json::from_str(&origins).map_err(Error::new)?)?);
@@ -162,10 +163,10 @@ fn check(folder: &mut Folder, request: &PushRequest) -> Result<()> {
 }
 
 /// Those of all scenarios, each once, in order of their text.
-async fn images(stages: &Stages, folder: &mut Folder, scenarios: &[Scenario]) -> Result<Vec<Image>> {
+async fn images(pipeline: &Pipeline, folder: &mut Folder, scenarios: &[Scenario]) -> Result<Vec<Image>> {
     let mut found = BTreeMap::new();
     for scenario in scenarios {
-        let rendered = render_folder(stages, folder, scenario).await?;
+        let rendered = render_folder(pipeline, folder, scenario).await?;
         objects(&rendered)?;
         found.extend(rendered.images().iter().map(|image| (image.text.clone(), image.clone())));
     }

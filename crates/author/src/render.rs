@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use davit_api::{App, Package, Prereleases};
-use davit_controller::stages::{self, Stages};
-use davit_operator::Values;
+use davit_client::Values;
+use davit_pipeline::Pipeline;
 use davit_template::Rendered;
 use serde_json::Value;
 
@@ -47,14 +47,14 @@ impl Author {
         metadata.namespace = request.namespace.clone().or(metadata.namespace.take());
         scenario.add_values(&request.values)?;
 
-        let stages = self.stages(request.resolve_images || !matches!(source, Source::Folder(_)))?;
+        let pipeline = self.pipeline(request.resolve_images || !matches!(source, Source::Folder(_)))?;
         let rendered = match source {
-            Source::Folder(mut folder) => render_folder(&stages, &mut folder, &scenario).await?,
+            Source::Folder(mut folder) => render_folder(&pipeline, &mut folder, &scenario).await?,
             Source::Packages(packages) => {
                 let package = choose(packages, request, &scenario)?;
-                self.render_app(&stages, &scenario.app(&stages, &package)?, &scenario).await?
+                self.render_app(&pipeline, &scenario.app(&pipeline, &package)?, &scenario).await?
             }
-            Source::App(app) => self.render_app(&stages, &standalone(*app, &scenario)?, &scenario).await?,
+            Source::App(app) => self.render_app(&pipeline, &standalone(*app, &scenario)?, &scenario).await?,
         };
         for line in rendered.log().lines().filter(|line| !line.starts_with("resolve | ")) {
             self.done(line);
@@ -118,22 +118,26 @@ impl Author {
         }
     }
 
-    async fn render_app(&self, stages: &Stages, app: &App, scenario: &Scenario) -> Result<Arc<Rendered>> {
+    async fn render_app(&self, pipeline: &Pipeline, app: &App, scenario: &Scenario) -> Result<Arc<Rendered>> {
         if app.spec.fetch.iter().any(|step| step.inline.is_none()) {
             self.doing("Fetching");
         }
-        let fetched = stages.fetch(&app.spec, &scenario.inputs).await;
+        let fetched = pipeline.fetch(&app.spec, &scenario.inputs).await;
         let fetched = fetched.map_err(|error| Error::new(scenario.with_hint(app, error.message)))?;
-        scenario.template(stages, app, &fetched).await
+        scenario.template(pipeline, app, &fetched).await
     }
 }
 
-pub(crate) async fn render_folder(stages: &Stages, folder: &mut Folder, scenario: &Scenario) -> Result<Arc<Rendered>> {
-    let fetched = folder.fetch(stages, &scenario.inputs).await?;
+pub(crate) async fn render_folder(
+    pipeline: &Pipeline,
+    folder: &mut Folder,
+    scenario: &Scenario,
+) -> Result<Arc<Rendered>> {
+    let fetched = folder.fetch(pipeline, &scenario.inputs).await?;
     folder.derive_schema(&fetched);
-    let app = scenario.app(stages, &folder.package)?;
-    stages.deploy_options(&app.spec)?;
-    scenario.template(stages, &app, &fetched).await
+    let app = scenario.app(pipeline, &folder.package)?;
+    pipeline.deploy_options(&app.spec)?;
+    scenario.template(pipeline, &app, &fetched).await
 }
 
 /// The documents that become objects in a cluster. kapp's Config only steers the deploy.
@@ -171,7 +175,12 @@ fn choose(mut packages: Vec<Package>, request: &RenderRequest, scenario: &Scenar
         Arc::new(package)
     };
     let packages: Vec<_> = packages.into_iter().map(place).collect();
-    Ok(stages::select(&install, &packages, &[NAMESPACE], request.surroundings.kubernetes_version.as_deref())?)
+    Ok(davit_model::install::select(
+        &install,
+        &packages,
+        &[NAMESPACE],
+        request.surroundings.kubernetes_version.as_deref(),
+    )?)
 }
 
 /// An App has no install to take values from.

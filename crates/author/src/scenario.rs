@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use davit_api::{App, AppSpec, Content, Inputs, InstallValues, KeyRef, Package, PackageInstall, Reference};
-use davit_controller::stages::{Stages, app_context};
+use davit_client::Values;
 use davit_fetch::Fetched;
-use davit_operator::Values;
+use davit_pipeline::{Pipeline, context};
 use davit_template::Rendered;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::Value;
@@ -99,32 +99,32 @@ impl Scenario {
     }
 
     /// The App that the controller would make.
-    pub(crate) fn app(&self, stages: &Stages, package: &Package) -> Result<App> {
+    pub(crate) fn app(&self, pipeline: &Pipeline, package: &Package) -> Result<App> {
         let mut install = self.install.clone();
         let short_name = package.spec.ref_name.split('.').next().unwrap_or_default();
         install.metadata.name.get_or_insert_with(|| folder::label(short_name));
         install.metadata.namespace.get_or_insert_with(|| "default".into());
-        let mut app = stages.desired(&install, package)?.app;
+        let mut app = davit_model::install::desired_app(&install, package, &pipeline.defaults)?.into_app(&install);
         use_own_logins(&mut app.spec, &self.inputs);
         Ok(app)
     }
 
-    pub(crate) async fn template(&self, stages: &Stages, app: &App, fetched: &Fetched) -> Result<Arc<Rendered>> {
+    pub(crate) async fn template(&self, pipeline: &Pipeline, app: &App, fetched: &Fetched) -> Result<Arc<Rendered>> {
         let Surroundings { kubernetes_version, api_versions, .. } = &self.surroundings;
-        let mut context = app_context(app);
+        let mut context = context::of_app(app);
         let version = kubernetes_version.as_deref().unwrap_or(Surroundings::DEFAULT_KUBERNETES_VERSION);
         context.kubernetes_version = Some(version.to_owned());
         let apis = BUILT_IN_APIS.split(' ').map(str::to_owned).chain(api_versions.iter().cloned());
         context.group_versions = Some(apis.collect());
-        stages.template(&app.spec, fetched, &self.inputs, &context).await.map_err(|error| {
+        pipeline.template(&app.spec, fetched, &self.inputs, &context).await.map_err(|error| {
             let message = self.values_files.iter().fold(error.message, |text, (name, path)| text.replace(name, path));
             Error::new(self.with_hint(app, message))
         })
     }
 
     pub(crate) fn with_hint(&self, app: &App, message: String) -> String {
-        let is_missing = |it: &Reference| self.inputs.get(it).is_err() && message.ends_with(&format!("{it} not found"));
-        if app.spec.references().iter().any(is_missing) { message + "; give it with --with FILE" } else { message }
+        let missing = app.spec.references().into_iter().filter(|it| self.inputs.get(it).is_err());
+        missing.fold(message, |message, it| format!("{message}\nThe steps name {it}; give it with --with FILE."))
     }
 }
 

@@ -5,20 +5,17 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
 use davit_api::{App, AppRun, Package, PackageInstall, PackageMetadata, PackageRepository};
-use kube::Client;
+use davit_model::Failure;
+use davit_model::schedule::Cause;
+use davit_pipeline::Pipeline;
+use davit_runtime::{Accounts, Egress, Freshness, Key, Permits, Queue, Store, lock};
+use kube::{Client, Resource, ResourceExt};
 use tokio::sync::Notify;
 
-use crate::clients::{Accounts, Clusters, Egress};
-use crate::config::Config;
-use crate::dependencies::Reviews;
-use crate::freshness::Freshness;
+use crate::Settings;
+use crate::clusters::Clusters;
 use crate::metrics::Metrics;
-use crate::names::Key;
-use crate::queue::{Cause, Queue};
 use crate::references::{Reader, References};
-use crate::store::{Store, Stored};
-use crate::turns::Turns;
-use crate::{Settings, lock, wakes};
 
 pub(crate) struct Context {
     pub settings: Arc<Settings>,
@@ -35,7 +32,7 @@ pub(crate) struct Context {
     pub repositories: Arc<Store<PackageRepository>>,
     pub runs: Arc<Store<AppRun>>,
     pub references: References,
-    pub reviews: Reviews,
+    pub reviews: Mutex<Reviews>,
     /// The API groups in which each App is waiting for a CRD.
     pub awaited_groups: Mutex<HashMap<Key, Vec<String>>>,
     pub awaiting_dependencies: Mutex<HashSet<Key>>,
@@ -45,12 +42,38 @@ pub(crate) struct Context {
     pub repository_queue: Queue,
     pub run_queue: Queue,
     /// Bounds how many renders are in memory while they are planned and applied.
-    pub app_turns: Turns,
-    pub install_turns: Turns,
+    pub app_permits: Permits,
+    pub install_permits: Permits,
     /// When the first App was reconciled.
     pub working_since: OnceLock<Instant>,
     pub metrics: Arc<Metrics>,
     config: Mutex<Arc<Config>>,
+}
+
+/// Recent answers to whether an account may read an install, by account and install.
+type Reviews = HashMap<(Key, Key), (Instant, bool)>;
+
+/// The settings in force, with `kapp-controller-config` laid over the flags.
+pub(crate) struct Config {
+    pub settings: davit_pipeline::Settings,
+    pub pipeline: Pipeline,
+    /// Rises with each change.
+    pub revision: u64,
+}
+
+impl Config {
+    pub fn new(settings: davit_pipeline::Settings, revision: u64) -> Result<Self, Failure> {
+        Ok(Self { pipeline: Pipeline::new(&settings)?, settings, revision })
+    }
+}
+
+pub(crate) struct Stores {
+    pub apps: Arc<Store<App>>,
+    pub installs: Arc<Store<PackageInstall>>,
+    pub packages: Arc<Store<Package>>,
+    pub package_metadata: Arc<Store<PackageMetadata>>,
+    pub repositories: Arc<Store<PackageRepository>>,
+    pub runs: Arc<Store<AppRun>>,
 }
 
 pub(crate) struct Queues {
@@ -65,10 +88,10 @@ impl Context {
     pub fn new(
         settings: Arc<Settings>,
         config: Config,
-        client: Client,
-        accounts: Accounts,
+        (client, accounts, egress): (Client, Accounts, Arc<Egress>),
         queues: Queues,
-        egress: Arc<Egress>,
+        metrics: Arc<Metrics>,
+        stores: impl FnOnce(&Weak<Self>) -> Stores,
     ) -> Arc<Self> {
         let readers = [
             (Reader::App, queues.apps.clone()),
@@ -76,39 +99,56 @@ impl Context {
             (Reader::Repository, queues.repositories.clone()),
             (Reader::Config, queues.config.clone()),
         ];
-        Arc::new_cyclic(|context| Self {
-            freshness: egress.freshness.clone(),
-            own_crd_deleted: Notify::new(),
-            accounts,
-            clusters: Clusters::new(
-                client.clone(),
-                queues.apps.clone(),
-                egress.clone(),
-                settings.fetch.allow_link_local,
-            ),
-            apps: store(context, &client, &egress, wakes::app),
-            installs: store(context, &client, &egress, wakes::install),
-            packages: store(context, &client, &egress, wakes::package),
-            package_metadata: store(context, &client, &egress, wakes::package_metadata),
-            repositories: store(context, &client, &egress, wakes::repository),
-            runs: store(context, &client, &egress, wakes::run),
-            reviews: Reviews::default(),
-            awaited_groups: Mutex::default(),
-            awaiting_dependencies: Mutex::default(),
-            run_queue: queues.runs,
-            references: References::new(client.clone(), readers.into()),
-            without_global_packages: Mutex::default(),
-            app_queue: queues.apps,
-            install_queue: queues.installs,
-            repository_queue: queues.repositories,
-            app_turns: Turns::new(settings.concurrency),
-            install_turns: Turns::new(settings.concurrency),
-            working_since: OnceLock::new(),
-            config: Mutex::new(Arc::new(config)),
-            settings,
-            client,
-            metrics: egress.metrics.clone(),
+        Arc::new_cyclic(|context| {
+            let Stores { apps, installs, packages, package_metadata, repositories, runs } = stores(context);
+            Self {
+                freshness: egress.freshness.clone(),
+                own_crd_deleted: Notify::new(),
+                accounts,
+                clusters: Clusters::new(
+                    client.clone(),
+                    queues.apps.clone(),
+                    egress.clone(),
+                    settings.pipeline.fetch.allow_link_local,
+                ),
+                apps,
+                installs,
+                packages,
+                package_metadata,
+                repositories,
+                runs,
+                reviews: Mutex::default(),
+                awaited_groups: Mutex::default(),
+                awaiting_dependencies: Mutex::default(),
+                run_queue: queues.runs,
+                references: References::new(client.clone(), readers.into()),
+                without_global_packages: Mutex::default(),
+                app_queue: queues.apps,
+                install_queue: queues.installs,
+                repository_queue: queues.repositories,
+                app_permits: Permits::new(settings.concurrency),
+                install_permits: Permits::new(settings.concurrency),
+                working_since: OnceLock::new(),
+                config: Mutex::new(Arc::new(config)),
+                settings,
+                client,
+                metrics,
+            }
         })
+    }
+
+    /// An App goes where its install goes, whatever its own labels.
+    pub fn reconciles(&self, app: &App) -> bool {
+        let shard = &self.settings.shard;
+        let has_install = app.owner_references().iter().any(|owner| owner.kind == PackageInstall::kind(&()));
+        if !has_install || shard.holds_all() {
+            return shard.holds(app);
+        }
+        match self.installs.get(&Key::of(app)) {
+            Some(install) => shard.holds(&*install),
+            // The install is yet to be seen here, or it was removed by force and someone has to clean up.
+            None => app.metadata.deletion_timestamp.is_some(),
+        }
     }
 
     pub fn config(&self) -> Arc<Config> {
@@ -135,18 +175,3 @@ impl Context {
         self.apps.keys().iter().for_each(|key| self.app_queue.wake(key, Cause::Changed));
     }
 }
-
-/// A store that tells `on_change` of each change.
-fn store<K: Stored>(
-    context: &Weak<Context>,
-    client: &Client,
-    egress: &Egress,
-    on_change: OnChange<K>,
-) -> Arc<Store<K>> {
-    let context = context.clone();
-    Store::new(client.clone(), egress.freshness.clone(), move |old, new| {
-        context.upgrade().iter().for_each(|it| on_change(it, old, new))
-    })
-}
-
-type OnChange<K> = fn(&Context, Option<&K>, Option<&K>);

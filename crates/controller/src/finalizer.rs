@@ -1,11 +1,9 @@
 //! Holds a resource back from deletion until what it made is gone.
 
+use davit_model::{Failure, status_code};
+use davit_runtime::{Key, Part, Store, Stored};
 use kube::ResourceExt;
 use serde_json::json;
-
-use crate::failure::{Failure, status_code};
-use crate::names::Key;
-use crate::store::{Part, Store, Stored};
 
 pub(crate) const APP: &str = "finalizers.kapp-ctrl.k14s.io/delete";
 pub(crate) const INSTALL: &str = "finalizers.packageinstall.packaging.carvel.dev/delete";

@@ -20,15 +20,18 @@ impl Settings {
         let read = |path: &Path| std::fs::read_to_string(path).ok();
         let limit = self.memory_limit.or_else(|| cgroup_limit(read)).unwrap_or_else(|| self.assumed_limit());
         let budget = limit / 4 * 3;
-        let caches =
-            [&mut self.fetch.cache_bytes, &mut self.template.cache_bytes, &mut self.template.template_cache_bytes];
+        let caches = [
+            &mut self.pipeline.fetch.cache_bytes,
+            &mut self.pipeline.template.cache_bytes,
+            &mut self.pipeline.template.template_cache_bytes,
+        ];
         let wanted: usize = caches.iter().map(|bytes| **bytes).sum();
         let cached = wanted.min(budget / 4);
         for bytes in caches.into_iter().filter(|_| cached < wanted) {
             *bytes = (*bytes as u128 * cached as u128 / wanted as u128) as usize;
         }
         let each = (budget - cached) / 2;
-        (self.fetch.memory, self.template.memory) = (Pool::new(each), Pool::new(each));
+        (self.pipeline.fetch.memory, self.pipeline.template.memory) = (Pool::new(each), Pool::new(each));
         self.memory_limit = Some(limit);
         self
     }
@@ -37,8 +40,12 @@ impl Settings {
     fn assumed_limit(&self) -> usize {
         let usual = Self::default();
         let sizes = |it: &Self| {
-            let fetched = it.fetch.max_download_bytes.saturating_add(it.fetch.max_unpacked_bytes);
-            [usize::try_from(fetched).unwrap_or(usize::MAX), it.template.limits.memory_bytes, it.fetch.cache_bytes]
+            let fetched = it.pipeline.fetch.max_download_bytes.saturating_add(it.pipeline.fetch.max_unpacked_bytes);
+            [
+                usize::try_from(fetched).unwrap_or(usize::MAX),
+                it.pipeline.template.limits.memory_bytes,
+                it.pipeline.fetch.cache_bytes,
+            ]
         };
         let factors = sizes(self).into_iter().zip(sizes(&usual)).map(|(set, usual)| set.div_ceil(usual));
         USUAL_LIMIT.saturating_mul(factors.fold(1, usize::max)).min(NO_LIMIT)
@@ -84,8 +91,8 @@ mod tests {
     #[test]
     fn caches_and_pools_stay_within_the_budget() {
         for limit in [64 << 20, 300 << 20, USUAL_LIMIT, 64 << 30] {
-            let Settings { fetch, template, .. } =
-                Settings { memory_limit: Some(limit), ..Settings::default() }.with_memory_budget();
+            let davit_pipeline::Settings { fetch, template, .. } =
+                Settings { memory_limit: Some(limit), ..Settings::default() }.with_memory_budget().pipeline;
             let caches = fetch.cache_bytes + template.cache_bytes + template.template_cache_bytes;
             let all = caches + fetch.memory.capacity() + template.memory.capacity();
             assert!((limit / 4 * 3 - 8..=limit / 4 * 3).contains(&all), "{limit}");
@@ -95,8 +102,8 @@ mod tests {
     #[test]
     fn the_largest_inputs_fit_the_limit_of_the_shipped_deployment() {
         assert!(include_str!("../../../config/deployment.yaml").contains("limits: {memory: 2Gi}"));
-        let Settings { fetch, template, .. } =
-            Settings { memory_limit: Some(2 << 30), ..Settings::default() }.with_memory_budget();
+        let davit_pipeline::Settings { fetch, template, .. } =
+            Settings { memory_limit: Some(2 << 30), ..Settings::default() }.with_memory_budget().pipeline;
         // An earlier step's content, then a download and what it unpacks to.
         assert!(fetch.memory.largest_share() as u64 >= 2 * (fetch.max_download_bytes + fetch.max_unpacked_bytes));
         // A step's input, and its own work.

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use davit_runtime::Stored;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, ListParams, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
-
-use crate::store::Stored;
 
 const OWNER_LABEL: &str = "davit.dev/owner-uid";
 
@@ -32,6 +31,6 @@ pub(crate) fn metadata(owner: &impl Stored, name: &str) -> ObjectMeta {
 pub(crate) async fn delete_all(client: &Client, owner: &impl Stored) {
     let secrets = Api::<Secret>::namespaced(client.clone(), &owner.namespace().unwrap_or_default());
     if let Err(error) = secrets.delete_collection(&DeleteParams::default(), &selector(owner)).await {
-        tracing::debug!(code = crate::failure::status_code(&error), "leaving owned Secrets to the garbage collector");
+        tracing::debug!(code = davit_model::status_code(&error), "leaving owned Secrets to the garbage collector");
     }
 }

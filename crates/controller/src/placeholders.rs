@@ -1,32 +1,16 @@
 //! Empty registry Secrets, for secretgen-controller to fill.
 
-use std::collections::BTreeSet;
-
-use davit_api::{FetchStep, LocalRef, Reference};
+use davit_api::{Content, Reference};
+use davit_model::install::placeholder;
+use davit_model::{Failure, status_code};
+use davit_runtime::{Key, Stored, post_params};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use kube::api::ObjectMeta;
 
 use crate::context::Context;
-use crate::failure::{Failure, status_code};
-use crate::names::{Key, derived_name};
 use crate::owned_secrets;
-use crate::store::{Stored, post_params};
-
-/// Gives each registry step that names no Secret a placeholder, and returns those.
-pub(crate) fn assign(steps: &mut [FetchStep], owner: &str) -> BTreeSet<Reference> {
-    let mut placeholders = BTreeSet::new();
-    for (index, step) in steps.iter_mut().enumerate().filter(|(_, it)| it.image.is_some() || it.imgpkg_bundle.is_some())
-    {
-        if let Some(slot @ None) = step.secret_ref_slot() {
-            let name = derived_name(owner, &format!("-fetch-{index}"));
-            placeholders.insert(Reference::Secret(name.clone()));
-            *slot = Some(LocalRef { name });
-        }
-    }
-    placeholders
-}
 
 /// Leaves those that exist as they are.
 pub(crate) async fn create(
@@ -38,10 +22,11 @@ pub(crate) async fn create(
     for reference in placeholders {
         let (Reference::Secret(name) | Reference::ConfigMap(name)) = &reference;
         let annotations = Some([("secretgen.carvel.dev/image-pull-secret".to_owned(), String::new())].into());
+        let Content { secret_type, data } = placeholder();
         let secret = Secret {
             metadata: ObjectMeta { annotations, ..owned_secrets::metadata(owner, name) },
-            type_: Some("kubernetes.io/dockerconfigjson".to_owned()),
-            data: Some([(".dockerconfigjson".to_owned(), ByteString(br#"{"auths":{}}"#.to_vec()))].into()),
+            type_: Some(secret_type),
+            data: Some(data.into_iter().map(|(key, bytes)| (key, ByteString(bytes))).collect()),
             ..Secret::default()
         };
         match secrets.create(&post_params(), &secret).await {

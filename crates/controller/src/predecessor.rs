@@ -23,7 +23,7 @@ pub(crate) async fn until_present(client: &Client, wanted: bool, otherwise: impl
             Ok(Event::Init | Event::Delete(_)) => false,
             Ok(Event::InitDone) => present,
             Err(watcher::Error::InitialListFailed(error)) => {
-                crate::watch::warn_of_list("apiservices", error);
+                davit_runtime::warn_of_list("apiservices", error);
                 continue;
             }
             Err(error) => {

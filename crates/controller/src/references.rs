@@ -7,14 +7,12 @@ use std::sync::{Arc, Mutex};
 
 use davit_api::{Content, Inputs, Reference};
 use davit_fetch::Cache;
+use davit_model::Failure;
+use davit_model::names::is_object_name;
+use davit_model::schedule::Cause;
+use davit_runtime::{Key, Queue, lock, version_of};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, Client};
-
-use crate::failure::Failure;
-use crate::lock;
-use crate::names::{Key, is_object_name};
-use crate::queue::{Cause, Queue};
-use crate::store::version_of;
 
 const CACHE_BYTES: usize = 16 << 20;
 const ENTRY_BYTES: usize = 256;

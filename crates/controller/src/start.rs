@@ -5,17 +5,16 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use davit_model::Failure;
+use davit_runtime::{Accounts, Egress, Election, Queue, connect};
 use tokio::net::TcpListener;
 
-use crate::clients::{Accounts, Egress, connect};
-use crate::config::{self, Config, Reloader};
-use crate::context::{Context, Queues};
-use crate::election::Election;
-use crate::failure::Failure;
+use crate::config::{self, Reloader};
+use crate::context::{Config, Context, Queues};
 use crate::metrics::Metrics;
-use crate::queue::Queue;
-use crate::server::Readiness;
-use crate::{Settings, app, install, predecessor, repository, runs, server, uninstall, watches};
+use crate::server::{self, Readiness};
+use crate::stores::stores;
+use crate::{Settings, app, install, predecessor, repository, runs, uninstall, watches};
 
 /// How long a leader that is told to stop waits for its last writes to be answered.
 const DRAIN: Duration = Duration::from_millis(800);
@@ -47,7 +46,7 @@ fn no_cluster(error: impl std::fmt::Display) -> RunError {
 
 /// Runs the controller until `stop`. It writes nothing after it returns, and every step is safe to cut off.
 pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> Result<(), RunError> {
-    davit_deploy::ManagedBy::new(settings.managed_by.as_deref()).map_err(Failure::from)?;
+    davit_deploy::ManagedBy::new(settings.pipeline.defaults.managed_by.as_deref()).map_err(Failure::from)?;
     let settings = settings.with_memory_budget();
     let cluster = kube::Config::infer().await.map_err(no_cluster)?;
     let cannot_listen = |error| RunError::Listen(settings.listen, error);
@@ -77,13 +76,16 @@ async fn run_until_restore(
     let metrics = Arc::new(Metrics::new());
     let egress = || {
         let (fence, freshness, outages) = Default::default();
-        Arc::new(Egress { metrics: metrics.clone(), fence, freshness, outages })
+        let metrics = metrics.clone();
+        let on_answer = Box::new(move |is_write, status| metrics.request_ended(is_write, status));
+        Arc::new(Egress { on_answer, fence, freshness, outages })
     };
     let unfenced = connect(cluster.clone(), egress()).map_err(no_cluster)?;
-    let election = Election::new(unfenced.clone(), &settings.system_namespace, settings.shard.lease_name());
+    let election = Election::new(unfenced.clone(), &settings.pipeline.system_namespace, settings.shard.lease_name());
     let (election, egress) = (settings.leader_elect.then_some(&election), egress());
     // It outlives the `select`, so that its workers can hear the answers to their last writes.
-    let mut serving = Box::pin(serve(settings, cluster, listener, egress.clone(), &unfenced, election));
+    let mut serving =
+        Box::pin(serve(settings, cluster, listener, egress.clone(), metrics.clone(), &unfenced, election));
     let outcome = tokio::select! {
         biased;
         () = stop => Ok(Ending::Stopped),
@@ -105,10 +107,11 @@ async fn serve(
     cluster: kube::Config,
     listener: TcpListener,
     egress: Arc<Egress>,
+    metrics: Arc<Metrics>,
     unfenced: &kube::Client,
     election: Option<&Election>,
 ) -> Result<(), RunError> {
-    let initial_config = Config::initial(&settings)?;
+    let initial_config = Config::new(davit_pipeline::config::apply(&Default::default(), &settings.pipeline)?, 0)?;
     let address = listener.local_addr().map_err(|error| RunError::Listen(settings.listen, error))?;
     tracing::info!(%address, cluster = %cluster.cluster_url, version = env!("CARGO_PKG_VERSION"), "listening");
     tracing::info!(limit_mib = settings.memory_limit.map(|bytes| bytes >> 20), "keeping to a memory limit");
@@ -119,7 +122,14 @@ async fn serve(
     let ((repositories, repository_workers), (config, config_worker)) = (Queue::closed(), Queue::new());
     let (runs, run_workers) = Queue::closed();
     let queues = Queues { apps, installs, repositories, runs, config };
-    let context = Context::new(settings, initial_config, client, accounts, queues, egress.clone());
+    let context = Context::new(
+        settings,
+        initial_config,
+        (client.clone(), accounts, egress.clone()),
+        queues,
+        metrics,
+        |context| stores(context, &client, &egress.freshness),
+    );
     let readiness = Readiness::new("waiting for the API server");
     let (_serving, stopped) = tokio::sync::oneshot::channel();
     tokio::spawn(server::serve(listener, readiness.clone(), context.clone(), stopped));

@@ -1,13 +1,13 @@
 //! Which change to a stored resource wakes which worker.
 
 use davit_api::{App, AppRun, Package, PackageInstall, PackageMetadata, PackageRepository};
+use davit_model::conditions::is_held_back;
+use davit_model::schedule::Cause;
+use davit_runtime::Key;
 use kube::Resource;
 
 use crate::context::Context;
 use crate::dependencies::{needs_in_force, wake_dependents, wake_needed};
-use crate::install::is_held_back;
-use crate::names::Key;
-use crate::queue::Cause;
 use crate::repository::owner_of;
 
 /// The key, if more than the status changed. Deletion raises the generation too.
@@ -62,7 +62,7 @@ pub(crate) fn package(context: &Context, old: Option<&Package>, new: Option<&Pac
     wake_owner_if_deleted(context, old, new);
     for package in old.into_iter().chain(new) {
         let home = Key::of(package).namespace;
-        let installs = match home == context.settings.global_namespace {
+        let installs = match home == context.settings.pipeline.global_namespace {
             true => context.installs.indexed(&package.spec.ref_name),
             false => context.installs.indexed_in(&home, &package.spec.ref_name),
         };

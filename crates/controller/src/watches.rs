@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use davit_model::schedule::Cause;
+use davit_runtime::{Key, Raw, Store, Stored, Watch, lock, version_of};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::PartialObjectMeta;
@@ -14,20 +16,14 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use crate::context::Context;
-use crate::lock;
-use crate::names::Key;
-use crate::queue::Cause;
-use crate::raw::Raw;
 use crate::references::{Kind, Seen};
-use crate::store::{Store, Stored, version_of};
 use crate::uninstall::is_own_crd;
-use crate::watch::Watch;
 
 const EXCLUDE_GLOBAL_PACKAGES: &str = "kapp-controller.carvel.dev/exclude-global-packages";
 
 /// Starts every watch, and returns once each has listed what exists. They run until the result is dropped.
 pub(crate) async fn start(context: &Arc<Context>) -> JoinSet<()> {
-    let (global, mut running) = (context.settings.global_namespace.as_str(), JoinSet::new());
+    let (global, mut running) = (context.settings.pipeline.global_namespace.as_str(), JoinSet::new());
     let tasks = &mut running;
     // This one waits for no other, as the kinds that the others list may be on their way out.
     let crds = track_crds(tasks, context.clone());

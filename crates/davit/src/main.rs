@@ -1,10 +1,10 @@
 //! The `davit` binary: argument parsing and terminal output only.
 
 mod author;
+mod cluster;
 mod controller;
 mod crds;
 mod manifests;
-mod operator;
 mod terminal;
 mod usage;
 mod ytt;
@@ -34,7 +34,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     #[command(flatten)]
-    Operator(Box<operator::Command>),
+    Cluster(Box<cluster::Command>),
     /// Finds, makes and publishes packages
     #[command(subcommand, after_help = "Example:\n  davit package list")]
     Package(PackageCommand),
@@ -61,7 +61,7 @@ enum Command {
 #[derive(Subcommand)]
 enum PackageCommand {
     #[command(flatten)]
-    Operator(operator::PackageCommand),
+    Cluster(cluster::PackageCommand),
     #[command(flatten)]
     Author(Box<author::PackageCommand>),
 }
@@ -75,8 +75,8 @@ fn main() -> ExitCode {
         Err(error) => return finish(Err(error)),
     };
     match cli.command {
-        Command::Operator(command) => finish(command.run()),
-        Command::Package(PackageCommand::Operator(command)) => finish(command.run()),
+        Command::Cluster(command) => finish(command.run()),
+        Command::Package(PackageCommand::Cluster(command)) => finish(command.run()),
         Command::Package(PackageCommand::Author(command)) => finish(command.run()),
         Command::Repo(command) => finish(command.run()),
         Command::Render(args) => finish(args.run()),

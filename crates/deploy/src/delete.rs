@@ -13,7 +13,7 @@ use crate::policy::Policy;
 use crate::redact::Redactor;
 use crate::run::{Ledger, Run};
 use crate::state::{Found, Inventory, Search, State};
-use crate::{Error, Footprint, GroupKind, ObjectRef, Options, Outcome, Progress, Target, names};
+use crate::{Error, Footprint, GroupKind, ObjectRef, Options, Outcome, PlannedRemoval, Progress, Target, names};
 
 /// With more namespaces than this, one list of the whole cluster is cheaper than one for each.
 const FEW_NAMESPACES: usize = 8;
@@ -34,13 +34,7 @@ pub async fn delete(
     let Some(footprint) = state.footprint(target) else { return Ok(Outcome::default()) };
     let policy = Arc::new(Policy::without_render(options, &state.label_value));
 
-    let mut removals = survey(target, &state, &footprint, &policy).await?;
-    let admitted = |removal: &Removal| {
-        options.filter.admits(&removal.found.key) && options.filter.admits_age(Some(&removal.found.live), policy.now)
-    };
-    let complete = removals.iter().all(admitted);
-    removals.retain(admitted);
-    keep::guard(removals.iter_mut().collect(), &own_records(target, &state, options), target, &policy).await;
+    let (removals, complete) = plan(target, &state, &footprint, &policy).await?;
     let (mut own, mut awaited, mut home) = (Vec::new(), Vec::new(), Vec::new());
     for mut removal in removals {
         let found = &mut removal.found;
@@ -56,8 +50,6 @@ pub async fn delete(
         phase.push(Step::Remove(removal));
     }
 
-    // What takes other objects along comes last, where a shortened log still shows it.
-    own.sort_by_key(|step| step.key().is(names::NAMESPACE) || step.key().is(names::CRD));
     let home_at = own.len();
     own.append(&mut home);
 
@@ -87,6 +79,39 @@ pub async fn delete(
     }
     drive(&run, home).await?;
     Ok(run.ledger.finish(&policy.label_value))
+}
+
+/// What [`delete`] would do now. It changes nothing.
+pub async fn preview_deletion(target: &Target, options: &Options) -> Result<Vec<PlannedRemoval>, Error> {
+    let state = State::load(target).await?;
+    let Some(footprint) = state.footprint(target) else { return Ok(Vec::new()) };
+    let policy = Policy::without_render(&Options { diff_run: true, ..options.clone() }, &state.label_value);
+    let (removals, _) = plan(target, &state, &footprint, &policy).await?;
+    let planned = |removal: Removal| match removal.disposal {
+        Disposal::Delete => Some(PlannedRemoval::Delete(removal.found.key)),
+        Disposal::Orphan => removal.as_orphan().map(PlannedRemoval::Orphan),
+        Disposal::Await => None,
+    };
+    Ok(removals.into_iter().filter_map(planned).collect())
+}
+
+/// Also tells whether the options leave no object out.
+async fn plan(
+    target: &Target,
+    state: &State,
+    footprint: &Footprint,
+    policy: &Policy,
+) -> Result<(Vec<Removal>, bool), Error> {
+    let (mut removals, filter) = (survey(target, state, footprint, policy).await?, &policy.options.filter);
+    let admitted = |removal: &Removal| {
+        filter.admits(&removal.found.key) && filter.admits_age(Some(&removal.found.live), policy.now)
+    };
+    let complete = removals.iter().all(admitted);
+    removals.retain(admitted);
+    keep::guard(removals.iter_mut().collect(), &own_records(target, state, &policy.options), target, policy).await;
+    // What takes other objects along comes last, where a shortened log still shows it.
+    removals.sort_by_key(|removal| removal.found.key.is(names::NAMESPACE) || removal.found.key.is(names::CRD));
+    Ok((removals, complete))
 }
 
 /// What goes with the App, though it did not deploy it. In a real deletion the App and its install say so themselves.

@@ -1,7 +1,10 @@
 //! Short digests. They are stored, so they must come out the same in every release. None is 0, which means unknown.
 
+use davit_model::digest::DigestKey;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+
+use crate::{ObjectRef, names};
 
 pub(crate) fn of_parts(parts: &[&str]) -> u64 {
     let mut bytes = Vec::with_capacity(128);
@@ -18,6 +21,12 @@ pub(crate) fn of_json(value: &Value) -> u64 {
 
 pub(crate) fn combine(first: u64, second: u64) -> u64 {
     shorten([first.to_be_bytes(), second.to_be_bytes()].as_flattened())
+}
+
+/// Whoever reads the inventory must not be able to test guesses of what a Secret holds.
+pub(crate) fn keyed(plain: u64, object: &ObjectRef, key: Option<&DigestKey>) -> u64 {
+    key.filter(|_| plain != 0 && object.is(names::SECRET))
+        .map_or(plain, |key| of_parts(&[&key.keyed(&plain.to_string())]))
 }
 
 fn shorten(bytes: &[u8]) -> u64 {

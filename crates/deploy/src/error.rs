@@ -1,6 +1,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use davit_model::{Failure, Reason};
+
 use crate::api::Refusal;
 use crate::{GroupKind, ObjectRef};
 
@@ -104,28 +106,27 @@ pub(crate) fn is_about_a_webhook(message: &str) -> bool {
 }
 
 impl Error {
-    /// A fixed CamelCase word for conditions and Events.
-    pub fn reason(&self) -> &'static str {
+    pub fn reason(&self) -> Reason {
         match self {
-            Self::InvalidOption { .. } | Self::InvalidManagedBy(_) => "InvalidOption",
-            Self::InvalidManifest { .. } => "InvalidManifest",
-            Self::InvalidConfig(_) | Self::OrderCycle(_) => "InvalidDeployConfig",
-            Self::EmptyRender => "EmptyRender",
-            Self::UnknownKind { .. } => "UnknownKind",
-            Self::Owned { .. } => "OwnershipConflict",
-            Self::CrdInUse { .. } | Self::StoredVersionDropped { .. } => "UnsafeCRDChange",
-            Self::Irreplaceable { .. } => "ObjectRefused",
-            Self::TooManyObjects { .. } => "TooManyObjects",
-            Self::Request { code: Refusal::TOO_LARGE, .. } => "ReplyTooLarge",
-            Self::Request { code: 401, .. } => "Unauthorized",
-            Self::Request { code: 403, .. } => "Forbidden",
-            Self::Request { code: 500.., message, .. } if is_about_a_webhook(message) => "WebhookFailed",
-            Self::Request { code: 0 | 429 | 500.., .. } => "ClusterUnavailable",
-            Self::Request { .. } => "ObjectRefused",
-            Self::ObjectFailed { .. } => "ObjectFailed",
-            Self::TimedOut { .. } => "WaitTimedOut",
-            Self::State { .. } => "InvalidState",
-            Self::Internal(_) => "InternalError",
+            Self::InvalidOption { .. } | Self::InvalidManagedBy(_) => Reason::InvalidOption,
+            Self::InvalidManifest { .. } => Reason::InvalidManifest,
+            Self::InvalidConfig(_) | Self::OrderCycle(_) => Reason::InvalidDeployConfig,
+            Self::EmptyRender => Reason::EmptyRender,
+            Self::UnknownKind { .. } => Reason::UnknownKind,
+            Self::Owned { .. } => Reason::OwnershipConflict,
+            Self::CrdInUse { .. } | Self::StoredVersionDropped { .. } => Reason::UnsafeCRDChange,
+            Self::Irreplaceable { .. } => Reason::ObjectRefused,
+            Self::TooManyObjects { .. } => Reason::TooManyObjects,
+            Self::Request { code: Refusal::TOO_LARGE, .. } => Reason::ReplyTooLarge,
+            Self::Request { code: 401, .. } => Reason::Unauthorized,
+            Self::Request { code: 403, .. } => Reason::Forbidden,
+            Self::Request { code: 500.., message, .. } if is_about_a_webhook(message) => Reason::WebhookFailed,
+            Self::Request { code: 0 | 429 | 500.., .. } => Reason::ClusterUnavailable,
+            Self::Request { .. } => Reason::ObjectRefused,
+            Self::ObjectFailed { .. } => Reason::ObjectFailed,
+            Self::TimedOut { .. } => Reason::WaitTimedOut,
+            Self::State { .. } => Reason::InvalidState,
+            Self::Internal(_) => Reason::InternalError,
             Self::Several { first, .. } => first.reason(),
         }
     }
@@ -162,5 +163,11 @@ impl Error {
         }
         let first = Box::new(errors.remove(0));
         Some(Self::Several { first, rest: errors })
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::new(error.reason(), error)
     }
 }

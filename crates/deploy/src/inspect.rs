@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::api::{Api, Detail};
@@ -13,9 +14,40 @@ use crate::readiness::{self, Readiness};
 use crate::redact::Redactor;
 use crate::report::one_line;
 use crate::state::{Found, Search, State};
-use crate::{Error, Footprint, LOG_LIMIT, Options, Target, delete, script};
+use crate::{Error, Footprint, LOG_LIMIT, ObjectRef, Options, Target, delete, script};
 
 const COLUMNS: [&str; 6] = ["namespace", "name", "kind", "owner", "state", "info"];
+
+#[derive(Serialize)]
+pub struct LiveObject {
+    pub kind: String,
+    /// Empty for a cluster-scoped object.
+    pub namespace: String,
+    pub name: String,
+    /// How many owners are above it.
+    pub depth: usize,
+    pub health: Health,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Health {
+    Ready,
+    Waiting,
+    Failed,
+}
+
+impl LiveObject {
+    fn new(Found { key, live, .. }: &Found, depth: usize, policy: &Policy, redactor: &Redactor) -> Self {
+        let (health, why) = match readiness::judge(live, &policy.config) {
+            Readiness::Ready => (Health::Ready, String::new()),
+            Readiness::Waiting(why) | Readiness::Underway(why) => (Health::Waiting, why),
+            Readiness::Failed(why) => (Health::Failed, why),
+        };
+        let ObjectRef { kind, namespace, name, .. } = key.clone();
+        Self { kind, namespace, name, depth, health, detail: one_line(&redactor.clean(&why), 200) }
+    }
+}
 
 /// A table of the objects that carry the App's label, with their readiness, in at most [`LOG_LIMIT`] bytes.
 /// The options `--raw`, `--status`, `--tree`, `--json` and `--column` choose other forms. Secret values are masked,
@@ -25,6 +57,27 @@ pub async fn inspect(target: &Target, options: &Options) -> Result<String, Error
         let problem = format!("{unknown:?} is not one of {}", COLUMNS.join(", "));
         return Err(Error::InvalidOption { option: "--column".into(), problem });
     }
+    let (found, policy, redactor) = search(target, options).await?;
+    let mut text = if options.raw || options.status {
+        documents(found, &policy, &redactor)
+    } else {
+        table(&found, &policy, &redactor)
+    };
+    if text.len() > LOG_LIMIT {
+        let cut = text.floor_char_boundary(LOG_LIMIT - 32);
+        text.truncate(text[..cut].rfind('\n').map_or(cut, |end| end + 1));
+        text.push_str("[the rest is left out]\n");
+    }
+    Ok(text)
+}
+
+/// The objects that carry the App's label, each after the one that owns it.
+pub async fn live_objects(target: &Target) -> Result<Vec<LiveObject>, Error> {
+    let (found, policy, redactor) = search(target, &Options::default()).await?;
+    Ok(as_tree(&found).into_iter().map(|(depth, found)| LiveObject::new(found, depth, &policy, &redactor)).collect())
+}
+
+async fn search(target: &Target, options: &Options) -> Result<(Vec<Found>, Policy, Redactor), Error> {
     let state = State::load(target).await?;
     let recorded = state.footprint(target).unwrap_or_default();
     let mut footprint = Footprint { group_kinds: delete::offspring(&recorded.group_kinds, true), ..recorded.clone() };
@@ -41,17 +94,7 @@ pub async fn inspect(target: &Target, options: &Options) -> Result<String, Error
     found.sort_by(|a, b| {
         (&a.key.namespace, &a.key.name, &a.key.kind).cmp(&(&b.key.namespace, &b.key.name, &b.key.kind))
     });
-    let mut text = if options.raw || options.status {
-        documents(found, &policy, &redactor)
-    } else {
-        table(&found, &policy, &redactor)
-    };
-    if text.len() > LOG_LIMIT {
-        let cut = text.floor_char_boundary(LOG_LIMIT - 32);
-        text.truncate(text[..cut].rfind('\n').map_or(cut, |end| end + 1));
-        text.push_str("[the rest is left out]\n");
-    }
-    Ok(text)
+    Ok((found, policy, redactor))
 }
 
 fn documents(found: Vec<Found>, policy: &Policy, redactor: &Redactor) -> String {
@@ -131,17 +174,17 @@ fn table(found: &[Found], policy: &Policy, redactor: &Redactor) -> String {
     let shown: Vec<usize> = (0..COLUMNS.len())
         .filter(|index| options.columns.is_empty() || options.columns.iter().any(|column| column == COLUMNS[*index]))
         .collect();
-    let row = |(depth, Found { key, live, .. }): (usize, &Found)| {
-        let (state, info) = match readiness::judge(live, &policy.config) {
-            Readiness::Ready => ("ok", String::new()),
-            Readiness::Waiting(why) | Readiness::Underway(why) => ("ongoing", why),
-            Readiness::Failed(why) => ("fail", why),
+    let row = |(depth, found): (usize, &Found)| {
+        let LiveObject { kind, namespace, name, health, detail, .. } = LiveObject::new(found, depth, policy, redactor);
+        let state = match health {
+            Health::Ready => "ok",
+            Health::Waiting => "ongoing",
+            Health::Failed => "fail",
         };
-        let owner = if key.was_deployed(live, &policy.label_value) { "app" } else { "cluster" };
-        let name =
-            if depth == 0 { key.name.clone() } else { format!("{}L {}", "  ".repeat(depth.min(8) - 1), key.name) };
-        let namespace = if key.namespace.is_empty() { crate::target::CLUSTER_SCOPE } else { &key.namespace };
-        [namespace.into(), name, key.kind.clone(), owner.into(), state.into(), one_line(&redactor.clean(&info), 200)]
+        let owner = if found.key.was_deployed(&found.live, &policy.label_value) { "app" } else { "cluster" };
+        let name = if depth == 0 { name } else { format!("{}L {name}", "  ".repeat(depth.min(8) - 1)) };
+        let namespace = if namespace.is_empty() { crate::target::CLUSTER_SCOPE.into() } else { namespace };
+        [namespace, name, kind, owner.into(), state.into(), detail]
     };
     let objects = if options.tree { as_tree(found) } else { found.iter().map(|found| (0, found)).collect() };
     let mut rows: Vec<[String; 6]> = objects.into_iter().map(row).collect();

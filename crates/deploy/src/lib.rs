@@ -47,19 +47,19 @@ mod trim;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use cluster::Cluster;
-pub use delete::{delete, stored_footprint};
+pub use delete::{delete, preview_deletion, stored_footprint};
 pub use error::Error;
-pub use inspect::inspect;
+pub use inspect::{Health, LiveObject, inspect, live_objects};
 pub use leftovers::leftovers;
 pub use object::ObjectRef;
-pub use options::{ManagedBy, OnDrift, Options, Scope, option_name};
+pub use options::{ManagedBy, OnDrift, Options, Scope};
 use plan::decide::Action;
 pub use plan::diff::DIFF_LIMIT;
 pub use plan::{Plan, Preview, plan};
 pub use policy::Mode;
 pub use redact::Secrecy;
 pub use remote::limited_for_run;
-pub use report::{Drift, LOG_LIMIT, Orphan, Outcome, Progress};
+pub use report::{Drift, LOG_LIMIT, Orphan, Outcome, PlannedRemoval, Progress};
 pub use target::{AppId, Footprint, GroupKind, Target};
 
 /// A panic in one App's run must not stop the others, and no update here leaves its data half changed.

@@ -81,6 +81,13 @@ impl fmt::Display for Orphan {
     }
 }
 
+/// What a deletion would do with one object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PlannedRemoval {
+    Delete(ObjectRef),
+    Orphan(Orphan),
+}
+
 /// Something that another writer did to a deployed object. It holds no values.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

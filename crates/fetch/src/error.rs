@@ -168,6 +168,12 @@ pub(crate) fn one_line(text: &str) -> String {
     line
 }
 
+impl From<Error> for davit_model::Failure {
+    fn from(error: Error) -> Self {
+        Self { retry_after: error.retry_after(), ..Self::new(davit_model::Reason::FetchFailed, error) }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,12 +1,53 @@
 //! An App stays with the cluster that holds its objects, as nothing could find them from another.
 
-use davit_api::{AppStatus, Destination};
+use davit_api::{AppStatus, Destination, Reference, RemoteCluster};
 
+use crate::Failure;
 use crate::digest::digest;
 
 /// On an App or its install, it gives up the objects in one cluster. Its value names that cluster, so that an
 /// annotation left in a manifest permits no later move.
 pub const LEAVE_ANNOTATION: &str = "davit.dev/leave-objects-in";
+
+/// Where, and as whom, a spec asks to deploy.
+#[derive(Clone, Copy)]
+pub enum Access<'a> {
+    Account(&'a str),
+    Kubeconfig { secret: &'a str, key: &'a str, namespace: &'a str },
+}
+
+impl<'a> Access<'a> {
+    pub fn of(account: &'a str, cluster: Option<&'a RemoteCluster>) -> Result<Self, Failure> {
+        if !account.is_empty() {
+            return Ok(Self::Account(account));
+        }
+        let remote = cluster.and_then(|cluster| Some((cluster.kubeconfig_secret_ref.as_ref()?, &cluster.namespace)));
+        let (secret, namespace) = remote.ok_or_else(|| {
+            Failure::invalid_spec(
+                "set spec.serviceAccountName, or spec.cluster.kubeconfigSecretRef, to say who deploys",
+            )
+        })?;
+        Ok(Self::Kubeconfig {
+            secret: &secret.name,
+            key: if secret.key.is_empty() { "value" } else { &secret.key },
+            namespace,
+        })
+    }
+
+    pub fn account(self) -> Option<&'a str> {
+        match self {
+            Self::Account(name) => Some(name),
+            Self::Kubeconfig { .. } => None,
+        }
+    }
+
+    pub fn kubeconfig_secret(self) -> Option<Reference> {
+        match self {
+            Self::Account(_) => None,
+            Self::Kubeconfig { secret, .. } => Some(Reference::Secret(secret.to_owned())),
+        }
+    }
+}
 
 /// Stands for an API server. The address comes from a Secret, so a status does not show it.
 pub fn address_digest(server: &str) -> String {

@@ -1,6 +1,6 @@
 //! The digests that a status holds. They are stored, so each must come out the same in every release.
 
-use davit_api::AppStatus;
+use davit_api::{AppSpec, AppStatus, InlineRef, Inputs, KeyRef, Reference};
 use hmac::{Hmac, KeyInit, Mac};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
@@ -27,6 +27,11 @@ impl DigestKey {
         }
     }
 
+    /// Tells this key from another, and gives nothing of it away.
+    pub fn id(&self) -> String {
+        self.keyed("id").chars().skip(KEYED.len()).take(12).collect()
+    }
+
     /// Keys the plain digests that release 0.1.0 stored. A pending plan keeps its name, which people may have copied.
     pub fn migrate(&self, status: &mut AppStatus) {
         for digest in render_digests(status) {
@@ -44,7 +49,7 @@ impl std::fmt::Debug for DigestKey {
     }
 }
 
-pub fn is_keyed(digest: &str) -> bool {
+fn is_keyed(digest: &str) -> bool {
     digest.starts_with(KEYED)
 }
 
@@ -55,9 +60,52 @@ pub fn render_digests(status: &mut AppStatus) -> impl Iterator<Item = &mut Strin
     held.chain(status.rollback.iter_mut().flat_map(|it| [&mut it.render_digest, &mut it.input_digest]))
 }
 
+/// Identifies what a spec asks for. Pausing and resuming leave it the same.
+pub fn spec_digest(spec: &AppSpec) -> String {
+    digest(&AppSpec { paused: false, canceled: false, ..spec.clone() })[..32].to_owned()
+}
+
+/// Identifies what a spec asks for, whether or not it is approved yet.
+pub fn request_digest(spec: &AppSpec) -> String {
+    let mut spec = AppSpec { paused: false, canceled: false, ..spec.clone() };
+    spec.change.approved_plan.clear();
+    digest(&spec)[..32].to_owned()
+}
+
+/// Of the resource versions of an App's Secrets and ConfigMaps.
+pub fn versions_digest(versions: &[u64]) -> String {
+    digest(&versions)[..16].to_owned()
+}
+
+/// Covers the content of the consumer's values, and not their names or order, which the two controllers may write into
+/// the App differently. Empty while a Secret or ConfigMap is missing.
+pub fn values_digest(spec: &AppSpec, inputs: &Inputs, key: &DigestKey) -> String {
+    let (mut files, mut contents) = (Vec::new(), Vec::new());
+    for step in &spec.template {
+        for source in step.values_from().unwrap_or_default() {
+            let named = |kind: fn(String) -> Reference| move |it: &KeyRef| (kind(it.name.clone()), it.key.clone());
+            files.extend(source.secret_ref.iter().map(named(Reference::Secret)));
+            files.extend(source.config_map_ref.iter().map(named(Reference::ConfigMap)));
+            contents.extend(source.inline.iter().map(digest));
+        }
+        for source in step.ytt.iter().flat_map(|ytt| &ytt.inline).flat_map(|inline| &inline.paths_from) {
+            let named = |kind: fn(String) -> Reference| move |it: &InlineRef| (kind(it.name.clone()), it.key.clone());
+            files.extend(source.secret_ref.iter().map(named(Reference::Secret)));
+            files.extend(source.config_map_ref.iter().map(named(Reference::ConfigMap)));
+        }
+    }
+    for (reference, entry) in files {
+        let Ok(entries) = inputs.entries(&reference, &entry) else { return String::new() };
+        contents.extend(entries.iter().map(|(_, content)| digest(&hex::encode(content))));
+    }
+    contents.sort_unstable();
+    key.keyed(&digest(&contents))
+}
+
 #[cfg(test)]
 mod tests {
-    use davit_api::{PendingPlan, Rollback, StoredRender};
+    use davit_api::{Content, PendingPlan, Rollback, StoredRender};
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -87,5 +135,26 @@ mod tests {
         assert_eq!(status, once);
         assert_eq!(serde_json::to_string(&status).unwrap().matches("plain").count(), 1);
         assert_eq!(status.pending_plan.unwrap().digest, "plain");
+    }
+
+    fn of(ytt: Value) -> String {
+        let mut inputs = Inputs::default();
+        for (name, text) in [("a", "x: 1"), ("copy", "x: 1"), ("b", "x: 2")] {
+            let data = [("values.yml".to_owned(), text.into())].into();
+            inputs.insert(Reference::Secret(name.into()), Content { data, ..Content::default() });
+        }
+        let spec = serde_json::from_value(json!({"template": [{"ytt": ytt}]})).unwrap();
+        values_digest(&spec, &inputs, &DigestKey([0; 32]))
+    }
+
+    #[test]
+    fn only_the_content_of_the_consumers_values_counts() {
+        let secret = |name: &str| json!({"secretRef": {"name": name}});
+        let first = of(json!({"valuesFrom": [secret("a")]}));
+        assert_eq!(of(json!({"valuesFrom": [secret("copy"), {"path": "own.yml"}]})), first);
+        assert_eq!(of(json!({"inline": {"pathsFrom": [secret("a")]}})), first);
+        assert_ne!(of(json!({"valuesFrom": [secret("b")]})), first);
+        assert_ne!(of(json!({"valuesFrom": [secret("a"), {"inline": {"y": 1}}]})), first);
+        assert_eq!(of(json!({"valuesFrom": [secret("missing")]})), "");
     }
 }

@@ -1,5 +1,17 @@
 //! Every decision that the controller makes. Nothing here does I/O or reads a clock.
 
+pub mod app;
+pub mod conditions;
+pub mod defaults;
 pub mod destination;
 pub mod digest;
+mod failure;
+pub mod fights;
+pub mod install;
+pub mod names;
+pub mod recipe;
+pub mod schedule;
 pub mod takeover;
+pub mod text;
+
+pub use failure::{Class, Failure, Reason, Waiting, status_code};

@@ -70,3 +70,9 @@ impl From<davit_yaml::Error> for Error {
         Self::new(if past_limit { ErrorKind::Limit } else { ErrorKind::Invalid }, error.to_string())
     }
 }
+
+impl From<Error> for davit_model::Failure {
+    fn from(error: Error) -> Self {
+        Self::new(davit_model::Reason::TemplateFailed, error)
+    }
+}

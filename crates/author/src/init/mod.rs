@@ -77,7 +77,7 @@ impl Author {
         self.done(format!("Created {ref_name} {version}, with {}, in {}", counted(all.len(), "file"), root.display()));
 
         let rendered =
-            render_folder(&self.stages(false)?, &mut Folder::read(self, root, None)?, &Scenario::default()).await;
+            render_folder(&self.pipeline(false)?, &mut Folder::read(self, root, None)?, &Scenario::default()).await;
         if let Err(error) = rendered.and_then(|rendered| objects(&rendered)) {
             self.warn(format!("it does not render yet: {}", error.cause()));
         }

@@ -1,126 +1,129 @@
 //! Deletes what an App deployed, as its own account, and then lets the App go.
 
 use davit_deploy::{Footprint, ObjectRef, Options, Progress, Scope};
+use davit_model::app::Outcome;
+use davit_model::conditions::SyncState;
+use davit_model::{Failure, Reason};
 use tokio::sync::watch;
 
-use super::run::{Meanwhile, Run, Stop};
-use crate::clients::{ACCOUNT_NOT_FOUND, Connection};
-use crate::failure::Failure;
+use super::run::{Run, Stop};
+use super::supervise::{Meanwhile, supervise};
+use super::{destination, gates, orphans, record, report, secrecy, start};
+use crate::clusters::Connection;
 use crate::metrics::Operation;
-use crate::queue::Cause;
-use crate::status::{State, count_run};
+use crate::status::count_run;
 use crate::uninstall::{self, Deletion};
 use crate::{finalizer, owned_secrets};
 
 const OBJECTS_SHOWN: usize = 10;
 const WAY_OUT: &str = "or set spec.noopDelete to true to leave the objects behind";
+const ACCOUNT_FAILURES: [Reason; 3] = [Reason::ServiceAccountNotFound, Reason::Unauthorized, Reason::Forbidden];
 
-impl Run<'_> {
-    pub async fn delete(&mut self) {
-        self.verdict.drifted = None;
-        self.drop_plan();
-        self.memory.causes.take(Cause::Drift);
-        self.memory.causes.take(Cause::Resync);
-        if self.is_new_generation() || !matches!(self.verdict.state, State::DeleteFailed(_)) {
-            self.start_afresh(State::Deleting(String::new()));
-            self.memory.failures = 0;
-        }
-        let (sender, progress) = watch::channel(Progress::default());
-        let failure = match self.try_delete(sender, &progress).await {
-            Ok(None) => return self.measure(Operation::Delete, true),
-            Ok(Some(obstacle)) => {
-                self.start_afresh(State::Deleting(obstacle));
-                let reported = self.report().await;
-                return self.end(reported.as_ref().err());
-            }
-            Err(Stop::Superseded) => return,
-            Err(Stop::Failed(failure)) => failure,
-        };
-        self.measure(Operation::Delete, false);
-        let log = progress.borrow().log.clone();
-        self.deploy_ended(&log, Err(&failure));
-        count_run(&mut self.status.run, false);
-        self.end(Some(&failure));
-        self.verdict.state = State::DeleteFailed(failure);
-        let _ = self.report().await;
+pub(super) async fn delete(run: &mut Run<'_>) -> Result<Outcome, Stop> {
+    run.conditions.drifted = None;
+    if run.is_new_generation() || !matches!(run.conditions.state, SyncState::DeleteFailed(_)) {
+        report::start_afresh(run, SyncState::Deleting(String::new()));
     }
+    let (sender, progress) = watch::channel(Progress::default());
+    match try_delete(run, sender, &progress).await {
+        Ok(None) => record::measure(run, Operation::Delete, true),
+        Ok(Some(obstacle)) => {
+            report::start_afresh(run, SyncState::Deleting(obstacle));
+            report::write(run).await?;
+        }
+        Err(Stop::Superseded) => return Err(Stop::Superseded),
+        Err(Stop::Failed(failure)) => {
+            record::measure(run, Operation::Delete, false);
+            report::deploy_ended(run, &progress.borrow().log, Err(&failure));
+            count_run(&mut run.status.run, false);
+            run.conditions.state = SyncState::DeleteFailed(failure.clone());
+            let _ = report::write(run).await;
+            return Err(failure.into());
+        }
+    }
+    Ok(Outcome::Done)
+}
 
-    /// Returns what it has to wait for, if anything.
-    async fn try_delete(
-        &mut self,
-        sender: watch::Sender<Progress>,
-        progress: &watch::Receiver<Progress>,
-    ) -> Result<Option<String>, Stop> {
-        match uninstall::examine(&self.context.client, &self.context.apps, &*self.app).await? {
-            Deletion::Wanted => {}
-            Deletion::Outdated => return Err(Stop::Superseded),
-            Deletion::Released => {
-                self.memory.disconnect(self.key);
-                self.end(None);
-                return Ok(None);
-            }
+/// Returns what it has to wait for, if anything.
+async fn try_delete(
+    run: &mut Run<'_>,
+    sender: watch::Sender<Progress>,
+    progress: &watch::Receiver<Progress>,
+) -> Result<Option<String>, Stop> {
+    match uninstall::examine(&run.context.client, &run.context.apps, &*run.app).await? {
+        Deletion::Wanted => {}
+        Deletion::Outdated => return Err(Stop::Superseded),
+        Deletion::Released => {
+            run.memory.disconnect(run.key);
+            return Ok(None);
         }
-        // The footprint is stored before the first apply. An App without one made nothing, unless a restore dropped its
-        // status; so if the state cannot be read, that holds nothing up.
-        if self.footprint().is_none() && !self.app.spec.noop_delete {
-            match self.stored_footprint().await {
-                Ok(Some(footprint)) => self.set_footprint(footprint),
-                Err(Stop::Superseded) => return Err(Stop::Superseded),
-                Ok(None) | Err(Stop::Failed(_)) => {}
-            }
-        }
-        if let Some(footprint) = self.footprint().filter(|_| !self.app.spec.noop_delete) {
-            self.begin().await?;
-            if let Some(obstacle) = self.await_dependents().await? {
-                return Ok(Some(obstacle));
-            }
-            let with_way_out =
-                |failure: Failure| Failure::new(&failure.reason, format!("{}; fix that, {WAY_OUT}", failure.cause()));
-            let connection = self.connect().await.map_err(with_way_out)?;
-            match self.delete_objects(&connection, sender, progress).await {
-                Err(Stop::Failed(failure))
-                    if [ACCOUNT_NOT_FOUND, "Unauthorized", "Forbidden"].contains(&&*failure.reason) =>
-                {
-                    require_nothing_left(&connection, &footprint, failure).await?;
-                }
-                other => other?,
-            }
-        }
-        self.memory.disconnect(self.key);
-        let history = self.history();
-        tokio::join!(history.delete_all(), owned_secrets::delete_all(&self.context.client, &*self.app));
-        finalizer::remove(&self.context.apps, &self.app, finalizer::APP).await?;
-        // The reply to that last write can still show the finalizer, so wait for the watch to say more.
-        self.end(None);
-        Ok(None)
     }
+    if !run.app.spec.noop_delete
+        && let Some(footprint) = footprint(run).await?
+    {
+        start::read_inputs(run).await?;
+        if let Some(obstacle) = gates::remaining_dependents(run).await? {
+            return Ok(Some(obstacle));
+        }
+        destination::connect(run).await.map_err(with_way_out)?;
+        let connection = run.connection()?;
+        match delete_objects(run, &connection, sender, progress).await {
+            Err(Stop::Failed(failure)) if ACCOUNT_FAILURES.contains(&failure.reason) => {
+                require_nothing_left(&connection, &footprint, failure).await?;
+            }
+            other => other?,
+        }
+    }
+    run.memory.disconnect(run.key);
+    let history = record::history(run);
+    tokio::join!(history.delete_all(), owned_secrets::delete_all(&run.context.client, &*run.app));
+    finalizer::remove(&run.context.apps, &run.app, finalizer::APP).await?;
+    Ok(None)
+}
 
-    async fn stored_footprint(&mut self) -> Result<Option<Footprint>, Stop> {
-        self.begin().await?;
-        let connection = self.connect().await?;
-        let target = self.target(&connection, "").await?;
-        Ok(self.supervise(davit_deploy::stored_footprint(target), Meanwhile::Nothing).await??)
-    }
+fn with_way_out(failure: Failure) -> Failure {
+    Failure::new(failure.reason, format!("{}; fix that, {WAY_OUT}", failure.cause()))
+}
 
-    async fn delete_objects(
-        &mut self,
-        connection: &Connection,
-        sender: watch::Sender<Progress>,
-        progress: &watch::Receiver<Progress>,
-    ) -> Result<(), Stop> {
-        let kapp = self.app.spec.deploy.first().and_then(|step| step.kapp.clone()).unwrap_or_default();
-        let options = Options::parse(Scope::Delete, &kapp, &[])?.with_secrecy(self.secrecy(None));
-        let (target, slots) = (self.target(connection, "").await?, connection.write_slots(&self.key.namespace));
-        self.deploy_started();
-        if matches!(self.verdict.state, State::Deleting(_)) {
-            self.report().await?;
+/// The status has it before the first apply. An App without one made nothing, unless a restore dropped its status, so
+/// its state is looked for. An App that could never read its state could never deploy either.
+async fn footprint(run: &mut Run<'_>) -> Result<Option<Footprint>, Stop> {
+    if run.footprint().is_none() {
+        match stored_footprint(run).await {
+            Ok(found) => found.iter().for_each(|footprint| report::set_footprint(run, footprint)),
+            Err(Stop::Failed(failure)) if failure.is_transient() => return Err(with_way_out(failure).into()),
+            Err(Stop::Failed(_)) => {}
+            Err(Stop::Superseded) => return Err(Stop::Superseded),
         }
-        let step = async move { davit_deploy::delete(&target, &options, slots, sender).await };
-        let result = self.supervise(step, Meanwhile::Follow(progress)).await;
-        self.announce_orphans(progress).await;
-        result??;
-        Ok(())
     }
+    Ok(run.footprint())
+}
+
+async fn stored_footprint(run: &mut Run<'_>) -> Result<Option<Footprint>, Stop> {
+    start::read_inputs(run).await?;
+    destination::connect(run).await?;
+    let target = destination::target(run, &*run.connection()?, "").await?;
+    Ok(supervise(run, davit_deploy::stored_footprint(target), Meanwhile::Nothing).await??)
+}
+
+async fn delete_objects(
+    run: &mut Run<'_>,
+    connection: &Connection,
+    sender: watch::Sender<Progress>,
+    progress: &watch::Receiver<Progress>,
+) -> Result<(), Stop> {
+    let kapp = run.app.spec.deploy.first().and_then(|step| step.kapp.clone()).unwrap_or_default();
+    let options = Options::parse(Scope::Delete, &kapp, &[])?.with_secrecy(secrecy::of(run, None));
+    let (target, slots) = (destination::target(run, connection, "").await?, connection.write_slots(&run.key.namespace));
+    report::deploy_started(run);
+    if matches!(run.conditions.state, SyncState::Deleting(_)) {
+        report::write(run).await?;
+    }
+    let step = async move { davit_deploy::delete(&target, &options, slots, sender).await };
+    let result = supervise(run, step, Meanwhile::Follow(progress)).await;
+    orphans::announce(run, progress).await;
+    result??;
+    Ok(())
 }
 
 /// The account cannot delete. That matters only if something is left which is not going with its namespace.

@@ -1,167 +1,181 @@
-//! The deploy step of a sync.
+//! The deploy step of a sync, in three actions: plan, commit and apply.
 
 use std::time::Instant;
 
-use davit_api::Timestamp;
-use davit_deploy::{Mode, Options, Outcome, Plan, Progress, Scope, Secrecy, Target};
+use davit_api::{StoredRender, Timestamp, Trigger};
+use davit_deploy::{Mode, ObjectRef, Options, Plan, Progress, Scope, Target};
+use davit_model::Failure;
+use davit_model::app::{DeployMode, Outcome, Release, describe_rollback};
+use davit_model::conditions::SyncState;
+use davit_pipeline::Render;
+use davit_runtime::{Event, Urgency};
 use tokio::sync::watch;
 
-use super::candidate::Candidate;
-use super::run::{FIRST_REPORT_AFTER, Meanwhile, Run, Stop};
-use crate::clients::Connection;
-use crate::effective::Delivery;
-use crate::failure::Failure;
+use super::journal::Step;
+use super::run::{FIRST_REPORT_AFTER, Planned, Run, Stop};
+use super::supervise::{Meanwhile, supervise};
+use super::{destination, gates, orphans, record, renders, repair, report, secrecy};
 use crate::finalizer;
-use crate::status::{State, step_result};
-use crate::turns::Urgency;
+use crate::status::step_result;
 
 pub(super) const DEPLOYING: &str = "Deploying";
+const KEPT_LISTED: usize = 100;
 
-impl Run<'_> {
-    pub async fn deploy(&mut self, candidate: Candidate, connection: &Connection, mode: Mode) -> Result<(), Stop> {
-        let step = self.step_started("deploy");
-        self.deploy_started();
-        self.journal.deploys(&candidate.record);
-        let (sender, progress) = watch::channel(Progress::default());
-        let result = self.try_deploy(candidate, connection, mode, sender, &progress).await;
-        self.step_ended(step);
-        self.announce_orphans(&progress).await;
-        let Err(stop) = result else { return Ok(()) };
-        let progress = progress.borrow().clone();
-        self.journal.stopped_at(&progress);
-        let Stop::Failed(failure) = stop else { return Err(stop) };
-        let failure = failure.during(DEPLOYING);
-        self.deploy_ended(&progress.log, Err(&failure));
-        Err(failure.into())
+pub(super) async fn plan(run: &mut Run<'_>, record: &StoredRender, mode: DeployMode) -> Result<Outcome, Stop> {
+    let Some(render) = renders::find(run, record).await? else { return Ok(Outcome::Lost(record.clone())) };
+    if mode == DeployMode::Rollback {
+        run.journal.trigger = Trigger::Rollback;
+        // A rollback that has failed keeps showing that.
+        let rollback = describe_rollback(&run.state().release).filter(|_| run.memory.observed.failures == 0);
+        rollback.into_iter().for_each(|rollback| run.conditions.state = SyncState::Failed(rollback));
+    } else if run.status.pending_render.as_ref() == Some(record) {
+        run.journal.trigger = Trigger::Approval;
     }
-
-    async fn try_deploy(
-        &mut self,
-        candidate: Candidate,
-        connection: &Connection,
-        mode: Mode,
-        sender: watch::Sender<Progress>,
-        progress: &watch::Receiver<Progress>,
-    ) -> Result<(), Stop> {
-        let (target, plan) = self.plan(&candidate, connection, mode).await?;
-        let dry = candidate.options.is_diff_run();
-        if dry {
-            // Nothing may be repaired from an earlier render either.
-            self.memory.disconnect(self.key);
-        } else {
-            // A first deploy has nothing to prune or overwrite.
-            if plan.has_changes() && self.footprint().is_some() && !self.context.apps.confirm(&self.app).await? {
-                self.catch_up()?;
-            }
-            self.commit_to(&candidate, &plan, connection, mode).await?;
+    let step = Step::start("deploy");
+    report::deploy_started(run);
+    run.journal.deploys(record);
+    match plan_and_store(run, &render, mode).await {
+        Ok((target, plan, outcome)) => {
+            report::deploy_planned(run, plan.summary());
+            run.planned = Some(Planned { step, render, target, plan });
+            Ok(outcome)
         }
-        let secrecy = self.secrecy(candidate.documents.secret_values());
-        let Candidate { delivery, record, .. } = candidate;
-
-        let drift = plan.drift().to_vec();
-        let execution = plan.execute(connection.write_slots(&self.key.namespace), sender);
-        let outcome = self.supervise(execution, Meanwhile::Follow(progress)).await?;
-        let outcome = outcome.inspect_err(|error| self.await_kinds(error))?;
-        self.deploy_ended(&outcome.log, Ok(&outcome.warnings.join("\n")));
-        if !dry {
-            self.repaired(drift.iter().chain(&outcome.repaired));
-            self.journal.finished(&outcome);
-            self.deployed(outcome, record.package_version, mode);
-        }
-        self.inspect(target, &delivery, secrecy).await
+        Err(stop) => Err(stopped(run, step, stop, &Progress::default())),
     }
+}
 
-    pub async fn plan(
-        &mut self,
-        candidate: &Candidate,
-        connection: &Connection,
-        mode: Mode,
-    ) -> Result<(Target, Plan), Stop> {
-        let target = self.target(connection, &candidate.delivery.default_namespace).await?;
-        if self.turn.is_none() {
-            let turn = self.context.app_turns.wait(&self.key.namespace, Urgency::New);
-            self.turn = Some(self.supervise(turn, Meanwhile::RepairDrift).await?);
-        }
-        let (to, documents) = (target.clone(), candidate.documents.clone());
-        let options = candidate.options.clone().with_secrecy(self.secrecy(documents.secret_values()));
-        let planning = async move {
-            let documents = tokio::task::spawn_blocking(move || documents.to_vec()).await??;
-            Ok::<_, Failure>(davit_deploy::plan(&to, documents, &options, mode).await)
-        };
-        let plan = self.supervise(planning, Meanwhile::Nothing).await??;
-        Ok((target, plan.inspect_err(|error| self.await_kinds(error))?))
+async fn plan_and_store(run: &mut Run<'_>, render: &Render, mode: DeployMode) -> Result<(Target, Plan, Outcome), Stop> {
+    let (target, plan) =
+        make_plan(run, render, if mode == DeployMode::Rollback { Mode::Rollback } else { Mode::Sync }).await?;
+    if mode == DeployMode::DiffRun {
+        return Ok((target, plan, Outcome::Done));
     }
-
-    /// Records all that recovery, repair, rollback and deletion need, before the first object is written.
-    async fn commit_to(
-        &mut self,
-        candidate: &Candidate,
-        plan: &Plan,
-        connection: &Connection,
-        mode: Mode,
-    ) -> Result<(), Failure> {
-        self.memory.watching = true;
-        self.journal.diff = plan.diff().to_owned();
-        finalizer::add(&self.context.apps, &self.app, finalizer::APP).await?;
-        let is_new = self.status.render.as_ref().is_none_or(|stored| stored.digest != candidate.record.digest);
-        if is_new {
-            let stored = self.store(candidate).await?;
-            if let Some(good) = self.status.render.replace(stored).filter(|replaced| replaced.applied) {
-                self.status.last_good_render = Some(good);
-            }
-            (self.status.pending_plan, self.status.pending_render, self.status.rollback) = (None, None, None);
-        }
-        let is_unproven = self.status.render.as_ref().is_some_and(|in_force| !in_force.applied);
-        self.journal.may_roll_back = is_unproven;
-        // A retry of the same render keeps showing its failure, and so does a rollback. A wait stays a wait.
-        let stands = !is_new && (matches!(self.verdict.state, State::Failed(_)) || self.status.pending_plan.is_some());
-        if (is_unproven && !stands) || (mode == Mode::Rollback && self.memory.failures == 0) {
-            self.open_record().await;
-        }
-        let starts = is_new || (plan.has_changes() && !stands);
-        if starts {
-            self.start_afresh(State::Working(String::new()));
-        }
-        if starts || self.footprint().as_ref() != Some(plan.footprint()) {
-            self.set_footprint(plan.footprint().clone());
-            self.record_destination(connection)?;
-            self.report().await?;
-            self.next_report = Instant::now() + FIRST_REPORT_AFTER;
-        }
-        Ok(())
+    // A first deploy has nothing to prune or overwrite.
+    if plan.has_changes() && run.footprint().is_some() && !run.context.apps.confirm(&run.app).await? {
+        run.catch_up()?;
     }
+    run.memory.is_watching = true;
+    finalizer::add(&run.context.apps, &run.app, finalizer::APP).await?;
+    Ok((target, plan, Outcome::Stored(renders::store(run, render.clone()).await?)))
+}
 
-    fn deployed(&mut self, outcome: Outcome, package_version: String, mode: Mode) {
-        if mode == Mode::Rollback {
-            self.rolled_back(&outcome.kept);
-        }
-        self.set_footprint(outcome.footprint);
-        self.now_running(package_version);
-        if let Some(render) = &mut self.status.render {
-            self.journal.is_news |= !std::mem::replace(&mut render.applied, true);
-        }
-        (self.status.last_good_render, self.journal.may_roll_back) = (None, false);
-        self.verdict.drifted =
-            self.memory.fights.contested(Instant::now()).or_else(|| super::drift::left_in_place(&outcome.tolerated));
+pub(super) async fn make_plan(run: &mut Run<'_>, render: &Render, mode: Mode) -> Result<(Target, Plan), Stop> {
+    let target = destination::target(run, &*run.connection()?, &render.delivery.default_namespace).await?;
+    if run.permit.is_none() {
+        let permit = run.context.app_permits.wait(&run.key.namespace, Urgency::New);
+        run.permit = Some(supervise(run, permit, Meanwhile::RepairDrift).await?);
     }
+    let options = secrecy::options(run, render)?;
+    let planning = render.plan(target.clone(), options, mode);
+    let plan = supervise(run, planning, Meanwhile::Nothing).await?;
+    Ok((target, plan.inspect_err(|error| gates::await_kinds(run, error))?))
+}
 
-    pub fn now_running(&mut self, package_version: String) {
-        self.journal.is_news |= self.status.package_version != package_version;
-        self.status.package_version = package_version;
+fn take_plan(run: &mut Run<'_>) -> Result<Planned, Failure> {
+    run.planned.take().ok_or_else(|| Failure::internal("the run has no plan"))
+}
+
+/// Records all that recovery, repair, rollback and deletion need, before the first object is written.
+pub(super) async fn commit(run: &mut Run<'_>, mode: DeployMode) -> Result<Outcome, Stop> {
+    let planned = take_plan(run)?;
+    if let Err(failure) = write_commit(run, &planned.plan, mode).await {
+        return Err(stopped(run, planned.step, failure.into(), &Progress::default()));
     }
+    run.planned = Some(planned);
+    Ok(Outcome::Done)
+}
 
-    /// A failure here is shown, and does not fail the run.
-    async fn inspect(&mut self, mut target: Target, delivery: &Delivery, secrecy: Secrecy) -> Result<(), Stop> {
-        self.status.inspect = None;
-        if delivery.kapp.inspect.is_some() {
-            let (started_at, options) =
-                (Timestamp::now(), Options::parse(Scope::Inspect, &delivery.kapp, &[])?.with_secrecy(secrecy));
-            target.known = self.footprint();
-            let step = async move { davit_deploy::inspect(&target, &options).await.map_err(Failure::from) };
-            let result = self.supervise(step, Meanwhile::Nothing).await?;
-            let listing = result.as_deref().unwrap_or_default();
-            self.status.inspect = Some(step_result(started_at, listing, result.as_ref().map(|_| "")));
-        }
-        Ok(())
+async fn write_commit(run: &mut Run<'_>, plan: &Plan, mode: DeployMode) -> Result<(), Failure> {
+    run.journal.diff = plan.diff().to_owned();
+    let written =
+        run.context.apps.get(run.key).and_then(|app| Some(app.status.as_ref()?.render.as_ref()?.secrets.clone()));
+    let is_new = written.as_ref() != run.status.render.as_ref().map(|render| &render.secrets);
+    // A retry of the same render keeps showing its failure, and so does a rollback. A wait stays a wait.
+    let is_shown = matches!(run.conditions.state, SyncState::Failed(_)) || run.status.pending_plan.is_some();
+    let release = run.state().release;
+    let stands = is_shown && !(is_new && matches!(release, Release::Applying(_)));
+    let is_first_rollback = mode == DeployMode::Rollback && run.memory.observed.failures == 0;
+    if ((release.attempt().is_some() && !stands) || is_first_rollback) && !run.memory.is_unreported {
+        record::open(run).await;
+    }
+    let starts = (is_new || plan.has_changes()) && !stands;
+    if starts {
+        report::start_afresh(run, SyncState::Working(String::new()));
+    }
+    if starts || is_new || run.footprint().as_ref() != Some(plan.footprint()) {
+        report::set_footprint(run, plan.footprint());
+        destination::record(run, &*run.connection()?)?;
+        report::write(run).await?;
+        run.next_report = Instant::now() + FIRST_REPORT_AFTER;
+    }
+    Ok(())
+}
+
+pub(super) async fn apply(run: &mut Run<'_>, mode: DeployMode) -> Result<Outcome, Stop> {
+    let (Planned { step, render, target, plan }, connection) = (take_plan(run)?, run.connection()?);
+    if mode == DeployMode::DiffRun {
+        // Nothing may be repaired from an earlier render either.
+        run.memory.disconnect(run.key);
+    }
+    let ((sender, progress), drift) = (watch::channel(Progress::default()), plan.drift().to_vec());
+    let execution = plan.execute(connection.write_slots(&run.key.namespace), sender);
+    let result = supervise(run, execution, Meanwhile::Follow(&progress)).await;
+    let result = result.and_then(|result| Ok(result.inspect_err(|error| gates::await_kinds(run, error))?));
+    orphans::announce(run, &progress).await;
+    let outcome = match result {
+        Ok(outcome) => outcome,
+        Err(stop) => return Err(stopped(run, step, stop, &progress.borrow().clone())),
+    };
+    report::deploy_ended(run, &outcome.log, Ok(&outcome.warnings.join("\n")));
+    if mode != DeployMode::DiffRun {
+        repair::count_repairs(run, drift.iter().chain(&outcome.repaired));
+        run.journal.finished(&outcome);
+        run.journal.is_news |= mode == DeployMode::Rollback || run.state().release.attempt().is_some();
+        report::set_footprint(run, &outcome.footprint);
+        report::now_running(run);
+        run.conditions.drifted =
+            run.memory.fights.contested(Instant::now()).or_else(|| repair::left_in_place(&outcome.tolerated));
+    }
+    inspect(run, target, &render).await;
+    record::step_ended(run, step);
+    Ok(Outcome::Applied(outcome.kept.iter().take(KEPT_LISTED).map(ObjectRef::to_string).collect()))
+}
+
+pub(super) async fn roll_back(run: &Run<'_>, good: &StoredRender) -> Result<Outcome, Stop> {
+    let outcome = renders::restore(run, good).await?;
+    if let Outcome::Lost(_) = outcome {
+        let message = "Cannot go back to the last good render: its Secrets are missing or altered";
+        report::announce(run, Event::warning("RollbackImpossible", message));
+    }
+    Ok(outcome)
+}
+
+/// Ends the deploy step with what it got done.
+fn stopped(run: &mut Run<'_>, step: Step, stop: Stop, progress: &Progress) -> Stop {
+    record::step_ended(run, step);
+    run.journal.stopped_at(progress);
+    let stop = stop.during(DEPLOYING);
+    if let Stop::Failed(failure) = &stop {
+        report::deploy_ended(run, &progress.log, Err(failure));
+    }
+    stop
+}
+
+/// The deploy has succeeded, so neither a failure nor newer input here changes how it ended.
+async fn inspect(run: &mut Run<'_>, mut target: Target, render: &Render) {
+    run.status.inspect = None;
+    let (kapp, secrecy) = (render.delivery.kapp.clone(), secrecy::of(run, render.secret_values()));
+    if kapp.inspect.is_none() {
+        return;
+    }
+    let started_at = Timestamp::now();
+    target.known = run.footprint();
+    let step = async move {
+        let options = Options::parse(Scope::Inspect, &kapp, &[])?.with_secrecy(secrecy);
+        Ok::<_, Failure>(davit_deploy::inspect(&target, &options).await?)
+    };
+    if let Ok(result) = supervise(run, step, Meanwhile::Nothing).await {
+        let listing = result.as_deref().unwrap_or_default();
+        run.status.inspect = Some(step_result(started_at, listing, result.as_ref().map(|_| "")));
     }
 }

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use davit_api::{AppRunStatus, RunResult, StepTime, StoredRender, Timestamp, Trigger};
 use davit_deploy::{ObjectRef, Outcome, Progress};
+use davit_model::Failure;
 
-use crate::failure::Failure;
 use crate::runs::completion;
 
 const OBJECTS_LISTED: usize = 100;
@@ -21,8 +21,6 @@ pub(super) struct Journal {
     pub opened: Option<String>,
     /// Whether the run is worth a record even if no object changed.
     pub is_news: bool,
-    /// Whether the run began to apply a render that has never succeeded.
-    pub may_roll_back: bool,
     steps: Vec<StepTime>,
     /// Created, updated and deleted.
     changes: [Vec<ObjectRef>; 3],
@@ -32,6 +30,12 @@ pub(super) struct Step {
     pub name: &'static str,
     pub started_at: Timestamp,
     pub clock: Instant,
+}
+
+impl Step {
+    pub fn start(name: &'static str) -> Self {
+        Self { name, started_at: Timestamp::now(), clock: Instant::now() }
+    }
 }
 
 impl Journal {
@@ -45,7 +49,6 @@ impl Journal {
             log: String::new(),
             opened: None,
             is_news: false,
-            may_roll_back: false,
             steps: Vec::new(),
             changes: Default::default(),
         }
@@ -82,7 +85,7 @@ impl Journal {
         let counts = Some(counts.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty());
         let status = match ending {
             Ok(result) => completion(result, None, counts.as_deref().unwrap_or("No object changed"), now),
-            Err(failure) => completion(RunResult::Failed, Some(&failure.reason), failure.cause(), now),
+            Err(failure) => completion(RunResult::Failed, Some(failure.reason.as_str()), failure.cause(), now),
         };
         let listed = |all: &Vec<ObjectRef>| all.iter().take(OBJECTS_LISTED).map(ObjectRef::to_string).collect();
         let [created, updated, deleted] = self.changes.each_ref().map(listed);

@@ -1,53 +1,43 @@
-//! Reconciles an App: fetch, template, deploy; then keep in sync, repair drift, and delete.
+//! Reconciles an App: it asks the state machine in `davit_model::app` for one action at a time, and carries it out.
 
-mod approval;
-mod candidate;
-mod choose;
-mod decide;
 mod delete;
 mod deploy;
+mod destination;
 mod digest_key;
-mod drift;
-mod fights;
-mod gate;
+mod finish;
+mod gates;
 mod journal;
+mod memory;
 mod orphans;
-mod prepare;
+mod propose;
 mod record;
+mod render;
 mod renders;
+mod repair;
 mod report;
-mod resume;
-mod rollback;
 mod run;
 mod secrecy;
-mod sync;
-mod target;
-pub(crate) mod template_context;
+mod start;
+mod supervise;
 mod tidy;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use davit_api::AppSpec;
+use davit_api::{App, Phase};
+use davit_model::app::{Action, AppState, Observed, Outcome, Spec, after, next};
+use davit_model::digest::spec_digest;
+use davit_model::schedule::{KICK_DELAY, backoff};
+use davit_runtime::{Inbox, Key, Next, Reconciler, Urgency, lock};
 
-pub(crate) use self::candidate::kept_render;
-use self::decide::{Action, Memory, decide, urgency};
-pub(crate) use self::renders::load_key;
-pub(crate) use self::resume::follow_inputs_on_standby;
-use self::run::Run;
+use self::memory::Memory;
+pub(crate) use self::memory::follow_inputs_on_standby;
+use self::run::{Run, Stop};
 use crate::context::Context;
 use crate::metrics::Kind;
-use crate::names::Key;
-use crate::queue::{Inbox, Next, Reconciler};
 use crate::references::Reader;
-use crate::turns::Urgency;
 
 pub(crate) struct Apps(pub Arc<Context>);
-
-/// Identifies what a spec asks for. Pausing and resuming leave it the same.
-pub(crate) fn spec_digest(spec: &AppSpec) -> String {
-    crate::digest(&AppSpec { paused: false, canceled: false, ..spec.clone() })[..32].to_owned()
-}
 
 impl Reconciler for Apps {
     const KIND: &'static str = "App";
@@ -55,55 +45,111 @@ impl Reconciler for Apps {
 
     async fn reconcile(&self, key: &Key, memory: &mut Memory, inbox: &Inbox) -> Next {
         let context = &self.0;
-        memory.causes.merge(inbox.take());
+        memory.observed.causes.merge(inbox.take());
         let app = context.apps.get(key).filter(|app| context.reconciles(app));
         let (uid, config) = (app.as_ref().and_then(|app| app.metadata.uid.clone()), context.config());
-        if memory.uid != uid {
+        let is_another = memory.uid != uid;
+        if is_another {
             memory.disconnect(key);
-            *memory = Memory { uid, ..Memory::default() };
-            app.iter().for_each(|app| memory.resume(context, app, &config));
+            *memory = Memory::of(uid);
             context.metrics.forget(Kind::App, key);
         }
         let Some(app) = app else {
             context.references.unsubscribe(Reader::App, key);
-            crate::lock(&context.awaited_groups).remove(key);
-            crate::lock(&context.awaiting_dependencies).remove(key);
+            lock(&context.awaited_groups).remove(key);
+            lock(&context.awaiting_dependencies).remove(key);
             return Next::Never;
         };
-        let (action, turn) = (decide(&app, config.revision, memory, Instant::now()), memory.turn.take());
-        if let Action::Wait(next) = action {
-            return next;
+        let spec = run::spec_of(&app, &config);
+        if is_another {
+            memory.resume(context, &app, &spec);
         }
-        if turn.is_none() && matches!(action, Action::Sync(_) | Action::Delete) {
-            let stale = app.status.as_ref().filter(|it| it.run.summary.observed_generation != app.metadata.generation);
-            if stale.is_some_and(|status| status.run.spec_digest == spec_digest(&app.spec)) && action != Action::Delete
-            {
-                tokio::time::sleep(crate::schedule::KICK_DELAY).await;
+        let permit = memory.permit.take();
+        match first_action(&app, &spec, &memory.observed) {
+            Action::Sleep(until) => {
+                return until
+                    .map_or(Next::WhenWoken, |until| Next::After(until.saturating_duration_since(Instant::now())));
             }
-            let urgency = urgency(&app, memory);
-            drop((app, config));
-            tokio::select! {
-                turn = context.app_turns.wait(&key.namespace, urgency) => memory.turn = Some(turn),
-                () = inbox.filled(), if urgency == Urgency::Routine => {}
+            action @ (Action::StartSync { .. } | Action::Delete) if permit.is_none() => {
+                if action != Action::Delete && run::is_kicked(&app, || spec_digest(&app.spec)) {
+                    tokio::time::sleep(KICK_DELAY).await;
+                }
+                let urgency = urgency(&app, &memory.observed);
+                drop((app, config));
+                tokio::select! {
+                    permit = context.app_permits.wait(&key.namespace, urgency) => memory.permit = Some(permit),
+                    () = inbox.filled(), if urgency == Urgency::Routine => {}
+                }
+                return Next::After(Duration::ZERO);
             }
-            return Next::After(Duration::ZERO);
+            _ => {}
         }
-        // Boxed, so that a worker that waits for its turn is small.
-        Box::pin(async move {
-            let mut run = Run::new(context, key, app, config, memory, inbox);
-            run.turn = turn;
-            match action {
-                Action::Hold => return run.hold().await,
-                Action::Sync(depth) => run.sync(depth).await,
-                Action::CompareInputs => run.compare_inputs().await,
-                Action::CheckDrift => run.check_drift().await,
-                Action::Tidy => run.tidy().await,
-                Action::Delete => run.delete().await,
-                Action::Wait(_) => {}
-            }
-            // More may have happened meanwhile, so decide again.
-            Next::After(Duration::ZERO)
-        })
-        .await
+        // Boxed, so that a worker that waits for its permit is small.
+        Box::pin(async move { work(&mut Run::new(context, key, app, (config, spec), memory, inbox, permit)).await })
+            .await
     }
+}
+
+/// The first action that takes more than a note, since only that may have to wait for a permit.
+fn first_action(app: &App, spec: &Spec, observed: &Observed) -> Action {
+    let mut state = app.status.as_ref().map(AppState::read).unwrap_or_default();
+    loop {
+        match next(spec, &state, observed, Instant::now()) {
+            note @ Action::Note(_) => state = after(state, &note, &Outcome::Done),
+            action => return action,
+        }
+    }
+}
+
+/// Carries out one sync, or one action between syncs. The App may have changed by then, so it is read again.
+async fn work(run: &mut Run<'_>) -> Next {
+    loop {
+        let action = next(&run.spec, &run.state(), &run.memory.observed, Instant::now());
+        run.memory.observed.begin(&run.spec, &action);
+        let outcome = act(run, &action).await.unwrap_or_else(Outcome::from);
+        after(run.state(), &action, &outcome).write(&mut run.status);
+        let has_failed = matches!(outcome, Outcome::Failed(_));
+        if run.memory.observed.stage().is_none() && matches!(outcome, Outcome::Lost(_)) {
+            // If this fails, the next repair finds the loss again.
+            let _ = report::write(run).await;
+        }
+        run.memory.observed.end(&run.spec, &action, outcome, Instant::now());
+        match action {
+            Action::Pause if has_failed => return Next::After(backoff(2)),
+            Action::Pause => return Next::WhenWoken,
+            Action::Note(_) => {}
+            _ if run.memory.observed.stage().is_none() => return Next::After(Duration::ZERO),
+            _ => {}
+        }
+    }
+}
+
+async fn act(run: &mut Run<'_>, action: &Action) -> Result<Outcome, Stop> {
+    match action {
+        Action::Sleep(_) | Action::Note(_) => Ok(Outcome::Done),
+        Action::Pause => finish::pause(run).await,
+        Action::Delete => delete::delete(run).await,
+        Action::CompareInputs => Ok(start::compare_inputs(run).await),
+        Action::Tidy => tidy::tidy(run).await,
+        Action::Repair(passes) if run.memory.observed.stage().is_some() => repair::repair(run, passes).await,
+        Action::Repair(passes) => Ok(repair::repair_and_report(run, passes).await),
+        Action::StartSync { trusts_watches } => Ok(Outcome::Started(start::start(run, *trusts_watches).await)),
+        Action::CheckDependencies => Ok(Outcome::Dependencies(gates::unmet_dependencies(run).await?)),
+        Action::Render(source) => render::render(run, *source).await,
+        Action::Propose(record) => propose::propose(run, record).await,
+        Action::Store(record) => renders::store_offered(run, record).await,
+        Action::Plan(record, mode) => deploy::plan(run, record, *mode).await,
+        Action::Commit(mode) => deploy::commit(run, *mode).await,
+        Action::Apply(mode) => deploy::apply(run, *mode).await,
+        Action::RollBack(good, _) => deploy::roll_back(run, good).await,
+        Action::Finish(ending) => finish::finish(run, ending).await,
+    }
+}
+
+/// Periodic syncs and retries give way to changes.
+fn urgency(app: &App, observed: &Observed) -> Urgency {
+    let summary = app.status.as_ref().map(|status| &status.run.summary);
+    let phase = summary.filter(|it| it.observed_generation == app.metadata.generation).and_then(|it| it.phase());
+    let has_ended = matches!(phase, Some(Phase::ReconcileSucceeded | Phase::ReconcileFailed | Phase::DeleteFailed));
+    if has_ended && !observed.is_urgent && !observed.is_unblocked() { Urgency::Routine } else { Urgency::New }
 }

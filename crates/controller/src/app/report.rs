@@ -1,108 +1,119 @@
-//! How a run fills in the App's status.
+//! How a run fills in the App's status, and tells of what a status does not show.
 
 use std::sync::Arc;
 
 use davit_api::{DeployStatus, KappStatus, PackageInstall, StepStatus, Timestamp};
 use davit_deploy::{Footprint, Progress};
+use davit_model::conditions::SyncState;
+use davit_model::text::{OUTPUT_LIMIT, cut};
+use davit_model::{Failure, Reason};
+use davit_runtime::Event;
 use kube::ResourceExt;
 
 use super::renders;
 use super::run::Run;
-use crate::failure::Failure;
-use crate::status::{self, Notice, OUTPUT_LIMIT, State, clear_failed_steps, cut, step_result};
+use crate::status::{clear_failed_steps, step_result};
 
 /// `kctrl` waits for exactly this text.
 const ON_HOLD: &str = "Canceled/paused";
 /// A retry that waits for the same thing again has not overcome these.
-const WAIT_FAILURES: [&str; 5] = ["WaitTimedOut", "ObjectFailed", "RollingBack", "RolledBack", "RollbackFailed"];
+const WAIT_FAILURES: [Reason; 5] =
+    [Reason::WaitTimedOut, Reason::ObjectFailed, Reason::RollingBack, Reason::RolledBack, Reason::RollbackFailed];
 
-impl Run<'_> {
-    pub async fn report(&mut self) -> Result<(), Failure> {
-        self.verdict.hold = self.hold_requested();
-        let mut summary =
-            self.verdict.summary(self.app.metadata.generation, &self.status.run.summary, &Timestamp::now());
-        if self.verdict.hold.is_some() {
-            summary.friendly_description = ON_HOLD.to_owned();
+/// Writes the status, and deletes the renders that it no longer lists.
+pub(super) async fn write(run: &mut Run<'_>) -> Result<(), Failure> {
+    run.conditions.pause = run.pause_requested();
+    let mut summary = run.conditions.summary(run.app.metadata.generation, &run.status.run.summary, &Timestamp::now());
+    if run.conditions.pause.is_some() {
+        summary.friendly_description = ON_HOLD.to_owned();
+    }
+    run.status.run.summary = summary;
+    let before = run.context.apps.get(run.key);
+    let written = davit_runtime::write_status(&run.context.client, &run.context.apps, &run.app, &run.status).await;
+    run.memory.is_unreported = written.is_err();
+    written.inspect_err(|failure| {
+        tracing::warn!("{}", failure.cause());
+        run.memory.tidy_soon();
+    })?;
+    let held = before.iter().flat_map(|app| &app.status).flat_map(renders::secrets_of).map(Into::into).collect();
+    if renders::delete_unneeded(run, held, &run.status).await.is_err() {
+        run.memory.tidy_soon();
+    }
+    Ok(())
+}
+
+/// Leaves the last result behind, with the errors of its steps.
+pub(super) fn start_afresh(run: &mut Run<'_>, state: SyncState) {
+    run.conditions.state = state;
+    clear_failed_steps(&mut run.status.run);
+}
+
+fn deploy_status<'a>(run: &'a mut Run<'_>) -> &'a mut DeployStatus {
+    run.status.run.deploy.get_or_insert_default()
+}
+
+pub(super) fn deploy_started(run: &mut Run<'_>) {
+    let (deploy, now) = (deploy_status(run), Some(Timestamp::now()));
+    deploy.step = StepStatus { exit_code: Some(0), started_at: now.clone(), updated_at: now, ..StepStatus::default() };
+    deploy.finished = Some(false);
+}
+
+pub(super) fn deploy_planned(run: &mut Run<'_>, summary: String) {
+    deploy_status(run).step.summary = summary;
+}
+
+pub(super) fn deploy_ended(run: &mut Run<'_>, log: &str, result: Result<&str, &Failure>) {
+    let deploy = deploy_status(run);
+    let under_way = deploy.step.started_at.take().filter(|_| deploy.finished == Some(false));
+    let summary = if under_way.is_some() { std::mem::take(&mut deploy.step.summary) } else { String::new() };
+    deploy.step = StepStatus { summary, ..step_result(under_way.unwrap_or_else(Timestamp::now), log, result) };
+    deploy.finished = Some(true);
+}
+
+pub(super) fn show_progress(run: &mut Run<'_>, progress: &Progress) {
+    let deploy = deploy_status(run);
+    deploy.step.stdout = cut(&progress.log, OUTPUT_LIMIT);
+    deploy.step.updated_at = Some(Timestamp::now());
+    match (&mut run.conditions.state, progress.waiting.clone()) {
+        (SyncState::Working(detail) | SyncState::Deleting(detail), waiting) => *detail = waiting.unwrap_or_default(),
+        (SyncState::Failed(failure) | SyncState::DeleteFailed(failure), _)
+            if WAIT_FAILURES.contains(&failure.reason) => {}
+        (SyncState::DeleteFailed(_), Some(waiting)) => start_afresh(run, SyncState::Deleting(waiting)),
+        (SyncState::Failed(_) | SyncState::Succeeded(_), Some(waiting)) => {
+            start_afresh(run, SyncState::Working(waiting))
         }
-        self.status.run.summary = summary;
-        let before = self.context.apps.get(self.key);
-        let written = status::write(&self.context.client, &self.context.apps, &self.app, &self.status).await;
-        written.inspect_err(|failure| {
-            tracing::warn!("{}", failure.cause());
-            self.memory.tidy_soon();
-        })?;
-        let held = before.iter().flat_map(|app| &app.status).flat_map(renders::secrets_of).map(Into::into).collect();
-        if renders::delete_unneeded(&self.context.client, &self.app, held, &self.status).await.is_err() {
-            self.memory.tidy_soon();
-        }
-        Ok(())
+        (SyncState::Waiting(_), _) | (_, None) => {}
     }
+}
 
-    /// Leaves the last result behind, with the errors of its steps.
-    pub fn start_afresh(&mut self, state: State) {
-        self.verdict.state = state;
-        clear_failed_steps(&mut self.status.run);
-    }
+pub(super) fn set_footprint(run: &mut Run<'_>, footprint: &Footprint) {
+    deploy_status(run).kapp = Some(KappStatus { associated_resources: Some(footprint.to_status()) });
+}
 
-    fn deploy_status(&mut self) -> &mut DeployStatus {
-        self.status.run.deploy.get_or_insert_default()
+/// Shows the version of the render in force as the one that runs.
+pub(super) fn now_running(run: &mut Run<'_>) {
+    if let Some(render) = run.status.render.as_ref().filter(|it| it.package_version != run.status.package_version) {
+        (run.status.package_version, run.journal.is_news) = (render.package_version.clone(), true);
     }
+}
 
-    pub fn deploy_started(&mut self) {
-        let (deploy, now) = (self.deploy_status(), Some(Timestamp::now()));
-        deploy.step =
-            StepStatus { exit_code: Some(0), started_at: now.clone(), updated_at: now, ..StepStatus::default() };
-        deploy.finished = Some(false);
+/// Records an Event on the App and on its install.
+pub(super) fn announce(run: &Run<'_>, event: Event) {
+    if let Some(install) = owning_install(run) {
+        davit_runtime::announce(&run.context.client, &*install, event.clone());
     }
+    davit_runtime::announce(&run.context.client, &*run.app, event);
+}
 
-    pub fn deploy_ended(&mut self, log: &str, result: Result<&str, &Failure>) {
-        let deploy = self.deploy_status();
-        let under_way = deploy.step.started_at.take().filter(|_| deploy.finished == Some(false));
-        deploy.step = step_result(under_way.unwrap_or_else(Timestamp::now), log, result);
-        deploy.finished = Some(true);
+/// As [`announce`], and returns once the Events are written.
+pub(super) async fn announce_and_wait(run: &Run<'_>, event: Event) {
+    if let Some(install) = owning_install(run) {
+        davit_runtime::record_event(&run.context.client, &*install, event.clone()).await;
     }
+    davit_runtime::record_event(&run.context.client, &*run.app, event).await;
+}
 
-    pub fn show_progress(&mut self, progress: &Progress) {
-        let deploy = self.deploy_status();
-        deploy.step.stdout = cut(&progress.log, OUTPUT_LIMIT);
-        deploy.step.updated_at = Some(Timestamp::now());
-        match (&mut self.verdict.state, progress.waiting.clone()) {
-            (State::Working(detail) | State::Deleting(detail), waiting) => *detail = waiting.unwrap_or_default(),
-            (State::Failed(failure) | State::DeleteFailed(failure), _) if WAIT_FAILURES.contains(&&*failure.reason) => {
-            }
-            (State::DeleteFailed(_), Some(waiting)) => self.start_afresh(State::Deleting(waiting)),
-            (State::Failed(_) | State::Succeeded(_), Some(waiting)) => self.start_afresh(State::Working(waiting)),
-            (State::Waiting(_), _) | (_, None) => {}
-        }
-    }
-
-    /// Where the App's objects are, if it has ever begun to deploy.
-    pub fn footprint(&self) -> Option<Footprint> {
-        Footprint::from_status(self.status.run.deploy.as_ref()?.kapp.as_ref()?.associated_resources.as_ref()?)
-    }
-
-    pub fn set_footprint(&mut self, footprint: Footprint) {
-        self.deploy_status().kapp = Some(KappStatus { associated_resources: Some(footprint.to_status()) });
-    }
-
-    /// Records an Event on the App and on its install, for something that their status does not show.
-    pub fn announce(&self, notice: Notice) {
-        if let Some(install) = self.owning_install() {
-            status::announce(&self.context.client, &*install, notice.clone());
-        }
-        status::announce(&self.context.client, &*self.app, notice);
-    }
-
-    /// As [`Self::announce`], and returns once the Events are written.
-    pub async fn announce_and_wait(&self, notice: Notice) {
-        if let Some(install) = self.owning_install() {
-            status::record(&self.context.client, &*install, notice.clone()).await;
-        }
-        status::record(&self.context.client, &*self.app, notice).await;
-    }
-
-    fn owning_install(&self) -> Option<Arc<PackageInstall>> {
-        let (install, owners) = (self.context.installs.get(self.key), self.app.owner_references());
-        install.filter(|it| owners.iter().any(|owner| Some(&owner.uid) == it.metadata.uid.as_ref()))
-    }
+fn owning_install(run: &Run<'_>) -> Option<Arc<PackageInstall>> {
+    let (install, owners) = (run.context.installs.get(run.key), run.app.owner_references());
+    install.filter(|it| owners.iter().any(|owner| Some(&owner.uid) == it.metadata.uid.as_ref()))
 }

@@ -1,37 +1,29 @@
-//! One run of an App. Its slow steps are tasks, which the run watches over and can stop.
+//! What the actions of one run share. A run is a sync, a deletion, or one action between syncs.
 
-use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use davit_api::{App, AppStatus, Inputs, Reference, Trigger};
-use davit_deploy::Progress;
-use kube::ResourceExt;
-use tokio::sync::watch;
-use tokio::task::JoinHandle;
-use tracing::Instrument;
+use davit_api::{App, AppStatus, Approval, Inputs, OnFailure, Trigger};
+use davit_deploy::{Footprint, Plan, Target};
+use davit_model::app::{AppState, Deletion, Outcome, Spec};
+use davit_model::conditions::{Conditions, Pause, SyncState};
+use davit_model::digest::{DigestKey, request_digest, spec_digest};
+use davit_model::install::package_version;
+use davit_model::schedule::jitter;
+use davit_model::{Failure, takeover};
+use davit_pipeline::Render;
+use davit_runtime::{Inbox, Key, Permit};
 
-use super::decide::{LastRun, Memory, Stamp};
-use super::journal::Journal;
-use super::spec_digest;
-use crate::clients::Destination;
-use crate::config::Config;
-use crate::context::Context;
-use crate::effective::app_sync_period;
-use crate::failure::Failure;
-use crate::install::VERSION_ANNOTATION;
-use crate::lock;
-use crate::names::Key;
-use crate::queue::{Cause, Inbox, Next};
-use crate::references::{Reader, Snapshot};
-use crate::schedule::{backoff, next_run};
-use crate::status::{Hold, State, Verdict};
-use crate::turns::Turn;
+use super::journal::{Journal, Step};
+use super::memory::{Memory, subscribe};
+use crate::clusters::Connection;
+use crate::context::{Config, Context};
+use crate::finalizer;
+use crate::references::Snapshot;
 
 /// A run that ends sooner writes no status in between.
 pub(super) const FIRST_REPORT_AFTER: Duration = Duration::from_secs(1);
-const SLOW_SOURCE: Duration = Duration::from_millis(250);
-const REPORT_EVERY: Duration = Duration::from_secs(2);
 
 pub(super) struct Run<'a> {
     pub context: &'a Arc<Context>,
@@ -39,24 +31,34 @@ pub(super) struct Run<'a> {
     /// Follows the stored App through pauses and metadata edits. Any other change ends the run.
     pub app: Arc<App>,
     pub config: Arc<Config>,
+    /// As it was when the run began.
+    pub spec: Spec,
     pub memory: &'a mut Memory,
-    /// The next status to write. Its summary is made from `verdict`.
+    pub inbox: &'a Inbox,
+    /// The next status to write. Its summary is made from `conditions`.
     pub status: AppStatus,
-    pub verdict: Verdict,
+    /// Only shown. No decision reads them.
+    pub conditions: Conditions,
     pub inputs: Inputs,
+    /// What this run has rendered.
+    pub renders: Vec<Render>,
+    pub planned: Option<Planned>,
     pub journal: Journal,
-    pub turn: Option<Turn>,
+    pub permit: Option<Permit>,
     pub started: Instant,
-    /// Whether the App was paused and resumed, which asks for another try.
-    pub is_kicked: bool,
-    /// Whether the render goes without the schema's defaults, once that is decided.
-    pub withholds_defaults: Option<bool>,
-    inbox: &'a Inbox,
-    stamp: Stamp,
     pub next_report: Instant,
+    pub is_kicked: bool,
 }
 
-/// Why a run ended early.
+/// A deploy between its plan and its first write.
+pub(super) struct Planned {
+    pub step: Step,
+    pub render: Render,
+    pub target: Target,
+    pub plan: Plan,
+}
+
+/// Why an action ended early.
 pub(super) enum Stop {
     Failed(Failure),
     /// Newer input or settings, a cancel or a deletion made it pointless.
@@ -69,15 +71,53 @@ impl<E: Into<Failure>> From<E> for Stop {
     }
 }
 
-/// What else to attend to while a step runs.
-pub(super) enum Meanwhile<'a> {
-    Nothing,
-    /// The step does not touch deployed objects.
-    RepairDrift,
-    /// The same, and it may hang on a source, so give up the turn if it is slow.
-    AwaitSource,
-    /// Show the step's progress, and give up the turn once it waits.
-    Follow(&'a watch::Receiver<Progress>),
+impl From<Stop> for Outcome {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Failed(failure) => Self::Failed(failure),
+            Stop::Superseded => Self::Interrupted,
+        }
+    }
+}
+
+impl Stop {
+    pub fn during(self, activity: &str) -> Self {
+        if let Self::Failed(failure) = self { Self::Failed(failure.during(activity)) } else { self }
+    }
+}
+
+pub(super) fn spec_of(app: &App, config: &Config) -> Spec {
+    let (meta, spec, defaults) = (&app.metadata, &app.spec, &config.pipeline.defaults);
+    // This hash is never stored.
+    let mut revision = DefaultHasher::new();
+    (meta.generation, &meta.labels, &meta.annotations, config.revision).hash(&mut revision);
+    let sync_period = defaults.app_sync_period(spec);
+    Spec {
+        uid: meta.uid.clone(),
+        generation: meta.generation,
+        revision: revision.finish(),
+        request_digest: request_digest(spec),
+        package_version: package_version(app).to_owned(),
+        deletion: match meta.deletion_timestamp {
+            None => Deletion::NotAsked,
+            Some(_) if finalizer::has(app, finalizer::APP) => Deletion::Asked,
+            Some(_) => Deletion::Done,
+        },
+        is_paused: spec.paused || spec.canceled,
+        is_diff_run: config.pipeline.deploy_options(spec).is_ok_and(|options| options.is_diff_run()),
+        approval: spec.change.approval.unwrap_or(Approval::Automatic),
+        approved_plan: spec.change.approved_plan.clone(),
+        on_failure: spec.change.on_failure.unwrap_or(OnFailure::Retry),
+        drift_policy: defaults.drift_policy(spec),
+        sync_period,
+        jitter: jitter(sync_period, &Key::of(app)),
+    }
+}
+
+/// Whether the App was paused and resumed: it has a new generation that asks for the same.
+pub(super) fn is_kicked(app: &App, spec_digest: impl FnOnce() -> String) -> bool {
+    let unobserved = app.status.as_ref().filter(|it| it.run.summary.observed_generation != app.metadata.generation);
+    unobserved.is_some_and(|status| status.run.spec_digest == spec_digest())
 }
 
 impl<'a> Run<'a> {
@@ -85,125 +125,74 @@ impl<'a> Run<'a> {
         context: &'a Arc<Context>,
         key: &'a Key,
         app: Arc<App>,
-        config: Arc<Config>,
+        (config, spec): (Arc<Config>, Spec),
         memory: &'a mut Memory,
         inbox: &'a Inbox,
+        permit: Option<Permit>,
     ) -> Self {
-        let mut status = app.status.clone().unwrap_or_default();
-        let digest = spec_digest(&app.spec);
-        let is_observed = status.run.summary.observed_generation == app.metadata.generation;
-        let is_kicked = status.run.spec_digest == digest && !is_observed;
-        let describes_spec = is_kicked || is_observed;
-        let verdict = Verdict::read(&status.run.summary).filter(|_| describes_spec);
-        let version = app.annotations().get(VERSION_ANNOTATION).map_or("", String::as_str);
-        status.taken_over = davit_model::takeover::found(&status, version).or(status.taken_over);
+        let (mut status, digest) = (app.status.clone().unwrap_or_default(), spec_digest(&app.spec));
+        let is_kicked = is_kicked(&app, || digest.clone());
+        let describes_spec = is_kicked || status.run.summary.observed_generation == app.metadata.generation;
+        let shown = Conditions::read(&status.run.summary).filter(|_| describes_spec);
+        if shown.is_none() {
+            crate::status::clear_failed_steps(&mut status.run);
+        }
+        status.taken_over = takeover::found(&status, &spec.package_version).or(status.taken_over);
         status.run.spec_digest = digest;
-        let mut run = Self {
-            stamp: Stamp::of(&app, config.revision),
-            next_report: Instant::now() + FIRST_REPORT_AFTER,
-            verdict: State::Working(String::new()).into(),
+        Self {
+            conditions: shown.unwrap_or_else(|| SyncState::Working(String::new()).into()),
             inputs: Inputs::default(),
-            turn: None,
-            started: Instant::now(),
+            renders: Vec::new(),
+            planned: None,
             journal: Journal::new(Trigger::Sync, String::new()),
-            is_kicked,
-            withholds_defaults: None,
+            started: Instant::now(),
+            next_report: Instant::now() + FIRST_REPORT_AFTER,
             context,
             key,
             app,
             config,
+            spec,
             memory,
-            status,
             inbox,
-        };
-        match verdict {
-            Some(verdict) => run.verdict = verdict,
-            None => run.start_afresh(State::Working(String::new())),
+            status,
+            permit,
+            is_kicked,
         }
-        run
+    }
+
+    pub fn state(&self) -> AppState {
+        AppState::read(&self.status)
     }
 
     pub fn is_new_generation(&self) -> bool {
         self.status.run.summary.observed_generation != self.app.metadata.generation
     }
 
-    pub fn package_version(&self) -> String {
-        self.app.annotations().get(VERSION_ANNOTATION).cloned().unwrap_or_default()
-    }
-
-    pub fn hold_requested(&self) -> Option<Hold> {
-        Hold::of(self.app.spec.paused, self.app.spec.canceled)
+    pub fn pause_requested(&self) -> Option<Pause> {
+        Pause::of(self.app.spec.paused, self.app.spec.canceled)
             .filter(|_| self.app.metadata.deletion_timestamp.is_none())
     }
 
-    pub fn destination(&self) -> Result<Destination<'_>, Failure> {
-        Destination::of(&self.app.spec.service_account_name, self.app.spec.cluster.as_ref())
+    pub fn connection(&self) -> Result<Arc<Connection>, Failure> {
+        self.memory.connection.clone().ok_or_else(|| Failure::internal("the run has no connection"))
     }
 
-    async fn snapshot(&self) -> Result<Snapshot, Failure> {
+    pub fn digest_key(&self) -> Result<DigestKey, Failure> {
+        self.memory.digest_key.ok_or_else(|| Failure::internal("the run has no key for its digests"))
+    }
+
+    /// Where the App's objects are, if it has ever begun to deploy.
+    pub fn footprint(&self) -> Option<Footprint> {
+        Footprint::from_status(self.status.run.deploy.as_ref()?.kapp.as_ref()?.associated_resources.as_ref()?)
+    }
+
+    pub async fn snapshot(&self) -> Result<Snapshot, Failure> {
         self.context.references.read(&self.key.namespace, &subscribe(self.context, &self.app)).await
-    }
-
-    /// Starts a sync or a deletion, which answers every wake-up so far but drift.
-    pub async fn begin(&mut self) -> Result<(), Failure> {
-        // A new CRD takes a moment to be served, so the backoff starts over.
-        if std::mem::take(&mut self.memory.is_blocked) && self.memory.causes.has(Cause::Unblocked) {
-            self.memory.failures = 0;
-        }
-        lock(&self.context.awaited_groups).remove(self.key);
-        for cause in [Cause::Input, Cause::AccountPresent, Cause::AccountGone, Cause::Unblocked, Cause::Resync] {
-            self.memory.causes.take(cause);
-        }
-        (self.memory.last, self.memory.has_news) = (None, false);
-        let snapshot = self.snapshot().await?;
-        let before = &self.memory.input_versions;
-        if matches!(self.journal.trigger, Trigger::Sync | Trigger::Retry)
-            && !before.is_empty()
-            && *before != snapshot.versions
-        {
-            self.journal.trigger = Trigger::InputChange;
-        }
-        (self.inputs, self.memory.input_versions) = (snapshot.inputs, snapshot.versions);
-        Ok(())
-    }
-
-    /// Schedules the next run.
-    pub fn end(&mut self, failure: Option<&Failure>) {
-        let period = app_sync_period(&self.app.spec, &self.config.defaults);
-        // No watch tells of a new right to read a dependency.
-        let period = if self.memory.is_blocked { period.min(backoff(u32::MAX)) } else { period };
-        self.memory.failures = failure.map_or(0, |_| self.memory.failures.saturating_add(1));
-        let wait = next_run(period, self.key, self.memory.failures, failure);
-        self.memory.last = Some(LastRun { stamp: self.stamp, next_due: Instant::now() + wait });
-    }
-
-    /// Brings the next run forward if a Secret or ConfigMap really changed: a watch can lag behind a read.
-    pub async fn compare_inputs(&mut self) {
-        self.memory.causes.take(Cause::Input);
-        let unchanged = self.snapshot().await.is_ok_and(|snapshot| snapshot.versions == self.memory.input_versions);
-        if let Some(last) = self.memory.last.as_mut().filter(|_| !unchanged) {
-            (last.next_due, self.memory.failures, self.memory.has_news) = (Instant::now(), 0, true);
-        }
-    }
-
-    pub async fn hold(&mut self) -> Next {
-        self.memory.disconnect(self.key);
-        (self.memory.last, self.memory.failures, self.verdict.drifted) = (None, 0, None);
-        self.context.references.unsubscribe(Reader::App, self.key);
-        self.close_abandoned_runs().await;
-        self.drop_stale_plan();
-        if let State::Working(detail) = &mut self.verdict.state {
-            *detail = "this spec is not deployed until it is resumed".to_owned();
-        }
-        match self.report().await {
-            Ok(()) => Next::WhenWoken,
-            Err(_) => Next::After(backoff(2)),
-        }
     }
 
     /// Takes in new wake-ups and the stored App. Fails if the run should stop.
     pub fn catch_up(&mut self) -> Result<(), Stop> {
-        self.memory.causes.merge(self.inbox.take());
+        self.memory.observed.causes.merge(self.inbox.take());
         let latest = self.context.apps.get(self.key).filter(|app| self.context.reconciles(app));
         let latest = latest.ok_or(Stop::Superseded)?;
         let (before, now) = (&self.app.metadata, &latest.metadata);
@@ -212,111 +201,11 @@ impl<'a> Run<'a> {
             return Err(Stop::Superseded);
         }
         self.app = latest;
-        match self.hold_requested() {
-            Some(Hold::Canceled) => Err(Stop::Superseded),
+        match self.pause_requested() {
+            Some(Pause::Canceled) => Err(Stop::Superseded),
             // Otherwise a run that waits would keep the old settings until it timed out.
             None if self.context.config().revision != self.config.revision => Err(Stop::Superseded),
             _ => Ok(()),
         }
     }
-
-    /// Returns once the App is superseded or put on hold. Safe to cancel.
-    pub async fn interruption(&mut self) {
-        while self.catch_up().is_ok() && self.hold_requested().is_none() {
-            self.inbox.filled().await;
-        }
-    }
-
-    /// Runs `step` as a task until it ends or is superseded. Status writes happen here and are never cut off, so one
-    /// cannot land after a later one.
-    pub async fn supervise<T: Send + 'static>(
-        &mut self,
-        step: impl Future<Output = T> + Send + 'static,
-        meanwhile: Meanwhile<'_>,
-    ) -> Result<T, Stop> {
-        let mut task = tokio::spawn(step.in_current_span());
-        let result = self.attend(&mut task, meanwhile).await;
-        if !task.is_finished() {
-            task.abort();
-            let _ = task.await;
-        }
-        result
-    }
-
-    async fn attend<T>(&mut self, task: &mut JoinHandle<T>, meanwhile: Meanwhile<'_>) -> Result<T, Stop> {
-        let repairs = matches!(meanwhile, Meanwhile::RepairDrift | Meanwhile::AwaitSource);
-        let slow_at = matches!(meanwhile, Meanwhile::AwaitSource).then(|| Instant::now() + SLOW_SOURCE);
-        let mut progress = if let Meanwhile::Follow(progress) = meanwhile { Some(progress.clone()) } else { None };
-        let (mut unreported, mut input_touched) = (true, false);
-        let result = loop {
-            self.catch_up()?;
-            if self.memory.causes.take(Cause::Input) {
-                input_touched = true;
-                if self.hold_requested().is_none() && self.snapshot().await.is_ok_and(|now| now.inputs != self.inputs) {
-                    break Err(Stop::Superseded);
-                }
-            }
-            if let Some(connection) = self.memory.connection.as_ref().filter(|_| progress.is_some()) {
-                connection.cluster.hold_repairs(&self.key.app_id(), self.hold_requested().is_some());
-            }
-            if self.verdict.hold != self.hold_requested() && self.verdict.hold.is_none() {
-                (unreported, self.next_report) = (true, Instant::now());
-            }
-            unreported |= self.is_new_generation();
-            let drift_due =
-                self.memory.drift_due(Instant::now()).filter(|_| repairs && self.hold_requested().is_none());
-            tokio::select! {
-                biased;
-                result = &mut *task => break result.map_err(Stop::from),
-                () = self.inbox.filled() => {}
-                () = sleep_until(slow_at), if self.turn.is_some() => self.turn = None,
-                () = sleep_until(drift_due) => self.check_drift().await,
-                () = sleep_until(unreported.then_some(self.next_report)) => {
-                    if let Some(progress) = &progress {
-                        self.show_progress(&progress.borrow());
-                    }
-                    unreported = self.report().await.is_err();
-                    self.next_report = Instant::now() + REPORT_EVERY;
-                }
-                waiting = changed(&mut progress) => {
-                    unreported = true;
-                    if waiting {
-                        self.turn = None;
-                    }
-                }
-            }
-        };
-        if input_touched {
-            self.memory.causes.add(Cause::Input);
-        }
-        result
-    }
-}
-
-/// Has the App woken by its account, Secrets and ConfigMaps. Deletion needs no Secret but the kubeconfig.
-pub(super) fn subscribe(context: &Context, app: &App) -> BTreeSet<Reference> {
-    let destination = Destination::of(&app.spec.service_account_name, app.spec.cluster.as_ref()).ok();
-    let mut references: BTreeSet<_> = destination.and_then(Destination::kubeconfig_secret).into_iter().collect();
-    if app.metadata.deletion_timestamp.is_none() {
-        references.extend(app.spec.references());
-    }
-    context.references.subscribe(Reader::App, &Key::of(app), &references, destination.and_then(Destination::account));
-    references
-}
-
-async fn sleep_until(deadline: Option<Instant>) {
-    match deadline {
-        Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
-        None => std::future::pending().await,
-    }
-}
-
-/// Returns on new progress, and says whether the step now waits.
-async fn changed(progress: &mut Option<watch::Receiver<Progress>>) -> bool {
-    if let Some(progress) = progress
-        && progress.changed().await.is_ok()
-    {
-        return progress.borrow().waiting.is_some();
-    }
-    std::future::pending().await
 }

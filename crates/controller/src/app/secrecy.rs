@@ -2,48 +2,55 @@
 
 use std::sync::Arc;
 
-use davit_deploy::Secrecy;
+use davit_deploy::{Options, Secrecy};
+use davit_model::Failure;
+use davit_model::app::Release;
+use davit_pipeline::Render;
 
-use super::candidate::{Candidate, Documents};
-use super::choose::{Choice, choose};
 use super::renders;
 use super::run::Run;
-use crate::failure::Failure;
 
-impl Run<'_> {
-    /// For a render that holds `secret_values`, which is `None` where that is not known.
-    pub fn secrecy(&self, secret_values: Option<Arc<[String]>>) -> Secrecy {
-        let is_public = self.status.reads_secrets == Some(false);
-        match secret_values {
-            Some(values) if !is_public || !values.is_empty() => Secrecy::Values(values),
-            None if !is_public => Secrecy::Anything,
-            _ => Secrecy::Nothing,
+/// For a render that holds `secret_values`, which is `None` where that is not known.
+pub(super) fn of(run: &Run<'_>, secret_values: Option<Arc<[String]>>) -> Secrecy {
+    let is_public = run.status.reads_secrets == Some(false);
+    match secret_values {
+        Some(values) if !is_public || !values.is_empty() => Secrecy::Values(values),
+        None if !is_public => Secrecy::Anything,
+        _ => Secrecy::Nothing,
+    }
+}
+
+/// The options of every plan, which keep the render's secrets out of all that the plan shows and stores.
+pub(super) fn options(run: &Run<'_>, render: &Render) -> Result<Options, Failure> {
+    let options = render.options(run.spec.drift_policy)?;
+    Ok(options.with_secrecy(of(run, render.secret_values())).with_digest_key(run.digest_key()?))
+}
+
+/// Once true it stays so, since a value can outlive its render: in an old ReplicaSet, or by a rebase rule.
+pub(super) fn note_secrets(run: &mut Run<'_>, offered: &Render) {
+    if offered.reads_secrets() {
+        if run.status.reads_secrets.replace(true).is_none() {
+            // An earlier release may have shown values here.
+            run.status.inspect = None;
+            run.status.run.deploy.iter_mut().for_each(|deploy| deploy.step.stdout.clear());
         }
+    } else if run.status.reads_secrets.is_none() {
+        let is_public = match run.state().release {
+            Release::Absent => run.footprint().is_none(),
+            Release::Deployed { current } => offered.offer().matches(&current),
+            _ => false,
+        };
+        run.status.reads_secrets = is_public.then_some(false);
     }
+}
 
-    /// Once true it stays so, since a value can outlive its render: in an old ReplicaSet, or by a rebase rule.
-    pub fn note_secrets(&mut self, offered: &Candidate) {
-        if matches!(&offered.documents, Documents::Rendered(rendered) if rendered.reads_secrets()) {
-            if self.status.reads_secrets.replace(true).is_none() {
-                // An earlier release may have shown values here.
-                self.status.inspect = None;
-                self.status.run.deploy.iter_mut().for_each(|deploy| deploy.step.stdout.clear());
-            }
-        } else if self.status.reads_secrets.is_none() {
-            let is_first = self.status.render.is_none() && self.footprint().is_none();
-            let is_deployed = self.status.render.as_ref().is_some_and(|in_force| in_force.applied)
-                && choose(&self.app, &self.status, offered) == Choice::Unchanged;
-            self.status.reads_secrets = (is_first || is_deployed).then_some(false);
-        }
-    }
-
-    /// Moves the diff of a plan that an earlier release made out of the status, and leaves its headings.
-    pub async fn withhold_stored_plan(&mut self) -> Result<(), Failure> {
-        let may_leak = self.status.reads_secrets != Some(false);
-        let plan = self.status.pending_plan.as_mut().filter(|plan| may_leak && plan.diff_secret_name.is_empty());
-        let Some(plan) = plan else { return Ok(()) };
-        plan.diff_secret_name = renders::store_diff(&self.context.client, &self.app, &plan.digest, &plan.diff).await?;
-        plan.diff = plan.diff.split_inclusive('\n').filter(|line| line.starts_with("@@ ")).collect();
-        Ok(())
-    }
+/// Moves the diff of a plan that an earlier release made out of the status, and leaves its headings.
+pub(super) async fn withhold_stored_plan(run: &mut Run<'_>) -> Result<(), Failure> {
+    let may_leak = run.status.reads_secrets != Some(false);
+    let plan = run.status.pending_plan.as_ref().filter(|plan| may_leak && plan.diff_secret_name.is_empty());
+    let Some(mut plan) = plan.cloned() else { return Ok(()) };
+    plan.diff_secret_name = renders::store_diff(run, &plan.digest, &plan.diff).await?;
+    plan.diff = plan.diff.split_inclusive('\n').filter(|line| line.starts_with("@@ ")).collect();
+    run.status.pending_plan = Some(plan);
+    Ok(())
 }

@@ -1,48 +1,31 @@
 //! Clears up after a crash or a failed request: AppRuns that were left open, and renders that no status lists.
 
-use std::time::{Duration, Instant};
-
+use davit_model::Failure;
+use davit_model::app::Outcome;
 use kube::ResourceExt;
 
-use super::decide::Memory;
-use super::renders;
-use super::run::Run;
-use crate::failure::Failure;
-use crate::schedule::backoff;
+use super::run::{Run, Stop};
+use super::{record, renders};
 
-/// Time for a write of unknown outcome to land, and for its watch to show it.
-const SETTLING: Duration = Duration::from_secs(5);
-
-impl Memory {
-    pub(super) fn tidy_soon(&mut self) {
-        self.tidy_after(Instant::now());
+pub(super) async fn tidy(run: &mut Run<'_>) -> Result<Outcome, Stop> {
+    run.memory.history_is_closed = false;
+    record::close_abandoned_runs(run).await;
+    delete_stray_renders(run).await.inspect_err(|failure| tracing::warn!("{}", failure.cause()))?;
+    if !run.memory.history_is_closed {
+        return Err(Failure::internal("an AppRun is still open").into());
     }
-
-    pub(super) fn tidy_after(&mut self, moment: Instant) {
-        self.tidy_at = Some(moment + SETTLING);
-    }
+    Ok(Outcome::Done)
 }
 
-impl Run<'_> {
-    pub async fn tidy(&mut self) {
-        self.memory.history_is_closed = false;
-        self.close_abandoned_runs().await;
-        let swept = self.delete_stray_renders().await.inspect_err(|failure| tracing::warn!("{}", failure.cause()));
-        let is_tidy = swept.is_ok() && self.memory.history_is_closed;
-        self.memory.tidy_at = (!is_tidy).then(|| Instant::now() + backoff(4));
+async fn delete_stray_renders(run: &Run<'_>) -> Result<(), Failure> {
+    let mut strays = renders::stored_names(run).await?;
+    strays.retain(|name| renders::secrets_of(&run.status).all(|needed| needed != name));
+    if strays.is_empty() {
+        return Ok(());
     }
-
-    async fn delete_stray_renders(&self) -> Result<(), Failure> {
-        let (client, app) = (&self.context.client, &*self.app);
-        let mut strays = renders::stored_names(client, app).await?;
-        strays.retain(|name| renders::secrets_of(&self.status).all(|needed| needed != name));
-        if strays.is_empty() {
-            return Ok(());
-        }
-        // Only the API server's own copy is good enough to delete by.
-        let live = self.context.apps.api(&self.key.namespace).get_opt(&self.key.name).await;
-        let live = live.map_err(|error| Failure::request("read the App", &error))?;
-        let Some(live) = live.filter(|live| live.uid() == app.uid()) else { return Ok(()) };
-        renders::delete_unneeded(client, app, strays, &live.status.unwrap_or_default()).await
-    }
+    // Only the API server's own copy is good enough to delete by.
+    let live = run.context.apps.api(&run.key.namespace).get_opt(&run.key.name).await;
+    let live = live.map_err(|error| Failure::request("read the App", &error))?;
+    let Some(live) = live.filter(|live| live.uid() == run.app.uid()) else { return Ok(()) };
+    renders::delete_unneeded(run, strays, &live.status.unwrap_or_default()).await
 }

@@ -1,26 +1,19 @@
 //! Whether an App's account may read an install in another namespace.
 
-use std::collections::HashMap;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use davit_api::App;
+use davit_model::Failure;
+use davit_runtime::{Key, lock};
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use kube::Api;
 use kube::api::PostParams;
 use serde_json::json;
 
 use super::Graph;
-use crate::failure::Failure;
-use crate::lock;
-use crate::names::Key;
 
 /// How long a change of rights can go unnoticed.
 const ANSWER_LASTS: Duration = Duration::from_secs(5);
-
-/// Recent answers, by account and target.
-#[derive(Default)]
-pub(crate) struct Reviews(Mutex<HashMap<(Key, Key), (Instant, bool)>>);
 
 impl Graph<'_> {
     pub(super) async fn may_read(self, reader: &App, target: &Key) -> Result<bool, Failure> {
@@ -28,7 +21,7 @@ impl Graph<'_> {
         if account.namespace == target.namespace || account.name.is_empty() {
             return Ok(account.namespace == target.namespace);
         }
-        let (answers, question) = (&self.0.reviews.0, (account, target.clone()));
+        let (answers, question) = (&self.0.reviews, (account, target.clone()));
         if let Some((_, allowed)) = lock(answers).get(&question).filter(|(at, _)| at.elapsed() < ANSWER_LASTS) {
             return Ok(*allowed);
         }

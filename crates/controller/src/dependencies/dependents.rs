@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use davit_api::version::Range;
 use davit_api::{App, Dependency};
+use davit_model::Failure;
+use davit_runtime::Key;
 
 use super::needs::range_of;
 use super::node::{Node, Standing};
 use super::{Graph, NAMES_SHOWN, is_set, needs_in_force, some_of};
-use crate::failure::Failure;
-use crate::names::Key;
 
 const DELETE_ANYWAY: &str = "davit.dev/delete-despite-dependents";
 

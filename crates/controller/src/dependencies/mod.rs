@@ -10,18 +10,14 @@ mod node;
 mod wake;
 
 use davit_api::{App, Dependency};
+use davit_runtime::Key;
 
-pub(crate) use self::access::Reviews;
+use crate::context::Context;
+
 pub(crate) use self::dependents::Demand;
 pub(crate) use self::wake::{wake_dependents, wake_needed};
-use crate::context::Context;
-use crate::names::Key;
 
 const NAMES_SHOWN: usize = 5;
-const CYCLE: &str = "DependencyCycle";
-const FORBIDDEN: &str = "DependencyForbidden";
-/// The reasons of failures that a change to a dependency can end.
-pub(crate) const FAILURES: [&str; 2] = [CYCLE, FORBIDDEN];
 
 #[derive(Clone, Copy)]
 pub(crate) struct Graph<'a>(pub &'a Context);

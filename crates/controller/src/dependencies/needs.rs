@@ -4,12 +4,11 @@ use std::collections::{HashMap, VecDeque};
 
 use davit_api::version::Range;
 use davit_api::{App, Dependency};
+use davit_model::{Failure, Reason, Waiting};
+use davit_runtime::Key;
 
 use super::node::{Node, Standing};
-use super::{CYCLE, FORBIDDEN, Graph, named_by, some_of};
-use crate::failure::Failure;
-use crate::names::Key;
-use crate::status::Waiting;
+use super::{Graph, named_by, some_of};
 
 pub(super) fn range_of(dependency: &Dependency) -> Result<Range, Failure> {
     let parsed = dependency.constraints.parse();
@@ -24,7 +23,10 @@ impl Graph<'_> {
         let key = Key::of(app);
         if let Some(path) = self.path(&key, &key).await? {
             let path: Vec<_> = path.iter().map(Key::to_string).collect();
-            return Err(Failure::new(CYCLE, format!("The dependencies form a cycle: {}", path.join(" -> "))));
+            return Err(Failure::new(
+                Reason::DependencyCycle,
+                format!("The dependencies form a cycle: {}", path.join(" -> ")),
+            ));
         }
         let (mut awaited, mut missing) = (Vec::new(), false);
         for target in named_by(app) {
@@ -33,7 +35,7 @@ impl Graph<'_> {
                     "dependsOn {target}: that is in another namespace, and ServiceAccount {:?} may not get it",
                     app.spec.service_account_name
                 );
-                return Err(Failure::new(FORBIDDEN, message));
+                return Err(Failure::new(Reason::DependencyForbidden, message));
             }
             let standing = self.node(&target).map(|node| node.standing);
             missing |= standing.is_none();
@@ -47,7 +49,7 @@ impl Graph<'_> {
                 awaited.push(describe_package(dependency, &range, &installs));
             }
         }
-        let reason = if missing { "DependencyMissing" } else { "DependencyNotReady" }.to_owned();
+        let reason = if missing { Reason::DependencyMissing } else { Reason::DependencyNotReady };
         Ok((!awaited.is_empty()).then(|| Waiting { reason, message: format!("waiting for {}", some_of(awaited)) }))
     }
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use davit_api::version::{Range, Version};
 use davit_api::{App, PackageInstall, Phase, Summary};
+use davit_runtime::Key;
 use kube::Resource;
 
 use super::Graph;
-use crate::names::Key;
 
 /// A PackageInstall, or an App that has none.
 #[derive(Clone, Debug, PartialEq)]

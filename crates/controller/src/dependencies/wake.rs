@@ -1,14 +1,13 @@
 //! Which workers to wake when the graph changes.
 
 use davit_api::App;
+use davit_model::conditions::is_held_back;
+use davit_model::schedule::Cause;
+use davit_runtime::{Key, lock};
 
 use super::node::Node;
 use super::{named_by, packages_of};
 use crate::context::Context;
-use crate::install::is_held_back;
-use crate::lock;
-use crate::names::Key;
-use crate::queue::Cause;
 
 /// After a change to an install or an App, wakes those that may be waiting for it.
 pub(crate) fn wake_dependents<'a, K>(context: &Context, old: Option<&'a K>, new: Option<&'a K>)

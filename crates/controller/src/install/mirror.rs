@@ -1,19 +1,18 @@
 //! What an install's status says about its App.
 
 use davit_api::App;
+use davit_model::conditions::{Conditions, Pause, SyncState};
+use davit_model::digest::spec_digest;
+use davit_model::install::VERSION_ANNOTATION;
 use kube::ResourceExt;
 
-use super::desired::VERSION_ANNOTATION;
-use crate::app::spec_digest;
-use crate::status::{Hold, State, Verdict};
-
-/// The App's verdict on its current spec. One on an earlier spec never counts.
-pub(super) fn current_verdict(app: &App) -> Option<Verdict> {
+/// The App's conditions on its current spec. One on an earlier spec never counts.
+pub(super) fn current_conditions(app: &App) -> Option<Conditions> {
     let status = app.status.as_ref()?;
     let only_put_on_hold =
-        || Hold::of(app.spec.paused, app.spec.canceled).is_some() && status.run.spec_digest == spec_digest(&app.spec);
+        || Pause::of(app.spec.paused, app.spec.canceled).is_some() && status.run.spec_digest == spec_digest(&app.spec);
     let is_current = status.run.summary.observed_generation == app.metadata.generation || only_put_on_hold();
-    Verdict::read(&status.run.summary).filter(|_| is_current)
+    Conditions::read(&status.run.summary).filter(|_| is_current)
 }
 
 pub(super) fn running_version(app: &App) -> Option<String> {
@@ -21,31 +20,31 @@ pub(super) fn running_version(app: &App) -> Option<String> {
         app.status.as_ref().map(|status| status.package_version.clone()).filter(|version| !version.is_empty());
     // kapp-controller records no version, so there a success stands for the version in the annotation.
     let from_kapp_controller = || {
-        let succeeded = matches!(current_verdict(app)?.state, State::Succeeded(_));
+        let succeeded = matches!(current_conditions(app)?.state, SyncState::Succeeded(_));
         app.annotations().get(VERSION_ANNOTATION).filter(|_| succeeded).cloned()
     };
     recorded
         .or_else(|| app.status.as_ref().filter(|status| status.run.spec_digest.is_empty()).and(from_kapp_controller()))
 }
 
-pub(super) fn while_installed(app: Option<&App>) -> Verdict {
-    let working = |detail: &str| Verdict::from(State::Working(detail.to_owned()));
+pub(super) fn while_installed(app: Option<&App>) -> Conditions {
+    let working = |detail: &str| Conditions::from(SyncState::Working(detail.to_owned()));
     let Some(app) = app else { return working("") };
-    let verdict = current_verdict(app).unwrap_or_else(|| working(""));
-    match verdict.state {
-        State::DeleteFailed(failure) => State::Failed(failure.during("The App is being deleted")).into(),
+    let conditions = current_conditions(app).unwrap_or_else(|| working(""));
+    match conditions.state {
+        SyncState::DeleteFailed(failure) => SyncState::Failed(failure.during("The App is being deleted")).into(),
         _ if app.metadata.deletion_timestamp.is_some() => working("waiting for the App's deletion, to create it again"),
-        State::Succeeded(_) => {
+        SyncState::Succeeded(_) => {
             let detail = running_version(app).map(|version| format!("Version {version} is running"));
-            Verdict { state: State::Succeeded(detail.unwrap_or_default()), ..verdict }
+            Conditions { state: SyncState::Succeeded(detail.unwrap_or_default()), ..conditions }
         }
-        _ => verdict,
+        _ => conditions,
     }
 }
 
-pub(super) fn while_deleting(app: Option<&App>) -> Verdict {
-    match app.and_then(current_verdict).map(|verdict| verdict.state) {
-        Some(state @ (State::Deleting(_) | State::DeleteFailed(_))) => state.into(),
-        _ => State::Deleting(String::new()).into(),
+pub(super) fn while_deleting(app: Option<&App>) -> Conditions {
+    match app.and_then(current_conditions).map(|conditions| conditions.state) {
+        Some(state @ (SyncState::Deleting(_) | SyncState::DeleteFailed(_))) => state.into(),
+        _ => SyncState::Deleting(String::new()).into(),
     }
 }

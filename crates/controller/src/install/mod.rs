@@ -1,38 +1,33 @@
 //! Reconciles a PackageInstall: selects a version, writes the App, and reports on it.
 
-pub(crate) mod desired;
 mod hold_back;
 mod mirror;
 mod owned_app;
-pub(crate) mod select;
-mod values;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use davit_api::{App, AppSpec, Package, PackageInstall, PackageInstallStatus, Phase, Timestamp};
+use davit_model::conditions::{Conditions, ExtraCondition, Pause, SyncState};
+use davit_model::destination::Access;
+use davit_model::install::{
+    Catalog, REF_NAME_ANNOTATION, VERSION_ANNOTATION, desired_app, refuse_downgrade, with_controls,
+};
+use davit_model::schedule::{Cause, backoff};
+use davit_model::text::{DESCRIPTION_LIMIT, one_line};
+use davit_model::{Failure, Reason, status_code};
+use davit_runtime::{Inbox, Key, Next, Reconciler, Urgency, lock, write_status};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, Preconditions};
 
-pub(crate) use self::desired::VERSION_ANNOTATION;
-use self::desired::{REF_NAME_ANNOTATION, desired_app, with_controls};
 use self::hold_back::hold_back;
-pub(crate) use self::hold_back::is_held_back;
-use self::select::{Catalog, refuse_downgrade};
-use crate::clients::Destination;
 use crate::context::Context;
 use crate::dependencies::Graph;
-use crate::failure::{Failure, status_code};
 use crate::metrics::{Kind, Operation};
-use crate::names::Key;
-use crate::queue::{Cause, Inbox, Next, Reconciler};
 use crate::references::Reader;
-use crate::schedule::backoff;
-use crate::status::{self, Hold, Remark, State, Verdict};
-use crate::turns::Urgency;
 use crate::uninstall::{self, Deletion};
-use crate::{finalizer, lock, owned_secrets, placeholders};
+use crate::{finalizer, owned_secrets, placeholders};
 
 /// No watch tells of a cluster upgrade, which can change the version that fits.
 const PLATFORM_RECHECK: Duration = Duration::from_secs(600);
@@ -48,8 +43,8 @@ impl Reconciler for Installs {
     async fn reconcile(&self, key: &Key, failures: &mut u32, inbox: &Inbox) -> Next {
         let context = &*self.0;
         let stored = || context.installs.get(key).filter(|install| context.settings.shard.holds(&**install));
-        let _turn = match stored() {
-            Some(install) => Some(context.install_turns.wait(&key.namespace, urgency(&install)).await),
+        let _permit = match stored() {
+            Some(install) => Some(context.install_permits.wait(&key.namespace, urgency(&install)).await),
             None => None,
         };
         inbox.take();
@@ -98,7 +93,7 @@ struct Pass<'a> {
     key: &'a Key,
     install: &'a PackageInstall,
     status: PackageInstallStatus,
-    held_back: Option<Remark>,
+    held_back: Option<ExtraCondition>,
     next: Next,
 }
 
@@ -113,17 +108,17 @@ impl Pass<'_> {
         if let Some(running) = app.as_deref().map_or(Some(String::new()), mirror::running_version) {
             self.status.running_version = running;
         }
-        let mut verdict = mirror::while_installed(app.as_deref());
-        let current = app.as_deref().filter(|app| result.is_ok() && mirror::current_verdict(app).is_some());
+        let mut conditions = mirror::while_installed(app.as_deref());
+        let current = app.as_deref().filter(|app| result.is_ok() && mirror::current_conditions(app).is_some());
         let current = current.and_then(|app| app.status.as_ref());
         self.status.pending_plan = current.and_then(|status| status.pending_plan.clone());
         self.status.rollback = current.and_then(|status| status.rollback.clone());
-        verdict.remarks.extend(self.held_back.take());
+        conditions.extra.extend(self.held_back.take());
         if let Err(failure) = &result {
-            verdict.state = State::Failed(failure.clone());
+            conditions.state = SyncState::Failed(failure.clone());
         }
-        verdict.hold = Hold::of(self.install.spec.paused, self.install.spec.canceled);
-        self.report(&verdict).await.and(result)
+        conditions.pause = Pause::of(self.install.spec.paused, self.install.spec.canceled);
+        self.report(&conditions).await.and(result)
     }
 
     async fn write_app(&mut self) -> Result<(), Failure> {
@@ -133,10 +128,10 @@ impl Pass<'_> {
         if app.as_deref().is_some_and(|app| !owned_app::is_ours(app)) {
             let message =
                 format!("App {} exists and was not made by this install; delete it or use another name", self.key);
-            return Err(Failure::new("AppConflict", message));
+            return Err(Failure::new(Reason::AppConflict, message));
         }
         let chosen = self.choose(app.as_deref()).await;
-        let desired = chosen.and_then(|package| desired_app(install, &package, &context.config().defaults));
+        let desired = chosen.and_then(|package| desired_app(install, &package, &context.config().pipeline.defaults));
         let desired = match (desired, &app) {
             (Ok(desired), _) => desired,
             (Err(failure), Some(app)) => return self.pass_on_controls(app).await.and(Err(failure)),
@@ -147,7 +142,7 @@ impl Pass<'_> {
         }
 
         let placeholders = &desired.placeholders;
-        let read = placeholders.iter().cloned().chain(self.destination().ok().and_then(Destination::kubeconfig_secret));
+        let read = placeholders.iter().cloned().chain(self.destination().ok().and_then(Access::kubeconfig_secret));
         context.references.subscribe(Reader::Install, self.key, &read.collect(), None);
         let missing = match app {
             Some(_) => context.references.read(&self.key.namespace, placeholders).await?.missing,
@@ -171,7 +166,7 @@ impl Pass<'_> {
         let ref_name = self.install.spec.package_ref.as_ref().map_or("", |package| &package.ref_name);
         let mut namespaces = vec![self.key.namespace.as_str()];
         if !lock(&self.context.without_global_packages).contains(&self.key.namespace) {
-            namespaces.push(&self.context.settings.global_namespace);
+            namespaces.push(&self.context.settings.pipeline.global_namespace);
             namespaces.dedup();
         }
         let offered = namespaces.iter().flat_map(|namespace| self.context.packages.indexed_in(namespace, ref_name));
@@ -181,7 +176,7 @@ impl Pass<'_> {
         if installed.is_some_and(|version| !offered.is_empty() && offered.iter().all(|it| it.spec.version != *version))
             && uninstall::is_crd_being_deleted::<Package>(&self.context.client).await?
         {
-            return Err(Failure::new("PackageNotFound", "the CRD of Package is being deleted"));
+            return Err(Failure::new(Reason::PackageNotFound, "the CRD of Package is being deleted"));
         }
         let catalog = Catalog::new(&offered, &namespaces);
         let mut kubernetes = None;
@@ -206,8 +201,8 @@ impl Pass<'_> {
         Ok(package)
     }
 
-    fn destination(&self) -> Result<Destination<'_>, Failure> {
-        Destination::of(&self.install.spec.service_account_name, self.install.spec.cluster.as_ref())
+    fn destination(&self) -> Result<Access<'_>, Failure> {
+        Access::of(&self.install.spec.service_account_name, self.install.spec.cluster.as_ref())
     }
 
     async fn kubernetes_version(&self) -> Result<String, Failure> {
@@ -249,11 +244,11 @@ impl Pass<'_> {
             return finalizer::remove(&context.installs, install, finalizer::INSTALL).await;
         };
         let result = self.delete_app(&app).await;
-        let verdict = match &result {
+        let conditions = match &result {
             Ok(()) => mirror::while_deleting(self.app().as_deref()),
-            Err(failure) => State::DeleteFailed(failure.clone()).into(),
+            Err(failure) => SyncState::DeleteFailed(failure.clone()).into(),
         };
-        self.report(&verdict).await.and(result)
+        self.report(&conditions).await.and(result)
     }
 
     async fn delete_app(&self, app: &App) -> Result<(), Failure> {
@@ -277,13 +272,13 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn report(&mut self, verdict: &Verdict) -> Result<(), Failure> {
-        let mut summary = verdict.summary(self.install.metadata.generation, &self.status.summary, &Timestamp::now());
-        if let Some(hold) = verdict.hold {
-            let description = format!("{} ({})", hold.as_str(), summary.friendly_description);
-            summary.friendly_description = status::one_line(&description, status::DESCRIPTION_LIMIT);
+    async fn report(&mut self, conditions: &Conditions) -> Result<(), Failure> {
+        let mut summary = conditions.summary(self.install.metadata.generation, &self.status.summary, &Timestamp::now());
+        if let Some(pause) = conditions.pause {
+            let description = format!("{} ({})", pause.as_str(), summary.friendly_description);
+            summary.friendly_description = one_line(&description, DESCRIPTION_LIMIT);
         }
         self.status.summary = summary;
-        status::write(&self.context.client, &self.context.installs, self.install, &self.status).await
+        write_status(&self.context.client, &self.context.installs, self.install, &self.status).await
     }
 }

@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 
 use davit_api::{App, AppSpec, PackageInstall};
+use davit_model::Failure;
+use davit_model::install::{DesiredApp, REF_NAME_ANNOTATION};
+use davit_runtime::{Key, Part};
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 
-use super::desired::{DesiredApp, REF_NAME_ANNOTATION};
 use crate::context::Context;
-use crate::failure::Failure;
 use crate::finalizer;
-use crate::names::Key;
-use crate::store::Part;
 
 const MANUALLY_CONTROLLED: &str = "ext.packaging.carvel.dev/manually-controlled";
 

@@ -5,14 +5,12 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use davit_runtime::{Key, lock};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
-
-use crate::lock;
-use crate::names::Key;
 
 const COUNTERS: [(&str, &str); 5] = [
     ("kappctrl_app_reconcile_attempt", "Syncs"),

@@ -1,26 +1,21 @@
 //! Prometheus metrics. No `davit_` series is labelled by resource, so their number does not grow with the fleet.
 
 mod carvel;
-mod levels;
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{Stream, StreamExt, stream};
-use prometheus_client::encoding::text::encode_registry;
+use davit_runtime::Key;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
-use tokio::task::{JoinError, spawn_blocking};
 
 use self::carvel::Resources;
-pub(crate) use self::carvel::{Kind, Operation};
-use crate::context::Context;
-use crate::names::Key;
 
-type Labels<const N: usize> = [(&'static str, &'static str); N];
+pub(crate) use self::carvel::{Kind, Operation};
+
+pub(crate) type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 #[derive(Clone)]
 pub(crate) struct Metrics {
@@ -74,43 +69,27 @@ impl Metrics {
         };
         self.requests.get_or_create(&[("access", if is_write { "write" } else { "read" }), ("result", result)]).inc();
     }
-}
 
-/// The text of `/metrics`. That of a large fleet is tens of megabytes, so each piece is written as it is sent.
-pub(crate) async fn scrape(
-    context: Arc<Context>,
-) -> Result<impl Stream<Item = Result<String, JoinError>> + use<>, JoinError> {
-    let registries = spawn_blocking(move || registries(&context)).await?;
-    let pieces = stream::iter(registries).then(|registry| {
-        spawn_blocking(move || {
-            let mut text = String::new();
-            // Writing to a String cannot fail.
-            let _ = encode_registry(&mut text, &registry);
-            text
-        })
-    });
-    Ok(pieces.chain(stream::iter([Ok("# EOF\n".to_owned())])))
-}
-
-fn registries(context: &Context) -> Vec<Registry> {
-    let Metrics { runs, step_seconds, requests, resources, drift_repairs, panics, is_leader } =
-        (*context.metrics).clone();
-    let mut registry = Registry::default();
-    let own = registry.sub_registry_with_prefix("davit");
-    own.register("runs", "Finished syncs and deletions", runs);
-    own.register("step_seconds", "Time taken by each step of a run", step_seconds);
-    own.register("api_requests", "Requests sent to Kubernetes API servers", requests);
-    own.register("drift_repairs", "Objects restored after drift", drift_repairs);
-    own.register("panics", "Reconciles that ended in a panic", panics);
-    own.register("leader", "1 while this process reconciles, 0 while it stands by", is_leader);
-    levels::register(own, context);
-    let mut registries = vec![registry];
-    if context.settings.resource_metrics {
-        registries.extend(resources.columns().map(|column| {
-            let mut registry = Registry::default();
-            registry.register_collector(Box::new(column));
-            registry
-        }));
+    /// `more` adds to the `davit_` series.
+    pub fn registries(&self, per_resource: bool, more: impl FnOnce(&mut Registry)) -> Vec<Registry> {
+        let Metrics { runs, step_seconds, requests, resources, drift_repairs, panics, is_leader } = self.clone();
+        let mut registry = Registry::default();
+        let own = registry.sub_registry_with_prefix("davit");
+        own.register("runs", "Finished syncs and deletions", runs);
+        own.register("step_seconds", "Time taken by each step of a run", step_seconds);
+        own.register("api_requests", "Requests sent to Kubernetes API servers", requests);
+        own.register("drift_repairs", "Objects restored after drift", drift_repairs);
+        own.register("panics", "Reconciles that ended in a panic", panics);
+        own.register("leader", "1 while this process reconciles, 0 while it stands by", is_leader);
+        more(own);
+        let mut registries = vec![registry];
+        if per_resource {
+            registries.extend(resources.columns().map(|column| {
+                let mut registry = Registry::default();
+                registry.register_collector(Box::new(column));
+                registry
+            }));
+        }
+        registries
     }
-    registries
 }

@@ -3,6 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use davit_model::schedule::Cause;
+use davit_model::{Failure, status_code};
+use davit_runtime::{Key, Store, Stored, post_params};
 use futures::{StreamExt, TryStreamExt};
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use serde_json::{Value, json};
@@ -12,18 +15,14 @@ use super::faults::Fault;
 use super::offers::{Offer, Offers};
 use super::plan::{Action, Change, Plan, plan};
 use crate::context::Context;
-use crate::failure::{Failure, status_code};
-use crate::names::Key;
-use crate::queue::Cause;
-use crate::store::{Store, Stored, post_params};
 
 const WRITES_IN_FLIGHT: usize = 16;
 
 /// Repositories of one namespace take turns, as each plans against what the others wrote.
 #[derive(Default)]
-pub(super) struct Turns([tokio::sync::Mutex<()>; 16]);
+pub(super) struct NamespaceLocks([tokio::sync::Mutex<()>; 16]);
 
-impl Turns {
+impl NamespaceLocks {
     pub async fn take(&self, namespace: &str) -> tokio::sync::MutexGuard<'_, ()> {
         let mut hasher = DefaultHasher::new();
         namespace.hash(&mut hasher);

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use davit_model::digest::digest;
 use kube::api::ObjectMeta;
 use serde::Serialize;
-
-use crate::digest;
 
 /// `<namespace>/<name>` of the repository whose content the object has.
 pub(super) const OWNER: &str = "packaging.carvel.dev/package-repository-ref";

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use davit_model::Failure;
+
 use super::claim::{Claim, Id, Kind};
-use crate::failure::Failure;
 
 const LISTED: usize = 100;
 
@@ -60,5 +61,5 @@ pub(super) fn summary(faults: &[Fault]) -> Result<(), Failure> {
     lines.extend(first.message.lines().skip(1).map(str::to_owned));
     lines.extend(rest.iter().take(LISTED).map(|fault| fault.failure.cause().to_owned()));
     lines.push("The rest of the repository is synced.".to_owned());
-    Err(Failure::new(&first.reason, lines.join("\n")))
+    Err(Failure::new(first.reason, lines.join("\n")))
 }

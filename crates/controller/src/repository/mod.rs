@@ -3,7 +3,7 @@
 mod apply;
 mod claim;
 mod faults;
-pub(crate) mod offers;
+mod offers;
 mod plan;
 mod sync;
 
@@ -13,26 +13,27 @@ use std::time::{Duration, Instant};
 
 use davit_api::{PackageRepository, PackageRepositorySpec, RunStatus, Timestamp};
 use davit_fetch::Fetched;
+use davit_model::Failure;
+use davit_model::conditions::{Conditions, Pause, SyncState};
+use davit_model::digest::digest;
+use davit_model::schedule::{Cause, KICK_DELAY, backoff, jitter, next_run};
+use davit_runtime::{Inbox, Key, Next, Reconciler, write_status};
 
-use self::apply::Turns;
-pub(crate) use self::claim::{owner_of, slim_metadata};
+use self::apply::NamespaceLocks;
 use self::faults::Fault;
 use self::offers::{Offer, Offers};
 use crate::context::Context;
-use crate::effective::repository_sync_period;
-use crate::failure::Failure;
 use crate::metrics::{Kind, Operation};
-use crate::names::Key;
-use crate::queue::{Cause, Inbox, Next, Reconciler};
 use crate::references::Reader;
-use crate::schedule::{backoff, next_run};
-use crate::status::{self, Hold, State, Verdict, clear_failed_steps, count_run, step_result};
+use crate::status::{clear_failed_steps, count_run, step_result};
 use crate::uninstall::{self, Deletion};
-use crate::{digest, finalizer, owned_secrets};
+use crate::{finalizer, owned_secrets};
+
+pub(crate) use self::claim::{owner_of, slim_metadata};
 
 pub(crate) struct Repositories {
     context: Arc<Context>,
-    turns: Turns,
+    locks: NamespaceLocks,
 }
 
 #[derive(Default)]
@@ -86,7 +87,7 @@ impl Reconciler for Repositories {
             None => {
                 let before = pass.repository.status.as_ref().filter(|it| it.spec_digest == pass.status.spec_digest);
                 if before.is_some_and(|it| it.summary.observed_generation != pass.repository.metadata.generation) {
-                    tokio::time::sleep(crate::schedule::KICK_DELAY).await;
+                    tokio::time::sleep(KICK_DELAY).await;
                 }
                 pass.sync(inbox).await
             }
@@ -98,18 +99,18 @@ impl Reconciler for Repositories {
 
 impl Repositories {
     pub fn new(context: Arc<Context>) -> Self {
-        Self { context, turns: Turns::default() }
+        Self { context, locks: NamespaceLocks::default() }
     }
 }
 
 /// One reconcile of one repository.
 struct Pass<'a> {
     context: &'a Context,
-    turns: &'a Turns,
+    locks: &'a NamespaceLocks,
     repository: Arc<PackageRepository>,
     memory: &'a mut Memory,
     status: RunStatus,
-    state: State,
+    state: SyncState,
 }
 
 impl<'a> Pass<'a> {
@@ -119,13 +120,15 @@ impl<'a> Pass<'a> {
         let stands = status.summary.observed_generation == repository.metadata.generation
             || (repository.spec.paused && status.spec_digest == spec_digest);
         status.spec_digest = spec_digest;
-        let state =
-            Verdict::read(&status.summary).filter(|_| stands).map(|verdict| verdict.state).unwrap_or_else(|| {
+        let state = Conditions::read(&status.summary)
+            .filter(|_| stands)
+            .map(|conditions| conditions.state)
+            .unwrap_or_else(|| {
                 clear_failed_steps(&mut status);
                 memory.failures = 0;
-                State::Working(String::new())
+                SyncState::Working(String::new())
             });
-        Self { context: &shared.context, turns: &shared.turns, repository, memory, status, state }
+        Self { context: &shared.context, locks: &shared.locks, repository, memory, status, state }
     }
 
     async fn sync(&mut self, inbox: &Inbox) -> Next {
@@ -133,11 +136,16 @@ impl<'a> Pass<'a> {
         let Some(result) = self.try_sync(inbox).await.transpose() else { return Next::After(Duration::ZERO) };
         count_run(&mut self.status, result.is_ok());
         self.measure(Operation::Sync, result.is_ok(), started);
-        self.state = result.clone().map_or_else(State::Failed, |()| State::Succeeded(String::new()));
+        self.state = result.clone().map_or_else(SyncState::Failed, |()| SyncState::Succeeded(String::new()));
         let failure = result.and(self.report().await).err();
         self.memory.failures = failure.as_ref().map_or(0, |_| self.memory.failures.saturating_add(1));
-        let period = repository_sync_period(&self.repository.spec, &self.context.config().defaults);
-        Next::After(next_run(period, &Key::of(&*self.repository), self.memory.failures, failure.as_ref()))
+        let period = self.context.config().pipeline.defaults.repository_sync_period(&self.repository.spec);
+        Next::After(next_run(
+            period,
+            jitter(period, &Key::of(&*self.repository)),
+            self.memory.failures,
+            failure.as_ref(),
+        ))
     }
 
     /// `None` if a newer spec overtook it.
@@ -160,7 +168,7 @@ impl<'a> Pass<'a> {
         {
             return Ok(None);
         }
-        sync::apply(self.context, self.turns, &self.repository, &fetched, self.memory, &mut self.status).await.map(Some)
+        sync::apply(self.context, self.locks, &self.repository, &fetched, self.memory, &mut self.status).await.map(Some)
     }
 
     async fn delete(&mut self) -> Next {
@@ -169,7 +177,7 @@ impl<'a> Pass<'a> {
         let result = self.try_delete().await;
         self.measure(Operation::Delete, result.is_ok(), started);
         let Err(failure) = result else { return Next::WhenWoken };
-        self.state = State::DeleteFailed(failure);
+        self.state = SyncState::DeleteFailed(failure);
         let _ = self.report().await;
         self.memory.failures = self.memory.failures.saturating_add(1);
         Next::After(backoff(self.memory.failures))
@@ -184,11 +192,11 @@ impl<'a> Pass<'a> {
         if uninstall::examine(&context.client, &context.repositories, &*self.repository).await? != Deletion::Wanted {
             return Ok(());
         }
-        if !matches!(self.state, State::DeleteFailed(_)) {
-            self.state = State::Deleting(String::new());
+        if !matches!(self.state, SyncState::DeleteFailed(_)) {
+            self.state = SyncState::Deleting(String::new());
             self.report().await?;
         }
-        let (nothing, _turn) = (Offers::default(), self.turns.take(&key.namespace).await);
+        let (nothing, _lock) = (Offers::default(), self.locks.take(&key.namespace).await);
         apply::execute(context, &key, &nothing).await?;
         owned_secrets::delete_all(&context.client, &*self.repository).await;
         for name in finalizers {
@@ -204,12 +212,12 @@ impl<'a> Pass<'a> {
 
     async fn report(&mut self) -> Result<(), Failure> {
         let metadata = &self.repository.metadata;
-        let hold = Hold::of(self.repository.spec.paused && metadata.deletion_timestamp.is_none(), false);
-        let verdict = Verdict { hold, ..self.state.clone().into() };
-        self.status.summary = verdict.summary(metadata.generation, &self.status.summary, &Timestamp::now());
-        if let Some(hold) = hold {
-            self.status.summary.friendly_description = hold.as_str().to_owned();
+        let pause = Pause::of(self.repository.spec.paused && metadata.deletion_timestamp.is_none(), false);
+        let conditions = Conditions { pause, ..self.state.clone().into() };
+        self.status.summary = conditions.summary(metadata.generation, &self.status.summary, &Timestamp::now());
+        if let Some(pause) = pause {
+            self.status.summary.friendly_description = pause.as_str().to_owned();
         }
-        status::write(&self.context.client, &self.context.repositories, &self.repository, &self.status).await
+        write_status(&self.context.client, &self.context.repositories, &self.repository, &self.status).await
     }
 }

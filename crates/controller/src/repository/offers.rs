@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use davit_api::{FetchStep, Package, PackageMetadata};
+use davit_model::names::storable_name;
+use davit_model::{Failure, Reason};
 use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -10,9 +12,6 @@ use serde_json::{Value, json};
 
 use super::claim::{Content, Id, Kind, REVISION, content_digest, parse_revision};
 use super::faults::Fault;
-use crate::digest;
-use crate::failure::Failure;
-use crate::names::is_object_name;
 
 const API_VERSION: &str = "data.packaging.carvel.dev/v1alpha1";
 /// kapp-controller puts these on what a repository offers, and would rewrite every object without them.
@@ -64,17 +63,6 @@ impl ImagesLock {
     }
 }
 
-/// `name` if an object may have it. Otherwise, as with a `+` in a version, a valid name that no other name gets.
-pub(crate) fn storable_name(name: &str) -> String {
-    if is_object_name(name) {
-        return name.to_owned();
-    }
-    let plain = name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
-    let parts =
-        plain[..plain.len().min(240)].split('.').map(|part| part.trim_matches('-')).filter(|part| !part.is_empty());
-    format!("{}-{}", parts.collect::<Vec<_>>().join("."), &digest(&name)[..8]).trim_start_matches('-').to_owned()
-}
-
 /// Documents of other kinds, unknown fields and namespaces are dropped. `quotable` says whether an error may quote the
 /// documents, which it may not if they came from a Secret.
 pub(super) fn read(documents: Vec<(String, Value)>, lock: &ImagesLock, quotable: bool) -> Offers {
@@ -100,7 +88,7 @@ pub(super) fn read(documents: Vec<(String, Value)>, lock: &ImagesLock, quotable:
                 None => problem,
             },
         };
-        let failure = Failure::new("InvalidPackage", format!("{file}: {problem}"));
+        let failure = Failure::new(Reason::InvalidPackage, format!("{file}: {problem}"));
         offers.faults.push(Fault { failure, id: meant, ref_name });
     }
     offers.index.retain(|id, _| !disputed.contains(id));
@@ -254,7 +242,7 @@ mod tests {
 
         #[test]
         fn derived_names_are_valid_and_distinct(a in "[aA1.+_é-]{0,6}(x{250})?", b in "[aA1.+_é-]{0,6}") {
-            prop_assert!(is_object_name(&storable_name(&a)));
+            prop_assert!(davit_model::names::is_object_name(&storable_name(&a)));
             prop_assert_eq!(storable_name(&a) == storable_name(&b), a == b);
         }
     }

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use davit_model::{Failure, Reason};
+
 use super::claim::{Claim, Holders, Id, REVISION};
 use super::faults::{Fault, Spared};
 use super::offers::Offer;
-use crate::failure::Failure;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Change {
@@ -75,7 +76,7 @@ fn contend(
     let conflict = |holder: String| {
         let (kind, name) = id;
         Failure::new(
-            "PackageConflict",
+            Reason::PackageConflict,
             format!("Conflicting resources: {}: {kind:?} {name} differs from {holder}", offer.file),
         )
     };

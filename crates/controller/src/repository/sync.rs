@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use davit_api::{AppSpec, DeployStatus, PackageRepository, RunStatus, Timestamp};
 use davit_fetch::{Fetched, Tree};
+use davit_model::{Failure, Reason};
+use davit_runtime::Key;
 use davit_template::ByFile;
 
-use super::apply::{self, Applied, Turns};
+use super::apply::{self, Applied, NamespaceLocks};
 use super::faults::{self, Fault};
 use super::offers::{self, ImagesLock, Offers};
 use super::{Memory, Synced};
 use crate::context::Context;
-use crate::failure::Failure;
-use crate::names::Key;
 use crate::placeholders;
 use crate::references::Reader;
 use crate::status::step_result;
@@ -25,13 +25,13 @@ const LOCK_FILE: &str = ".imgpkg/images.yml";
 pub(super) async fn fetch(context: &Context, repository: &PackageRepository) -> Result<Fetched, Failure> {
     let key = Key::of(repository);
     let mut spec = AppSpec { fetch: vec![repository.spec.fetch.clone().into()], ..AppSpec::default() };
-    let placeholders = placeholders::assign(&mut spec.fetch, &key.name);
+    let placeholders = davit_model::install::assign_placeholders(&mut spec.fetch, &key.name);
     let references = spec.references();
     context.references.subscribe(Reader::Repository, &key, &references, None);
     placeholders::create(context, repository, context.references.read(&key.namespace, &placeholders).await?.missing)
         .await?;
     let inputs = context.references.read(&key.namespace, &references).await?.inputs;
-    Ok(context.config().fetcher.fetch(&spec.fetch, &inputs).await?)
+    Ok(context.config().pipeline.fetcher.fetch(&spec.fetch, &inputs).await?)
 }
 
 pub(super) fn content_digest(repository: &PackageRepository, fetched: &Fetched) -> String {
@@ -40,7 +40,7 @@ pub(super) fn content_digest(repository: &PackageRepository, fetched: &Fetched) 
 
 pub(super) async fn apply(
     context: &Context,
-    turns: &Turns,
+    locks: &NamespaceLocks,
     repository: &Arc<PackageRepository>,
     fetched: &Fetched,
     memory: &mut Memory,
@@ -56,7 +56,7 @@ pub(super) async fn apply(
         let offers =
             read(context, repository, fetched.tree()).await.map_err(|failure| failure.during("Templating dir"));
         status.template = Some(step_result(started_at.clone(), "", offers.as_ref().map(|_| "")));
-        let (offers, _turn) = (offers?, turns.take(&key.namespace).await);
+        let (offers, _lock) = (offers?, locks.take(&key.namespace).await);
         let applied = apply::execute(context, &key, &offers).await;
         memory.synced = applied.is_ok().then_some(Synced { digest, offers: offers.index, faults: offers.faults });
         applied.map_err(|failure| failure.during("Deploying"))
@@ -72,9 +72,9 @@ pub(super) async fn apply(
 
 async fn read(context: &Context, repository: &PackageRepository, tree: &Tree) -> Result<Offers, Failure> {
     if !tree.is_directory(DIRECTORY) {
-        return Err(Failure::new("InvalidRepository", format!("the content has no directory named {DIRECTORY}")));
+        return Err(Failure::new(Reason::InvalidRepository, format!("the content has no directory named {DIRECTORY}")));
     }
-    let renderer = context.config().renderer.clone();
+    let renderer = context.config().pipeline.renderer.clone();
     let mut lock = ImagesLock::default();
     if repository.spec.fetch.imgpkg_bundle.is_some() {
         let ByFile { documents, faults } = renderer.render_by_file(tree, LOCK_DIRECTORY).await?;
@@ -84,12 +84,14 @@ async fn read(context: &Context, repository: &PackageRepository, tree: &Tree) ->
         }
         if let Some((file, document)) = documents.into_iter().find(|(file, _)| file == LOCK_FILE) {
             lock = serde_json::from_value(document)
-                .map_err(|error| Failure::new("InvalidRepository", error).during(&file))?;
+                .map_err(|error| Failure::new(Reason::InvalidRepository, error).during(&file))?;
         }
     }
     let ByFile { documents, faults } = renderer.render_by_file(tree, DIRECTORY).await?;
     let quotable = !tree.files_under(DIRECTORY).any(|(_, file)| file.is_secret());
-    let mut offers = tokio::task::spawn_blocking(move || offers::read(documents, &lock, quotable)).await?;
+    let mut offers = tokio::task::spawn_blocking(move || offers::read(documents, &lock, quotable))
+        .await
+        .map_err(davit_runtime::task_failure)?;
     let unreadable = faults.into_iter().map(|(file, error)| {
         let failure = Failure::from(error);
         // The first line may name only a module that the file loads.

@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use davit_api::AppRun;
+use davit_model::schedule::backoff;
+use davit_model::{Failure, status_code};
+use davit_runtime::{Inbox, Key, Next, Reconciler};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, Preconditions};
 
 use super::output;
 use crate::context::Context;
-use crate::failure::{Failure, status_code};
-use crate::names::Key;
-use crate::queue::{Inbox, Next, Reconciler};
-use crate::schedule::backoff;
 
 pub(crate) struct Expiry(pub Arc<Context>);
 

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use davit_api::{APP_LABEL, App, AppRun, AppRunSpec, AppRunStatus, Timestamp};
+use davit_model::names::derived_name;
+use davit_model::{Failure, status_code};
+use davit_runtime::{Key, Part};
 use kube::api::{DeleteParams, ObjectMeta};
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 
 use super::{Output, expiry, output};
 use crate::context::Context;
-use crate::failure::{Failure, status_code};
-use crate::names::{Key, derived_name};
 use crate::owned_secrets;
-use crate::store::Part;
 
 const MAX_LABEL_VALUE: usize = 63;
 /// A name can be taken by a run of an earlier App of the same name, or by one whose reply was lost.

@@ -5,11 +5,11 @@ mod history;
 mod output;
 
 use davit_api::{AppRunStatus, COMPLETED, Condition, RunResult, Timestamp};
+use davit_model::text::{DESCRIPTION_LIMIT, MESSAGE_LIMIT, one_line};
 
 pub(crate) use self::expiry::Expiry;
 pub(crate) use self::history::History;
 pub(crate) use self::output::Output;
-use crate::status::{DESCRIPTION_LIMIT, MESSAGE_LIMIT, one_line};
 
 /// The status of a run that has just ended. Without a `reason`, the result serves as one.
 pub(crate) fn completion(result: RunResult, reason: Option<&str>, message: &str, now: Timestamp) -> AppRunStatus {

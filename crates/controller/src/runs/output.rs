@@ -1,18 +1,17 @@
 //! The Secret that holds a run's log and diff.
 
 use davit_api::{App, AppRun};
+use davit_model::Failure;
+use davit_model::names::derived_name;
+use davit_model::text::cut;
+use davit_runtime::{FIELD_MANAGER, Raw};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams};
 use kube::core::PartialObjectMeta;
 use kube::{Api, Client, Resource, ResourceExt};
 
-use crate::failure::Failure;
-use crate::names::derived_name;
 use crate::owned_secrets;
-use crate::raw::Raw;
-use crate::status::cut;
-use crate::store::FIELD_MANAGER;
 
 const SECRET_TYPE: &str = "davit.dev/run-output";
 /// For each key. A Secret holds at most 1 MiB.

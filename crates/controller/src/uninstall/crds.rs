@@ -1,11 +1,10 @@
 //! Reads the CRD of one of davit's kinds from the API server.
 
+use davit_model::Failure;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::ObjectMeta;
 use kube::core::PartialObjectMeta;
 use kube::{Api, Client, Resource};
-
-use crate::failure::Failure;
 
 pub(crate) async fn is_crd_being_deleted<K: Resource<DynamicType = ()>>(client: &Client) -> Result<bool, Failure> {
     Ok(crd::<K>(client).await?.is_some_and(|crd| crd.deletion_timestamp.is_some()))

@@ -8,16 +8,16 @@ mod release;
 mod sweep;
 
 use davit_api::{App, PackageInstall};
+use davit_model::Failure;
+use davit_runtime::{Key, Store};
 use kube::core::PartialObjectMeta;
 use kube::{Api, Client, Resource, ResourceExt};
 
 use self::crds::crd;
-pub(crate) use self::crds::is_crd_being_deleted;
 use self::release::Releasable;
+
+pub(crate) use self::crds::is_crd_being_deleted;
 pub(crate) use self::sweep::{is_own_crd, sweep_when_told};
-use crate::failure::Failure;
-use crate::names::Key;
-use crate::store::Store;
 
 /// What to do about a resource that the store shows as being deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

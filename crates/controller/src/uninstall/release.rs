@@ -1,6 +1,9 @@
 //! Lets a resource go, so that neither davit nor the garbage collector deletes what it made or reads.
 
 use davit_api::{App, PackageInstall, PackageRepository, Reference};
+use davit_model::names::is_object_name;
+use davit_model::{Failure, status_code};
+use davit_runtime::{FIELD_MANAGER, Raw, Stored};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ObjectMeta, Patch, PatchParams};
@@ -8,10 +11,6 @@ use kube::core::PartialObjectMeta;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::failure::{Failure, status_code};
-use crate::names::is_object_name;
-use crate::raw::Raw;
-use crate::store::{FIELD_MANAGER, Stored};
 use crate::{finalizer, owned_secrets};
 
 pub(crate) trait Releasable: Stored {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use davit_api::{App, PackageInstall, PackageRepository};
+use davit_model::{Failure, status_code};
 use futures::{StreamExt, stream};
 use kube::api::ListParams;
 use kube::core::PartialObjectMeta;
@@ -16,7 +17,6 @@ use tokio::sync::Notify;
 use super::crds::{crd_name, is_crd_being_deleted};
 use super::release::Releasable;
 use crate::Settings;
-use crate::failure::{Failure, status_code};
 
 const PAGE_SIZE: u32 = 500;
 const RELEASES_IN_FLIGHT: usize = 16;

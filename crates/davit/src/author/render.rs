@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use davit_author::RenderRequest;
-use davit_operator::Values;
+use davit_client::Values;
 
 use super::session::{self, ClusterFlags, Format, RegistryFlags};
 

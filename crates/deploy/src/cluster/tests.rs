@@ -138,6 +138,6 @@ async fn a_watch_holds_no_more_objects_than_its_budget_allows() {
         let mirror = cluster.mirror(Subject::Deployed, &Resource::well_known(names::CONFIG_MAP), "").await;
         assert_eq!(resyncs.recv().await.unwrap(), "web");
         let error = cluster.check_watches().unwrap_err();
-        assert_eq!((error.reason(), mirror.is_live(), mirror.bytes()), ("ReplyTooLarge", false, 0), "{error}");
+        assert_eq!((error.reason().as_str(), mirror.is_live(), mirror.bytes()), ("ReplyTooLarge", false, 0), "{error}");
     }
 }

@@ -6,6 +6,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use davit_api::{GoDuration, Kapp};
+use davit_model::app::RepairScope;
+use davit_model::defaults::option_name;
+use davit_model::digest::DigestKey;
 
 pub(crate) use self::filter::Filter;
 use crate::annotations::UpdateStrategy;
@@ -60,7 +63,9 @@ impl ManagedBy {
 pub struct Options {
     pub(crate) managed_by: ManagedBy,
     pub(crate) on_drift: OnDrift,
+    pub(crate) repair_scope: RepairScope,
     pub(crate) secrecy: Secrecy,
+    pub(crate) digest_key: Option<DigestKey>,
     pub(crate) filter: Filter,
     pub(crate) into_ns: Option<String>,
     pub(crate) map_ns: BTreeMap<String, String>,
@@ -109,7 +114,9 @@ impl Default for Options {
         Self {
             managed_by: ManagedBy::default(),
             on_drift: OnDrift::default(),
+            repair_scope: RepairScope::All,
             secrecy: Secrecy::default(),
+            digest_key: None,
             filter: Filter::default(),
             into_ns: None,
             map_ns: BTreeMap::new(),
@@ -148,11 +155,6 @@ impl Default for Options {
             tree: false,
         }
     }
-}
-
-/// The name of a raw option: `--wait` for `--wait=false`.
-pub fn option_name(raw: &str) -> &str {
-    raw.split_once('=').map_or(raw, |(name, _)| name)
 }
 
 impl Options {
@@ -196,6 +198,18 @@ impl Options {
     #[must_use]
     pub fn with_on_drift(self, on_drift: OnDrift) -> Self {
         Self { on_drift, ..self }
+    }
+
+    /// Only for [`Mode::Repair`](crate::Mode::Repair).
+    #[must_use]
+    pub fn with_repair_scope(self, repair_scope: RepairScope) -> Self {
+        Self { repair_scope, ..self }
+    }
+
+    /// Without the App's key, a plan cannot tell that a Secret's manifest is unchanged, and compares it with the live one.
+    #[must_use]
+    pub fn with_digest_key(self, key: DigestKey) -> Self {
+        Self { digest_key: Some(key), ..self }
     }
 
     #[must_use]

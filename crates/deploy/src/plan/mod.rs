@@ -16,6 +16,7 @@ pub(crate) mod order;
 mod preview;
 pub(crate) mod replace;
 pub(crate) mod rollback;
+mod scope;
 pub(crate) mod step;
 mod survey;
 pub(crate) mod tolerance;
@@ -37,7 +38,7 @@ use crate::policy::{Policy, compute};
 use crate::redact::Redactor;
 use crate::render::{self, Desired, Render, versioned};
 use crate::state::{self, State};
-use crate::{Drift, Error, Footprint, Mode, ObjectRef, Options, Target, trim};
+use crate::{Drift, Error, Footprint, Mode, ObjectRef, Options, Target, names, trim};
 
 /// With more objects than this, planning takes long enough to hold up other tasks.
 const MANY_OBJECTS: usize = 100;
@@ -102,11 +103,15 @@ async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mo
     let mut desired = compute(heavy, move || render::prepare(objects, &resources, &namespace, &rules)).await?;
     let redactor = Redactor::new(&policy.options.secrecy, desired.iter().map(|object| &object.body));
     let mut survey = Survey::begin(target, &policy, &state, &desired).await?;
+    if desired.iter().map(|object| &object.key).chain(survey.inventory.keys()).any(|key| key.is(names::SECRET)) {
+        survey.inventory.rekey(policy.options.digest_key.as_ref());
+    }
     survey.read_versions(&desired).await?;
     let retained = versioned::assign(&mut desired, &survey.inventory, &survey.read, &policy)?;
     let (rules, inventory) = (policy.clone(), std::mem::take(&mut survey.inventory));
     let finish = move || {
         desired.iter_mut().for_each(|object| object.finish(&rules));
+        scope::narrow(&mut desired, &inventory, rules.options.repair_scope);
         limit::check_render(&desired, &inventory, &rules)?;
         Ok((desired, inventory))
     };
@@ -180,6 +185,11 @@ impl Plan {
     /// what lets the App count as settled.
     pub fn has_changes(&self) -> bool {
         self.work.steps.iter().any(|step| step.verb().is_some())
+    }
+
+    /// Such as `2 to create, 1 to delete`.
+    pub fn summary(&self) -> String {
+        step::summary(&self.work.steps)
     }
 
     /// What others did to objects whose manifest is unchanged. Executing the plan undoes it.

@@ -176,7 +176,7 @@ impl Desired {
     /// Adds what is davit's own, once the object has its final name and references.
     pub(crate) fn finish(&mut self, policy: &Policy) {
         if self.content == 0 && self.notes.update == UpdateStrategy::AlwaysReplace {
-            self.content = digest::of_json(&self.body);
+            self.content = self.keyed(digest::of_json(&self.body), policy);
         }
         if self.versioned || self.key.is(names::JOB) {
             handback::record_original(&mut self.body);
@@ -192,7 +192,11 @@ impl Desired {
         object::set(&mut self.body, ANNOTATIONS, names::IDENTITY, identity);
         let skipped = (self.notes.update == UpdateStrategy::Skip).then_some(1);
         let rules = policy.config.digest_for(&self.body).into_iter().chain(skipped);
-        self.digest = rules.fold(digest::of_json(&self.body), digest::combine);
+        self.digest = self.keyed(rules.fold(digest::of_json(&self.body), digest::combine), policy);
+    }
+
+    fn keyed(&self, plain: u64, policy: &Policy) -> u64 {
+        digest::keyed(plain, &self.key, policy.options.digest_key.as_ref())
     }
 
     /// A Job, or a Pod that is not restarted: creating it again would repeat its work.

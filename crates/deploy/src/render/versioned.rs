@@ -198,7 +198,7 @@ fn number(
     policy: &Policy,
     retained: &mut Retained,
 ) {
-    object.content = digest::of_json(&object.body);
+    object.content = object.keyed(digest::of_json(&object.body), policy);
     let live = |key: &ObjectRef| live.get(key).and_then(Option::as_ref);
     let same = |key: &ObjectRef| match inventory.get(key).map_or(0, |entry| entry.content) {
         0 => live(key).is_some_and(|live| has_same_content(object, live)),

@@ -2,6 +2,7 @@
 
 mod execute;
 mod explain;
+mod health;
 mod ledger;
 mod mend;
 mod refusal;

@@ -171,7 +171,12 @@ impl Run {
         Ok(())
     }
 
-    async fn assess(&self, desired: &Desired, live: Option<&Value>, action: Action) -> Result<Readiness, Error> {
+    pub(super) async fn assess(
+        &self,
+        desired: &Desired,
+        live: Option<&Value>,
+        action: Action,
+    ) -> Result<Readiness, Error> {
         let Some(live) = live else { return Ok(self.assess_absence(desired, action).await) };
         let config = self.policy.config.clone();
         let readiness = if config.wait_rule(live).is_some_and(|rule| rule.script.is_some()) {

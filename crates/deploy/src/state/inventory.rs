@@ -6,13 +6,14 @@ use std::ops::{Deref, DerefMut};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use davit_model::digest::DigestKey;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 
 use crate::fields::Stamp;
-use crate::{ObjectRef, digest};
+use crate::{ObjectRef, digest, names};
 
 const VERSION: u32 = 1;
 /// A ConfigMap holds 1 MiB in all.
@@ -81,19 +82,23 @@ pub(crate) struct Entry {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Inventory(BTreeMap<ObjectRef, Entry>);
+pub(crate) struct Inventory {
+    entries: BTreeMap<ObjectRef, Entry>,
+    /// Names the key of the Secrets' digests. Release 0.1.0 used none.
+    key_id: String,
+}
 
 impl Deref for Inventory {
     type Target = BTreeMap<ObjectRef, Entry>;
 
     fn deref(&self) -> &Self::Target {
-        &self.0
+        &self.entries
     }
 }
 
 impl DerefMut for Inventory {
     fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.0
+        &mut self.entries
     }
 }
 
@@ -104,6 +109,8 @@ struct Stored<Text: Ord, Item> {
     version: u32,
     /// Of kapp's record beside it. If that has changed, kapp has run since.
     record: u64,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    key: String,
     /// By group, kind, namespace and name.
     objects: TwoLevels<Text, TwoLevels<Text, Item>>,
 }
@@ -122,6 +129,15 @@ impl Inventory {
         matches!(self.arrival(key), Some(Arrival::Created | Arrival::Adopted))
     }
 
+    /// Makes the digests of Secrets comparable with those that `key` gives. Those of another key become unknown.
+    pub(crate) fn rekey(&mut self, key: Option<&DigestKey>) {
+        let before = std::mem::replace(&mut self.key_id, key.map(DigestKey::id).unwrap_or_default());
+        for (object, entry) in self.entries.iter_mut().filter(|(it, _)| it.is(names::SECRET) && before != self.key_id) {
+            let convert = |plain| if before.is_empty() { digest::keyed(plain, object, key) } else { 0 };
+            (entry.digest, entry.content) = (convert(entry.digest), convert(entry.content));
+        }
+    }
+
     /// Gzipped JSON, in base64. `None` if it would not fit in a ConfigMap.
     pub(crate) fn encode(&self, record: &str) -> Option<String> {
         let fitting =
@@ -136,8 +152,13 @@ impl Inventory {
     }
 
     pub(super) fn pack(&self, record: &str) -> Option<Vec<u8>> {
-        let mut stored = Stored { version: VERSION, record: digest::of_parts(&[record]), objects: BTreeMap::new() };
-        for (key, entry) in &self.0 {
+        let mut stored = Stored {
+            version: VERSION,
+            record: digest::of_parts(&[record]),
+            key: self.key_id.clone(),
+            objects: BTreeMap::new(),
+        };
+        for (key, entry) in &self.entries {
             let kinds = stored.objects.entry(key.group.as_str()).or_default();
             kinds.entry(&key.kind).or_default().entry(&key.namespace).or_default().insert(&key.name, entry);
         }
@@ -156,7 +177,7 @@ impl Inventory {
         if stored.version != VERSION || stored.record != digest::of_parts(&[record]) {
             return None;
         }
-        let mut inventory = Self::default();
+        let mut inventory = Self { key_id: stored.key, ..Self::default() };
         for (group, kinds) in stored.objects {
             for (kind, namespaces) in kinds {
                 for (namespace, names) in namespaces {

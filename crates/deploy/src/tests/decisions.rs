@@ -130,7 +130,7 @@ fn a_name_cannot_steer_a_request_elsewhere() {
     for (field, value) in [("name", "../secrets/x"), ("name", ".."), ("namespace", "a/b"), ("name", "a%2Fb")] {
         let mut object = manifest(1, "");
         object["metadata"][field] = value.into();
-        assert_eq!(prepare(vec![object], &[], Mode::Sync).err().unwrap().reason(), "InvalidManifest");
+        assert_eq!(prepare(vec![object], &[], Mode::Sync).err().unwrap().reason().as_str(), "InvalidManifest");
     }
     let key = crate::ObjectRef::new("", "ConfigMap", "team", "a?watch=1 #");
     let path = crate::api::Resource::well_known(names::CONFIG_MAP).path(&key);

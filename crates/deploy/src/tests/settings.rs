@@ -75,7 +75,7 @@ proptest! {
     #[test]
     fn any_value_is_taken_or_refused_by_name(index in any::<prop::sample::Index>(), value in "\\PC{0,12}") {
         let options: Vec<_> = [EVERYWHERE, CHANGING, DEPLOY].iter().flat_map(|options| options.split(' ')).collect();
-        let name = crate::option_name(index.get::<&str>(&options));
+        let name = davit_model::defaults::option_name(index.get::<&str>(&options));
         if let Err(error) = Options::from_raw(Scope::Deploy, &[format!("--{name}={value}")]) {
             let start = format!("option --{name}: ");
             prop_assert!(error.to_string().starts_with(&start));

@@ -11,7 +11,7 @@ async fn lifecycle(lab: &Lab) {
     lab.sync(&yaml).await;
     assert_eq!(lab.wire.take_writes(), [""; 0]);
     let secret = lab.try_sync(&object("v1", "Secret", "s", &[], "data: {}")).await.unwrap_err();
-    assert_eq!((secret.reason(), secret.status_code()), ("Forbidden", Some(403)));
+    assert_eq!((secret.reason().as_str(), secret.status_code()), ("Forbidden", Some(403)));
     assert_eq!(lab.delete().await.deleted.len(), 2);
 }
 

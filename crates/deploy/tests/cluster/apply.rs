@@ -173,7 +173,7 @@ async fn of_two_apps_that_plan_the_same_new_object_only_one_gets_it() {
     let rival = lab.app("rival");
     let late = rival.plan(&cm("shared", "rival", &[]), davit_deploy::Mode::Sync).await.unwrap();
     lab.sync(&cm("shared", "web", &[])).await;
-    assert_eq!(rival.execute(late).await.unwrap_err().reason(), "OwnershipConflict");
+    assert_eq!(rival.execute(late).await.unwrap_err().reason().as_str(), "OwnershipConflict");
     assert_eq!(lab.get("configmaps", "shared").await["data"]["key"], "web");
 }
 

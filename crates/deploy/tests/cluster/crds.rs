@@ -35,7 +35,7 @@ async fn a_crd_with_other_peoples_objects_is_not_pruned() {
     );
     let user = lab.app("user");
     eventually("the kind to be forgotten", async || {
-        user.try_sync(&widget("theirs", &[], "")).await.unwrap_err().reason() == "UnknownKind"
+        user.try_sync(&widget("theirs", &[], "")).await.unwrap_err().reason().as_str() == "UnknownKind"
     })
     .await;
 }

@@ -23,7 +23,7 @@ async fn a_copy_of_the_labels_is_neither_deleted_nor_awaited() {
     lab.remove("configmaps", "web.app").await;
     assert!(lab.sync(&cm("a", "1", &[])).await.deleted.is_empty());
     assert_eq!(
-        lab.try_delete(&["--wait-ignored=true", "--wait-timeout=100ms"]).await.unwrap_err().reason(),
+        lab.try_delete(&["--wait-ignored=true", "--wait-timeout=100ms"]).await.unwrap_err().reason().as_str(),
         "WaitTimedOut"
     );
     lab.delete().await;

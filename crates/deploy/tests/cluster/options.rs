@@ -148,7 +148,7 @@ async fn waits_can_go_on_after_one_fails_and_logs_follow_the_options() {
     lab.set_pods(1, serde_json::json!({"phase": "Failed"})).await;
     lab.await_waiting("/b: it is Pending").await;
     lab.patch("pods", "b/status", serde_json::json!({"status": {"phase": "Succeeded"}})).await;
-    assert_eq!(run.await.unwrap().unwrap_err().reason(), "ObjectFailed");
+    assert_eq!(run.await.unwrap().unwrap_err().reason().as_str(), "ObjectFailed");
     let log = lab.progress.borrow().log.clone();
     let logged: Vec<_> = log.lines().filter_map(|line| line.strip_prefix("logs of Pod ")).collect();
     assert_eq!(logged, ["a, container one:", "a, container two:", "b, container two:"]);

@@ -1,0 +1,179 @@
+//! Runs the controller's pipeline here, with the user's rights.
+
+use std::collections::BTreeSet;
+
+use davit_api::{App, Content, Inputs, Package, PackageInstall, Reference};
+use davit_deploy::{AppId, Cluster, Footprint, Mode, Preview, Secrecy, Target};
+use davit_fetch::Logins;
+use davit_model::install::{desired_app, placeholder};
+use davit_pipeline::{Pipeline, Render, Settings, config, context, stored};
+use kube::ResourceExt;
+
+use crate::defaults::later_changes;
+use crate::error::{Error, Result};
+use crate::install::{Change, Request};
+use crate::session::{Session, client};
+
+pub(crate) struct Rendered {
+    pub app: App,
+    pub target: Target,
+    pub render: Render,
+    pub warnings: Vec<String>,
+}
+
+pub struct Difference {
+    /// Empty for an App that has no install.
+    pub version: String,
+    pub preview: Preview,
+    pub warnings: Vec<String>,
+}
+
+impl Session {
+    /// The controller's, as far as the user may see them.
+    async fn pipeline_settings(&self) -> Result<Settings> {
+        let mut content = self.controller_config().await?.unwrap_or_default();
+        // These describe the cluster's network, not the user's.
+        content.data.retain(|key, _| !key.ends_with("Proxy"));
+        let flags = &self.setup().await?.settings;
+        // The controller, too, carries on when its configuration is invalid.
+        let configured = config::apply(&content, flags).ok().filter(|it| Pipeline::new(it).is_ok());
+        Ok(configured.map_or_else(|| config::apply(&Content::default(), flags), Ok)?)
+    }
+
+    pub(crate) async fn pipeline(&self) -> Result<Pipeline> {
+        Ok(Pipeline::new(&self.pipeline_settings().await?)?)
+    }
+
+    /// It also fetches with the user's own registry logins.
+    pub(crate) async fn pipeline_with(&self, logins: Logins) -> Result<Pipeline> {
+        Ok(Pipeline::with_logins(&self.pipeline_settings().await?, logins)?)
+    }
+
+    /// Adds those of `references` that exist and that `inputs` lacks.
+    pub(crate) async fn read_into(
+        &self,
+        inputs: &mut Inputs,
+        namespace: &str,
+        references: BTreeSet<Reference>,
+    ) -> Result<()> {
+        for reference in references {
+            if inputs.get(&reference).is_err()
+                && let Some(content) = self.content(namespace, &reference).await?
+            {
+                inputs.insert(reference, content);
+            }
+        }
+        Ok(())
+    }
+
+    /// Where `app` deploys. The user's own client stands in for its account.
+    pub(crate) async fn target(&self, app: &App) -> Result<Target> {
+        let (spec, namespace, mut inputs) = (&app.spec, app.namespace().unwrap_or_default(), Inputs::default());
+        let remote = spec.cluster.iter().filter(|_| spec.service_account_name.is_empty());
+        let kubeconfig = remote.flat_map(|cluster| &cluster.kubeconfig_secret_ref);
+        self.read_into(&mut inputs, &namespace, kubeconfig.map(|it| Reference::Secret(it.name.clone())).collect())
+            .await?;
+        let (state_namespace, cluster, client) = match davit_pipeline::kubeconfig::of_app(spec, &inputs).await? {
+            Some(config) => {
+                let (namespace, client) = (config.default_namespace.clone(), client(config)?);
+                (namespace, Cluster::new(client.clone(), |_| {}), client)
+            }
+            None => (namespace.clone(), self.cluster.clone(), self.client.clone()),
+        };
+        let recorded = || app.status.as_ref()?.run.deploy.as_ref()?.kapp.as_ref()?.associated_resources.as_ref();
+        Ok(Target {
+            cluster,
+            client,
+            app: AppId { namespace, name: app.name_any() },
+            default_namespace: if spec.default_namespace.is_empty() {
+                &state_namespace
+            } else {
+                &spec.default_namespace
+            }
+            .clone(),
+            state_namespace,
+            known: recorded().and_then(Footprint::from_status),
+        })
+    }
+
+    /// The Package that the controller would pick among `packages`.
+    pub(crate) async fn select(
+        &self,
+        install: &PackageInstall,
+        packages: &[std::sync::Arc<Package>],
+        namespaces: &[String],
+    ) -> Result<std::sync::Arc<Package>> {
+        let mut kubernetes = None;
+        if packages.iter().any(|package| package.spec.kubernetes_version_selection.is_some()) {
+            let mut app = App { metadata: install.metadata.clone(), ..App::default() };
+            (app.spec.service_account_name, app.spec.cluster) =
+                (install.spec.service_account_name.clone(), install.spec.cluster.clone());
+            kubernetes = Some(self.target(&app).await?.cluster.version().await?);
+        }
+        let namespaces: Vec<_> = namespaces.iter().map(String::as_str).collect();
+        Ok(davit_model::install::select(install, packages, &namespaces, kubernetes.as_deref())?)
+    }
+
+    pub(crate) async fn render(&self, pipeline: &Pipeline, change: &Change) -> Result<Rendered> {
+        let desired = desired_app(&change.install, change.package()?, &pipeline.defaults)?;
+        let (placeholders, mut app) = (desired.placeholders.clone(), desired.into_app(&change.install));
+        if let Some(live) = change.before.app.clone() {
+            let mut metadata = live.metadata;
+            metadata.annotations.get_or_insert_default().append(app.annotations_mut());
+            (app.metadata, app.status) = (metadata, live.status);
+        }
+        let mut inputs = Inputs::default();
+        if let Some((name, data)) = change.new_values.clone() {
+            inputs.insert(Reference::Secret(name), Content { secret_type: "Opaque".into(), data });
+        }
+        self.read_into(&mut inputs, &self.namespace, placeholders.clone()).await?;
+        for reference in placeholders {
+            if inputs.get(&reference).is_err() {
+                inputs.insert(reference, placeholder());
+            }
+        }
+        self.render_app(pipeline, app, inputs).await
+    }
+
+    async fn render_app(&self, pipeline: &Pipeline, app: App, mut inputs: Inputs) -> Result<Rendered> {
+        self.read_into(&mut inputs, &self.namespace, app.spec.references()).await?;
+        let target = self.target(&app).await?;
+        let fetched = pipeline.fetch(&app.spec, &inputs).await?;
+        let request = stored::request_for(&self.client, app.clone(), inputs).await;
+        let render = pipeline.render(&request, &fetched, &target.cluster).await?;
+        pipeline.enforce_values(&app.spec, render.values_problems())?;
+        let problems = render.values_problems().iter();
+        let mut warnings: Vec<_> = problems.map(|problem| format!("the values break the schema: {problem}")).collect();
+        if request.withholds_defaults() {
+            let context = context::in_cluster(&app, &target.cluster).await?;
+            warnings.extend(later_changes(pipeline, &app, (&fetched, &request.inputs), &context).await?);
+        }
+        let render = stored::kept(&self.client, &request, &render).await.unwrap_or(render);
+        Ok(Rendered { app, target, render, warnings })
+    }
+
+    /// What `request` would do, by a server-side dry run. For an App that has no install, what its next sync would do.
+    /// `starting` is called once the request is found to make sense.
+    pub async fn diff(&self, request: &Request, logins: Logins, starting: impl FnOnce()) -> Result<Difference> {
+        let pipeline = self.pipeline_with(logins).await?;
+        let alone = self.find(&self.namespace, &request.name).await?.filter(|subject| subject.install.is_none());
+        let Some(app) = alone.and_then(|subject| subject.app).filter(|_| request.package.is_none()) else {
+            let change = self.prepare(request).await?;
+            starting();
+            return preview(&pipeline, self.render(&pipeline, &change).await?, change.version().to_owned()).await;
+        };
+        if request.version.is_some() || request.default_namespace.is_some() || !request.values.is_empty() {
+            return Err(Error::new(format!("App {} has no install, so it takes no version or values", request.name)));
+        }
+        starting();
+        preview(&pipeline, self.render_app(&pipeline, app, Inputs::default()).await?, String::new()).await
+    }
+}
+
+async fn preview(pipeline: &Pipeline, rendered: Rendered, version: String) -> Result<Difference> {
+    let Rendered { app, target, render, mut warnings } = rendered;
+    let options = render.options(pipeline.defaults.drift_policy(&app.spec))?.with_secrecy(Secrecy::Nothing);
+    let plan = render.plan(target, options, Mode::Preview).await?;
+    warnings.extend(plan.tolerated());
+    Ok(Difference { version, preview: plan.preview().await?, warnings })
+}

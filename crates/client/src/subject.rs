@@ -1,0 +1,199 @@
+//! What a command acts on: an install with its App, or an App that has none.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use davit_api::{App, AppStatus, ChangePolicy, PackageInstall, PendingPlan, Phase, Summary};
+use davit_model::Reason;
+use kube::ResourceExt;
+use kube::api::{ListParams, ObjectMeta};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::session::Session;
+
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub namespace: String,
+    pub name: String,
+    pub install: Option<PackageInstall>,
+    pub app: Option<App>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum InstallState {
+    /// The controller has yet to see the current spec.
+    Pending,
+    Working,
+    Waiting,
+    Ready,
+    Failed,
+    Deleting,
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind(), self.namespace, self.name)
+    }
+}
+
+impl Subject {
+    pub fn kind(&self) -> &'static str {
+        if self.install.is_some() { "PackageInstall" } else { "App" }
+    }
+
+    pub(crate) fn meta(&self) -> Option<&ObjectMeta> {
+        self.install.as_ref().map(|install| &install.metadata).or(self.app.as_ref().map(|app| &app.metadata))
+    }
+
+    pub(crate) fn app_status(&self) -> Option<&AppStatus> {
+        self.app.as_ref()?.status.as_ref()
+    }
+
+    pub(crate) fn summary(&self) -> Option<&Summary> {
+        match &self.install {
+            Some(install) => Some(&install.status.as_ref()?.summary),
+            None => Some(&self.app_status()?.run.summary),
+        }
+    }
+
+    pub(crate) fn policy(&self) -> Option<&ChangePolicy> {
+        self.install.as_ref().map(|install| &install.spec.change).or(self.app.as_ref().map(|app| &app.spec.change))
+    }
+
+    pub fn package(&self) -> &str {
+        self.install.as_ref().and_then(|install| install.spec.package_ref.as_ref()).map_or("", |it| &it.ref_name)
+    }
+
+    pub fn constraints(&self) -> &str {
+        let selection = || self.install.as_ref()?.spec.package_ref.as_ref()?.version_selection.as_ref();
+        selection().map_or("", |selection| &selection.constraints)
+    }
+
+    pub fn running_version(&self) -> &str {
+        self.install.as_ref().and_then(|install| install.status.as_ref()).map_or("", |status| &status.running_version)
+    }
+
+    pub fn wanted_version(&self) -> &str {
+        self.install.as_ref().and_then(|install| install.status.as_ref()).map_or("", |status| &status.version)
+    }
+
+    pub fn is_being_deleted(&self) -> bool {
+        self.meta().is_some_and(|meta| meta.deletion_timestamp.is_some())
+    }
+
+    pub fn is_paused(&self) -> bool {
+        match &self.install {
+            Some(install) => install.spec.paused || install.spec.canceled,
+            None => self.app.as_ref().is_some_and(|app| app.spec.paused || app.spec.canceled),
+        }
+    }
+
+    /// Only one that was made for the current spec.
+    pub fn pending_plan(&self) -> Option<&PendingPlan> {
+        let plan = match &self.install {
+            Some(install) => &install.status.as_ref()?.pending_plan,
+            None => &self.app_status()?.pending_plan,
+        };
+        plan.as_ref().filter(|_| self.is_observed())
+    }
+
+    pub(crate) fn is_observed(&self) -> bool {
+        self.summary().is_some_and(|summary| summary.observed_generation == self.meta().and_then(|it| it.generation))
+    }
+
+    pub fn state(&self) -> InstallState {
+        match self.summary().filter(|_| self.is_observed()).and_then(Summary::phase) {
+            Some(Phase::ReconcileFailed | Phase::DeleteFailed) => InstallState::Failed,
+            _ if self.is_being_deleted() => InstallState::Deleting,
+            None => InstallState::Pending,
+            Some(Phase::ReconcileSucceeded) => InstallState::Ready,
+            Some(Phase::Deleting) => InstallState::Deleting,
+            Some(Phase::Reconciling) if self.reason().is_none() => InstallState::Working,
+            Some(Phase::Reconciling) => InstallState::Waiting,
+        }
+    }
+
+    /// Why it fails or waits, if it does.
+    pub fn reason(&self) -> Option<Reason> {
+        Reason::named(self.reason_as_shown())
+    }
+
+    /// Also names a phase, or a reason that only a later release knows.
+    pub fn reason_as_shown(&self) -> &str {
+        let ready = self.summary().filter(|_| self.is_observed()).and_then(|summary| summary.condition("Ready"));
+        ready.map_or("", |ready| &ready.reason)
+    }
+
+    /// The state in one line.
+    pub fn message(&self) -> &str {
+        let Some(summary) = self.summary().filter(|_| self.is_observed()) else {
+            return "waiting for the controller to see it";
+        };
+        summary.condition("Ready").map_or(&summary.friendly_description, |ready| &ready.message)
+    }
+
+    /// The last failure in full.
+    pub fn error(&self) -> &str {
+        self.summary().filter(|_| self.is_observed()).map_or("", |summary| &summary.useful_error_message)
+    }
+}
+
+impl Session {
+    pub async fn subject(&self, name: &str) -> Result<Subject> {
+        let missing = || Error::new(format!("no PackageInstall or App named {name} in namespace {}", self.namespace));
+        self.find(&self.namespace, name).await?.ok_or_else(missing)
+    }
+
+    pub(crate) async fn find(&self, namespace: &str, name: &str) -> Result<Option<Subject>> {
+        let (install, app) = futures::join!(self.get(namespace, name), self.get(namespace, name));
+        let subject = Subject { namespace: namespace.into(), name: name.into(), install: install?, app: app? };
+        Ok(subject.meta().is_some().then_some(subject))
+    }
+
+    /// By namespace and name.
+    pub async fn subjects(&self, all_namespaces: bool) -> Result<Vec<Subject>> {
+        let namespace = (!all_namespaces).then_some(self.namespace.as_str());
+        let mut pairs = BTreeMap::<_, (Option<PackageInstall>, Option<App>)>::new();
+        for install in self.list::<PackageInstall>(namespace, ListParams::default()).await? {
+            let pair = pairs.entry((install.namespace(), install.name_any())).or_default();
+            pair.0 = Some(install);
+        }
+        for app in self.list::<App>(namespace, ListParams::default()).await? {
+            let pair = pairs.entry((app.namespace(), app.name_any())).or_default();
+            pair.1 = Some(app);
+        }
+        let subject = |((namespace, name), (install, app)): ((Option<String>, _), _)| Subject {
+            namespace: namespace.unwrap_or_default(),
+            name,
+            install,
+            app,
+        };
+        Ok(pairs.into_iter().map(subject).collect())
+    }
+
+    /// Patches the install, or else the App.
+    pub(crate) async fn change(&self, subject: &Subject, patch: &Value, dry_run: bool) -> Result<()> {
+        let Subject { namespace, name, install, .. } = subject;
+        match install {
+            Some(_) => self.merge::<PackageInstall>(namespace, name, patch, dry_run).await.map(drop),
+            None => self.merge::<App>(namespace, name, patch, dry_run).await.map(drop),
+        }
+    }
+
+    /// Gives `write` the resource version, for as long as the generation is `subject`'s. A new status is no obstacle.
+    pub(crate) async fn as_seen(&self, subject: &Subject, write: impl AsyncFn(Value) -> Result<()>) -> Result<()> {
+        const TRIES: usize = 10;
+        let identity = |subject: &Subject| subject.meta().map(|meta| (meta.uid.clone(), meta.generation));
+        for _ in 0..TRIES {
+            let now = self.find(&subject.namespace, &subject.name).await?;
+            let Some(now) = now.filter(|now| identity(now) == identity(subject)) else { break };
+            match write(now.meta().and_then(|meta| meta.resource_version.clone()).into()).await {
+                Err(error) if error.is(409) => {}
+                result => return result,
+            }
+        }
+        Err(Error::new(format!("someone else changed {subject} meanwhile; run the command again")))
+    }
+}

@@ -1,0 +1,131 @@
+//! The fetch and template steps of a sync.
+
+use std::sync::Arc;
+
+use davit_api::{App, Inputs, StoredRender};
+use davit_fetch::Fetched;
+use davit_model::app::{Outcome, Source};
+use davit_model::conditions::{ExtraCondition, VALUES_VALID};
+use davit_model::digest::versions_digest;
+use davit_model::install::VERSION_ANNOTATION;
+use davit_model::recipe::Recipe;
+use davit_model::text::{MESSAGE_LIMIT, one_line};
+use davit_model::{Failure, Reason};
+use davit_pipeline::{Render, RenderRequest, sources};
+use kube::ResourceExt;
+
+use super::journal::Step;
+use super::run::{Run, Stop};
+use super::supervise::{Meanwhile, supervise};
+use super::{record, report, secrecy};
+use crate::status::step_result;
+
+pub(super) async fn render(run: &mut Run<'_>, source: Source) -> Result<Outcome, Stop> {
+    let render = match source {
+        Source::Spec => of_spec(run).await?,
+        Source::Restored | Source::RestoredWithNewValues => of_restored(run, source).await?,
+    };
+    secrecy::note_secrets(run, &render);
+    let offer = render.offer();
+    run.renders.push(render);
+    Ok(Outcome::Rendered(offer))
+}
+
+async fn of_spec(run: &mut Run<'_>) -> Result<Render, Stop> {
+    if let Err(failure) = run.config.pipeline.deploy_options(&run.app.spec) {
+        report::deploy_ended(run, "", Err(&failure));
+        return Err(failure.into());
+    }
+    let request = request(run, run.app.clone(), run.inputs.clone(), &run.memory.input_versions)?;
+
+    let step = Step::start("fetch");
+    let fetched = fetch(run, &request).await?;
+    let lock = fetched.as_ref().map_or("", Fetched::lock_config);
+    run.status.run.fetch = Some(step_result(step.started_at.clone(), lock, fetched.as_ref().map(|_| "")));
+    run.journal.log.push_str(lock);
+    record::step_ended(run, step);
+    let fetched = fetched?;
+    run.journal.sources = sources(&fetched, &request.key);
+    if let Some(step) = &mut run.status.run.fetch {
+        step.summary = one_line(&run.journal.sources.join("; "), MESSAGE_LIMIT);
+    }
+
+    let step = Step::start("template");
+    let render = template(run, &request, fetched).await?;
+    let log = render.as_ref().map(Render::log);
+    run.status.run.template = Some(step_result(step.started_at.clone(), "", log));
+    run.journal.log.push_str(log.unwrap_or_default());
+    record::step_ended(run, step);
+    run.conditions.extra.retain(|condition| condition.kind != VALUES_VALID);
+    let render = render?;
+
+    if !render.values_problems().is_empty() {
+        let (reason, message) = (Reason::ValuesInvalid.to_string(), render.values_problems().join("; "));
+        run.conditions.extra.push(ExtraCondition { kind: VALUES_VALID.into(), holds: false, reason, message });
+    }
+    run.config.pipeline.enforce_values(&run.app.spec, render.values_problems())?;
+    render.migrate_digests(&mut run.status, &request);
+    // The first values that are read after a takeover are the ones that it was made with.
+    if let Some(taken_over) = run.status.taken_over.as_mut().filter(|_| request.withholds_defaults()) {
+        taken_over.values_digest.clone_from(&render.record.values_digest);
+    }
+    Ok(render)
+}
+
+/// The steps in the status stay those of the spec.
+async fn of_restored(run: &mut Run<'_>, source: Source) -> Result<Render, Stop> {
+    let running = run.status.render.clone().unwrap_or_default();
+    let mut recipe = Recipe::from_status(&running.restored_spec)?;
+    if source == Source::RestoredWithNewValues {
+        recipe = recipe.with_values_of(&run.app.spec)?;
+    }
+    let restored_spec = recipe.to_status();
+    let mut app = App { spec: recipe.within(&run.app.spec), metadata: run.app.metadata.clone(), status: None };
+    if let Some(version) = app.annotations_mut().get_mut(VERSION_ANNOTATION) {
+        version.clone_from(&running.package_version);
+    }
+    let snapshot = run.context.references.read(&run.key.namespace, &app.spec.references()).await?;
+    let request = request(run, app.into(), snapshot.inputs, &snapshot.versions)?;
+    let fetched = fetch(run, &request).await??;
+    let mut render = template(run, &request, fetched).await??;
+    run.config.pipeline.enforce_values(&request.app.spec, render.values_problems())?;
+    if restored_spec.is_empty() || !has_same_downloads(&request.app, &render.record, &running) {
+        return Err(Failure::invalid_spec("the version that runs cannot be fetched again as it was").into());
+    }
+    render.record.restored_spec = restored_spec;
+    Ok(render)
+}
+
+/// Every other source is pinned in a recipe.
+fn has_same_downloads(app: &App, now: &StoredRender, before: &StoredRender) -> bool {
+    let mut downloads = app.spec.fetch.iter().enumerate().filter(|(_, step)| step.http.is_some());
+    downloads.all(|(index, _)| now.sources.get(index) == before.sources.get(index))
+}
+
+fn request(run: &Run<'_>, app: Arc<App>, inputs: Inputs, versions: &[u64]) -> Result<Arc<RenderRequest>, Failure> {
+    Ok(Arc::new(RenderRequest {
+        app,
+        inputs,
+        key: run.digest_key()?,
+        taken_over: run.status.taken_over.clone(),
+        spec_digest: run.spec.request_digest.clone(),
+        input_versions: versions_digest(versions),
+    }))
+}
+
+async fn fetch(run: &mut Run<'_>, request: &Arc<RenderRequest>) -> Result<Result<Fetched, Failure>, Stop> {
+    let (config, request) = (run.config.clone(), request.clone());
+    let step = async move { config.pipeline.fetch(&request.app.spec, &request.inputs).await };
+    supervise(run, step, Meanwhile::AwaitSource).await
+}
+
+async fn template(
+    run: &mut Run<'_>,
+    request: &Arc<RenderRequest>,
+    fetched: Fetched,
+) -> Result<Result<Render, Failure>, Stop> {
+    let (config, request, connection) = (run.config.clone(), request.clone(), run.connection()?);
+    let step = async move { config.pipeline.render(&request, &fetched, &connection.cluster).await };
+    let render = supervise(run, step, Meanwhile::RepairDrift).await?;
+    Ok(render.map_err(|failure| failure.during("Templating dir")))
+}

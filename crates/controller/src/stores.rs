@@ -1,0 +1,99 @@
+//! The stores of the controller's own kinds: how each is indexed, how much of it is kept, and whom it wakes.
+
+use std::sync::{Arc, Weak};
+
+use davit_api::{App, AppRun, AppRunStatus, Package, PackageInstall, PackageMetadata, Phase};
+use davit_model::conditions::DRIFTED;
+use davit_runtime::{Freshness, Layout, Store, Stored};
+use kube::Client;
+
+use crate::context::{Context, Stores};
+use crate::dependencies::index_keys;
+use crate::repository::slim_metadata;
+use crate::wakes;
+
+pub(crate) fn stores(context: &Weak<Context>, client: &Client, freshness: &Freshness) -> Stores {
+    let with = (context, client, freshness);
+    let owners = |run: &AppRun| run.metadata.owner_references.iter().flatten().map(|owner| owner.uid.clone()).collect();
+    let package_ref =
+        |install: &PackageInstall| install.spec.package_ref.iter().map(|it| it.ref_name.clone()).collect();
+    let ref_name = |package: &Package| vec![package.spec.ref_name.clone()];
+    let slim_spec = |it: &mut PackageMetadata| slim_metadata(&mut it.metadata, &std::mem::take(&mut it.spec));
+    Stores {
+        apps: store(with, Layout { index_keys, may_be_packed: is_settled, ..Layout::default() }, wakes::app),
+        installs: store(with, Layout { index_keys: package_ref, ..Layout::default() }, wakes::install),
+        packages: store(with, Layout { index_keys: ref_name, slim: slim_package, ..Layout::default() }, wakes::package),
+        package_metadata: store(with, Layout { slim: slim_spec, ..Layout::default() }, wakes::package_metadata),
+        repositories: store(with, Layout::default(), wakes::repository),
+        runs: store(with, Layout { index_keys: owners, slim: slim_run, may_be_packed: |_| true }, wakes::run),
+    }
+}
+
+fn store<K: Stored>(
+    (context, client, freshness): (&Weak<Context>, &Client, &Freshness),
+    layout: Layout<K>,
+    on_change: fn(&Context, Option<&K>, Option<&K>),
+) -> Arc<Store<K>> {
+    let context = context.clone();
+    let on_change =
+        move |old: Option<&K>, new: Option<&K>| context.upgrade().iter().for_each(|it| on_change(it, old, new));
+    Store::new(client.clone(), freshness.clone(), layout, on_change)
+}
+
+/// Only a settled App is packed, so that the graph and the metrics know its state without decoding it.
+/// One with needs stays decoded too, as a change to an install reads every App that needs it.
+fn is_settled(app: &App) -> bool {
+    let is_settled = app.status.as_ref().map(|status| &status.run.summary).is_some_and(|summary| {
+        summary.observed_generation == app.metadata.generation
+            && summary.phase() == Some(Phase::ReconcileSucceeded)
+            && summary.condition(DRIFTED).is_none()
+    });
+    is_settled && app.metadata.deletion_timestamp.is_none() && index_keys(app).is_empty()
+}
+
+fn slim_run(run: &mut AppRun) {
+    (run.metadata.labels, run.metadata.annotations, run.spec.sources) = Default::default();
+    if let Some(status) = &mut run.status {
+        let conditions = std::mem::take(&mut status.conditions);
+        *status = AppRunStatus { conditions, count: status.count, ..Default::default() };
+    }
+}
+
+fn slim_package(package: &mut Package) {
+    slim_metadata(&mut package.metadata, &package.spec);
+    if let Some(schema) = package.spec.values_schema.as_mut().and_then(|schema| schema.open_api_v3.as_mut()) {
+        *schema = schema.without_prose();
+    }
+    package.spec.release_notes = String::new();
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn app(spec: Value) -> Arc<App> {
+        let status =
+            json!({"conditions": [{"type": "ReconcileSucceeded", "status": "True"}], "render": {"applied": true}});
+        Arc::new(serde_json::from_value(json!({"metadata": {"name": "web"}, "spec": spec, "status": status})).unwrap())
+    }
+
+    #[test]
+    fn only_a_settled_app_may_be_packed() {
+        let settled = serde_json::to_value(&*app(json!({}))).unwrap();
+        let succeeded = &settled["status"]["conditions"][0];
+        for (part, field, value) in [
+            ("metadata", "generation", json!(2)),
+            ("metadata", "deletionTimestamp", json!("2026-01-01T00:00:00Z")),
+            ("status", "conditions", json!([{"type": "ReconcileFailed", "status": "True"}])),
+            ("status", "conditions", json!([succeeded, {"type": "Drifted", "status": "True"}])),
+        ] {
+            let mut unsettled = settled.clone();
+            unsettled[part][field] = value;
+            assert!(!is_settled(&serde_json::from_value(unsettled.clone()).unwrap()), "{unsettled}");
+        }
+        assert!(is_settled(&app(json!({}))));
+        assert!(!is_settled(&app(json!({"dependsOn": [{"name": "db"}]}))));
+    }
+}

@@ -1,0 +1,75 @@
+//! Shows a run as it goes, and turns its end into an exit code.
+
+use davit_client::{Ending, Reason, Session, Subject, Update};
+
+use super::flags::{ClusterFlags, Wait};
+use super::show;
+use crate::terminal::{Exit, Outcome, Progress, Text, Tone, note, print};
+
+pub(super) const HELD: u8 = 3;
+const TIMED_OUT: u8 = 4;
+
+pub(super) fn tell(progress: &Progress, update: Update<'_>) {
+    match update {
+        Update::Activity(text) => progress.set(text),
+        // The last word gives the cause of a failure.
+        Update::Step(step) if step.succeeded == Some(false) => {
+            progress.note(Text::from(format!("  {:<9}", step.name)) + show::step_result(step));
+        }
+        Update::Step(step) => {
+            let detail = Tone::Dim.of(format!("  {}", step.detail).trim_end());
+            progress.note(Text::from(format!("  {:<9}", step.name)) + show::step_result(step) + detail);
+        }
+    }
+}
+
+pub(super) async fn follow(session: &Session, cluster: &ClusterFlags, before: &Subject, wait: &Wait) -> Outcome {
+    if wait.no_wait {
+        return Ok(());
+    }
+    let progress = Progress::start(format!("Waiting for {}", before.name));
+    let (ending, subject) = session.follow(before, wait.timeout, |update| tell(&progress, update)).await?;
+    drop(progress);
+    conclude(cluster, ending, &subject)
+}
+
+pub(super) fn conclude(cluster: &ClusterFlags, ending: Ending, subject: &Subject) -> Outcome {
+    let (name, message) = (&subject.name, subject.message());
+    let hint = |command: &str| cluster.hint(&format!("{command} {name}"));
+    match ending {
+        Ending::Ready => {
+            let version = Some(subject.running_version()).filter(|version| !version.is_empty());
+            let version = version.map(|version| format!(": {} {version}", subject.package())).unwrap_or_default();
+            Ok(print(Tone::Good.of(format!("{name} is ready")) + version)?)
+        }
+        Ending::Failed => {
+            let error = Some(subject.error().trim_end()).filter(|error| !error.is_empty()).unwrap_or(message);
+            note(error);
+            let advice = match subject.reason() {
+                Some(Reason::Forbidden) if subject.install.is_some() && !subject.is_being_deleted() => {
+                    let create = cluster.hint(&format!("install {name} --create-rbac"));
+                    format!("{create} grants the rights that it needs, and --print-rbac shows them")
+                }
+                _ => format!("see {}", hint("status")),
+            };
+            Err(format!("{name} failed ({}); {advice}", subject.reason_as_shown()).into())
+        }
+        Ending::Held => Err(Exit::with(
+            HELD,
+            match subject.pending_plan() {
+                _ if subject.is_paused() => format!("{name} is paused; {} lets it run", hint("resume")),
+                Some(plan) => {
+                    format!(
+                        "{name} awaits approval ({}); run {}",
+                        show::counts(plan.create, plan.update, plan.delete, plan.orphan),
+                        hint("approve")
+                    )
+                }
+                None => format!("{name} is {message}"),
+            },
+        )),
+        Ending::TimedOut => {
+            Err(Exit::with(TIMED_OUT, format!("timed out, though {name} goes on: {message}; see {}", hint("tree"))))
+        }
+    }
+}

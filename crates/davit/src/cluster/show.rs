@@ -1,0 +1,92 @@
+//! Small pieces of output that the commands share.
+
+use std::fmt::Display;
+use std::io;
+
+use davit_api::{PendingPlan, Timestamp};
+use davit_client::{InstallState, Session, Step, Subject};
+
+use crate::terminal::{Outcome, Text, Tone, note, one_line, print};
+
+pub(super) fn state(state: InstallState, paused: bool) -> Text {
+    let tone = match state {
+        InstallState::Ready => Tone::Good,
+        InstallState::Failed => Tone::Bad,
+        _ => Tone::Warn,
+    };
+    tone.of(format!("{state:?}")) + Tone::Warn.of(if paused { ", paused" } else { "" })
+}
+
+pub(super) fn step_result(step: &Step) -> Text {
+    match step.succeeded {
+        Some(true) => Tone::Good.of("ok"),
+        Some(false) => Tone::Bad.of("failed"),
+        None => Tone::Warn.of("running"),
+    }
+}
+
+pub(super) fn age(time: Option<&Timestamp>) -> String {
+    match time.map(|time| (Timestamp::now().unix_seconds() - time.unix_seconds()).max(0)) {
+        None => "-".to_owned(),
+        Some(seconds @ ..120) => format!("{seconds}s"),
+        Some(seconds @ ..7200) => format!("{}m", seconds / 60),
+        Some(seconds @ ..172_800) => format!("{}h", seconds / 3600),
+        Some(seconds) => format!("{}d", seconds / 86_400),
+    }
+}
+
+pub(super) fn or_dash(text: &str) -> &str {
+    if text.is_empty() { "-" } else { text }
+}
+
+/// One line of at most `limit` characters, unless `whole`.
+pub(super) fn clipped(text: &str, limit: usize, whole: bool) -> String {
+    let line = one_line(text);
+    match line.char_indices().nth(limit).filter(|_| !whole) {
+        Some((end, _)) => format!("{}...", &line[..end]),
+        None => line,
+    }
+}
+
+/// `Label: text`, with later lines under the first. Nothing if the text is empty.
+pub(super) fn field(label: &str, text: impl Into<Text>) -> io::Result<()> {
+    let text = text.into();
+    let (plain, head) = (text.to_string(), Tone::Bold.of(format!("{:<12} ", format!("{label}:"))));
+    match plain.trim_end() {
+        "" => Ok(()),
+        lines if plain.contains('\n') => print(head + lines.replace('\n', &format!("\n{:13}", ""))),
+        _ => print(head + text),
+    }
+}
+
+pub(super) fn diff(text: &str) -> io::Result<()> {
+    for line in text.lines() {
+        // A line number is followed by one space, and then the sign.
+        let numbered = line.trim_start().split_once(' ').filter(|(number, _)| number.parse::<u32>().is_ok());
+        let tone = match numbered.map_or(line, |(_, rest)| rest).chars().next() {
+            Some('@') => Tone::Bold,
+            Some('+') => Tone::Good,
+            Some('-') => Tone::Bad,
+            _ => Tone::Plain,
+        };
+        print(tone.of(line))?;
+    }
+    Ok(())
+}
+
+/// The diff of a pending plan, with its values if the user may see them.
+pub(super) async fn plan_diff(session: &Session, subject: &Subject, plan: &PendingPlan) -> Outcome<String> {
+    Ok(session.full_diff(subject, plan).await?.unwrap_or_else(|| {
+        note(format!("Only the changed paths are shown. The values are in Secret {}.", plan.diff_secret_name));
+        plan.diff.clone()
+    }))
+}
+
+pub(super) fn counts<N: Display + Default + PartialEq>(create: N, update: N, delete: N, orphan: N) -> String {
+    let orphans = if orphan == N::default() { String::new() } else { format!(", {orphan} to orphan") };
+    format!("{create} to create, {update} to update, {delete} to delete{orphans}")
+}
+
+pub(super) fn no_installs(namespace: &str, all_namespaces: bool) -> String {
+    if all_namespaces { "No installs.".to_owned() } else { format!("No installs in namespace {namespace}.") }
+}

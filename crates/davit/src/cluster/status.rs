@@ -1,0 +1,117 @@
+//! `davit status`.
+
+use davit_client::{Reason, Session, Status};
+
+use super::flags::{ClusterFlags, Output, name};
+use super::show::{self, age, field, or_dash};
+use crate::terminal::{Outcome, Table, Text, Tone, note, print};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// An install, or an App that has none [default: list them all]
+    #[arg(value_parser = name)]
+    name: Option<String>,
+    /// Lists those of every namespace
+    #[arg(long, short = 'A', conflicts_with = "name")]
+    all_namespaces: bool,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+impl Args {
+    pub async fn run(self) -> Outcome {
+        let session = self.cluster.connect().await?;
+        let Some(name) = &self.name else { return self.list(&session).await };
+        let status = session.status(&session.subject(name).await?).await?;
+        if self.output.is_data() { self.output.print(&status) } else { self.describe(&status) }
+    }
+
+    async fn list(&self, session: &Session) -> Outcome {
+        let statuses = session.statuses(&session.subjects(self.all_namespaces).await?).await?;
+        if self.output.is_data() {
+            return self.output.print(&statuses);
+        }
+        if statuses.is_empty() {
+            note(show::no_installs(&session.namespace, self.all_namespaces));
+            return Ok(());
+        }
+        let skipped = usize::from(!self.all_namespaces);
+        let headings = ["NAMESPACE", "NAME", "PACKAGE", "RUNNING", "WANTED", "STATE", "AGE", "MESSAGE"];
+        let mut table = Table::new(headings.into_iter().skip(skipped));
+        for it in &statuses {
+            let names = [&it.namespace, &it.name, &it.package, &it.running_version, &it.wanted_version];
+            let news = it.remarks.first().filter(|_| it.state == davit_client::InstallState::Ready);
+            let message = news.map_or(it.message.clone(), |remark| format!("{}: {}", remark.kind, remark.message));
+            let rest = [show::state(it.state, it.paused), age(it.created_at.as_ref()).into(), message.into()];
+            table.row(names.map(|text| Text::from(or_dash(text))).into_iter().chain(rest).skip(skipped));
+        }
+        Ok(table.print(self.output.is_wide())?)
+    }
+
+    fn describe(&self, status: &Status) -> Outcome {
+        field("Name", format!("{}/{} ({})", status.namespace, status.name, status.kind))?;
+        if !status.package.is_empty() {
+            field("Package", &status.package)?;
+            field("Running", or_dash(&status.running_version))?;
+            let constraints = if status.constraints.is_empty() { "any version" } else { &status.constraints };
+            let why = if constraints == status.wanted_version {
+                "pinned".to_owned()
+            } else {
+                format!("asks for {constraints}")
+            };
+            field("Wanted", format!("{} ({why})", or_dash(&status.wanted_version)))?;
+        }
+        let is_telling = Reason::named(&status.reason).is_some();
+        field(
+            "State",
+            show::state(status.state, status.paused)
+                + if is_telling { format!(" ({})", status.reason) } else { String::new() },
+        )?;
+        match &status.pending_plan {
+            _ if !status.error.is_empty() => field("Cause", &status.error)?,
+            Some(plan) => {
+                let approve = self.cluster.hint(&format!("approve {}", status.name));
+                field(
+                    "Waiting for",
+                    format!(
+                        "approval: {}; run {approve}",
+                        show::counts(plan.create, plan.update, plan.delete, plan.orphan)
+                    ),
+                )?;
+            }
+            None => field("Waiting for", status.message.strip_prefix("waiting for ").unwrap_or_default())?,
+        }
+        if let Some(rollback) = &status.rollback {
+            field("Rollback", format!("from {} to {}", rollback.failed_version, rollback.restored_version))?;
+            field("Left over", rollback.kept.join("\n"))?;
+        }
+        let remark = |kind| status.remarks.iter().find(|it| it.kind == kind).map(|it| Tone::Warn.of(&it.message));
+        let is_watched =
+            !status.paused && !status.settings.iter().any(|it| it.name == "driftPolicy" && it.value == "Ignore");
+        field("Drift", remark("Drifted").unwrap_or(if is_watched { "none" } else { "not watched" }.into()))?;
+        field("Held back", remark("HeldBack").unwrap_or_default())?;
+        field("Values", status.values.join(", "))?;
+        field("Bad values", remark("ValuesValid").unwrap_or_default())?;
+
+        let mut steps = Table::new(["STEP", "RESULT", "AGE", "DETAIL"]);
+        for step in &status.steps {
+            steps.row([
+                step.name.into(),
+                show::step_result(step),
+                age(step.started_at.as_ref()).into(),
+                (&step.detail).into(),
+            ]);
+        }
+        let mut settings = Table::new(["SETTING", "VALUE", "CHOSEN BY"]);
+        status.settings.iter().for_each(|it| settings.row([&it.name, or_dash(&it.value), it.chosen_by]));
+        for (table, _) in
+            [(steps, status.steps.len()), (settings, status.settings.len())].into_iter().filter(|(_, rows)| *rows > 0)
+        {
+            print("")?;
+            table.print(self.output.is_wide())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,164 @@
+//! What a worker can be told to do, and how that can end.
+
+use std::time::Instant;
+
+use davit_api::StoredRender;
+
+use super::release::Proposal;
+use crate::{Failure, Waiting};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Until then, or until something wakes the worker.
+    Sleep(Option<Instant>),
+    /// Stop watching the App's objects, and say that it is paused.
+    Pause,
+    Delete,
+    /// See whether a Secret or ConfigMap really changed, as a watch can lag behind a read.
+    CompareInputs,
+    /// Clear up what a crash or a failed request left behind.
+    Tidy,
+    /// Undo drift from these renders, or only report it if that is the policy. It prunes nothing.
+    Repair(Vec<(RepairScope, StoredRender)>),
+    /// Begin a sync: read the App's Secrets and connect. It may stop early only if it can trust the watches.
+    StartSync {
+        trusts_watches: bool,
+    },
+    CheckDependencies,
+    /// Fetch and template.
+    Render(Source),
+    /// Preview this render, and store it for approval.
+    Propose(StoredRender),
+    /// Store this render again, as its Secrets were lost.
+    Store(StoredRender),
+    /// Plan a deploy, and store the render if it is new. It writes no object.
+    Plan(StoredRender, DeployMode),
+    /// Write the status, so that a restart knows what the plan may have done.
+    Commit(DeployMode),
+    /// Carry the plan out: apply, wait, and then prune.
+    Apply(DeployMode),
+    /// Put this good render in force, since the attempt ended in this failure.
+    RollBack(StoredRender, Failure),
+    /// Only change the state.
+    Note(Note),
+    /// End the sync, and report on it.
+    Finish(Ending),
+}
+
+/// Which of a render's objects a repair may write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RepairScope {
+    All,
+    /// Those that a run of this render has applied.
+    Reached,
+    /// Those that no run of a later render has applied.
+    Unreached,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeployMode {
+    Sync,
+    /// Spares the data that the failed attempt added.
+    Rollback,
+    /// Logs the plan and changes nothing.
+    DiffRun,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Spec,
+    /// The version that a rollback restored, with the values that it had.
+    Restored,
+    /// That version with the spec's values.
+    RestoredWithNewValues,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Note {
+    DropProposal,
+    /// The pending render is still the one for these versions of the Secrets and ConfigMaps.
+    ConfirmProposal(String),
+    /// The render in force, with what is now known of the input that gives it.
+    ConfirmRender(StoredRender),
+    /// This render stands for the input that was rolled back.
+    ConfirmRejection(StoredRender),
+    /// Someone asked for another try at the input that was rolled back.
+    LiftRejection,
+    /// The spec now asks for what the rollback restored.
+    ForgetRejection,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    Deployed,
+    Waiting(Waiting),
+    /// The last good render runs in place of the input.
+    RolledBack,
+    /// The attempt failed in this way, and the sync that undoes it starts at once.
+    RollingBack(Failure),
+    Failed(Failure),
+    /// Newer input or settings, a cancel or a deletion made the sync pointless.
+    Interrupted,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Done,
+    Failed(Failure),
+    Interrupted,
+    Started(Started),
+    /// What the App still needs, if anything.
+    Dependencies(Option<Waiting>),
+    Rendered(Offer),
+    Proposed(Proposal),
+    /// The render, with the Secrets that hold it.
+    Stored(StoredRender),
+    /// The Secrets of this render are gone or altered.
+    Lost(StoredRender),
+    /// With the objects that a rollback left in place.
+    Applied(Vec<String>),
+    /// With why an object is not ready, where drift is only reported.
+    Checked(Option<String>),
+    /// A Secret or ConfigMap has changed since the last sync read it.
+    InputChanged,
+}
+
+/// What is known at the start of a sync.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Started {
+    /// The App was paused and resumed, which asks for another try.
+    pub is_kicked: bool,
+    /// The spec, a Secret or a ConfigMap has changed since the last sync.
+    pub has_new_input: bool,
+    /// The watches can be trusted, and say that nothing has moved since the last deploy.
+    pub is_settled: bool,
+    /// Digest of the resource versions of the App's Secrets and ConfigMaps.
+    pub input_versions: String,
+    /// The key of the digests is gone, and so are the renders that it was kept with.
+    pub lost_key: bool,
+    /// The App was told to give up its objects in another cluster.
+    pub left_cluster: bool,
+    /// Why the sync cannot go on.
+    pub failure: Option<Failure>,
+}
+
+/// A render that was just made.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Offer {
+    /// It names no Secrets yet.
+    pub render: StoredRender,
+    /// The same input is sure to give the same objects, so other objects are a real change.
+    pub is_repeatable: bool,
+}
+
+impl Offer {
+    /// Whether it has this output, or is a random render of this input.
+    pub(super) fn is(&self, digest: &str, input_digest: &str) -> bool {
+        self.render.digest == digest || (!self.is_repeatable && self.render.input_digest == input_digest)
+    }
+
+    /// A render whose Secrets are lost comes back only from the very same output.
+    pub fn matches(&self, held: &StoredRender) -> bool {
+        self.is(&held.digest, if held.is_stored() { &held.input_digest } else { "" })
+    }
+}

@@ -1,0 +1,29 @@
+//! The state machine of an App.
+//!
+//! A worker asks [`next`] for one [`Action`], carries it out, and gives the [`Outcome`] to [`after`] and to
+//! [`Observed`]. [`AppState`] is what outlives a restart, and `Observed` is what does not.
+
+mod action;
+mod after;
+mod change;
+mod gates;
+mod next;
+mod observed;
+mod rejection;
+mod release;
+#[cfg(test)]
+#[expect(clippy::result_large_err, reason = "an early outcome is passed up with `?`")]
+mod simulation;
+mod spec;
+mod stored;
+mod sync;
+#[cfg(test)]
+mod tests;
+
+pub use self::action::{Action, DeployMode, Ending, Note, Offer, Outcome, RepairScope, Source, Started};
+pub use self::after::after;
+pub use self::next::next;
+pub use self::observed::{Observed, Stage};
+pub use self::rejection::describe_rollback;
+pub use self::release::{AppState, Attempt, Proposal, Release};
+pub use self::spec::{Deletion, Spec};

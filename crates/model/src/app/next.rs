@@ -1,0 +1,57 @@
+//! What an App's worker does next.
+
+use std::time::Instant;
+
+use super::action::{Action, Note};
+use super::gates::Situation;
+use super::observed::Observed;
+use super::release::{AppState, Proposal};
+use super::spec::{Deletion, Spec};
+use super::sync;
+use crate::schedule::Cause;
+
+pub fn next(spec: &Spec, state: &AppState, observed: &Observed, now: Instant) -> Action {
+    if state.proposal.as_ref().is_some_and(|proposal| is_stale(proposal, spec)) && spec.deletion != Deletion::Done {
+        return Action::Note(Note::DropProposal);
+    }
+    match &observed.sync {
+        Some(found) => sync::next(&Situation { spec, state, found, failures: observed.failures }),
+        None => between_syncs(spec, state, observed, now),
+    }
+}
+
+/// A plan that was made for another spec must be neither shown nor approved.
+fn is_stale(Proposal { render, .. }: &Proposal, spec: &Spec) -> bool {
+    let is_for_version = render.package_version == spec.package_version || render.is_restored();
+    render.spec_digest != spec.request_digest || !is_for_version || spec.deletion == Deletion::Asked
+}
+
+fn between_syncs(spec: &Spec, state: &AppState, observed: &Observed, now: Instant) -> Action {
+    let is_deleting = match spec.deletion {
+        Deletion::Done => return Action::Sleep(None),
+        Deletion::NotAsked if spec.is_paused => return Action::Pause,
+        deletion => deletion == Deletion::Asked,
+    };
+    let start = |trusts_watches| if is_deleting { Action::Delete } else { Action::StartSync { trusts_watches } };
+    let Some((_, due)) = observed.last_sync.filter(|(revision, _)| *revision == spec.revision) else {
+        return start(false);
+    };
+    let causes = observed.causes;
+    let may_recover = observed.failures > 0 && causes.has(Cause::AccountPresent);
+    if may_recover || causes.has(Cause::AccountGone) || causes.has(Cause::Resync) || observed.is_unblocked() {
+        return start(false);
+    }
+    if causes.has(Cause::Input) {
+        return Action::CompareInputs;
+    }
+    let [drift_due, tidy_at] = [observed.drift_due(now), observed.tidy_at].map(|due| due.filter(|_| !is_deleting));
+    if drift_due.is_some_and(|due| due <= now) {
+        Action::Repair(state.release.repairs(spec))
+    } else if tidy_at.is_some_and(|due| due <= now) {
+        Action::Tidy
+    } else if due <= now {
+        start(true)
+    } else {
+        Action::Sleep(drift_due.into_iter().chain(tidy_at).chain([due]).min())
+    }
+}

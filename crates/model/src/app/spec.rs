@@ -1,0 +1,45 @@
+//! What the state machine reads of an App, with the controller's defaults resolved.
+
+use std::time::Duration;
+
+use davit_api::{Approval, DriftPolicy, OnFailure, StoredRender};
+
+use crate::digest::digest;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spec {
+    pub uid: Option<String>,
+    pub generation: Option<i64>,
+    /// Differs whenever a sync might come out differently, apart from sources, Secrets and ConfigMaps.
+    pub revision: u64,
+    /// See [`crate::digest::request_digest`].
+    pub request_digest: String,
+    pub package_version: String,
+    pub deletion: Deletion,
+    /// Paused or canceled.
+    pub is_paused: bool,
+    /// The deploy options ask to log the plan and change nothing.
+    pub is_diff_run: bool,
+    pub approval: Approval,
+    pub approved_plan: String,
+    pub on_failure: OnFailure,
+    pub drift_policy: DriftPolicy,
+    pub sync_period: Duration,
+    /// Added to the period, so that Apps made together do not sync together for ever.
+    pub jitter: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deletion {
+    NotAsked,
+    Asked,
+    /// The App has lost davit's finalizer, and lingers for someone else's.
+    Done,
+}
+
+impl Spec {
+    /// Names the step from the render in force to `next`, so an approval fits no other App and no later state.
+    pub fn plan_digest(&self, in_force: Option<&StoredRender>, next: &StoredRender) -> String {
+        format!("sha256:{}", digest(&(&self.uid, in_force.map(|render| &render.digest), &next.digest)))
+    }
+}

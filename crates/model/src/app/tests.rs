@@ -1,0 +1,147 @@
+use davit_api::{AppStatus, Approval, DriftPolicy, OnFailure, Rollback};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::simulation::Event::*;
+use super::simulation::{Event, HOOK, Input, WORKLOAD, World};
+use super::*;
+use crate::Reason;
+
+const BAD: u8 = 2;
+
+fn after_events(events: &[Event]) -> World {
+    let mut world = World::new();
+    [&[Wait(0)], events].concat().into_iter().for_each(|event| world.happen(event));
+    world
+}
+
+fn input(version: u8, values: u8) -> Option<Input> {
+    Some(Input { version, values })
+}
+
+fn versions_tried(world: &World) -> Vec<u8> {
+    world.attempts.iter().map(|input| input.version).collect()
+}
+
+#[test]
+fn a_repair_takes_a_failed_upgrade_no_further_than_it_got() {
+    let world = after_events(&[Rollback(false), Version(BAD), Drift(0), Drift(WORKLOAD)]);
+    assert_eq!(world.objects, [input(BAD, 0), input(BAD, 0), input(0, 0)]);
+    assert!(matches!(world.state().release, Release::Failed(_)) && world.objects[HOOK] == input(BAD, 0));
+}
+
+#[test]
+fn values_that_change_after_a_rollback_go_to_the_version_that_runs() {
+    let mut world = after_events(&[Version(BAD), Values(1), Values(2), Wait(700)]);
+    assert_eq!((world.objects, versions_tried(&world)), ([input(0, 2); 3], vec![0, BAD, 0, 0]));
+    assert!(!describe_rollback(&world.state().release).unwrap().message.contains("values"));
+
+    world.happen(Values(5));
+    let said = describe_rollback(&world.state().release).unwrap().message;
+    assert!(said.contains("earlier values") && said.contains("failed too: the hook failed"), "{said}");
+    world.calm_down();
+    assert_eq!((world.objects, versions_tried(&world).len()), ([input(0, 2); 3], 5));
+}
+
+#[test]
+fn under_manual_approval_those_values_wait_for_it() {
+    let mut world = after_events(&[Version(BAD), Manual(true), Values(1), Wait(700)]);
+    assert_eq!(world.objects, [input(0, 0); 3]);
+    world.happen(Approve);
+    assert_eq!((world.objects, world.ending), ([input(0, 1); 3], Some(Ending::RolledBack)));
+}
+
+#[test]
+fn reported_drift_that_leaves_a_workload_unready_is_not_a_success() {
+    let world = after_events(&[Report(true), Drift(WORKLOAD), Wait(700)]);
+    assert!(matches!(world.ending, Some(Ending::Waiting(waiting)) if waiting.reason == Reason::Unhealthy));
+    assert_eq!(world.objects[WORKLOAD], None);
+}
+
+#[test]
+fn a_status_that_cannot_be_written_backs_off() {
+    let world = after_events(&[Outage(200), Version(1), Wait(2), Wait(2), Wait(2), Wait(2), Wait(2), Wait(2)]);
+    assert_eq!(world.observed.failures, 3);
+}
+
+#[test]
+fn a_rolled_back_app_makes_its_lost_render_again_with_or_without_its_key() {
+    for restart in [Wait(0), Crash(0)] {
+        let world = after_events(&[Version(BAD), LoseSecrets, restart, Drift(WORKLOAD), Wait(700)]);
+        assert_eq!((world.objects, versions_tried(&world)), ([input(0, 0); 3], vec![0, BAD]));
+        assert_eq!(world.ending, Some(Ending::RolledBack));
+    }
+}
+
+#[test]
+fn a_kick_or_another_version_ends_a_rejection_and_a_pin_ends_the_rollback() {
+    let world = after_events(&[Version(BAD), Wait(700), Kick, Version(6), Version(0)]);
+    assert_eq!(versions_tried(&world), [0, BAD, BAD, 6]);
+    assert!(matches!(world.state().release, Release::Deployed { .. }));
+}
+
+#[test]
+fn an_approval_covers_one_step() {
+    let mut world = after_events(&[Manual(true), Version(1)]);
+    let first = world.state().proposal.unwrap().plan.digest;
+    [Approve, Version(0), Approve, Version(4), Approve, Version(1)].into_iter().for_each(|event| world.happen(event));
+    assert_ne!(world.state().proposal.unwrap().plan.digest, first);
+    assert_eq!(world.objects, [input(4, 0); 3]);
+}
+
+#[test]
+fn a_random_render_of_the_same_input_is_no_change() {
+    let world = after_events(&[Version(3), Wait(700), Crash(0), Wait(700), Kick]);
+    assert_eq!(versions_tried(&world), [0, 3]);
+}
+
+#[test]
+fn a_rollback_whose_render_release_0_1_0_dropped_reads_as_lost() {
+    let rollback = Some(Rollback { restored_version: "1".into(), completed: true, ..Rollback::default() });
+    let state = AppState::read(&AppStatus { rollback, ..AppStatus::default() });
+    assert!(matches!(state.release, Release::RolledBack { current, .. } if !current.is_stored()));
+}
+
+fn event() -> impl Strategy<Value = Event> {
+    let sometimes = || proptest::bool::weighted(0.3);
+    prop_oneof![
+        5 => (0..12_u8).prop_map(Version),
+        4 => (0..8_u8).prop_map(Values),
+        3 => Just(Approve),
+        1 => any::<bool>().prop_map(Manual),
+        1 => sometimes().prop_map(|off| Rollback(!off)),
+        1 => sometimes().prop_map(Report),
+        1 => Just(Kick),
+        1 => sometimes().prop_map(Pause),
+        1 => sometimes().prop_map(|unready| Dependency(!unready)),
+        1 => sometimes().prop_map(SourceDown),
+        2 => (1..6_u8).prop_map(Outage),
+        3 => (0..=WORKLOAD).prop_map(Drift),
+        2 => Just(LoseSecrets),
+        3 => (0..14_u8).prop_map(Crash),
+        3 => prop_oneof![Just(3), Just(70), Just(700)].prop_map(Wait),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    /// The simulation checks the other promises at each action.
+    #[test]
+    fn whatever_happens_the_promises_hold_and_the_app_comes_to_rest(events in prop::collection::vec(event(), 1..40)) {
+        let mut world = after_events(&events);
+        world.calm_down();
+        let (state, objects, tried) = (world.state(), world.objects, world.attempts.len());
+        world.calm_down();
+        prop_assert_eq!((world.state(), world.objects), (state.clone(), objects));
+        // Only a failed render that is still in force is tried again and again.
+        prop_assert!(world.attempts.len() == tried || matches!(state.release, Release::Failed(_)));
+
+        // Good input then gets through, from any state.
+        (world.spec.approval, world.spec.on_failure) = (Approval::Automatic, OnFailure::Rollback);
+        world.spec.drift_policy = DriftPolicy::Repair;
+        [Dependency(true), Values(0), Version(16), Kick].into_iter().for_each(|event| world.happen(event));
+        world.calm_down();
+        prop_assert_eq!((world.objects, world.ending.clone()), ([input(16, 0); 3], Some(Ending::Deployed)));
+    }
+}

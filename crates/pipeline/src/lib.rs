@@ -1,0 +1,19 @@
+//! Fetch, template and plan, in that order, for the controller and the command line alike.
+//!
+//! Nothing here writes to a cluster.
+
+pub mod config;
+pub mod context;
+pub mod kubeconfig;
+mod render;
+mod request;
+mod settings;
+mod sources;
+mod steps;
+pub mod stored;
+
+pub use render::Render;
+pub use request::RenderRequest;
+pub use settings::Settings;
+pub use sources::sources;
+pub use steps::Pipeline;

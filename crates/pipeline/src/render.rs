@@ -1,0 +1,146 @@
+//! A render, just made or read back from its Secrets, and the plan that deploys it.
+
+use std::sync::Arc;
+
+use davit_api::{AppStatus, DriftPolicy, StoredRender};
+use davit_deploy::{ManagedBy, Mode, OnDrift, Options, Plan, Scope, Target};
+use davit_fetch::Fetched;
+use davit_model::Failure;
+use davit_model::app::Offer;
+use davit_model::defaults::Delivery;
+use davit_model::digest::{DigestKey, digest, render_digests};
+use davit_model::install::package_version;
+use davit_model::recipe::Recipe;
+use davit_template::Rendered;
+use serde_json::Value;
+
+use crate::request::RenderRequest;
+use crate::sources::{pin, sources};
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Render {
+    /// It names no Secrets until it is stored.
+    pub record: StoredRender,
+    pub delivery: Delivery,
+    /// Release 0.1.0 stored none.
+    pub recipe: Option<Arc<Recipe>>,
+    pub(crate) documents: Documents,
+}
+
+#[derive(Clone)]
+pub(crate) enum Documents {
+    Rendered(Arc<Rendered>),
+    /// With the secret values in them, if those were stored.
+    Loaded(Arc<Vec<Value>>, Option<Arc<[String]>>),
+}
+
+impl Render {
+    pub(crate) fn new(request: &RenderRequest, fetched: &Fetched, rendered: Arc<Rendered>, delivery: Delivery) -> Self {
+        let mut spec = request.app.spec.clone();
+        pin(&mut spec.fetch, fetched);
+        let (recipe, [digest, input_digest]) = (Recipe::of(spec), digests(&rendered, &delivery, &request.key));
+        let record = StoredRender {
+            digest,
+            input_digest,
+            package_digest: recipe.package_digest(),
+            values_digest: request.values_digest(),
+            spec_digest: request.spec_digest.clone(),
+            package_version: package_version(&request.app).to_owned(),
+            input_versions: request.input_versions.clone(),
+            dependencies: request.app.spec.dependencies.clone(),
+            sources: sources(fetched, &request.key),
+            ..StoredRender::default()
+        };
+        Self { record, delivery, recipe: Some(recipe.into()), documents: Documents::Rendered(rendered) }
+    }
+
+    fn rendered(&self) -> Option<&Rendered> {
+        if let Documents::Rendered(rendered) = &self.documents { Some(rendered) } else { None }
+    }
+
+    pub fn offer(&self) -> Offer {
+        Offer { render: self.record.clone(), is_repeatable: self.rendered().is_none_or(Rendered::is_repeatable) }
+    }
+
+    /// Slow for a large render, so not for the async threads.
+    pub fn documents(&self) -> Result<Vec<Value>, Failure> {
+        match &self.documents {
+            Documents::Rendered(rendered) => Ok(rendered.documents()?),
+            Documents::Loaded(documents, _) => Ok(documents.to_vec()),
+        }
+    }
+
+    /// `None` if the release that stored it kept no account of them.
+    pub fn secret_values(&self) -> Option<Arc<[String]>> {
+        match &self.documents {
+            Documents::Rendered(rendered) => Some(rendered.secret_values().clone()),
+            Documents::Loaded(_, values) => values.clone(),
+        }
+    }
+
+    pub fn reads_secrets(&self) -> bool {
+        self.rendered().is_some_and(Rendered::reads_secrets)
+    }
+
+    /// What the template steps reported.
+    pub fn log(&self) -> &str {
+        self.rendered().map_or("", Rendered::log)
+    }
+
+    pub fn values_problems(&self) -> &[String] {
+        self.rendered().map_or(&[], Rendered::values_problems)
+    }
+
+    /// Release 0.1.0 counted the name of the kubeconfig Secret into a render's digests. This takes it out of those in
+    /// `status` that stand for this render.
+    pub fn migrate_digests(&self, status: &mut AppStatus, request: &RenderRequest) {
+        let Some(rendered) = self.rendered().filter(|_| self.delivery.cluster.is_some()) else { return };
+        let named = Delivery { cluster: request.app.spec.cluster.clone(), ..self.delivery.clone() };
+        let now = [&self.record.digest, &self.record.input_digest];
+        for (before, now) in digests(rendered, &named, &request.key).into_iter().zip(now) {
+            render_digests(status).filter(|stored| **stored == before).for_each(|stored| stored.clone_from(now));
+        }
+    }
+
+    pub fn options(&self, policy: DriftPolicy) -> Result<Options, Failure> {
+        deploy_options(&self.delivery, policy)
+    }
+
+    /// Reads the cluster and decides what to change. The future holds all that it needs, so it can be a task.
+    pub fn plan(
+        &self,
+        target: Target,
+        options: Options,
+        mode: Mode,
+    ) -> impl Future<Output = Result<Plan, davit_deploy::Error>> + use<> {
+        let render = self.clone();
+        let internal = |error: &dyn std::fmt::Display| davit_deploy::Error::Internal(error.to_string());
+        async move {
+            let documents = tokio::task::spawn_blocking(move || render.documents()).await;
+            let documents = documents.map_err(|error| internal(&error))?.map_err(|error| internal(&error))?;
+            davit_deploy::plan(&target, documents, &options, mode).await
+        }
+    }
+}
+
+/// The digests of a render and of its input.
+fn digests(rendered: &Rendered, delivery: &Delivery, key: &DigestKey) -> [String; 2] {
+    // This names the format. Were it to follow the release, each release would make every chart render again.
+    const INPUT_FORMAT: &str = "0.1.0";
+    let output = format!("sha256:{}", digest(&(rendered.digest(), delivery)));
+    [key.keyed(&output), key.keyed(&digest(&(rendered.input_digest(), delivery, INPUT_FORMAT))[..32])]
+}
+
+pub(crate) fn deploy_options(delivery: &Delivery, policy: DriftPolicy) -> Result<Options, Failure> {
+    // A bad option for deletion would otherwise show only when it blocks one.
+    Options::parse(Scope::Delete, &delivery.kapp, &[])?;
+    Options::parse(Scope::Inspect, &delivery.kapp, &[])?;
+    let on_drift = match policy {
+        DriftPolicy::Repair => OnDrift::Repair,
+        DriftPolicy::Report => OnDrift::Report,
+        DriftPolicy::Ignore => OnDrift::Ignore,
+    };
+    let managed_by = ManagedBy::new(delivery.managed_by.as_deref())?;
+    Ok(Options::parse(Scope::Deploy, &delivery.kapp, &[])?.with_managed_by(managed_by).with_on_drift(on_drift))
+}
