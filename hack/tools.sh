@@ -1,28 +1,49 @@
 # shellcheck shell=bash
 # Sourced by the scripts beside it. `need_tools NAME...` puts those programs on PATH:
-# from PATH where they are, else from conda-forge into a cache folder.
+# from PATH where they are, else from conda-forge into a cache folder, at the versions below.
 
 tools_dir=${DAVIT_TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/davit/tools}
 
+# Prints the package that has a program, at the version that davit is tested with.
 conda_package() {
   case $1 in
-    kube-apiserver | kube-controller-manager) echo kubernetes-server ;;
-    kubectl) echo kubernetes-client ;;
-    python3) echo python ;;
-    helm) echo kubernetes-helm ;;
-    sops) echo go-sops ;;
-    gpg) echo gnupg ;;
-    *) echo "$1" ;;
+    cargo-deny) echo cargo-deny==0.19.0 ;;
+    cosign) echo cosign==3.0.4 ;;
+    crane) echo crane==0.21.6 ;;
+    cue) echo cue==0.16.1 ;;
+    etcd | etcdctl) echo etcd==3.4.16 ;;
+    git) echo git==2.56.0 ;;
+    git-lfs) echo git-lfs==3.7.1 ;;
+    gpg) echo gnupg==2.5.18 ;;
+    helm) echo kubernetes-helm==4.2.0 ;;
+    kube-apiserver | kube-controller-manager) echo kubernetes-server==1.34.3 ;;
+    kubectl) echo kubernetes-client==1.34.3 ;;
+    mypy) echo mypy==2.3.0 ;;
+    openssl) echo openssl==3.6.5 ;;
+    python3) echo python==3.11.17 ;;
+    ruff) echo ruff==0.16.9 ;;
+    shellcheck) echo shellcheck==0.11.0 ;;
+    sops) echo go-sops==3.13.1 ;;
+    zip) echo zip==3.0 ;;
+    *)
+      echo "hack/tools.sh has no version for $1." >&2
+      return 1
+      ;;
   esac
 }
 
 need_tools() {
-  local tool missing=() packages=() action=create
+  local tool package found missing=() packages=() action=create
   export PATH=$PATH:$tools_dir/bin
   for tool in "$@"; do
-    command -v "$tool" >/dev/null && continue
+    package=$(conda_package "$tool") || return
+    # A copy in the cache folder counts only at the pinned version, so that a new pin takes effect.
+    if found=$(command -v "$tool"); then
+      [ "$found" = "$tools_dir/bin/$tool" ] || continue
+      compgen -G "$tools_dir/conda-meta/${package/==/-}-*.json" >/dev/null && continue
+    fi
     missing+=("$tool")
-    packages+=("$(conda_package "$tool")")
+    packages+=("$package")
   done
   ((${#missing[@]})) || return 0
   if ! command -v micromamba >/dev/null; then
