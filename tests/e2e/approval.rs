@@ -20,6 +20,7 @@ fn counts(plan: &Value) -> [i64; 4] {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_change_is_shown_then_applied_and_new_input_needs_new_approval() {
     let mut tenant = Tenant::new("approval");
     let inner = format!("{}-inner", tenant.namespace);
@@ -54,6 +55,7 @@ fn a_change_is_shown_then_applied_and_new_input_needs_new_approval() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_stored_render_is_applied_although_the_template_is_random() {
     let mut tenant = Tenant::new("random");
     let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {value: x{{ randAlpha 20 }} } }";
@@ -73,6 +75,7 @@ fn the_stored_render_is_applied_although_the_template_is_random() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_plan_follows_its_dependency_and_a_refused_object_gets_none() {
     let tenant = Tenant::new("approval-example");
     let app = tenant.app("app", manual(&[config_map("a", "1")], json!({"dependsOn": [{"name": "billing"}]})));
@@ -90,6 +93,7 @@ fn a_plan_follows_its_dependency_and_a_refused_object_gets_none() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn values_that_change_before_an_approval_is_acted_on_need_a_new_one() {
     let tenant = Tenant::new("approval-stale");
     let template = "#@ load('@ytt:data', 'data')\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: #@ data.values\n";

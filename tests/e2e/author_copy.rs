@@ -17,6 +17,7 @@ fn publish(desk: &Desk) -> String {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_copy_has_imgpkgs_layout_by_either_way_and_needs_no_source() {
     let (mut desk, source) = (Desk::new(), Server::crane());
     let mirror = std::mem::replace(&mut desk.registry, format!("{}/first", source.host));
@@ -44,6 +45,7 @@ fn a_copy_has_imgpkgs_layout_by_either_way_and_needs_no_source() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn signatures_of_both_forms_arrive_and_the_destinations_own_stay() {
     if !have(&["cosign"]) {
         return;
@@ -73,6 +75,7 @@ fn signatures_of_both_forms_arrive_and_the_destinations_own_stay() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_bad_source_leaves_the_destination_as_it_was() {
     let desk = Desk::new();
     publish(&desk);

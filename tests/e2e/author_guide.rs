@@ -6,6 +6,7 @@ use crate::author_desk::*;
 use crate::harness::*;
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_authors_guide_works_as_written() {
     let guide = std::fs::read_to_string(project_dir().join("docs/authors.md")).unwrap();
     let script: String = guide.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();

@@ -17,6 +17,7 @@ fn rendered(desk: &Desk) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn hidden_ignored_and_backup_files_are_named_and_neither_published_nor_rendered() {
     let desk = Desk::new();
     desk.run("git init -q . && davit package init web");
@@ -62,6 +63,7 @@ fn hidden_ignored_and_backup_files_are_named_and_neither_published_nor_rendered(
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_private_key_is_refused_until_the_ignore_file_decides() {
     let desk = Desk::new();
     desk.run("davit package init web && cd web/bundle && cosign generate-key-pair");
@@ -80,6 +82,7 @@ fn a_private_key_is_refused_until_the_ignore_file_decides() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_repository_is_published_by_the_same_rules() {
     const PUSH_REPOSITORY: &str = "davit repo push catalog --to $REGISTRY/catalog:1";
     let desk = Desk::new();

@@ -8,6 +8,7 @@ const PUSH: &str = "davit package push web --to $REGISTRY/web";
 const LOCK: &str = "web/bundle/.imgpkg/images.yml";
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_same_files_give_the_same_package() {
     let desk = Desk::new();
     let image = desk.image("app:1", "one");
@@ -34,6 +35,7 @@ fn the_same_files_give_the_same_package() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_lock_follows_tags_unless_it_is_kept() {
     let desk = Desk::new();
     let (first, extra) = (desk.image("app:1", "one"), desk.image("extra:1", "extra"));
@@ -54,6 +56,7 @@ fn the_lock_follows_tags_unless_it_is_kept() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn dockers_credentials_reach_a_private_registry() {
     if !have(&["docker-registry", "openssl"]) {
         return;
@@ -81,6 +84,7 @@ fn dockers_credentials_reach_a_private_registry() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn what_could_not_be_installed_is_not_pushed() {
     let desk = Desk::new();
     desk.run("davit package init web --image $REGISTRY/missing:1; davit package init ok");

@@ -17,14 +17,14 @@ impl Drop for Running {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_controller_runs_from_the_images_files_as_its_user() {
     let desk = Desk::new();
     if !have(&["helm", "cue", "ssh", "dpkg-query", "chroot"]) {
         return;
     }
     if desk.run("id -u") != "0" {
-        assert!(std::env::var_os("CI").is_none(), "chroot needs root");
-        return eprintln!("skipped: chroot needs root");
+        return crate::needs::skip("root, for chroot");
     }
     let release = project_dir().join("hack/release").display().to_string();
     let image = desk.run(&format!("DAVIT_BIN=$(command -v davit) DAVIT_GZIP_LEVEL=1 '{release}' $REGISTRY/davit dist"));
@@ -62,6 +62,7 @@ fn the_controller_runs_from_the_images_files_as_its_user() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_deployments_pod_passes_pod_security_restricted() {
     let deployment = Desk::new().object("Deployment", "davit manifests --image registry.invalid/davit:1");
     let spec = &deployment["spec"]["template"]["spec"];
@@ -79,6 +80,7 @@ fn the_deployments_pod_passes_pod_security_restricted() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_built_in_roles_cover_every_kind() {
     let tenant = Tenant::new("author-roles");
     for role in ["view", "edit", "admin"] {

@@ -5,6 +5,7 @@ use crate::harness::*;
 use crate::sources_servers::programs::have;
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn values_apply_in_order_however_their_file_was_saved() {
     let desk = Desk::new();
     desk.run("davit package init web --image registry.invalid/web:1");
@@ -20,6 +21,7 @@ fn values_apply_in_order_however_their_file_was_saved() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn manifests_become_a_package_that_gives_them_back() {
     let desk = Desk::new();
     let workload = merged(deployment("my-web"), json!({"spec": {"replicas": 2}}));
@@ -42,6 +44,7 @@ fn manifests_become_a_package_that_gives_them_back() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_chart_becomes_a_package_with_its_values_as_the_schema() {
     if !have(&["helm"]) {
         return;
@@ -64,6 +67,7 @@ fn a_chart_becomes_a_package_with_its_values_as_the_schema() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_file_of_packages_renders_as_its_install_would() {
     let desk = Desk::new();
     let template =
@@ -91,6 +95,7 @@ fn a_file_of_packages_renders_as_its_install_would() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_bad_file_gives_one_line_and_nothing_is_replaced() {
     let desk = Desk::new();
     desk.run("davit package init web");

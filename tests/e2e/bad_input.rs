@@ -3,6 +3,7 @@
 use crate::harness::*;
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn missing_things_are_named_and_picked_up_when_they_appear() {
     let tenant = Tenant::new("missing");
     let install =
@@ -28,6 +29,7 @@ fn missing_things_are_named_and_picked_up_when_they_appear() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_bad_spec_or_render_deletes_nothing() {
     let tenant = Tenant::with_flags("bad", &["--template-max-steps", "1000000"]);
     let good = || inline(&stream(&[config_map("blue", "1")]));
@@ -65,6 +67,7 @@ fn a_bad_spec_or_render_deletes_nothing() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_install_leaves_someone_elses_app_alone() {
     let tenant = Tenant::new("conflict");
     let app = tenant.succeeded(&tenant.app("web", inline(&stream(&[config_map("mine", "1")]))));

@@ -37,6 +37,7 @@ fn install(tenant: &Tenant, flags: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_operators_guide_works_as_written() {
     let guide = std::fs::read_to_string(project_dir().join("docs/operators.md")).unwrap();
     let script: String = guide.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
@@ -70,6 +71,7 @@ fn the_operators_guide_works_as_written() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn created_rights_are_enough_and_no_more() {
     let (tenant, desk) = start("cli-rights");
     let (home, inner) = (&tenant.namespace, format!("{}-inner", tenant.namespace));
@@ -112,6 +114,7 @@ fn created_rights_are_enough_and_no_more() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn values_layer_and_a_diff_masks_them_and_writes_nothing() {
     let (tenant, desk) = start("cli-values");
     let template = "#@ load('@ytt:data', 'data')\n---\napiVersion: v1\nkind: Secret\nmetadata: {name: all}\n\
@@ -142,6 +145,7 @@ fn values_layer_and_a_diff_masks_them_and_writes_nothing() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn dependencies_get_versions_that_suit_all_who_need_them() {
     let (tenant, desk) = start("cli-needs");
     let full = |name: &str| format!("{name}.{}", tenant.ref_name());
@@ -166,6 +170,7 @@ fn dependencies_get_versions_that_suit_all_who_need_them() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn status_and_tree_say_what_is_awaited_and_who_chose_what() {
     let (tenant, desk) = start("cli-status");
     let template = merged(inline(&stream(&[deployment("web")])), raw_options(&["--wait-timeout=9m"]));
@@ -190,6 +195,7 @@ fn status_and_tree_say_what_is_awaited_and_who_chose_what() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_rollback_allows_one_downgrade_and_a_kick_never_leaves_a_pause() {
     let (mut tenant, desk) = start("cli-rollback");
     for version in ["1.0.0", "2.0.0", "3.0.0"] {
@@ -219,6 +225,7 @@ fn a_rollback_allows_one_downgrade_and_a_kick_never_leaves_a_pause() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn local_packages_hide_global_ones() {
     let (tenant, desk) = start("cli-catalog");
     let global =
@@ -236,6 +243,7 @@ fn local_packages_hide_global_ones() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn each_mistake_gets_one_line() {
     let (tenant, desk) = start("cli-mistakes");
     tenant.release("1.0.0");
@@ -270,6 +278,7 @@ fn each_mistake_gets_one_line() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn it_is_a_kubectl_plugin_with_completions_and_an_example_in_each_help() {
     let desk = Desk::new();
     let help = desk.run("ln -s $(command -v davit) kubectl-davit && PATH=$PWD:$PATH kubectl davit status --help");
@@ -286,6 +295,7 @@ fn it_is_a_kubectl_plugin_with_completions_and_an_example_in_each_help() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_install_and_its_deletion_spare_what_is_the_users_own() {
     let (tenant, desk) = start("cli-own");
     tenant.package("1.0.0", inline(&stream(&[object("Namespace", "", &tenant.namespace)])));

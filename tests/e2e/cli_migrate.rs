@@ -92,6 +92,7 @@ fn lists_what_lacks_a_host_key(cluster: &Cluster, dry_run: impl Fn() -> String) 
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_migration_survives_a_stop_at_each_step_and_restarts_nothing() {
     let scratch = tempfile::tempdir().unwrap();
     let process = PrivateCluster(scratch.path().join("old"));

@@ -7,6 +7,7 @@ fn one_map() -> Value {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_install_that_made_nothing_goes_at_once() {
     let tenant = Tenant::new("made-nothing");
     tenant.release("1.0.0");
@@ -15,6 +16,7 @@ fn an_install_that_made_nothing_goes_at_once() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn deletion_needs_no_package_or_values_and_ignores_a_pause() {
     let tenant = Tenant::new("bare-delete");
     let (package, values) = (tenant.release("1.0.0"), tenant.secret("values", &[]));
@@ -26,6 +28,7 @@ fn deletion_needs_no_package_or_values_and_ignores_a_pause() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn without_its_account_a_deletion_lists_what_is_left_and_the_way_out() {
     let tenant = Tenant::new("no-account");
     tenant.release("1.0.0");
@@ -44,6 +47,7 @@ fn without_its_account_a_deletion_lists_what_is_left_and_the_way_out() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_namespace_goes_with_its_apps_even_if_the_controller_was_down() {
     let mut tenant = Tenant::new("namespace");
     tenant.release("1.0.0");
@@ -58,6 +62,7 @@ fn a_namespace_goes_with_its_apps_even_if_the_controller_was_down() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_inner_install_finishes_before_its_account_goes() {
     let tenant = Tenant::new("nested");
     let inner = format!("{}-inner", tenant.namespace);
@@ -80,6 +85,7 @@ fn an_inner_install_finishes_before_its_account_goes() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn lost_state_is_recovered_and_a_lookalike_is_left_alone() {
     let tenant = Tenant::new("lost-state");
     tenant.succeeded(&tenant.app("app", one_map()));
@@ -94,6 +100,7 @@ fn lost_state_is_recovered_and_a_lookalike_is_left_alone() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn kills_during_deploys_and_deletion_leak_and_lose_nothing() {
     let mut tenant = Tenant::new("kill");
     let release = |round: usize| {
@@ -124,6 +131,7 @@ fn kills_during_deploys_and_deletion_leak_and_lose_nothing() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_deletion_obeys_its_own_options_and_repairs_nothing_meanwhile() {
     let tenant = Tenant::new("delete-options");
     let spec = |option: &str| {
@@ -145,6 +153,7 @@ fn a_deletion_obeys_its_own_options_and_repairs_nothing_meanwhile() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_app_that_was_restored_without_its_status_still_deletes_its_objects() {
     let mut tenant = Tenant::new("restored");
     let app = tenant.succeeded(&tenant.app("app", one_map()));

@@ -11,6 +11,7 @@ fn held_back(install: &Value) -> &str {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_app_waits_for_the_current_generation_across_a_restart() {
     let mut tenant = Tenant::new("depends-on");
     let web = tenant.app("web", needing("web", json!([{"name": "db"}])));
@@ -37,6 +38,7 @@ fn an_app_waits_for_the_current_generation_across_a_restart() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_cycle_is_reported_with_its_path_and_can_be_deleted() {
     let tenant = Tenant::new("cycle");
     let a = tenant.succeeded(&tenant.app("a", needing("a", json!([]))));
@@ -50,6 +52,7 @@ fn a_cycle_is_reported_with_its_path_and_can_be_deleted() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_example_installs_in_order_holds_back_and_deletes_in_reverse() {
     let mut tenant = Tenant::new("packages");
     tenant.apply_example("dependencies/install.yml");
@@ -82,6 +85,7 @@ fn the_example_installs_in_order_holds_back_and_deletes_in_reverse() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_owner_can_override_its_dependents() {
     let tenant = Tenant::new("override");
     tenant.apply_example("dependencies/install.yml");
@@ -103,6 +107,7 @@ fn an_owner_can_override_its_dependents() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn another_namespace_counts_only_if_the_account_may_read_it() {
     let tenant = Tenant::new("across");
     let inner = format!("{}-inner", tenant.namespace);
@@ -139,6 +144,7 @@ fn another_namespace_counts_only_if_the_account_may_read_it() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_new_crd_cuts_a_long_backoff_short() {
     let tenant = Tenant::new("unserved");
     let group = format!("{}.example.com", tenant.namespace);
@@ -158,6 +164,7 @@ fn a_new_crd_cuts_a_long_backoff_short() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_paused_dependent_holds_to_the_needs_of_the_version_that_it_runs() {
     let tenant = Tenant::new("needs-in-force");
     tenant.release("1.0.0+b.1");

@@ -15,6 +15,7 @@ fn digests(value: &Value) -> BTreeSet<String> {
 
 /// Whoever knows all but a password could deploy each guess of it elsewhere, and compare the digests.
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_same_input_gives_another_app_other_digests() {
     let tenant = Tenant::new("digests");
     let secret = merged(object("Secret", "", "login"), json!({"stringData": {"password": "hunter2"}}));
@@ -34,6 +35,7 @@ fn the_same_input_gives_another_app_other_digests() {
 
 /// The inventory is in a ConfigMap, which `view` reads.
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_inventory_gives_the_same_secret_another_digest_under_another_key() {
     let tenant = Tenant::new("inventory-key");
     let secret = merged(object("Secret", "", "login"), json!({"stringData": {"password": "hunter2"}}));

@@ -13,6 +13,7 @@ fn tamper(tenant: &Tenant, name: &str) {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_edit_or_deletion_is_undone_and_others_fields_stay() {
     let tenant = Tenant::new("repair");
     let app = tenant.succeeded(&tenant.app("app", maps("1", json!({}))));
@@ -32,6 +33,7 @@ fn an_edit_or_deletion_is_undone_and_others_fields_stay() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn repair_needs_no_source_even_after_a_restart() {
     let mut tenant = Tenant::new("source-down");
     let bundle =
@@ -52,6 +54,7 @@ fn repair_needs_no_source_even_after_a_restart() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_altered_stored_render_is_made_again_and_never_deployed() {
     let tenant = Tenant::new("render");
     let app = tenant.succeeded(&tenant.app("app", maps("1", json!({}))));
@@ -64,6 +67,7 @@ fn an_altered_stored_render_is_made_again_and_never_deployed() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn nothing_is_repaired_during_a_pause() {
     let tenant = Tenant::new("drift-pause");
     tenant.succeeded(&tenant.app("app", maps("1", json!({}))));
@@ -77,6 +81,7 @@ fn nothing_is_repaired_during_a_pause() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn report_names_the_drift_and_applies_only_new_input() {
     let mut tenant = Tenant::with_flags("report", &["--drift-policy", "Report"]);
     tenant.package("1.0.0", maps("1", json!({"driftPolicy": "Repair"})));
@@ -110,6 +115,7 @@ fn report_names_the_drift_and_applies_only_new_input() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn ignore_leaves_drift_to_the_periodic_sync() {
     let tenant = Tenant::new("ignore");
     tenant.succeeded(&tenant.app("app", maps("1", json!({"driftPolicy": "Ignore"}))));
@@ -121,6 +127,7 @@ fn ignore_leaves_drift_to_the_periodic_sync() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_fight_with_another_controller_backs_off() {
     let tenant = Tenant::new("fight");
     let app = tenant.succeeded(&tenant.app("app", maps("1", json!({}))));
@@ -141,6 +148,7 @@ fn a_fight_with_another_controller_backs_off() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_pause_also_stops_repairs_during_a_wait() {
     let tenant = Tenant::new("paused-wait");
     let app = tenant.app("app", inline(&stream(&[config_map("a", "1"), deployment("never")])));
@@ -154,6 +162,7 @@ fn a_pause_also_stops_repairs_during_a_wait() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_field_added_with_kubectl_is_reported_shown_and_removed() {
     let tenant = Tenant::new("by-hand");
     let app = tenant.succeeded(&tenant.app("app", maps("1", json!({"driftPolicy": "Report"}))));

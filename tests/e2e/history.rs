@@ -18,6 +18,7 @@ fn text(tenant: &Tenant, run: &Value, key: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn each_change_is_recorded_and_an_idle_sync_is_not() {
     let tenant = Tenant::new("history");
     let often = json!({"syncPeriod": "1s"});
@@ -52,6 +53,7 @@ fn each_change_is_recorded_and_an_idle_sync_is_not() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_repeated_failure_counts_up_on_one_run() {
     let tenant = Tenant::new("repeated");
     let refused = merged(object("Service", "", "web"), json!({"spec": {"ports": [{"port": 70000}]}}));
@@ -66,6 +68,7 @@ fn a_repeated_failure_counts_up_on_one_run() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_run_expires_with_its_secret_whatever_restarts() {
     let mut tenant = Tenant::with_flags("expiry", &["--run-ttl", "1h"]);
     tenant.succeeded(&tenant.app("app", maps(&["a"], "1", json!({}))));
@@ -87,6 +90,7 @@ fn a_run_expires_with_its_secret_whatever_restarts() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_cap_keeps_the_newest_runs() {
     let tenant = Tenant::with_flags("cap", &["--run-limit", "2"]);
     for value in ["1", "2", "3", "4"] {
@@ -99,6 +103,7 @@ fn the_cap_keeps_the_newest_runs() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_run_that_is_cut_off_says_how() {
     let mut tenant = Tenant::new("cut-off");
     let waits = |name| inline(&stream(&[deployment(name)]));
@@ -111,6 +116,7 @@ fn a_run_that_is_cut_off_says_how() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_example_labels_its_runs_and_a_bad_label_stops_no_deploy() {
     let tenant = Tenant::new("history-example");
     tenant.apply_example("history/install.yml");

@@ -19,6 +19,7 @@ fn echo_values(tenant: &Tenant) {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_bundle_installs_upgrades_and_uninstalls() {
     let tenant = Tenant::new("main-job");
     let image = format!("elsewhere.invalid/nginx@sha256:{}", "a".repeat(64));
@@ -52,6 +53,7 @@ fn a_bundle_installs_upgrades_and_uninstalls() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn changed_values_take_effect_at_once_however_they_were_saved() {
     let tenant = Tenant::new("values");
     echo_values(&tenant);
@@ -65,6 +67,7 @@ fn changed_values_take_effect_at_once_however_they_were_saved() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn annotations_add_overlays_from_secrets() {
     let tenant = Tenant::new("overlays");
     echo_values(&tenant);
@@ -82,6 +85,7 @@ fn annotations_add_overlays_from_secrets() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_default_namespace_moves_objects_but_not_the_state() {
     let tenant = Tenant::new("default-ns");
     let other = format!("{}-inner", tenant.namespace);
@@ -93,6 +97,7 @@ fn the_default_namespace_moves_objects_but_not_the_state() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_moved_tag_is_picked_up_by_the_next_sync_and_an_idle_one_costs_little() {
     let tenant = Tenant::new("idle");
     let push = |value| {
@@ -128,6 +133,7 @@ fn a_moved_tag_is_picked_up_by_the_next_sync_and_an_idle_one_costs_little() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn waiting_apps_hold_up_nothing() {
     let tenant = Tenant::with_flags("waits", &["--concurrency", "2"]);
     let stuck: Vec<_> = (0..10)
@@ -145,6 +151,7 @@ fn waiting_apps_hold_up_nothing() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_app_belongs_to_the_install_unless_manually_controlled() {
     let tenant = Tenant::new("owned");
     tenant.release("1.0.0");

@@ -63,6 +63,7 @@ fn assert_let_go(tenant: &Tenant, before: &Value) {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_kept_object_outlasts_a_prune_and_a_deletion_and_is_taken_back() {
     let tenant = Tenant::new("keep");
     let service = json!({"spec": {"selector": {"app": "web"}, "ports": [{"port": 80}]}});
@@ -111,6 +112,7 @@ fn a_kept_object_outlasts_a_prune_and_a_deletion_and_is_taken_back() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_kept_object_is_not_replaced() {
     let tenant = Tenant::new("keep-replace");
     let render = |strategy, value, immutable: bool| {
@@ -130,6 +132,7 @@ fn a_kept_object_is_not_replaced() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn keep_holds_for_old_versions_rollbacks_and_objects_owned_for_deletion() {
     let tenant = Tenant::new("keep-others");
     let versioned = |value| {
@@ -163,6 +166,7 @@ fn keep_holds_for_old_versions_rollbacks_and_objects_owned_for_deletion() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_namespace_that_holds_something_of_others_is_let_go() {
     let tenant = Tenant::new("held");
     tenant.apply(&crd(&tenant, "Widget"));
@@ -204,6 +208,7 @@ fn a_namespace_that_holds_something_of_others_is_let_go() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_namespace_with_only_the_apps_objects_and_what_they_spawned_goes() {
     let tenant = Tenant::new("unheld");
     let inner = format!("{}-inner", tenant.namespace);
@@ -228,6 +233,7 @@ fn a_namespace_with_only_the_apps_objects_and_what_they_spawned_goes() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_namespace_is_let_go_if_the_account_may_not_look_or_it_fills_during_the_run() {
     let tenant = Tenant::new("unseen");
     let [unseen, filled] =
@@ -257,6 +263,7 @@ fn a_namespace_is_let_go_if_the_account_may_not_look_or_it_fills_during_the_run(
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_crd_with_other_peoples_objects_is_let_go_and_the_app_still_goes() {
     let tenant = Tenant::new("crd-in-use");
     let crds = ["Pruned", "Shared", "Unshared"].map(|kind| crd(&tenant, kind));
@@ -278,6 +285,7 @@ fn a_crd_with_other_peoples_objects_is_let_go_and_the_app_still_goes() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn plans_and_the_command_line_tell_what_stays_from_what_is_deleted() {
     let tenant = Tenant::new("keep-cli");
     let desk = operator(&tenant, &tenant.namespace);
@@ -295,6 +303,7 @@ fn plans_and_the_command_line_tell_what_stays_from_what_is_deleted() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_app_whose_inventory_would_overflow_is_refused_before_any_write() {
     let tenant = Tenant::new("too-many");
     // Their names alone fit, so it is what a run adds to them that overflows.

@@ -3,6 +3,8 @@
 #![cfg(test)]
 
 mod harness;
+#[path = "../support/needs.rs"]
+mod needs;
 
 mod approval;
 mod author_copy;

@@ -27,6 +27,7 @@ fn rendering(tenant: &Tenant, name: &str, mib: usize) -> Value {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn large_fetches_and_renders_take_turns_and_what_never_fits_says_so() {
     if !have(&["tar"]) {
         return;
@@ -58,6 +59,7 @@ fn large_fetches_and_renders_take_turns_and_what_never_fits_says_so() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_chart_index_is_not_held_in_memory() {
     if !have(&["helm"]) {
         return;

@@ -17,6 +17,7 @@ fn series(tenant: &Tenant) -> String {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn every_named_metric_is_served_and_a_deleted_installs_series_go_away() {
     let tenant = Tenant::new("metrics");
     tenant.release("1.0.0");

@@ -7,6 +7,7 @@ fn configure(tenant: &Tenant, data: Value) -> Value {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_sync_period_falls_back_from_consumer_to_author_to_controller() {
     let tenant = Tenant::new("period");
     let expect = |period: &str, source: &str| {
@@ -31,6 +32,7 @@ fn the_sync_period_falls_back_from_consumer_to_author_to_controller() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn deploy_options_take_effect_and_the_nearest_wins() {
     let tenant = Tenant::new("options");
     let never_ready = || inline(&stream(&[deployment("web")]));
@@ -53,6 +55,7 @@ fn deploy_options_take_effect_and_the_nearest_wins() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_managed_by_label_follows_the_install_then_the_controller() {
     let mut tenant = Tenant::with_flags("managed-by", &["--managed-by", "platform"]);
     let label = |tenant: &Tenant| {
@@ -71,6 +74,7 @@ fn the_managed_by_label_follows_the_install_then_the_controller() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn inspect_lists_the_objects_and_a_diff_run_changes_nothing() {
     let tenant = Tenant::new("inspect");
     let spec = |value, kapp| merged(inline(&stream(&[config_map("a", value)])), json!({"deploy": [{"kapp": kapp}]}));

@@ -3,6 +3,7 @@
 use crate::harness::*;
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn it_serves_probes_and_metrics_logs_json_and_stops_cleanly() {
     let mut tenant = Tenant::new("process");
     tenant.succeeded(&tenant.app("done", inline(&stream(&[config_map("a", "1")]))));
@@ -21,6 +22,7 @@ fn it_serves_probes_and_metrics_logs_json_and_stops_cleanly() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn bad_settings_give_one_clear_line() {
     let cases = [
         ("DAVIT_MANAGED_BY", "not a label", "managed-by"),

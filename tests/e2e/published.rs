@@ -15,15 +15,7 @@ fn images<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
 
 fn round_trip(package: &str, values: Option<&str>, options: &[&str]) {
     let dir = project_dir().join("../shared/ytt/packages").join(package);
-    if !dir.is_dir() {
-        assert!(std::env::var_os("CI").is_none(), "CI needs ../shared/ytt/packages");
-        // Written past the test runner's capture, so that the skip shows.
-        let _ = std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("skipped: {package} needs ../shared\n").as_bytes(),
-        );
-        return;
-    }
+    assert!(dir.is_dir(), "{} is missing", dir.display());
     let tenant = Tenant::new("published");
     let content = [read_files(&dir, "config"), read_files(&dir, ".imgpkg")].concat();
     tenant.package("1.0.0", merged(from_bundle(&push_bundle(&format!("{package}:1"), &content)), raw_options(options)));
@@ -75,37 +67,44 @@ fn round_trip(package: &str, values: Option<&str>, options: &[&str]) {
 }
 
 #[test]
+#[ignore = "needs a cluster and ../shared: run hack/test"]
 fn cert_manager() {
     round_trip("tce-cert-manager-1.9.1", Some("namespace.yml"), &[]);
 }
 
 #[test]
+#[ignore = "needs a cluster and ../shared: run hack/test"]
 fn contour() {
     round_trip("tce-contour-1.19.1", None, &[]);
 }
 
 #[test]
+#[ignore = "needs a cluster and ../shared: run hack/test"]
 fn fluent_bit() {
     round_trip("tce-fluent-bit-1.9.5", None, &[]);
 }
 
 #[test]
+#[ignore = "needs a cluster and ../shared: run hack/test"]
 fn multus() {
     round_trip("tce-multus-cni-3.8.0", None, &[]);
 }
 
 #[test]
+#[ignore = "needs a cluster and ../shared: run hack/test"]
 fn whereabouts() {
     round_trip("tce-whereabouts-0.5.4", None, &[]);
 }
 
 #[test]
+#[ignore = "needs a cluster and ../shared: run hack/test"]
 fn source_controller() {
     round_trip("tanzu-source-controller-1.1.2", None, &[]);
 }
 
 /// Its APIService never becomes available, as no Pod runs.
 #[test]
+#[ignore = "needs a cluster and ../shared: run hack/test"]
 fn metrics_server() {
     round_trip("tce-metrics-server-0.6.2", None, &["--wait=false"]);
 }

@@ -13,6 +13,7 @@ fn annotated(object: Value, annotations: Value) -> Value {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_repair_takes_a_failed_upgrade_no_further_than_it_got() {
     let tenant = Tenant::new("failed-hook");
     let release = |version: &str, migration: &[Value]| {
@@ -64,6 +65,7 @@ fn failures(tenant: &Tenant) -> usize {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn values_that_change_after_a_rollback_reach_the_version_that_runs() {
     let (mut tenant, install) = rolled_back("rotated");
     tenant.secret("values", &[("values.yml", "password: second")]);
@@ -85,6 +87,7 @@ fn values_that_change_after_a_rollback_reach_the_version_that_runs() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn values_that_cannot_reach_the_version_that_runs_are_reported() {
     let (tenant, install) = rolled_back("unreached");
     tenant.secret("values", &[("values.yml", "password: {not: text}")]);
@@ -103,6 +106,7 @@ fn values_that_cannot_reach_the_version_that_runs_are_reported() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_rolled_back_app_makes_its_lost_render_again() {
     let (mut tenant, install) = rolled_back("lost-render");
     for restarts in [false, true] {
@@ -120,6 +124,7 @@ fn a_rolled_back_app_makes_its_lost_render_again() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_workload_that_reported_drift_leaves_unready_is_not_ready() {
     let tenant = Tenant::new("report-unready");
     let app = tenant.app("app", merged(inline(&stream(&[deployment("web")])), json!({"driftPolicy": "Report"})));
@@ -139,6 +144,7 @@ fn a_workload_that_reported_drift_leaves_unready_is_not_ready() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_status_that_cannot_be_written_backs_off_and_makes_one_run() {
     let tenant = Tenant::new("no-status");
     let rule = json!({"apiGroups": ["kappctrl.k14s.io"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["apps/status"]});
@@ -171,6 +177,7 @@ fn a_status_that_cannot_be_written_backs_off_and_makes_one_run() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_deletion_waits_for_a_state_that_it_cannot_read_just_now() {
     let mut tenant = Tenant::new("delete-unread");
     let kubeconfig = std::fs::read_to_string(tenant.dir.join("admin.kubeconfig")).unwrap();

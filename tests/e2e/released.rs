@@ -130,6 +130,7 @@ fn deployed() -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn nothing_that_the_release_deployed_changes_and_its_plans_and_renders_still_serve() {
     for object in [&[object("Namespace", "", NAMESPACE)], &admin_account(NAMESPACE, "installer")[..]].concat() {
         cluster().apply(&object);

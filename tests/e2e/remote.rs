@@ -3,6 +3,7 @@
 use crate::harness::*;
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_kubeconfig_deploys_repairs_and_deletes_in_another_cluster() {
     let far = PrivateCluster::start();
     far.apply(&object("Namespace", "", "far"));
@@ -41,6 +42,7 @@ fn a_kubeconfig_deploys_repairs_and_deletes_in_another_cluster() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_app_stays_with_its_cluster_until_it_is_told_to_leave_its_objects() {
     let (far, mut tenant) = (PrivateCluster::start(), Tenant::new("repointed"));
     let namespace = tenant.namespace.clone();

@@ -77,6 +77,7 @@ fn app_on_mock(tenant: &Tenant, flood: Flood) -> Value {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_server_that_sends_too_much_fails_its_own_app_and_no_other() {
     let tenant = Tenant::new("remote-limits");
     let cases = [

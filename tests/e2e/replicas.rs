@@ -15,6 +15,7 @@ fn lease(tenant: &Tenant) -> Value {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_standby_takes_over_after_a_clean_stop_and_after_a_crash() {
     let mut tenant = Tenant::with_flags("election", &["--leader-elect"]);
     tenant.succeeded(&tenant.app("app", map("1")));
@@ -39,6 +40,7 @@ fn a_standby_takes_over_after_a_clean_stop_and_after_a_crash() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_leader_that_was_frozen_past_its_lease_writes_nothing_more() {
     let mut tenant = Tenant::with_flags("frozen", &["--leader-elect"]);
     tenant.succeeded(&tenant.app("app", map("1")));
@@ -53,6 +55,7 @@ fn a_leader_that_was_frozen_past_its_lease_writes_nothing_more() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn shards_split_the_work_and_share_dependencies() {
     let tenant = Tenant::with_flags("shards", &["--leader-elect", "--shard-selector", "!shard"]);
     let in_shard = |name: Value| json!({"metadata": {"labels": {"shard": name}}});
@@ -81,6 +84,7 @@ fn shards_split_the_work_and_share_dependencies() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_restart_writes_to_no_unchanged_object() {
     let mut tenant = Tenant::new("restart");
     tenant.release("1.0.0");
@@ -92,6 +96,7 @@ fn a_restart_writes_to_no_unchanged_object() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn only_an_app_whose_secret_changed_while_nobody_led_is_taken_for_changed() {
     let mut tenant = Tenant::with_flags("gap", &["--log-level", "debug"]);
     let template = "#@ load('@ytt:data', 'data')\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: #@ data.values\n";

@@ -30,6 +30,7 @@ fn versions(tenant: &Tenant) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_bundle_repository_feeds_an_install_and_an_unchanged_one_writes_nothing() {
     let mut tenant = Tenant::new("repo");
     let content = files(&[("config/a.yml", &stream(&[config_map("release", "from the bundle")]))]);
@@ -82,6 +83,7 @@ fn a_bundle_repository_feeds_an_install_and_an_unchanged_one_writes_nothing() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn bad_files_and_documents_hold_up_only_themselves() {
     let tenant = Tenant::new("repo-mixed");
     let edited = |version, from: &str, to: &str| {
@@ -151,6 +153,7 @@ fn bad_files_and_documents_hold_up_only_themselves() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_bad_overlay_or_a_failed_fetch_changes_nothing() {
     let tenant = Tenant::new("repo-bad");
     let good = inline_source(&[offer(&tenant, "1.0.0", "", None)]);
@@ -179,6 +182,7 @@ fn a_bad_overlay_or_a_failed_fetch_changes_nothing() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_package_that_two_repositories_offer_outlives_either() {
     let mut tenant = Tenant::new("repo-overlap");
     let add = |tenant: &Tenant, name, notes, revision| {

@@ -42,6 +42,7 @@ fn carries_on_from(tenant: &Tenant, snapshot: &[Option<Value>; 3]) {
 
 /// The cases share one restore, as that is what takes the time.
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn controllers_follow_the_restored_cluster_and_never_its_lost_future() {
     let cluster = PrivateCluster::start();
     cluster.run("install");
@@ -52,13 +53,12 @@ fn controllers_follow_the_restored_cluster_and_never_its_lost_future() {
     let remote =
         json!({"serviceAccountName": "", "syncPeriod": "1h", "cluster": {"kubeconfigSecretRef": {"name": "far"}}});
     let deploy = |version| {
-        [&single, &pair].into_iter().for_each(|tenant| install(tenant, version));
-        late.succeeded(&late.app("web", content(version)));
+        [&single, &pair, &late].into_iter().for_each(|tenant| install(tenant, version));
         afar.succeeded(&afar.app("web", merged(content(version), remote.clone())));
     };
     deploy("1.0.0");
     let standby = pair.controller.sibling(&[]);
-    let snapshots = [&single, &pair].map(deployed);
+    let snapshots = [&single, &pair, &late].map(deployed);
     cluster.run("snapshot");
 
     (0..300).for_each(|_| _ = write(&cluster));
@@ -72,15 +72,11 @@ fn controllers_follow_the_restored_cluster_and_never_its_lost_future() {
     std::thread::scope(|cases| {
         cases.spawn(|| carries_on_from(&single, &snapshots[0]));
         cases.spawn(|| carries_on_from(&pair, &snapshots[1]));
-        // This one looks only once the revision and the App's generation have both caught up with what it knows.
+        // This one looks only once the revision has passed the one that it knows.
         cases.spawn(|| {
             while write(&cluster) < lost + 100 {}
-            let app = late.app("web", merged(content("1.0.0"), json!({"syncPeriod": "2s"})));
-            assert!(app["metadata"]["generation"] == 2 && revision(&app) > lost);
-            let restored = deployed(&late);
             late.controller.signal("CONT");
-            late.synced(&app, 2);
-            assert_eq!((late.value("release").unwrap(), deployed(&late)), ("1.0.0".into(), restored));
+            carries_on_from(&late, &snapshots[2]);
         });
         // This App's own cluster was not restored, so its spec stands, and it does not wait for its period.
         cases.spawn(|| {

@@ -18,6 +18,7 @@ fn kick(tenant: &Tenant, resource: &Value) {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_timed_out_upgrade_is_undone_and_data_is_kept() {
     let mut tenant = Tenant::new("rollback");
     tenant.release("1.0.0");
@@ -52,6 +53,7 @@ fn a_timed_out_upgrade_is_undone_and_data_is_kept() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_example_rolls_back_and_a_first_install_only_retries() {
     let tenant = Tenant::new("rollback-example");
     tenant.says(&tenant.app("first", rolls_back(timing_out(&[]))), "WaitTimedOut", &[]);
@@ -70,6 +72,7 @@ fn noise(seed: u8) -> String {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_large_versioned_render_comes_back_with_no_registry_no_history_and_a_restart_midway() {
     let mut tenant = Tenant::with_flags("rollback-all", &["--run-ttl", "0s"]);
     let release = |value: &str| {
@@ -109,6 +112,7 @@ fn a_large_versioned_render_comes_back_with_no_registry_no_history_and_a_restart
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_upgrade_that_input_which_does_not_render_cut_off_is_undone() {
     let tenant = Tenant::new("rollback-cut-off");
     let app = tenant.succeeded(&tenant.app("app", rolls_back(inline(&stream(&[config_map("a", "1")])))));
@@ -121,6 +125,7 @@ fn an_upgrade_that_input_which_does_not_render_cut_off_is_undone() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_upgrade_that_a_broken_webhook_stops_is_undone() {
     let tenant = Tenant::new("rollback-webhook");
     let app = tenant.succeeded(&tenant.app("app", rolls_back(inline(&stream(&[config_map("a", "1")])))));

@@ -3,6 +3,7 @@
 use crate::harness::*;
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_schema_refuses_what_it_can() {
     let app = |spec| merged(object("App", "default", "refused"), json!({"spec": spec}));
     let package = |spec| {
@@ -40,6 +41,7 @@ fn the_schema_refuses_what_it_can() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_package_as_carvels_tools_write_it_is_stored_whole() {
     let schema = json!({"type": "object", "properties": {"port": {"type": "integer", "default": 80}}});
     let mut package = merged(
@@ -54,6 +56,7 @@ fn a_package_as_carvels_tools_write_it_is_stored_whole() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn kubectl_knows_the_short_names_category_and_fields() {
     let resources = cluster().kubectl(&["api-resources", "--categories=carvel", "-o", "name"]);
     assert_mentions(&resources, &["apps.kappctrl.k14s.io", "packageinstalls.packaging.carvel.dev"]);
@@ -67,6 +70,7 @@ fn kubectl_knows_the_short_names_category_and_fields() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_controllers_account_cannot_write_workloads() {
     let may = |verb, resource| {
         cluster().kubectl(&["auth", "can-i", verb, resource, "--as=system:serviceaccount:davit-system:davit"])

@@ -91,6 +91,7 @@ fn url(password: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_status_has_the_paths_and_the_history_has_the_values() {
     let tenant = Tenant::new("secrecy-diff");
     set_password(&tenant, FIRST);
@@ -116,6 +117,7 @@ fn a_status_has_the_paths_and_the_history_has_the_values() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_pending_plan_shows_its_values_only_to_those_who_may_read_secrets() {
     let tenant = Tenant::new("secrecy-plan");
     set_password(&tenant, FIRST);
@@ -186,6 +188,7 @@ fn fail_a_repair(tenant: &Tenant, app: &Value) {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_refusal_quotes_no_value_on_an_upgrade_or_a_rollback() {
     let tenant = Tenant::new("secrecy-refusal");
     set_password(&tenant, FIRST);
@@ -203,6 +206,7 @@ fn a_refusal_quotes_no_value_on_an_upgrade_or_a_rollback() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_repair_from_a_stored_render_quotes_no_value() {
     let tenant = Tenant::new("secrecy-repair");
     set_password(&tenant, FIRST);
@@ -229,6 +233,7 @@ fn store_as_first_release(tenant: &Tenant, app: &Value, more: Value) {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn what_the_first_release_stored_does_not_leak() {
     let mut tenant = Tenant::new("secrecy-stored");
     set_password(&tenant, FIRST);
@@ -250,6 +255,7 @@ fn what_the_first_release_stored_does_not_leak() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_value_from_sops_stays_out_of_the_status() {
     let tenant = Tenant::new("secrecy-sops");
     let (encrypted, steps) = crate::steps::encrypted(&tenant, &config_map("settings", FIRST), "^data$");

@@ -3,6 +3,7 @@
 use crate::harness::*;
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn local_packages_hide_global_ones_and_a_namespace_can_opt_out() {
     let tenant = Tenant::new("global");
     let global = |version| {
@@ -25,6 +26,7 @@ fn local_packages_hide_global_ones_and_a_namespace_can_opt_out() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn builds_prereleases_and_platforms() {
     let tenant = Tenant::new("versions");
     for version in ["1.4.0+acme.2", "1.4.0+acme.10", "1.5.0-rc.1"] {
@@ -60,6 +62,7 @@ fn builds_prereleases_and_platforms() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_downgrade_needs_the_annotation() {
     let tenant = Tenant::new("downgrade");
     tenant.release("1.0.0");

@@ -44,6 +44,7 @@ fn keys(secret: &str) -> Value {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_tag_that_moves_to_unsigned_content_leaves_what_runs_alone() {
     let Some(signer) = Signer::new("signed-step") else { return };
     let tenant = &signer.tenant;
@@ -62,6 +63,7 @@ fn a_tag_that_moves_to_unsigned_content_leaves_what_runs_alone() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_installs_demand_holds_whatever_the_author_writes() {
     let Some(signer) = Signer::new("signed-install") else { return };
     let tenant = &signer.tenant;
@@ -84,6 +86,7 @@ fn an_installs_demand_holds_whatever_the_author_writes() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_controllers_demand_covers_apps_and_repositories() {
     let Some(signer) = Signer::new("signed-all") else { return };
     let tenant = &signer.tenant;

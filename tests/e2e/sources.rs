@@ -26,6 +26,7 @@ fn read(web: &Web, name: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_image_and_inline_files_land_in_their_paths() {
     let tenant = Tenant::new("image");
     let push = |tag| {
@@ -44,6 +45,7 @@ fn an_image_and_inline_files_land_in_their_paths() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_archive_is_followed_and_still_repairs_drift_once_it_is_gone() {
     if !have(&["tar"]) {
         return;
@@ -72,6 +74,7 @@ fn an_archive_is_followed_and_still_repairs_drift_once_it_is_gone() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn git_over_http_follows_tags_with_submodules_and_lfs() {
     if !have(&["git", "git-lfs"]) {
         return;
@@ -98,6 +101,7 @@ fn git_over_http_follows_tags_with_submodules_and_lfs() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn git_over_ssh_checks_the_host_key() {
     if !have(&["git", "ssh", "sshd", "ssh-keygen"]) {
         return;
@@ -122,6 +126,7 @@ fn git_over_ssh_checks_the_host_key() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_unknown_ssh_host_is_refused_until_the_line_in_the_message_is_added() {
     if !have(&["git", "ssh", "sshd", "ssh-keygen"]) {
         return;
@@ -147,6 +152,7 @@ fn an_unknown_ssh_host_is_refused_until_the_line_in_the_message_is_added() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_chart_comes_from_an_index_or_a_registry() {
     if !have(&["helm"]) {
         return;
@@ -167,6 +173,7 @@ fn a_chart_comes_from_an_index_or_a_registry() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn packages_come_from_git_and_from_an_archive() {
     if !have(&["git", "zip"]) {
         return;
@@ -187,6 +194,7 @@ fn packages_come_from_git_and_from_an_archive() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_private_registry_needs_its_ca_and_a_rotated_login_is_used_at_once() {
     if !have(&["docker-registry", "crane", "openssl", "tar"]) {
         return;

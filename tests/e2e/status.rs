@@ -20,6 +20,7 @@ fn history(tenant: &Tenant, since: &Value) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_failed_upgrade_shows_both_versions_and_the_cause_and_never_the_old_success() {
     let tenant = Tenant::new("upgrade");
     tenant.release("1.0.0");
@@ -54,6 +55,7 @@ fn a_failed_upgrade_shows_both_versions_and_the_cause_and_never_the_old_success(
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_pause_holds_changes_back_and_does_not_claim_them() {
     let tenant = Tenant::new("pause");
     tenant.release("1.0.0");
@@ -74,6 +76,7 @@ fn a_pause_holds_changes_back_and_does_not_claim_them() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_pause_lets_a_wait_finish_and_a_cancel_stops_it() {
     let tenant = Tenant::new("cancel");
     let [paused, canceled] = ["paused", "canceled"].map(|name| {
@@ -91,6 +94,7 @@ fn a_pause_lets_a_wait_finish_and_a_cancel_stops_it() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn events_tell_each_change_once_through_retries_syncs_and_a_restart() {
     let mut tenant = Tenant::new("events");
     tenant.release("1.0.0");
@@ -109,6 +113,7 @@ fn events_tell_each_change_once_through_retries_syncs_and_a_restart() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_huge_failure_still_fits_in_the_status() {
     let tenant = Tenant::new("huge");
     let template = "#@ for i in range(40):\n---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: #@ \"big-{}\".format(i)\n  \
@@ -118,6 +123,7 @@ fn a_huge_failure_still_fits_in_the_status() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn secret_values_appear_nowhere_but_in_the_secret() {
     const VALUE: &str = "hunter2hunter2";
     const ENCODED: &str = "aHVudGVyMmh1bnRlcj";

@@ -51,6 +51,7 @@ fn finish(tenant: &Tenant, app: &Value) {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn hooks_run_around_the_release_and_again_when_it_changes() {
     let tenant = Tenant::new("steps-hooks");
     let templates = stream(&[
@@ -91,6 +92,7 @@ fn hooks_run_around_the_release_and_again_when_it_changes() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_chart_sees_the_clusters_version_and_kinds() {
     let tenant = Tenant::new("steps-capabilities");
     let has = |api| format!("{{{{ .Capabilities.APIVersions.Has `{api}` }}}}");
@@ -105,6 +107,7 @@ fn a_chart_sees_the_clusters_version_and_kinds() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn cue_exports_objects_with_values() {
     let tenant = Tenant::new("steps-cue");
     tenant.secret("values", &[("values.yml", "names: [a, b]")]);
@@ -132,6 +135,7 @@ pub fn encrypted(tenant: &Tenant, plain: &Value, fields: &str) -> (String, Value
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn sops_files_are_decrypted_and_a_changed_one_is_refused() {
     let tenant = Tenant::new("steps-sops");
     let plain = merged(object("Secret", "", "db"), json!({"stringData": {"password": "hunter2"}}));
@@ -146,6 +150,7 @@ fn sops_files_are_decrypted_and_a_changed_one_is_refused() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_missing_program_fails_only_its_app() {
     let empty = tempfile::tempdir().unwrap();
     let tenant = Tenant::with_flags("steps-missing", &["--template-program-dir", empty.path().to_str().unwrap()]);

@@ -83,6 +83,7 @@ fn assert_nothing_is_left(t: &Tenant) {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_install_of_kapp_controllers_goes_on_unchanged_then_upgrades_and_uninstalls() {
     let mut t = Tenant::new("takeover");
     let install = restore(&mut t);
@@ -116,6 +117,7 @@ fn an_install_of_kapp_controllers_goes_on_unchanged_then_upgrades_and_uninstalls
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn an_install_that_was_deleted_between_the_two_controllers_is_uninstalled() {
     let mut t = Tenant::new("takeover-deleted");
     let install = restore(&mut t);
@@ -126,6 +128,7 @@ fn an_install_that_was_deleted_between_the_two_controllers_is_uninstalled() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_schemas_defaults_wait_until_the_version_or_the_values_change() {
     for change in ["values", "version"] {
         let mut t = Tenant::new("takeover-defaults");

@@ -73,6 +73,7 @@ fn take_back(cluster: &PrivateCluster, tenant: &Tenant, before: &[Value]) {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn deleting_the_crds_one_by_one_deletes_nothing() {
     with_cluster(|cluster| {
         let tenant = Tenant::on(cluster, "one-by-one", &[]);
@@ -93,6 +94,7 @@ fn deleting_the_crds_one_by_one_deletes_nothing() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn a_controller_that_lost_its_rights_first_deletes_nothing_once_it_is_back() {
     with_cluster(|cluster| {
         let mut tenant = Tenant::on(cluster, "rights-first", &[]);
@@ -116,6 +118,7 @@ fn a_controller_that_lost_its_rights_first_deletes_nothing_once_it_is_back() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn what_was_forced_out_with_no_controller_deletes_nothing_later() {
     with_cluster(|cluster| {
         let mut tenant = Tenant::on(cluster, "forced", &[]);

@@ -12,6 +12,7 @@ fn package(tenant: &Tenant, template: Value, schema: Value) {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_example_gets_its_defaults_and_writing_one_changes_nothing() {
     let tenant = Tenant::new("values-example");
     tenant.apply_example("values/install.yml");
@@ -38,6 +39,7 @@ fn the_example_gets_its_defaults_and_writing_one_changes_nothing() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn bad_values_warn_or_fail_and_are_never_shown() {
     let tenant = Tenant::new("values-invalid");
     let properties = json!({"level": {"enum": ["info", "warn"]}, "replicas": {"default": 1}});
@@ -71,6 +73,7 @@ fn bad_values_warn_or_fail_and_are_never_shown() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_controller_can_enforce_and_a_new_schema_takes_effect() {
     let tenant = Tenant::with_flags("values-enforce", &["--values-validation", "Enforce"]);
     package(&tenant, inline(PRINTS_VALUES), json!({"required": ["name"]}));
@@ -87,6 +90,7 @@ fn the_controller_can_enforce_and_a_new_schema_takes_effect() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn values_are_aimed_at_steps_cue_included() {
     let tenant = Tenant::new("values-aimed");
     let cue = "package a\nin: {first: string, second: string}\n\

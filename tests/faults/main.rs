@@ -4,6 +4,9 @@
 #[allow(dead_code, unused_imports, reason = "the end-to-end tests use the rest")]
 #[path = "../e2e/harness/mod.rs"]
 mod harness;
+#[allow(dead_code, reason = "the end-to-end tests use the rest")]
+#[path = "../support/needs.rs"]
+mod needs;
 
 mod census;
 mod fleet;

@@ -17,6 +17,7 @@ pub struct Cluster {
 
 /// Never the cluster in KUBECONFIG, which may be a real one.
 pub fn cluster() -> &'static Cluster {
+    crate::needs::assert_ignored();
     static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
         Cluster::at(Path::new(&std::env::var("DAVIT_TEST_CLUSTER").expect("these tests need a cluster: run hack/test")))
     });

@@ -19,6 +19,7 @@ pub struct Controller {
 
 /// `DAVIT_BIN`, or else the binary that was built along with these tests.
 pub fn davit() -> Command {
+    crate::needs::assert_ignored();
     let built = || std::env::current_exe().unwrap().parent().unwrap().with_file_name("davit");
     Command::new(std::env::var_os("DAVIT_BIN").map_or_else(built, PathBuf::from))
 }

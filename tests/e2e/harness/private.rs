@@ -20,6 +20,7 @@ fn script(verb: &str, dir: &Path) -> bool {
 impl PrivateCluster {
     /// davit is not installed in it.
     pub fn start() -> Self {
+        crate::needs::assert_ignored();
         let scratch = tempfile::tempdir().unwrap();
         let dir = scratch.path().join("cluster");
         assert!(script("up", &dir));

@@ -16,6 +16,7 @@ async fn lifecycle(lab: &Lab) {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_account_with_only_namespaced_rights_works() {
     let mut lab = Lab::new().await;
     lab.restrict(RULES, false).await;
@@ -23,6 +24,7 @@ async fn an_account_with_only_namespaced_rights_works() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_observer_that_may_not_watch_falls_back_to_reading() {
     let mut lab = Lab::new().await;
     lab.restrict(RULES, true).await;
@@ -30,6 +32,7 @@ async fn an_observer_that_may_not_watch_falls_back_to_reading() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_observer_with_namespaced_rights_watches_the_namespace() {
     let mut lab = Lab::new().await;
     lab.restrict(&RULES.replace("list,", "list, watch,"), true).await;
@@ -40,6 +43,7 @@ async fn an_observer_with_namespaced_rights_watches_the_namespace() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_broken_api_service_harms_only_its_users() {
     let lab = Lab::new().await;
     let spec = "spec: {group: $NS.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1,
@@ -58,6 +62,7 @@ async fn a_broken_api_service_harms_only_its_users() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_prune_stops_at_a_kind_whose_api_is_down_unless_told_to_go_on() {
     let lab = Lab::new().await;
     lab.sync(&(crd() + &widget("w", &[], "") + &cm("a", "1", &[]))).await;

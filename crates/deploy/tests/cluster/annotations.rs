@@ -3,6 +3,7 @@ use serde_json::json;
 use crate::harness::*;
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn update_strategies() {
     let lab = Lab::new().await.with(&["--wait=false"]);
     let uid = async || lab.get("jobs", "task").await["metadata"]["uid"].clone();
@@ -28,6 +29,7 @@ async fn update_strategies() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn create_strategy_matters_when_nothing_is_read_first() {
     let lab = Lab::new().await.with(&["--existing-non-labeled-resources-check=false"]);
     lab.create("test", &(cm("a", "theirs", &[]) + &cm("b", "theirs", &[]))).await;
@@ -38,6 +40,7 @@ async fn create_strategy_matters_when_nothing_is_read_first() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_orphan_stays_and_can_be_adopted_again() {
     let lab = Lab::new().await;
     lab.sync(&cm("a", "1", &["delete-strategy: orphan"])).await;
@@ -49,6 +52,7 @@ async fn an_orphan_stays_and_can_be_adopted_again() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn exists_waits_for_someone_else_and_noop_does_nothing() {
     let lab = Lab::new().await;
     let yaml = cm("theirs", "ours", &["exists: ''", "change-group: first"])
@@ -65,6 +69,7 @@ async fn exists_waits_for_someone_else_and_noop_does_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_nonce_forces_each_sync_but_no_repair() {
     let lab = Lab::new().await;
     let yaml = cm("a", "1", &["nonce: ''"]);
@@ -80,6 +85,7 @@ async fn a_nonce_forces_each_sync_but_no_repair() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_renewal_falls_due() {
     let lab = Lab::new().await;
     let yaml = cm("a", "1", &["renew-duration: 2s"]) + &cm("b", "1", &["renew-duration: 1h"]);
@@ -90,6 +96,7 @@ async fn a_renewal_falls_due() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn change_rules_order_upserts_and_deletes_and_a_cycle_is_refused() {
     let lab = Lab::new().await;
     let first = cm("a", "1", &["change-rule: upsert after upserting bs"])
@@ -109,6 +116,7 @@ async fn change_rules_order_upserts_and_deletes_and_a_cycle_is_refused() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn labels_go_into_templates_and_selectors_unless_switched_off() {
     let lab = Lab::new().await;
     let label = lab.sync(&(deployment(&[], "replicas: 0,", "") + &service(&[], ""))).await.footprint.label_value;
@@ -124,6 +132,7 @@ async fn labels_go_into_templates_and_selectors_unless_switched_off() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn built_in_order_and_the_secretgen_rule_can_be_switched_off() {
     let lab = Lab::new().await.with(&["--apply-concurrency=1"]);
     for (annotations, order) in

@@ -3,6 +3,7 @@ use serde_json::json;
 use crate::harness::*;
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_install_writes_each_object_once_and_an_upgrade_only_what_changed() {
     let mut lab = Lab::new().await;
     let maps =
@@ -23,6 +24,7 @@ async fn an_install_writes_each_object_once_and_an_upgrade_only_what_changed() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn objects_and_fields_that_a_version_drops_are_pruned() {
     let lab = Lab::new().await;
     lab.sync(&(object("v1", "ConfigMap", "a", &[], "data: {old: x, kept: x}") + &service(&[], ""))).await;
@@ -34,6 +36,7 @@ async fn objects_and_fields_that_a_version_drops_are_pruned() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn bad_input_fails_with_its_cause_and_deletes_nothing() {
     let lab = Lab::new().await;
     lab.sync(&cm("blue", "a", &[])).await;
@@ -61,6 +64,7 @@ async fn bad_input_fails_with_its_cause_and_deletes_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn fields_that_the_app_does_not_set_stay() {
     let lab = Lab::new().await.with(&["--wait=false"]);
     lab.sync(&deployment(&[], "replicas: null, minReadySeconds: 1,", "")).await;
@@ -71,6 +75,7 @@ async fn fields_that_the_app_does_not_set_stay() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn defaults_and_normalised_values_are_no_difference() {
     let mut lab = Lab::new().await;
     let aggregated = "aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.k8s.io/aggregate-to-view: 'true'}}]}, rules: []";
@@ -87,6 +92,7 @@ async fn defaults_and_normalised_values_are_no_difference() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_object_that_another_controller_keeps_writing_can_be_changed_and_deleted() {
     let lab = Lab::new().await;
     lab.sync(&(crd() + &widget("w", &[], "n: 0"))).await;
@@ -113,6 +119,7 @@ async fn an_object_that_another_controller_keeps_writing_can_be_changed_and_dele
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn unknown_fields_are_dropped_with_a_warning_and_are_no_drift() {
     let mut lab = Lab::new().await;
     let env = "env: [{name: A, value: first}, {name: A, value: last}], ports: [{containerPort: 80, odd.key: 1}], colour: red, shape: round,";
@@ -130,6 +137,7 @@ async fn unknown_fields_are_dropped_with_a_warning_and_are_no_drift() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_deployment_can_switch_to_the_recreate_strategy_and_back() {
     let lab = Lab::new().await;
     for (spec, expected) in [("", "RollingUpdate"), ("strategy: {type: Recreate},", "Recreate"), ("", "RollingUpdate")]
@@ -140,6 +148,7 @@ async fn a_deployment_can_switch_to_the_recreate_strategy_and_back() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_deleted_state_is_recovered_with_its_pruning() {
     let mut lab = Lab::new().await;
     let label = lab.sync(&(cm("a", "1", &[]) + &service(&[], ""))).await.footprint.label_value;
@@ -152,6 +161,7 @@ async fn a_deleted_state_is_recovered_with_its_pruning() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn another_apps_object_is_taken_only_with_the_override() {
     let mut lab = Lab::new().await;
     let yaml = cm("shared", "1", &[]) + &deployment(&[], "replicas: 0,", "");
@@ -168,6 +178,7 @@ async fn another_apps_object_is_taken_only_with_the_override() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn of_two_apps_that_plan_the_same_new_object_only_one_gets_it() {
     let lab = Lab::new().await;
     let rival = lab.app("rival");
@@ -178,6 +189,7 @@ async fn of_two_apps_that_plan_the_same_new_object_only_one_gets_it() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_object_that_is_being_deleted_is_made_again_once_it_is_gone() {
     let lab = Lab::new().await;
     lab.sync(&cm("a", "1", &[])).await;
@@ -190,6 +202,7 @@ async fn an_object_that_is_being_deleted_is_made_again_once_it_is_gone() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_write_is_retried_while_a_webhook_cannot_be_reached() {
     let lab = Lab::new().await;
     let hook = "webhooks: [{name: a.example.com, admissionReviewVersions: [v1], sideEffects: None,

@@ -13,6 +13,7 @@ async fn run(lab: &Lab, line: &str) {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn added_fields_are_drift_and_show_in_a_preview() {
     let mut lab = Lab::new().await;
     let yaml = deployment(&[], "replicas: 0,", "env: [{name: A, value: a}],") + &service(&[], "");
@@ -47,6 +48,7 @@ async fn added_fields_are_drift_and_show_in_a_preview() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn labels_annotations_a_restart_a_scale_and_what_controllers_add_stay() {
     let lab = Lab::new().await.with(&["--wait=false"]);
     lab.sync(&deployment(&[], "", "")).await;
@@ -70,6 +72,7 @@ async fn labels_annotations_a_restart_a_scale_and_what_controllers_add_stay() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_rule_keeps_an_added_field_on_purpose() {
     let lab = Lab::new().await;
     let all = "resourceMatchers: [{allMatcher: {}}]";
@@ -89,6 +92,7 @@ async fn a_rule_keeps_an_added_field_on_purpose() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_edited_list_key_is_put_back_whoever_edited_it() {
     let lab = Lab::new().await;
     let yaml = service(&[], "").replace("port: 80", "name: http, port: 80");
@@ -106,6 +110,7 @@ async fn an_edited_list_key_is_put_back_whoever_edited_it() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_addition_inside_a_value_that_is_replaced_whole_is_drift_until_it_is_undone() {
     let lab = Lab::new().await;
     let rules = "spec: {podSelector: {}, ingress: [{ports: [{port: 80}]}]}";
@@ -120,6 +125,7 @@ async fn an_addition_inside_a_value_that_is_replaced_whole_is_drift_until_it_is_
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_removed_false_is_drift_and_one_that_the_server_never_stored_is_not() {
     let lab = Lab::new().await;
     let yaml = deployment(

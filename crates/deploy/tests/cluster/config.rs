@@ -5,6 +5,7 @@ use crate::harness::*;
 const WIDGETS: &str = "resourceMatchers: [{apiGroupKindMatcher: {apiGroup: $NS.example.com, kind: Widget}}]";
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_rebase_rule_lets_the_live_value_win() {
     let lab = Lab::new().await.with(&["--wait=false"]);
     let rules = config(
@@ -25,6 +26,7 @@ async fn a_rebase_rule_lets_the_live_value_win() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn rebase_rules_with_patterns_removal_and_ytt() {
     let lab = Lab::new().await;
     let rules = config(&format!(
@@ -58,6 +60,7 @@ async fn rebase_rules_with_patterns_removal_and_ytt() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn injected_bundles_and_pull_secrets_are_left_to_their_controllers() {
     let lab = Lab::new().await;
     let hook = "webhooks: [{name: a.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: 'https://127.0.0.1:1/', caBundle: Cg==}}]";
@@ -80,6 +83,7 @@ async fn injected_bundles_and_pull_secrets_are_left_to_their_controllers() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn wait_rules_by_condition_unblock_succeed_and_fail() {
     let lab = Lab::new().await;
     let rules = config(&format!(
@@ -115,6 +119,7 @@ changeRuleBindings: [{{rules: [upsert after upserting all-Widget], resourceMatch
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_starlark_wait_rule_in_a_labelled_config_map() {
     let lab = Lab::new().await;
     let rules = r#"
@@ -139,6 +144,7 @@ waitRules:
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn label_mask_and_exclusion_rules() {
     let lab = Lab::new().await.with(&["--diff-changes=true"]);
     let rules = config(&format!(
@@ -161,6 +167,7 @@ diffAgainstExistingFieldExclusionRules: [{{path: [spec, loose], {WIDGETS}}}]"
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_field_left_out_of_the_last_applied_diff_is_not_drift_and_a_newer_kapp_cannot_be_required() {
     let mut lab = Lab::new().await;
     let rules =

@@ -24,6 +24,7 @@ fn version(value: &str, extra: &str) -> String {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_deploy_that_is_cut_off_leaks_nothing_and_loses_nothing() {
     let mut lab = Lab::new().await.with(&["--apply-concurrency=1"]);
     lab.sync(&version("1", "one")).await;
@@ -43,6 +44,7 @@ async fn a_deploy_that_is_cut_off_leaks_nothing_and_loses_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_lagging_watch_does_not_hide_what_a_cancelled_run_did() {
     let mut lab = Lab::new().await.with(&["--apply-concurrency=1"]);
     let render = |value: &str| {
@@ -74,6 +76,7 @@ async fn a_lagging_watch_does_not_hide_what_a_cancelled_run_did() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_write_of_a_cancelled_run_does_not_land_after_the_next_run() {
     let lab = Lab::new().await.with(&["--apply-concurrency=1"]);
     lab.wire.lands_late.store(true, Ordering::SeqCst);
@@ -95,6 +98,7 @@ async fn a_write_of_a_cancelled_run_does_not_land_after_the_next_run() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn what_a_dying_namespace_will_take_along_is_made_again() {
     let lab = Lab::new().await;
     let render = object("v1", "Namespace", "$NS-own", &[], "")
@@ -107,6 +111,7 @@ async fn what_a_dying_namespace_will_take_along_is_made_again() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_install_and_a_deletion_that_are_cut_off_leave_nothing() {
     let mut lab = Lab::new().await.with(&["--apply-concurrency=1"]);
     for cut in 1..=5 {

@@ -1,6 +1,7 @@
 use crate::harness::*;
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_namespace_and_a_crd_come_before_their_objects_even_without_waiting() {
     let lab = Lab::new().await.with(&["--wait=false"]);
     let inner = widget("w", &[], "").replace("name: w", "name: w, namespace: $NS-inner");
@@ -16,6 +17,7 @@ async fn a_namespace_and_a_crd_come_before_their_objects_even_without_waiting() 
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_crd_with_other_peoples_objects_is_not_pruned() {
     let lab = Lab::new().await;
     lab.sync(&(crd() + &widget("ours", &[], ""))).await;
@@ -41,6 +43,7 @@ async fn a_crd_with_other_peoples_objects_is_not_pruned() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_stored_version_is_not_dropped() {
     let lab = Lab::new().await;
     lab.sync(&crd()).await;
@@ -52,6 +55,7 @@ async fn a_stored_version_is_not_dropped() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_field_that_was_unknown_is_applied_once_the_crd_knows_it() {
     let lab = Lab::new().await;
     let yaml = |fields| {
@@ -64,6 +68,7 @@ async fn a_field_that_was_unknown_is_applied_once_the_crd_knows_it() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn unserved_kinds_are_named_and_found_as_soon_as_their_crd_is_there() {
     let lab = Lab::new().await;
     let unserved = async |yaml: &str| {

@@ -4,6 +4,7 @@ use serde_json::json;
 use crate::harness::*;
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_app_that_made_nothing_goes_at_once() {
     let lab = Lab::new().await;
     assert!(lab.delete().await.deleted.is_empty());
@@ -11,6 +12,7 @@ async fn an_app_that_made_nothing_goes_at_once() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_copy_of_the_labels_is_neither_deleted_nor_awaited() {
     let lab = Lab::new().await;
     lab.sync(&cm("a", "1", &[])).await;
@@ -32,6 +34,7 @@ async fn a_copy_of_the_labels_is_neither_deleted_nor_awaited() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_operator_outlives_its_custom_objects_and_the_state_goes_last() {
     let lab = Lab::new().await;
     lab.sync(&(crd() + &widget("w", &[], "") + &deployment(&[], "replicas: 0,", ""))).await;
@@ -47,6 +50,7 @@ async fn an_operator_outlives_its_custom_objects_and_the_state_goes_last() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn leftovers_are_what_remains_outside_terminating_namespaces() {
     let lab = Lab::new().await;
     let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "$NS", &[], "rules: []");

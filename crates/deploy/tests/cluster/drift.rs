@@ -4,6 +4,7 @@ use serde_json::json;
 use crate::harness::*;
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_edit_is_seen_named_and_undone_and_what_others_add_stays() {
     let lab = Lab::new().await;
     let yaml = deployment(&[], "replicas: 0,", "resources: {limits: {cpu: 2000m}}, env: [{name: A, value: a}],")
@@ -51,6 +52,7 @@ async fn an_edit_is_seen_named_and_undone_and_what_others_add_stays() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_deleted_object_is_restored_in_four_requests_and_nothing_else_is_touched() {
     let lab = Lab::new().await;
     lab.sync(&(cm("a", "1", &[]) + &cm("b", "1", &[]) + &cm("c", "1", &[]))).await;
@@ -64,6 +66,7 @@ async fn a_deleted_object_is_restored_in_four_requests_and_nothing_else_is_touch
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_field_that_was_changed_and_changed_back_is_still_guarded() {
     let lab = Lab::new().await;
     let yaml = cm("a", "1", &[]);
@@ -78,6 +81,7 @@ async fn a_field_that_was_changed_and_changed_back_is_still_guarded() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_plan_alone_reports_drift_and_follows_it_after_a_restart() {
     let mut lab = Lab::new().await;
     lab.options = lab.options.clone().with_on_drift(OnDrift::Report);
@@ -95,6 +99,7 @@ async fn a_plan_alone_reports_drift_and_follows_it_after_a_restart() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn ignored_and_forgotten_apps_are_not_followed() {
     let mut lab = Lab::new().await;
     let forgotten = lab.app("forgotten");
@@ -110,6 +115,7 @@ async fn ignored_and_forgotten_apps_are_not_followed() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn finished_jobs_and_objects_marked_hands_off_are_not_repaired() {
     let lab = Lab::new().await;
     lab.create("test", &(cm("awaited", "1", &[]) + &cm("noop", "1", &[]))).await;
@@ -133,6 +139,7 @@ async fn finished_jobs_and_objects_marked_hands_off_are_not_repaired() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_unfinished_job_is_restored() {
     let lab = Lab::new().await.with(&["--wait=false"]);
     lab.sync(&job(&[], "", "job:1")).await;
@@ -142,6 +149,7 @@ async fn an_unfinished_job_is_restored() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_job_that_its_ttl_removed_runs_again_only_when_it_changes() {
     let mut lab = Lab::new().await;
     let yaml = job(&[], "ttlSecondsAfterFinished: 0,", "job:1");
@@ -155,6 +163,7 @@ async fn a_job_that_its_ttl_removed_runs_again_only_when_it_changes() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn drift_is_undone_while_the_run_waits() {
     let lab = Lab::new().await;
     let run = lab.spawn_sync(&(cm("a", "1", &[]) + &deployment(&[], "", "")));

@@ -62,6 +62,7 @@ async fn deploy_as_first_release(lab: &mut Lab, plural: &str, yaml: &str) {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn they_cost_no_write_until_they_change_and_then_lose_their_stale_defaults() {
     let mut lab = Lab::new().await.with(&["--wait=false"]);
     let plain = deployment(&[], "replicas: 0,", "");
@@ -82,6 +83,7 @@ async fn they_cost_no_write_until_they_change_and_then_lose_their_stale_defaults
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_field_that_was_added_earlier_is_reported_and_stays_until_the_manifest_changes() {
     let mut lab = Lab::new().await;
     let yaml = cm("web", "1", &[]);
@@ -104,6 +106,7 @@ async fn a_field_that_was_added_earlier_is_reported_and_stays_until_the_manifest
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_field_that_is_added_later_is_drift() {
     let mut lab = Lab::new().await;
     let yaml = cm("web", "1", &[]);

@@ -13,7 +13,8 @@ use tokio::sync::{Notify, Semaphore, watch};
 pub const APP_LABEL: &str = "kapp.k14s.io/app";
 
 pub async fn client(user: Option<&str>) -> kube::Client {
-    let directory = std::env::var("DAVIT_TEST_CLUSTER").expect("DAVIT_TEST_CLUSTER is not set: run hack/test");
+    let directory =
+        std::env::var("DAVIT_TEST_CLUSTER").expect("no cluster: mark the test #[ignore], and run hack/test");
     let kubeconfig = Kubeconfig::read_from(format!("{directory}/admin.kubeconfig")).unwrap();
     let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
     config.auth_info.impersonate = user.map(Into::into);

@@ -6,6 +6,7 @@ use crate::harness::*;
 const LABEL: &str = "app.kubernetes.io/managed-by";
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn the_label_follows_the_setting_and_changing_it_restarts_nothing() {
     let mut lab = Lab::new().await.with(&["--wait=false"]);
     let yaml = cm("cfg", "1", &["versioned: ''"])

@@ -3,6 +3,7 @@ use davit_deploy::{Options, Scope, inspect};
 use crate::harness::*;
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn into_ns_and_map_ns() {
     let lab = Lab::new().await;
     let elsewhere = cm("a, namespace: elsewhere", "1", &[]);
@@ -16,6 +17,7 @@ async fn into_ns_and_map_ns() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_diff_run_shows_only_real_changes_and_makes_none() {
     let lab = Lab::new().await;
     let yaml = |image| {
@@ -36,6 +38,7 @@ async fn a_diff_run_shows_only_real_changes_and_makes_none() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn patch_and_filters_narrow_a_run_and_an_empty_list_can_be_allowed() {
     let lab = Lab::new().await;
     lab.sync(&(cm("a", "1", &[]) + &cm("b", "1", &[]))).await;
@@ -52,6 +55,7 @@ async fn patch_and_filters_narrow_a_run_and_an_empty_list_can_be_allowed() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn change_records_and_state_labels_are_written_when_asked_for() {
     let lab = Lab::new().await.with(&["--app-changes-max-to-keep=2", "--labels=team=blue"]);
     for value in ["1", "2", "3", "3"] {
@@ -65,6 +69,7 @@ async fn change_records_and_state_labels_are_written_when_asked_for() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn independent_changes_can_go_on_after_an_error() {
     let lab = Lab::new().await.with(&["--exit-early-on-apply-error=false", "--apply-concurrency=1"]);
     let error =
@@ -74,6 +79,7 @@ async fn independent_changes_can_go_on_after_an_error() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn inspect_lists_objects_and_their_offspring() {
     let lab = Lab::new().await.with(&["--wait=false"]);
     lab.sync(&(cm("a", "1", &[]) + &deployment(&[], "", ""))).await;
@@ -88,6 +94,7 @@ async fn inspect_lists_objects_and_their_offspring() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn filters_by_namespace_and_by_several_parts() {
     let lab = Lab::new().await;
     let yaml = cm("a", "1", &[]) + &cm("b", "1", &[]) + &object("v1", "Secret", "a", &[], "");
@@ -105,6 +112,7 @@ async fn filters_by_namespace_and_by_several_parts() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_default_update_strategy_yields_to_the_annotation() {
     let lab = Lab::new().await.with(&["--apply-default-update-strategy=skip", "--diff-summary=false"]);
     let yaml = |value| cm("a", value, &[]) + &cm("b", value, &["update-strategy: always-replace"]);
@@ -113,6 +121,7 @@ async fn a_default_update_strategy_yields_to_the_annotation() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn options_with_no_meaning_here_are_accepted() {
     let idle = "--wait-check-interval=1h --wait-concurrency=1 --kube-api-qps=0.001 --kube-api-burst=1 \
         --diff-anchored=true --diff-against-last-applied=false --debug=true --tty=false --json=true --column=name";
@@ -123,6 +132,7 @@ async fn options_with_no_meaning_here_are_accepted() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_search_can_be_kept_to_known_namespaces() {
     let lab = Lab::new().await;
     lab.sync(&service(&[], "")).await;
@@ -136,6 +146,7 @@ async fn a_search_can_be_kept_to_known_namespaces() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn waits_can_go_on_after_one_fails_and_logs_follow_the_options() {
     let lab = Lab::new().await;
     let pod = |name, annotations: &[&str]| {

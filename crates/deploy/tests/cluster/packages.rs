@@ -31,11 +31,9 @@ async fn install_sync_and_delete((package, values): (&str, &str)) {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster and ../shared: run hack/test"]
 async fn published_packages_install_sync_without_writes_and_uninstall() {
-    if !std::path::Path::new(PACKAGES).exists() {
-        assert!(std::env::var_os("CI").is_none(), "{PACKAGES} is missing");
-        return eprintln!("skipped: {PACKAGES} is missing");
-    }
+    assert!(std::path::Path::new(PACKAGES).is_dir(), "{PACKAGES} is missing");
     let packages = [
         ("tce-cert-manager-1.9.1", "namespace"),
         ("tce-contour-1.19.1", "default"),

@@ -18,6 +18,7 @@ fn secret(value: &str) -> String {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_preview_says_what_a_sync_then_does_and_writes_nothing() {
     let lab = Lab::new().await;
     let cpu = |amount| deployment(&[], "replicas: 0,", &format!("resources: {{limits: {{cpu: {amount}}}}},"));
@@ -49,6 +50,7 @@ async fn a_preview_says_what_a_sync_then_does_and_writes_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn the_watches_go_on_holding_the_render_in_force() {
     let lab = Lab::new().await;
     let in_force = cm("a", "1", &[]) + &cm("b", "1", &[]);
@@ -63,6 +65,7 @@ async fn the_watches_go_on_holding_the_render_in_force() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn what_needs_another_change_of_the_plan_is_unverified() {
     let lab = Lab::new().await;
     let pod = "spec: {serviceAccountName: own, containers: [{name: web, image: 'web:1'}]}";
@@ -80,6 +83,7 @@ async fn what_needs_another_change_of_the_plan_is_unverified() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn what_a_sync_would_have_refused_is_an_error_and_what_it_would_work_around_is_not() {
     let lab = Lab::new().await.with(&["--wait=false"]);
     lab.sync(&(job(&[], "", "job:1") + &deployment(&[], "replicas: 0,", ""))).await;
@@ -100,6 +104,7 @@ async fn what_a_sync_would_have_refused_is_an_error_and_what_it_would_work_aroun
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn every_plan_has_a_masked_diff_and_a_failed_run_says_what_it_changed() {
     let lab = Lab::new().await.with(&["--diff-mask=false", "--apply-concurrency=1"]);
     let rules = config("diffMaskRules: [{path: [data], resourceMatchers: [{allMatcher: {}}]}]");

@@ -32,6 +32,7 @@ async fn uid(lab: &Lab, plural: &str, name: &str) -> Value {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn what_failed_runs_added_is_pruned_or_released_even_after_a_restart() {
     let mut lab = Lab::new().await;
     let good = cm("a", "good", &[]);
@@ -64,6 +65,7 @@ async fn what_failed_runs_added_is_pruned_or_released_even_after_a_restart() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_rollback_that_is_cut_off_ends_the_same() {
     let mut lab = Lab::new().await.with(&["--apply-concurrency=1"]);
     let good = cm("a", "good", &[]);
@@ -83,6 +85,7 @@ async fn a_rollback_that_is_cut_off_ends_the_same() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_versioned_object_goes_back_to_its_earlier_version() {
     let mut lab = Lab::new().await;
     let app = |value| {
@@ -109,6 +112,7 @@ async fn a_versioned_object_goes_back_to_its_earlier_version() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn patch_does_not_save_the_bad_version_and_a_lost_state_deletes_nothing() {
     let lab = Lab::new().await.with(&["--patch=true"]);
     lab.sync(&cm("earlier", "1", &[])).await;
@@ -124,6 +128,7 @@ async fn patch_does_not_save_the_bad_version_and_a_lost_state_deletes_nothing() 
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_crd_or_claim_that_cannot_go_back_is_kept_and_the_rest_goes_back() {
     let lab = Lab::new().await;
     let good = |size| crd() + &widget("w", &[], "a: good") + &cm("a", "good", &[]) + &claim(size);
@@ -158,6 +163,7 @@ async fn a_crd_or_claim_that_cannot_go_back_is_kept_and_the_rest_goes_back() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_job_runs_again_only_if_the_bad_version_replaced_it() {
     let mut lab = Lab::new().await.with(&["--wait=false"]);
     let each_sync = job(&["nonce: ''", "update-strategy: always-replace"], "", "job:1");
@@ -184,6 +190,7 @@ async fn a_job_runs_again_only_if_the_bad_version_replaced_it() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_webhook_of_the_bad_version_does_not_block_the_way_back() {
     let lab = Lab::new().await.with(&["--apply-timeout=20s"]);
     let good = cm("a", "good", &[]);
@@ -202,6 +209,7 @@ async fn a_webhook_of_the_bad_version_does_not_block_the_way_back() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_stateful_set_gets_rid_of_the_pod_that_never_became_ready() {
     let lab = Lab::new().await;
     let good = deployment(&[], "replicas: 2,", "").replace("Deployment", "StatefulSet");

@@ -10,6 +10,7 @@ fn assert_clean(text: &str) {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_value_is_in_the_secrets_data_and_nowhere_else() {
     let lab = Lab::new().await.with(&["--diff-changes=true", "--diff-mask=false"]);
     let secret =
@@ -30,6 +31,7 @@ async fn a_value_is_in_the_secrets_data_and_nowhere_else() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_refused_secret_is_named_without_its_values() {
     let lab = Lab::new().await.with(&["--diff-changes=true"]);
     let refused = [
@@ -47,6 +49,7 @@ async fn a_refused_secret_is_named_without_its_values() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_huge_diff_stays_within_the_limit_and_the_cause_shows() {
     let lab = Lab::new().await.with(&["--diff-changes=true"]);
     let large = |n| cm(&format!("c{n}, namespace: $NS-no"), &"some words ".repeat(9000), &[]);

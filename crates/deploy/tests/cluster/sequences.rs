@@ -25,6 +25,7 @@ async fn live(lab: &Lab) -> Maps {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn nothing_leaks_and_nothing_of_others_is_lost() {
     let mut lab = Lab::new().await;
     let render = prop::collection::btree_map("[a-f]", "[12]", 1..4);

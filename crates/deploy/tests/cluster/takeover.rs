@@ -45,6 +45,7 @@ async fn identities_and_specs(lab: &Lab) -> Vec<Value> {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_app_of_kapps_goes_on_unchanged_and_is_pruned_later() {
     let mut lab = Lab::new().await.with(&["--wait=false"]);
     restore_recorded_state(&lab).await;
@@ -68,6 +69,7 @@ async fn an_app_of_kapps_goes_on_unchanged_and_is_pruned_later() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_preview_of_an_app_of_kapps_shows_the_fields_that_will_go() {
     let lab = Lab::new().await;
     restore_recorded_state(&lab).await;
@@ -80,6 +82,7 @@ async fn a_preview_of_an_app_of_kapps_shows_the_fields_that_will_go() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_app_of_kapps_can_be_deleted_without_a_deploy() {
     let lab = Lab::new().await;
     restore_recorded_state(&lab).await;
@@ -88,6 +91,7 @@ async fn an_app_of_kapps_can_be_deleted_without_a_deploy() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn the_state_stays_one_that_kapp_can_read() {
     let lab = Lab::new().await;
     let label = lab.sync(&deployment(&[], "replicas: 0,", "")).await.footprint.label_value;
@@ -104,6 +108,7 @@ async fn the_state_stays_one_that_kapp_can_read() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn state_under_an_older_name_and_without_kinds_is_found() {
     let mut lab = Lab::new().await;
     lab.sync(&(cm("a", "1", &[]) + &service(&[], ""))).await;
@@ -121,6 +126,7 @@ async fn state_under_an_older_name_and_without_kinds_is_found() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn objects_made_with_kubectl_are_adopted_in_place() {
     let mut lab = Lab::new().await.with(&["--wait=false"]);
     let claims = "volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}],";

@@ -24,6 +24,7 @@ async fn forget_manager(lab: &Lab, plural: &str, name: &str, manager: &str) {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_null_counts_as_left_out_unless_the_schema_allows_it() {
     let lab = Lab::new().await;
     let list = "{type: array, items: {type: string}}";
@@ -46,6 +47,7 @@ async fn a_null_counts_as_left_out_unless_the_schema_allows_it() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_replace_deletes_nothing_unless_the_new_object_has_passed_a_dry_run() {
     let lab = Lab::new().await;
     lab.create("test", &service(&[], "type: NodePort,").replace("name: web", "name: other")).await;
@@ -67,6 +69,7 @@ async fn a_replace_deletes_nothing_unless_the_new_object_has_passed_a_dry_run() 
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_dropped_account_does_not_live_on_in_its_alias() {
     let lab = Lab::new().await;
     let plain = deployment(&[], "replicas: 0,", "");
@@ -78,6 +81,7 @@ async fn a_dropped_account_does_not_live_on_in_its_alias() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn the_types_of_a_network_policy_follow_its_rules() {
     let lab = Lab::new().await;
     for (rules, types) in
@@ -90,6 +94,7 @@ async fn the_types_of_a_network_policy_follow_its_rules() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_map_can_be_emptied_and_a_default_is_not_shown_as_going() {
     let lab = Lab::new().await;
     let crd =
@@ -105,6 +110,7 @@ async fn a_map_can_be_emptied_and_a_default_is_not_shown_as_going() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_custom_object_moves_to_a_new_version_in_place() {
     let mut lab = Lab::new().await;
     let mut crd = lab.documents(&widgets("size: {type: integer}, old: {type: integer}")).remove(0);
@@ -130,6 +136,7 @@ async fn a_custom_object_moves_to_a_new_version_in_place() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_port_can_be_listed_under_two_names() {
     let mut lab = Lab::new().await;
     let ports = "ports: [{name: http, containerPort: 8080}, {name: metrics, containerPort: 8080}],
@@ -152,6 +159,7 @@ async fn a_port_can_be_listed_under_two_names() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn what_helm_or_another_tool_had_set_goes_when_the_manifest_drops_it() {
     for tool in ["helm", "some-deployer"] {
         let lab = Lab::new().await;
@@ -170,6 +178,7 @@ async fn what_helm_or_another_tool_had_set_goes_when_the_manifest_drops_it() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn the_live_count_stays_when_an_autoscaler_takes_over_from_replicas() {
     let lab = Lab::new().await.with(&["--wait=false"]);
     lab.sync(&deployment(&[], "replicas: 4,", "")).await;
@@ -181,6 +190,7 @@ async fn the_live_count_stays_when_an_autoscaler_takes_over_from_replicas() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn what_admission_added_at_creation_stays() {
     let lab = Lab::new().await.with(&["--wait=false"]);
     let limits = "spec: {limits: [{type: Container, default: {cpu: 200m}}]}";
@@ -205,6 +215,7 @@ async fn what_admission_added_at_creation_stays() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_new_status_costs_no_request_and_a_new_spec_is_not_overwritten_unseen() {
     let lab = Lab::new().await;
     let yaml = |size: u8| crd() + &widget("w", REPLACE, &format!("size: {size}"));
@@ -224,6 +235,7 @@ async fn a_new_status_costs_no_request_and_a_new_spec_is_not_overwritten_unseen(
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_first_install_adopts_a_service_that_holds_its_own_node_port() {
     let lab = Lab::new().await;
     lab.app("warm-up").sync(&service(&[], "").replace("name: web", "name: other")).await;
@@ -234,6 +246,7 @@ async fn a_first_install_adopts_a_service_that_holds_its_own_node_port() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_account_needs_no_right_to_update() {
     let mut lab = Lab::new().await;
     let verbs = "get, list, create, patch, delete";

@@ -12,6 +12,7 @@ fn app(value: &str) -> String {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_change_makes_a_new_version_and_old_ones_are_pruned() {
     let mut lab = Lab::new().await;
     for value in ["a", "b", "c", "d"] {
@@ -26,6 +27,7 @@ async fn a_change_makes_a_new_version_and_old_ones_are_pruned() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn neither_drift_nor_a_lost_state_makes_a_new_version() {
     let lab = Lab::new().await;
     let yaml = app("a") + &object("v1", "Secret", "s", &["versioned: ''"], "stringData: {pw: hunter22}");
@@ -40,6 +42,7 @@ async fn neither_drift_nor_a_lost_state_makes_a_new_version() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn explicit_references_template_rules_and_the_plain_name() {
     let lab = Lab::new().await;
     let rules = config(

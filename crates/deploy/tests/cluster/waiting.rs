@@ -6,6 +6,7 @@ use tokio::sync::Semaphore;
 use crate::harness::*;
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_wait_says_why_holds_no_slot_and_comes_before_the_prune() {
     let mut lab = Lab::new().await;
     lab.slots = Arc::new(Semaphore::new(1));
@@ -24,6 +25,7 @@ async fn a_wait_says_why_holds_no_slot_and_comes_before_the_prune() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_wait_is_woken_by_the_watch_and_lost_readiness_unsettles() {
     let lab = Lab::new().await;
     let yaml = service(&[], "type: LoadBalancer, allocateLoadBalancerNodePorts: false,");
@@ -47,6 +49,7 @@ async fn a_wait_is_woken_by_the_watch_and_lost_readiness_unsettles() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_failed_job_fails_the_run() {
     let lab = Lab::new().await;
     let run = lab.spawn_sync(&job(&[], "backoffLimit: 0,", "job:1"));
@@ -56,6 +59,7 @@ async fn a_failed_job_fails_the_run() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_stateful_set_a_daemon_set_and_a_pod_are_awaited() {
     let lab = Lab::new().await;
     let workload =
@@ -70,6 +74,7 @@ async fn a_stateful_set_a_daemon_set_and_a_pod_are_awaited() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_minimum_of_replicas_is_enough_and_waiting_can_be_switched_off() {
     let lab = Lab::new().await;
     let run =
@@ -89,6 +94,7 @@ async fn a_minimum_of_replicas_is_enough_and_waiting_can_be_switched_off() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_dropped_wait_makes_way_for_a_newer_spec_or_a_deletion() {
     let lab = Lab::new().await;
     for (spec, waits_for) in [("replicas: 1,", "0 of 1"), ("replicas: 2,", "0 of 2")] {

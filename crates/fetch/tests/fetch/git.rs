@@ -20,6 +20,7 @@ async fn git(source: Value) -> Result<Fetched, Error> {
 }
 
 #[tokio::test]
+#[ignore = "needs git: run hack/test"]
 async fn every_way_to_name_a_commit() {
     if !have(&["git"]) {
         return;
@@ -87,6 +88,7 @@ async fn every_way_to_name_a_commit() {
 }
 
 #[tokio::test]
+#[ignore = "needs git: run hack/test"]
 async fn a_commit_is_downloaded_once_for_each_login() {
     if !have(&["git"]) {
         return;
@@ -112,6 +114,7 @@ async fn a_commit_is_downloaded_once_for_each_login() {
 }
 
 #[tokio::test]
+#[ignore = "needs git: run hack/test"]
 async fn submodules_at_any_depth_and_sub_paths_into_them() {
     if !have(&["git"]) {
         return;
@@ -148,6 +151,7 @@ async fn submodules_at_any_depth_and_sub_paths_into_them() {
 }
 
 #[tokio::test]
+#[ignore = "needs git, git-lfs: run hack/test"]
 async fn lfs_files_are_fetched_and_checked() {
     if !have(&["git", "git-lfs"]) {
         return;
@@ -173,6 +177,7 @@ async fn lfs_files_are_fetched_and_checked() {
 }
 
 #[tokio::test]
+#[ignore = "needs git: run hack/test"]
 async fn a_link_is_a_copy_and_never_leaves_the_repository() {
     if !have(&["git"]) {
         return;
@@ -199,6 +204,7 @@ async fn a_link_is_a_copy_and_never_leaves_the_repository() {
 }
 
 #[tokio::test]
+#[ignore = "needs git: run hack/test"]
 async fn limits_and_faults() {
     if !have(&["git"]) {
         return;

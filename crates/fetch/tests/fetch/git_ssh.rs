@@ -22,6 +22,7 @@ fn url(web: &Web, host: &str, name: &str) -> String {
 }
 
 #[tokio::test]
+#[ignore = "needs git, ssh, sshd, ssh-keygen: run hack/test"]
 async fn keys_and_known_hosts() {
     if !have(&["git", "ssh", "sshd", "ssh-keygen"]) {
         return;
@@ -67,6 +68,7 @@ async fn keys_and_known_hosts() {
 }
 
 #[tokio::test]
+#[ignore = "needs git, git-lfs, ssh, sshd, ssh-keygen: run hack/test"]
 async fn submodules_and_lfs_in_both_protocols() {
     if !have(&["git", "git-lfs", "ssh", "sshd", "ssh-keygen"]) {
         return;
@@ -93,6 +95,7 @@ async fn submodules_and_lfs_in_both_protocols() {
 }
 
 #[tokio::test]
+#[ignore = "needs ssh: run hack/test"]
 async fn a_silent_server_is_given_up() {
     if !have(&["ssh"]) {
         return;

@@ -38,6 +38,7 @@ async fn assert_picks(fetcher: &Fetcher, url: &str) {
 }
 
 #[tokio::test]
+#[ignore = "needs helm: run hack/test"]
 async fn an_index_repository() {
     if !have(&["helm"]) {
         return;
@@ -60,6 +61,7 @@ async fn an_index_repository() {
 }
 
 #[tokio::test]
+#[ignore = "needs helm, docker-registry, crane, openssl: run hack/test"]
 async fn a_registry() {
     if !have(&["helm", "docker-registry", "crane", "openssl"]) {
         return;

@@ -16,6 +16,7 @@ async fn get(fetcher: &Fetcher, url: String) -> Result<Fetched, Error> {
 }
 
 #[tokio::test]
+#[ignore = "needs zip, tar: run hack/test"]
 async fn archives_are_told_by_content_and_held_to_the_limits() {
     if !have(&["zip", "tar"]) {
         return;
@@ -86,6 +87,7 @@ async fn a_damaged_or_unsafe_archive_is_refused() {
 }
 
 #[tokio::test]
+#[ignore = "needs zip, tar, ln: run hack/test"]
 async fn a_link_is_a_copy_and_never_leaves_the_archive() {
     if !have(&["zip", "tar", "ln"]) {
         return;

@@ -1,6 +1,9 @@
 //! Fetching from real registries and from mocks, all on loopback.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+#[path = "../../../../tests/support/needs.rs"]
+mod needs;
+
 mod auth;
 mod bundles;
 mod caching;

@@ -51,6 +51,7 @@ async fn content_counts_once_for_as_long_as_it_is_used_and_small_fetches_pass_th
 }
 
 #[tokio::test]
+#[ignore = "needs git: run hack/test"]
 async fn each_source_is_held_to_the_budget() {
     if !have(&["git"]) {
         return;

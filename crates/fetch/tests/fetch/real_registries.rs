@@ -19,6 +19,7 @@ fn push(directory: &Path, target: &str, options: &str, entries: &[(&str, &str)])
 }
 
 #[tokio::test]
+#[ignore = "needs crane: run hack/test"]
 async fn docker_and_oci_images_indexes_and_tag_selection() {
     if !have(&["crane"]) {
         return;
@@ -39,6 +40,7 @@ async fn docker_and_oci_images_indexes_and_tag_selection() {
 }
 
 #[tokio::test]
+#[ignore = "needs crane: run hack/test"]
 async fn a_bundle_copied_with_its_images_is_relocated() {
     if !have(&["crane"]) {
         return;
@@ -74,6 +76,7 @@ async fn proxy_to(target: String) -> String {
 }
 
 #[tokio::test]
+#[ignore = "needs docker-registry, crane, openssl: run hack/test"]
 async fn tls_passwords_and_proxies() {
     if !have(&["docker-registry", "crane", "openssl"]) {
         return;

@@ -93,6 +93,7 @@ fn signature_tag(image: &str) -> String {
 }
 
 #[tokio::test]
+#[ignore = "needs cosign, crane, openssl: run hack/test"]
 async fn each_format_verifies_with_the_right_key_only() {
     let Some(signer) = Signer::with_keys(&["ours", "theirs"]) else { return };
     let fetcher = fetcher();
@@ -116,6 +117,7 @@ async fn each_format_verifies_with_the_right_key_only() {
 }
 
 #[tokio::test]
+#[ignore = "needs cosign, crane, openssl: run hack/test"]
 async fn demands_add_up_and_each_takes_any_of_its_keys() {
     let Some(mut signer) = Signer::with_keys(&["author", "platform"]) else { return };
     let url = signer.push("web:1", "1");
@@ -148,6 +150,7 @@ async fn demands_add_up_and_each_takes_any_of_its_keys() {
 }
 
 #[tokio::test]
+#[ignore = "needs cosign, crane, openssl: run hack/test"]
 async fn imported_keys_work_or_are_refused() {
     let Some(mut signer) = Signer::with_keys(&[]) else { return };
     let url = signer.push("web:1", "1");
@@ -169,6 +172,7 @@ async fn imported_keys_work_or_are_refused() {
 }
 
 #[tokio::test]
+#[ignore = "needs cosign, crane, openssl: run hack/test"]
 async fn a_demand_without_usable_keys_fails_the_fetch() {
     let Some(mut signer) = Signer::with_keys(&[]) else { return };
     let url = signer.push("web:1", "1");
@@ -184,6 +188,7 @@ async fn a_demand_without_usable_keys_fails_the_fetch() {
 }
 
 #[tokio::test]
+#[ignore = "needs cosign, crane, openssl: run hack/test"]
 async fn an_attestation_is_not_a_signature() {
     let Some(signer) = Signer::with_keys(&["ours"]) else { return };
     let url = signer.push("web:1", "1");
@@ -193,6 +198,7 @@ async fn an_attestation_is_not_a_signature() {
 }
 
 #[tokio::test]
+#[ignore = "needs cosign, crane, openssl: run hack/test"]
 async fn the_referrers_api_is_paged_and_a_verdict_is_cached() {
     let Some(signer) = Signer::with_keys(&["ours"]) else { return };
     let (mock, fetcher, image) = (Mock::start().await, fetcher(), Image::of(&[("a", "1")]));

@@ -51,6 +51,7 @@ async fn with_tls(web: &Web, name: &str, behind: &str) -> String {
 }
 
 #[tokio::test]
+#[ignore = "needs openssl, git: run hack/test"]
 async fn every_source_checks_the_certificate() {
     if !have(&["openssl", "git"]) {
         return;
@@ -89,6 +90,7 @@ async fn every_source_checks_the_certificate() {
 }
 
 #[tokio::test]
+#[ignore = "needs openssl: run hack/test"]
 async fn a_self_signed_certificate_is_trusted_for_its_own_name_and_dates() {
     if !have(&["openssl"]) {
         return;

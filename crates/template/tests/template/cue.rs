@@ -12,6 +12,7 @@ fn cue(spec: Value) -> Value {
 }
 
 #[tokio::test]
+#[ignore = "needs cue: run hack/test"]
 async fn values_are_unified_at_the_input_and_a_list_becomes_documents() {
     if !has_program("cue") {
         return;
@@ -29,6 +30,7 @@ async fn values_are_unified_at_the_input_and_a_list_becomes_documents() {
 }
 
 #[tokio::test]
+#[ignore = "needs cue: run hack/test"]
 async fn paths_name_files_and_packages_and_vendored_imports_work() {
     if !has_program("cue") {
         return;
@@ -58,6 +60,7 @@ async fn paths_name_files_and_packages_and_vendored_imports_work() {
 }
 
 #[tokio::test]
+#[ignore = "needs cue: run hack/test"]
 async fn no_module_is_fetched() {
     if !has_program("cue") {
         return;
@@ -70,6 +73,7 @@ async fn no_module_is_fetched() {
 }
 
 #[tokio::test]
+#[ignore = "needs cue: run hack/test"]
 async fn a_conflict_names_the_field_and_file_but_no_secret() {
     if !has_program("cue") {
         return;

@@ -60,6 +60,7 @@ fn each_kind() -> Vec<(&'static str, App)> {
 }
 
 #[tokio::test]
+#[ignore = "needs cue, helm: run hack/test"]
 async fn every_type_is_filled_and_what_is_explicit_stays() {
     for (kind, app) in each_kind() {
         assert_eq!(seen(&app, kind, json!({})).await, defaults(), "{kind}");
@@ -76,6 +77,7 @@ async fn every_type_is_filled_and_what_is_explicit_stays() {
 }
 
 #[tokio::test]
+#[ignore = "needs cue, helm: run hack/test"]
 async fn writing_a_default_is_the_same_as_leaving_it_out() {
     let pairs = [
         ("", "{replicas: 3, ports: [{port: 80, name: web}], db: {pool: {size: 5}}, debug: true}"),
@@ -117,6 +119,7 @@ async fn a_ytt_schema_gets_no_key_that_it_lacks() {
 }
 
 #[tokio::test]
+#[ignore = "needs helm: run hack/test"]
 async fn what_a_chart_or_its_subcharts_set_wins() {
     let dependency = "{apiVersion: v2, name: web, version: 1.0.0, dependencies: \
                       [{name: sql, version: 1.0.0, alias: db, import-values: [{child: shared, parent: .}]}]}";
@@ -146,6 +149,7 @@ async fn what_a_chart_or_its_subcharts_set_wins() {
 }
 
 #[tokio::test]
+#[ignore = "needs cue: run hack/test"]
 async fn cue_gets_only_what_it_leaves_open() {
     if !has_program("cue") {
         return;

@@ -19,6 +19,7 @@ pub fn helm(spec: Value) -> Value {
 }
 
 #[tokio::test]
+#[ignore = "needs helm: run hack/test"]
 async fn the_release_is_named_after_the_app_unless_the_step_says_otherwise() {
     let crd = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a.example.com}}";
     let Some(app) = chart("{at: '{{ .Release.Namespace }}/{{ .Release.Name }}'}", &[("crds/a.yaml", crd)]) else {
@@ -32,6 +33,7 @@ async fn the_release_is_named_after_the_app_unless_the_step_says_otherwise() {
 }
 
 #[tokio::test]
+#[ignore = "needs helm: run hack/test"]
 async fn values_of_every_form_apply_in_order() {
     let files = [
         ("values.yaml", "{a: chart, b: chart, c: chart, d: chart, e: chart, f: chart, g: chart}"),
@@ -50,6 +52,7 @@ async fn values_of_every_form_apply_in_order() {
 }
 
 #[tokio::test]
+#[ignore = "needs helm: run hack/test"]
 async fn capabilities_come_from_the_cluster_or_the_step() {
     let has = |api: &str| format!("{{{{ .Capabilities.APIVersions.Has \"{api}\" }}}}");
     let data = format!(
@@ -72,6 +75,7 @@ async fn capabilities_come_from_the_cluster_or_the_step() {
 }
 
 #[tokio::test]
+#[ignore = "needs helm: run hack/test"]
 async fn bad_steps_say_why_and_no_text_becomes_a_flag() {
     let Some(app) = chart("{a: '{{ required \"set the host\" .Values.host }}'}", &[]) else { return };
     for (spec, expected) in [
@@ -89,6 +93,7 @@ async fn bad_steps_say_why_and_no_text_becomes_a_flag() {
 }
 
 #[tokio::test]
+#[ignore = "needs helm: run hack/test"]
 async fn random_output_stays_while_the_render_is_cached() {
     let Some(app) = chart("{password: '{{ randAlphaNum 20 }}'}", &[]) else { return };
     let first = app.documents(&helm(json!({}))).await;
@@ -97,6 +102,7 @@ async fn random_output_stays_while_the_render_is_cached() {
 }
 
 #[tokio::test]
+#[ignore = "needs helm: run hack/test"]
 async fn errors_and_warnings_withhold_secrets_in_any_encoding() {
     let steps = helm(json!({"valuesFrom": [{"secretRef": {"name": "s"}}]}));
     for code in [".Values.pw", "(b64enc .Values.pw)", "(upper .Values.pw)", "(toJson .Values)", "(toYaml .Values)"] {

@@ -34,6 +34,7 @@ fn group(documents: &Value, name: &str) -> String {
 }
 
 #[tokio::test]
+#[ignore = "needs helm: run hack/test"]
 async fn test_delete_and_rollback_hooks_are_left_out() {
     let events = ["test", "test-success", "pre-delete", "post-delete, pre-rollback", "post-rollback"];
     let Some(app) = app(&events.map(|events| object("Job", "gone", events, "0"))) else { return };
@@ -44,6 +45,7 @@ async fn test_delete_and_rollback_hooks_are_left_out() {
 }
 
 #[tokio::test]
+#[ignore = "needs helm: run hack/test"]
 async fn hooks_take_turns_by_phase_weight_and_name() {
     let in_order = [
         ("Job", "z", "pre-upgrade", "-5"),
@@ -69,6 +71,7 @@ async fn hooks_take_turns_by_phase_weight_and_name() {
 }
 
 #[tokio::test]
+#[ignore = "needs helm: run hack/test"]
 async fn what_an_early_hook_needs_goes_ahead_of_it() {
     let mut job = object("Job", "migrate", "pre-upgrade", "0");
     let container = json!({"envFrom": [{"secretRef": {"name": "db"}}]});
@@ -90,6 +93,7 @@ async fn what_an_early_hook_needs_goes_ahead_of_it() {
 }
 
 #[tokio::test]
+#[ignore = "needs helm: run hack/test"]
 async fn a_job_is_marked_with_the_release_as_the_last_step_leaves_it() {
     let mut once = object("Job", "once", "post-install", "0");
     once["metadata"]["annotations"]["kapp.k14s.io/update-strategy"] = json!("skip");

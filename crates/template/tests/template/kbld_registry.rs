@@ -9,6 +9,7 @@ use crate::kbld::annotation;
 use crate::support::{App, Registry};
 
 #[tokio::test]
+#[ignore = "needs crane: run hack/test"]
 async fn a_tag_is_checked_on_every_render() {
     let Some(mut registry) = Registry::start() else { return };
     let (web, steps) = (format!("{}/web", registry.host), json!([{"kbld": {}}]));
@@ -36,6 +37,7 @@ async fn a_tag_is_checked_on_every_render() {
 }
 
 #[tokio::test]
+#[ignore = "needs crane: run hack/test"]
 async fn tags_and_platforms_are_selected() {
     let Some(registry) = Registry::start() else { return };
     let web = format!("{}/web", registry.host);
@@ -67,6 +69,7 @@ async fn tags_and_platforms_are_selected() {
 }
 
 #[tokio::test]
+#[ignore = "needs crane: run hack/test"]
 async fn a_failed_look_up_does_not_quote_a_secret() {
     let Some(registry) = Registry::start() else { return };
     let app = App::of(&[("secret.yml", &format!("image: {}/web:hunter2", registry.host))]);

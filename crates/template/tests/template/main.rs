@@ -1,6 +1,9 @@
 //! Rendering through the public API.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+#[path = "../../../../tests/support/needs.rs"]
+mod needs;
+
 mod caching;
 mod chain;
 mod cue;

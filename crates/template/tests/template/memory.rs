@@ -26,6 +26,7 @@ async fn renders_that_do_not_fit_together_all_give_their_own_output() {
 }
 
 #[tokio::test]
+#[ignore = "needs helm: run hack/test"]
 async fn a_render_that_can_never_fit_says_so_whichever_step_it_is() {
     let list = format!("a: [{}]", "0,".repeat(400_000));
     let cases = [

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use davit_fetch::{File, TreeBuilder};
 use serde_json::{Value, json};
 
-use crate::support::{App, skip};
+use crate::support::App;
 
 fn add_files(tree: &mut TreeBuilder, root: &Path, path: &Path) {
     match std::fs::read_dir(path) {
@@ -28,11 +28,10 @@ fn images(value: &Value) -> Vec<&str> {
 }
 
 #[tokio::test]
+#[ignore = "needs ../shared: run hack/test"]
 async fn packages_get_their_locked_images() {
     let packages = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../../shared/ytt/packages");
-    if !packages.is_dir() {
-        return skip("../shared/ytt/packages");
-    }
+    assert!(packages.is_dir(), "{} is missing", packages.display());
     for (name, values) in
         [("tce-cert-manager-1.9.1", "namespace: certs"), ("tce-contour-1.19.1", ""), ("tce-fluent-bit-1.9.5", "")]
     {

@@ -34,6 +34,7 @@ async fn a_missing_program_is_named_and_other_steps_go_on() {
 }
 
 #[tokio::test]
+#[ignore = "needs helm: run hack/test"]
 async fn time_memory_and_output_are_limited_and_nothing_is_left() {
     type Case = (&'static str, &'static str, fn(&mut Settings));
     let cases: [Case; 3] = [
@@ -53,6 +54,7 @@ async fn time_memory_and_output_are_limited_and_nothing_is_left() {
 }
 
 #[tokio::test]
+#[ignore = "needs helm: run hack/test"]
 async fn dropping_the_render_kills_the_program() {
     let (Some(mut app), scratch) = (chart(ENDLESS, &[]), tempfile::tempdir().unwrap()) else { return };
     app.renderer = renderer(|settings| settings.scratch_dir = scratch.path().into());
@@ -71,6 +73,7 @@ async fn dropping_the_render_kills_the_program() {
 }
 
 #[tokio::test]
+#[ignore = "needs helm: run hack/test"]
 async fn a_schema_reaches_neither_the_network_nor_other_files() {
     let (listener, dir) = (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::tempdir().unwrap());
     listener.set_nonblocking(true).unwrap();

@@ -92,6 +92,7 @@ fn app(encrypted: &str, keys: &str) -> App {
 }
 
 #[tokio::test]
+#[ignore = "needs sops: run hack/test"]
 async fn every_type_and_rule_gives_the_original_back() {
     let (Some(sops), (recipient, key)) = (Sops::new(), age_key()) else { return };
     let expected =
@@ -115,6 +116,7 @@ async fn every_type_and_rule_gives_the_original_back() {
 }
 
 #[tokio::test]
+#[ignore = "needs sops: run hack/test"]
 async fn a_changed_file_fails_its_mac() {
     let (Some(sops), (recipient, key)) = (Sops::new(), age_key()) else { return };
     let encrypted = sops.encrypt("a: hunter2\nb: two\nc_unencrypted: open\n", json!({"age": recipient}));
@@ -140,6 +142,7 @@ async fn a_changed_file_fails_its_mac() {
 }
 
 #[tokio::test]
+#[ignore = "needs sops: run hack/test"]
 async fn decrypted_values_keep_their_annotations_and_stay_secret() {
     let (Some(sops), (recipient, key)) = (Sops::new(), age_key()) else { return };
     for mut rule in [json!({}), json!({"encrypted_regex": "^pw$"})] {
@@ -156,6 +159,7 @@ async fn decrypted_values_keep_their_annotations_and_stay_secret() {
 }
 
 #[tokio::test]
+#[ignore = "needs sops: run hack/test"]
 async fn paths_choose_the_files_and_the_step_comes_first() {
     let (Some(sops), (recipient, key)) = (Sops::new(), age_key()) else { return };
     let files = [
@@ -176,6 +180,7 @@ async fn paths_choose_the_files_and_the_step_comes_first() {
 }
 
 #[tokio::test]
+#[ignore = "needs sops: run hack/test"]
 async fn key_groups_need_their_threshold() {
     let (Some(sops), keys) = (Sops::new(), [age_key(), age_key(), age_key()]) else { return };
     let groups = keys.each_ref().map(|(recipient, _)| json!({"age": [recipient]}));
@@ -188,6 +193,7 @@ async fn key_groups_need_their_threshold() {
 }
 
 #[tokio::test]
+#[ignore = "needs gpg, sops: run hack/test"]
 async fn pgp_keys_from_gpg_work_unless_they_have_a_passphrase() {
     let Some(sops) = Sops::new().filter(|_| has_program("gpg")) else { return };
     let keys = [sops.pgp_key("rsa2048", ""), sops.pgp_key("future-default", "")];

@@ -86,16 +86,11 @@ impl App {
     }
 }
 
-/// Says that a test is skipped for want of `what`. In CI nothing may be missing.
-pub fn skip(what: &str) {
-    assert!(std::env::var_os("CI").is_none(), "{what} is missing");
-    eprintln!("skipped: {what} is missing");
-}
-
 pub fn has_program(name: &str) -> bool {
+    crate::needs::assert_ignored();
     let found = Settings::default().program_dirs.iter().any(|dir| dir.join(name).is_file());
     if !found {
-        skip(name);
+        crate::needs::skip(name);
     }
     found
 }
@@ -108,10 +103,11 @@ pub struct Registry {
 
 impl Registry {
     pub fn start() -> Option<Self> {
+        crate::needs::assert_ignored();
         let host = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
         let mut command = Command::new("crane");
         command.args(["registry", "serve", "--address", &host]).stdout(Stdio::null()).stderr(Stdio::null());
-        let registry = Self { host, child: command.spawn().inspect_err(|_| skip("crane")).ok()? };
+        let registry = Self { host, child: command.spawn().inspect_err(|_| crate::needs::skip("crane")).ok()? };
         let mut tries = (0..3000).inspect(|_| std::thread::sleep(Duration::from_millis(20)));
         assert!(tries.any(|_| TcpStream::connect(&registry.host).is_ok()), "the registry did not start");
         Some(registry)

@@ -42,6 +42,7 @@ async fn define_widgets(lab: &Lab, fields: &Value) {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn an_object_ends_up_as_a_fresh_create_of_its_manifest() {
     let lab = Lab::new().await.with(&["--wait=false"]);
     let kinds = lab.documents(include_str!("kinds.yml")).remove(0);

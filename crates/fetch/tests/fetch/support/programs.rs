@@ -20,10 +20,10 @@ fn find(program: &str) -> Option<PathBuf> {
 
 /// Whether all programs are on PATH. In CI they must be.
 pub fn have(programs: &[&str]) -> bool {
+    crate::needs::assert_ignored();
     let missing = programs.iter().find(|name| find(name).is_none());
     if let Some(name) = missing {
-        assert!(std::env::var_os("CI").is_none(), "{name} is not on PATH");
-        eprintln!("skipped: {name} is not on PATH");
+        crate::needs::skip(name);
     }
     missing.is_none()
 }
