@@ -130,7 +130,9 @@ impl Carrier<'_> {
             _ => {
                 let defaults = self.is_builtin && !self.in_metadata && !has_free_keys(&self.path[..length]);
                 let stays = if holders.are_none() {
-                    wanted && (!defaults || self.is_pod || !has_default(parent, key)) && self.keeps_unowned()
+                    // An apply owns neither the defaults nor a list that it left empty.
+                    let may_be_default = defaults && !self.is_pod && has_default(parent, key);
+                    wanted && !may_be_default && !live.as_array().is_some_and(Vec::is_empty) && self.keeps_unowned()
                 } else {
                     self.keeps(&holders, live.is_null() || defaults && is_default(parent, key))
                 };

@@ -305,6 +305,10 @@ impl<'a> Case<'a> {
         if plan.drift().is_empty() && !faults.is_empty() {
             return Err(format!("no drift is reported, though {}", faults.join("; ")));
         }
+        if faults.is_empty() {
+            self.results
+                .extend(plan.drift().iter().map(|drift| format!("harmless drift in {}", drift.fields.join(", "))));
+        }
         self.deploy("repaired", manifest, Mode::Repair).await
     }
 

@@ -130,5 +130,7 @@ pub fn edit(from: &Value, to: &Value) -> Value {
     let (Value::Object(old), Value::Object(new)) = (from, to) else { return to.clone() };
     let keys = old.keys().chain(new.keys()).filter(|key| from[key] != to[key]);
     let keys = keys.filter(|key| !matches!(key.as_str(), "metadata" | "replicas" | "apiVersion"));
+    // Removing this one only takes its owner away, and then it cannot be told from a webhook's.
+    let keys = keys.filter(|key| *key != "ipFamilyPolicy" || !to[key].is_null());
     Value::Object(keys.map(|key| (key.clone(), edit(&from[key], &to[key]))).collect())
 }

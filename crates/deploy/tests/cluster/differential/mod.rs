@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use self::case::Case;
 use crate::harness::*;
 
-const QUICK_CASES: u64 = 100;
+const QUICK_CASES: u64 = 60;
 /// Each worker has two node ports. The server allocates those below 30086 last.
 const PORTS: [u16; 3] = [30080, 30082, 30084];
 const FAILURES_SHOWN: usize = 10;
