@@ -63,7 +63,7 @@ fn the_example_installs_in_order_holds_back_and_deletes_in_reverse() {
         let of_maps = requests.iter().filter(|it| it["verb"] == verb).filter_map(|it| it["objectRef"]["name"].as_str());
         of_maps.filter(|name| !name.ends_with(".app")).map(str::to_owned).collect::<Vec<_>>()
     };
-    assert_eq!(order(&tenant, "patch"), ["database", "shop", "reports"]);
+    assert_eq!(order(&tenant, "create"), ["database", "shop", "reports"]);
 
     tenant.apply_example("dependencies/upgrade.yml");
     let held = tenant.wait(&database, "to be held back", |live| !held_back(live).is_empty());

@@ -181,3 +181,21 @@ fn a_field_added_with_kubectl_is_reported_shown_and_removed() {
     let map = tenant.wait(&tenant.object("ConfigMap", "a"), "to lose the key", |live| live["data"]["extra"].is_null());
     assert_eq!(map["metadata"]["labels"]["theirs"], "yes");
 }
+
+#[test]
+fn the_finalizer_of_an_app_that_an_app_deploys_is_no_drift_and_outlasts_an_update() {
+    let tenant = Tenant::new("child-finalizer");
+    let parent = |value: &str| {
+        let spec = merged(maps(value, json!({})), json!({"serviceAccountName": "installer"}));
+        inline(&stream(&[merged(tenant.object("App", "child"), json!({"spec": spec}))]))
+    };
+    for value in ["1", "2"] {
+        tenant.succeeded(&tenant.app("parent", parent(value)));
+        tenant.await_value("a", value);
+    }
+    let account = format!("system:serviceaccount:{}:installer", tenant.namespace);
+    let is_write = |request: &&Value| request["objectRef"]["name"] == "child" && request["verb"] != "get";
+    let succeeded = |request: &&Value| request["responseStatus"]["code"].as_u64() < Some(300);
+    stays("two writes", || tenant.audit(&account).iter().filter(is_write).filter(succeeded).count() <= 2);
+    assert!(tenant.find("App", "child").unwrap()["metadata"]["finalizers"].is_array());
+}

@@ -10,7 +10,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::cluster::Unanswered;
-use crate::names::{FIELD_MANAGER, Kind};
+use crate::names::{self, FIELD_MANAGER, Kind};
 use crate::object::{self, Object};
 use crate::remote::TooLarge;
 use crate::report::one_line;
@@ -170,10 +170,11 @@ pub(crate) struct Terms {
 impl Terms {
     pub(crate) const DRY_RUN: Self = Self { dry_run: true, strict: false };
 
-    fn query(self) -> String {
+    fn query(self, resource: &Resource) -> String {
+        let manager = names::field_manager(&resource.group);
         let validation = if self.strict { "Strict" } else { "Ignore" };
         let dry_run = if self.dry_run { "&dryRun=All" } else { "" };
-        format!("?fieldManager={FIELD_MANAGER}&fieldValidation={validation}{dry_run}")
+        format!("?fieldManager={manager}&fieldValidation={validation}{dry_run}")
     }
 }
 
@@ -339,8 +340,9 @@ impl Api {
     }
 
     pub(crate) async fn post(&self, resource: &Resource, body: &Value, terms: Terms) -> Result<Reply, Refusal> {
-        let reply =
-            self.write(Method::POST, &(resource.collection(body.namespace()) + &terms.query()), JSON, body).await?;
+        let reply = self
+            .write(Method::POST, &(resource.collection(body.namespace()) + &terms.query(resource)), JSON, body)
+            .await?;
         Ok(Reply { created: true, ..reply })
     }
 
@@ -351,7 +353,7 @@ impl Api {
         operations: &Value,
         terms: Terms,
     ) -> Result<Reply, Refusal> {
-        let path = resource.path(key) + &terms.query();
+        let path = resource.path(key) + &terms.query(resource);
         self.write(Method::PATCH, &path, JSON_PATCH, operations).await.map_err(as_for_a_create)
     }
 
@@ -359,7 +361,7 @@ impl Api {
     pub(crate) async fn start_tracking(&self, resource: &Resource, live: &Value) -> Result<Value, Refusal> {
         let metadata = json!({"name": live.name(), "uid": live.uid(), "resourceVersion": live.resource_version()});
         let nothing = json!({"apiVersion": live.api_version(), "kind": live.kind(), "metadata": metadata});
-        let path = resource.path(&resource.key(live)) + &Terms::default().query();
+        let path = resource.path(&resource.key(live)) + &Terms::default().query(resource);
         Ok(self.write(Method::PATCH, &path, APPLY, &nothing).await?.body)
     }
 
@@ -374,7 +376,7 @@ impl Api {
     }
 
     pub(crate) async fn merge(&self, resource: &Resource, key: &ObjectRef, patch: &Value) -> Result<Value, Refusal> {
-        let path = format!("{}?fieldManager={FIELD_MANAGER}", resource.path(key));
+        let path = format!("{}?fieldManager={}", resource.path(key), names::field_manager(&resource.group));
         Ok(self.write(Method::PATCH, &path, MERGE, patch).await?.body)
     }
 

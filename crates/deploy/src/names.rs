@@ -90,6 +90,14 @@ pub(crate) const POLICY_BINDINGS: [Kind; 2] = [
     ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding"),
 ];
 
+/// The manager that objects of `group` are written as. The controller writes its own kinds as [`FIELD_MANAGER`], and
+/// its finalizer on an App that another App deploys must not count as a part of the manifest.
+pub(crate) fn field_manager(group: &str) -> &'static str {
+    let is_own =
+        matches!(group, "kappctrl.k14s.io" | "packaging.carvel.dev" | "data.packaging.carvel.dev" | "davit.dev");
+    if is_own { "davit-deploy" } else { FIELD_MANAGER }
+}
+
 pub(crate) fn is_kubernetes_group(group: &str) -> bool {
     const NAMED: [&str; 17] = [
         "admissionregistration",

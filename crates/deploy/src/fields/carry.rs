@@ -26,7 +26,7 @@ pub(crate) struct Exceptions<'a> {
 
 #[derive(Debug, Default)]
 pub(crate) struct Carried {
-    /// The paths of what was kept for others, outside the metadata.
+    /// The paths of what was kept for others, and could make way.
     pub kept: Vec<String>,
     /// What people added, by path and manager. Of this, only what is tolerated was kept.
     pub added: Vec<(String, String)>,
@@ -238,7 +238,9 @@ impl Carrier<'_> {
     }
 
     fn keeps_for_others(&mut self) -> bool {
-        if self.in_metadata {
+        // A controller may have put its only copy into a Secret or ConfigMap, so that never makes way.
+        let is_data = self.is_builtin && matches!(self.path.split('.').next(), Some("data" | "binaryData"));
+        if self.in_metadata || is_data {
             return true;
         }
         let stays = !self.exceptions.displaced.contains(&self.path);

@@ -68,7 +68,8 @@ fn entries(object: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn is_ours(entry: &Value) -> bool {
-    entry["manager"] == names::FIELD_MANAGER && entry["subresource"].is_null()
+    let is_applied = entry["manager"] == names::FIELD_MANAGER && entry["operation"] == "Apply";
+    (is_applied || entry["manager"] == names::field_manager(entry.group())) && entry["subresource"].is_null()
 }
 
 fn our_entry(object: &Value) -> Option<&Value> {

@@ -98,7 +98,7 @@ pub(super) fn split_by_hand(mut fields: Set) -> (Set, Set) {
 fn role_of(entry: &Value, live: &Value, adopting: bool) -> Role {
     match entry["manager"].text() {
         _ if !entry["subresource"].is_null() => Role::Controller,
-        manager if manager == names::FIELD_MANAGER || DEPLOYERS.contains(&manager) => Role::Ours,
+        manager if is_ours(entry) || DEPLOYERS.contains(&manager) => Role::Ours,
         manager if adopting && CREATORS.contains(&manager) => Role::Creator,
         // Most of a Pod is put there by admission, and none of that can change.
         UNRECORDED if live.is(names::POD) => Role::Nobody,
@@ -197,9 +197,14 @@ impl<'a> Ownership<'a> {
         let earlier: Vec<_> = self.managers.iter().filter(|manager| manager.role == Role::Ours).collect();
         changed |= !matches!(earlier[..], [Manager { entry, fields, .. }]
             if is_ours(entry) && entry["operation"] == "Update" && entry["apiVersion"] == *version && *fields == ours);
-        let time = earlier.iter().find(|manager| is_ours(manager.entry)).map(|manager| &manager.entry["time"]);
+        let mut time =
+            earlier.iter().find(|manager| is_ours(manager.entry)).map(|manager| manager.entry["time"].clone());
+        // The server leaves the time alone if a write only removes fields. It tells a new rollout from a stalled one.
+        if self.live.is(names::DEPLOYMENT) && self.live.condition_is("Progressing", "False") {
+            (time, changed) = (Some(format!("{:.0}", jiff::Timestamp::now()).into()), true);
+        }
         entries.push(json!({
-            "manager": names::FIELD_MANAGER, "operation": "Update", "apiVersion": version, "time": time,
+            "manager": names::field_manager(self.live.group()), "operation": "Update", "apiVersion": version, "time": time,
             "fieldsType": "FieldsV1", "fieldsV1": ours.to_json(),
         }));
         changed.then_some(entries)

@@ -260,3 +260,32 @@ async fn an_account_needs_no_right_to_update() {
     let yaml = deployment(&[], "replicas: 0, strategy: {type: Recreate},", "") + &service(&[], "type: NodePort,");
     assert_eq!(lab.sync(&yaml).await.updated.len(), 2);
 }
+
+#[tokio::test]
+async fn a_write_that_only_removes_a_field_starts_a_new_rollout_for_a_stalled_deployment() {
+    let lab = Lab::new().await.with(&["--wait=false"]);
+    let spec = "progressDeadlineSeconds: 1,";
+    lab.sync(&deployment(&[], spec, "command: [broken],")).await;
+    // A Pod that comes late counts as progress.
+    let stalled = async || {
+        let status = lab.get("deployments", "web").await["status"].clone();
+        status["updatedReplicas"] == 1 && status.to_string().contains("ProgressDeadlineExceeded")
+    };
+    eventually("the deadline", stalled).await;
+    let written = async || {
+        let entries = lab.get("deployments", "web").await["metadata"]["managedFields"].clone();
+        entries.as_array().unwrap().iter().find(|entry| entry["manager"] == "davit").unwrap()["time"].to_string()
+    };
+    let before = written().await;
+    lab.sync(&deployment(&[], spec, "")).await;
+    assert!(written().await > before);
+}
+
+#[tokio::test]
+async fn a_controllers_data_never_makes_way() {
+    let lab = Lab::new().await;
+    lab.sync(&cm("a", "1", &[])).await;
+    lab.patch("configmaps", "a", json!({"binaryData": {"theirs": "YQ=="}})).await;
+    assert!(lab.refusal(&cm("a", "1", &[]).replace("key:", "theirs:")).await.contains("duplicate of key"));
+    assert_eq!(lab.get("configmaps", "a").await["binaryData"], json!({"theirs": "YQ=="}));
+}
