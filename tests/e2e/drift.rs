@@ -183,6 +183,7 @@ fn a_field_added_with_kubectl_is_reported_shown_and_removed() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn the_finalizer_of_an_app_that_an_app_deploys_is_no_drift_and_outlasts_an_update() {
     let tenant = Tenant::new("child-finalizer");
     let parent = |value: &str| {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::compose::compose;
-use super::decide::Live;
+use super::decide::{Live, is_in_play};
 use super::update::Update;
 use crate::cluster::Tracker;
 use crate::fields::{has_additions, was_applied};
@@ -28,9 +28,12 @@ pub(super) fn grant(
     }
     for (desired, live) in desired.iter().zip(lives) {
         let Some(entry) = inventory.get_mut(&desired.key).filter(|entry| entry.tolerated.is_empty()) else { continue };
+        if entry.digest != desired.digest || !is_in_play(desired, policy) {
+            continue;
+        }
         let id = desired.key.id();
         let is_unseen = |live: &&Value| was_applied(live) && has_additions(live) && !tracker.was_untouched(id);
-        if let Some(live) = live.found().filter(is_unseen).filter(|_| entry.digest == desired.digest) {
+        if let Some(live) = live.found().filter(is_unseen) {
             let body = compose(desired, Some(live), entry, policy)?.body;
             let added = Update::new(desired, &body, live, entry, &[]).carried.added;
             entry.tolerated = added.into_iter().map(|(path, _)| path).collect();

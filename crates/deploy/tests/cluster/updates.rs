@@ -262,6 +262,7 @@ async fn an_account_needs_no_right_to_update() {
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_write_that_only_removes_a_field_starts_a_new_rollout_for_a_stalled_deployment() {
     let lab = Lab::new().await.with(&["--wait=false"]);
     let spec = "progressDeadlineSeconds: 1,";
@@ -282,6 +283,7 @@ async fn a_write_that_only_removes_a_field_starts_a_new_rollout_for_a_stalled_de
 }
 
 #[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
 async fn a_controllers_data_never_makes_way() {
     let lab = Lab::new().await;
     lab.sync(&cm("a", "1", &[])).await;
