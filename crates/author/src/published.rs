@@ -138,7 +138,7 @@ fn read_rules(folder: &Path, base: &Path) -> Result<Option<Gitignore>> {
     }
     let text = crate::files::read(&file)?;
     let text = str::from_utf8(&text).map_err(|_| Error::new("it is not UTF-8").within(file.display()))?;
-    for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+    for (index, line) in davit_yaml::without_bom(text).lines().enumerate() {
         builder
             .add_line(None, line)
             .map_err(|error| Error::new(error).within(format!("{}:{}", file.display(), index + 1)))?;

@@ -27,7 +27,7 @@ impl<'a> Secret<'a> {
             }
             let text = str::from_utf8(value).map_err(|_| refuse("is not UTF-8 text"))?;
             // A Secret made from a file keeps what the editor added.
-            Ok((key, text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n'])))
+            Ok((key, davit_yaml::without_bom(text).trim_end_matches(['\r', '\n'])))
         };
         let entries = inputs.entries(&Reference::Secret(name.to_owned()), "")?;
         Ok(Self { name: Some(name), values: entries.into_iter().map(entry).collect::<Result<_, _>>()? })

@@ -18,7 +18,7 @@ pub(crate) fn invalid(problem: impl std::fmt::Display) -> Failure {
 pub fn apply(content: &Content, settings: &Settings) -> Result<Settings, Failure> {
     let text = |key: &str| {
         let value = String::from_utf8_lossy(content.data.get(key)?);
-        Some(value.trim_start_matches('\u{feff}').trim().to_owned()).filter(|value| !value.is_empty())
+        Some(davit_yaml::without_bom(&value).trim().to_owned()).filter(|value| !value.is_empty())
     };
     let period =
         |key: &str, default: Duration, floor: Duration| match text(key).map(|value| value.parse::<GoDuration>()) {

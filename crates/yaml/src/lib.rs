@@ -12,6 +12,7 @@
 //!
 //! No error quotes the input, so one is safe to show for a file that holds secrets.
 
+mod bom;
 mod emit;
 mod error;
 mod json;
@@ -23,6 +24,7 @@ mod resolve;
 mod text;
 mod value;
 
+pub use bom::{bytes_without_bom, without_bom};
 pub use emit::{JsonStyle, to_json_text, to_yaml};
 pub use error::{Error, ErrorKind};
 pub use limits::Limits;

@@ -35,7 +35,7 @@ impl Rule {
 
 pub(super) fn filter(mut files: Files) -> Result<Files> {
     let text = files.get(FILE).map(|content| String::from_utf8_lossy(content).into_owned()).unwrap_or_default();
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let lines = davit_yaml::without_bom(&text).lines().map(str::trim);
     let rules = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(Rule::parse);
     let rules: Vec<_> = rules.collect::<Result<_>>()?;
     files.retain(|path, _| !rules.iter().any(|rule| rule.covers(path)));

@@ -12,7 +12,7 @@ use crate::{Error, Result, documents};
 
 pub(super) fn read(from: &Path) -> Result<Start> {
     let sources = sources(from)?;
-    let is_code = |line: &str| line.trim_start_matches('\u{feff}').starts_with("#@");
+    let is_code = |line: &str| davit_yaml::without_bom(line).starts_with("#@");
     if sources.values().any(|content| String::from_utf8_lossy(content).lines().any(is_code)) {
         // These are ytt templates already, with their own values.
         let bundle = sources.into_iter().map(|(path, content)| (format!("config/{path}"), content)).collect();

@@ -25,7 +25,7 @@ fn login(registry: &str) -> Login {
         return Ok(Vec::new());
     };
     let config = crate::files::read(&path).map_err(|error| error.to_string())?;
-    let config = config.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&config);
+    let config = davit_yaml::bytes_without_bom(&config);
     if config.trim_ascii().is_empty() {
         return Ok(Vec::new());
     }

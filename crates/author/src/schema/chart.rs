@@ -10,7 +10,7 @@ pub(super) fn schema(tree: &Tree, chart: &str) -> Option<Value> {
         |content: &[u8]| davit_yaml::parse(content, &Default::default()).ok()?.into_iter().find(|it| !it.is_null());
     let inferred = file("values.yaml").and_then(|content| {
         let text = String::from_utf8_lossy(content);
-        infer(&parse(content)?, &text.trim_start_matches('\u{feff}').lines().collect::<Vec<_>>())
+        infer(&parse(content)?, &davit_yaml::without_bom(&text).lines().collect::<Vec<_>>())
     });
     let Some(mut given) = file("values.schema.json").and_then(|content| parse(content)?.to_json().ok()) else {
         return inferred;

@@ -60,5 +60,5 @@ impl Session {
 
 fn text(content: Option<&Content>, key: &str) -> String {
     let value = content.and_then(|content| content.data.get(key)).map_or(&[][..], Vec::as_slice);
-    String::from_utf8_lossy(value).trim_start_matches('\u{feff}').to_owned()
+    davit_yaml::without_bom(&String::from_utf8_lossy(value)).to_owned()
 }

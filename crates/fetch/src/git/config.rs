@@ -9,7 +9,7 @@ pub(super) fn parse(bytes: &[u8]) -> BTreeMap<(String, String), Section> {
     let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n").replace("\\\n", "");
     let mut sections = BTreeMap::<_, Section>::new();
     let mut current = None;
-    for line in text.trim_start_matches('\u{feff}').lines().map(str::trim) {
+    for line in davit_yaml::without_bom(&text).lines().map(str::trim) {
         if let Some((header, _)) = line.strip_prefix('[').and_then(|rest| rest.rsplit_once(']')) {
             let (name, subsection) = header.split_once([' ', '\t']).unwrap_or((header, ""));
             current = Some(sections.entry((name.to_lowercase(), value(subsection))).or_default());

@@ -23,7 +23,7 @@ pub(super) struct Clients {
 
 impl Clients {
     pub(super) fn new(settings: &Settings) -> Result<Self, Cause> {
-        let pem = settings.ca_certs.trim_start_matches('\u{feff}').trim();
+        let pem = davit_yaml::without_bom(&settings.ca_certs).trim();
         Ok(Self {
             tls: (!pem.is_empty()).then(|| trusting(pem)).transpose()?,
             proxies: proxies(settings)?,

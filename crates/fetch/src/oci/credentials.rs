@@ -117,7 +117,7 @@ fn without_line_end(text: &str) -> &str {
 
 fn text<'a>(key: &str, value: &'a [u8]) -> Result<&'a str, String> {
     let text = str::from_utf8(value).map_err(|_| format!("key {key:?} is not UTF-8 text"))?;
-    Ok(without_line_end(text.trim_start_matches('\u{feff}')))
+    Ok(without_line_end(davit_yaml::without_bom(text)))
 }
 
 fn parse_json<T: Default + serde::de::DeserializeOwned>(key: &str, json: &[u8]) -> Result<T, String> {

@@ -19,7 +19,7 @@ pub(crate) struct Demand {
 
 impl Demand {
     pub(crate) fn of_controller(pem: &str) -> Result<Option<Self>, Cause> {
-        let given = !pem.trim_start_matches('\u{feff}').trim().is_empty();
+        let given = !davit_yaml::without_bom(pem).trim().is_empty();
         given.then(|| Self::new("the controller's cosignPublicKeys".into(), [pem.as_bytes()])).transpose()
     }
 

@@ -39,7 +39,7 @@ impl Keys {
         for (name, file) in age {
             // Whatever else is there, such as comments and public keys, is passed over.
             for line in
-                String::from_utf8_lossy(file.content()).lines().map(|line| line.trim_start_matches('\u{feff}').trim())
+                String::from_utf8_lossy(file.content()).lines().map(|line| davit_yaml::without_bom(line).trim())
             {
                 if line.starts_with("AGE-SECRET-KEY-") {
                     let read =

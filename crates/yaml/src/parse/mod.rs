@@ -74,7 +74,7 @@ pub fn parse_stream(text: &[u8], options: &ParseOptions, limits: &Limits) -> Res
 
 /// Checks the encoding, drops a byte order mark and makes every line end with LF.
 fn normalise(text: &[u8]) -> Result<Cow<'_, [u8]>, Error> {
-    let text = text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text);
+    let text = crate::bytes_without_bom(text);
     let unusual = |byte: u8| !(b' '..=b'~').contains(&byte) & (byte != b'\n') & (byte != b'\t');
     // Folding a whole chunk without a branch lets the compiler use vector instructions.
     if !text.chunks(256).any(|chunk| chunk.iter().fold(false, |found, byte| found | unusual(*byte))) {

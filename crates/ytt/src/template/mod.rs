@@ -134,7 +134,7 @@ pub(crate) fn compile(
     let template = Template { source, bytes: 512 + content.len(), ..Template::default() };
     vm.check_memory(template.bytes.saturating_mul(4))?;
     let mut compiler = Compiler { vm, code: Source::default(), template };
-    let unmarked = content.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(content);
+    let unmarked = davit_yaml::bytes_without_bom(content);
     match dialect.file_type {
         FileType::Starlark => compiler.code.code(unmarked, 1),
         FileType::TextTemplate => compiler.text(content, 1)?,

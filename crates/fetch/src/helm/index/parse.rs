@@ -27,7 +27,7 @@ pub(super) fn listing(mut body: impl Read, chart: &str, limit: u64) -> Result<Li
     let malformed = |why: String| Cause::Malformed(format!("index.yaml is not a chart index: {}", one_line(&why)));
     let mut head = Vec::new();
     body.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(|error| malformed(error.to_string()))?;
-    let head = head.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&head);
+    let head = davit_yaml::bytes_without_bom(&head);
     let unfinished = &Cell::new(0);
     let (text, search) = (Charged { text: head.chain(body), unfinished, most: 0 }, Search { chart, unfinished });
     // `helm repo index --json` writes JSON, all of which a YAML scanner would buffer as one possible key.
