@@ -58,7 +58,7 @@ pub(crate) struct Plan {
 }
 
 /// What one step hands to the next.
-pub(crate) struct State {
+pub(crate) struct StepData {
     pub(crate) files: Tree,
     pub(crate) stream: Option<Stream>,
     pub(crate) secrecy: Secrecy,
@@ -70,7 +70,7 @@ pub(crate) struct State {
     log: String,
 }
 
-impl State {
+impl StepData {
     pub(crate) fn log(&mut self, text: &str) {
         for line in text.lines() {
             if self.log.len() + line.len() > MAX_LOG_BYTES {
@@ -131,7 +131,7 @@ impl Plan {
         findings: &Findings,
     ) -> Result<Rendered, Error> {
         let (secrecy, images, log) = (Secrecy::default(), Vec::new(), String::new());
-        let mut state = State { files, stream: None, secrecy, may_hold_hooks: false, values_job: None, images, log };
+        let mut state = StepData { files, stream: None, secrecy, may_hold_hooks: false, values_job: None, images, log };
         for (index, (name, step)) in self.steps.into_iter().enumerate() {
             state.values_job = self.schema.as_ref().and_then(|(schema, roles)| {
                 let role = roles.get(index).copied().filter(|role| role.fills)?;

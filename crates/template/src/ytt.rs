@@ -6,7 +6,7 @@ use davit_yaml::Value;
 use davit_ytt::{Cache, DataValues, Input, Mode};
 
 use crate::budget::Budget;
-use crate::chain::{State, Tools};
+use crate::chain::{StepData, Tools};
 use crate::input_digest::input_fields;
 use crate::paths::{self, Selection};
 use crate::schema::{self, Job, Layers};
@@ -49,12 +49,12 @@ impl Step {
         })
     }
 
-    pub(crate) async fn run(self, state: State, tools: &Tools) -> Result<State, Error> {
+    pub(crate) async fn run(self, state: StepData, tools: &Tools) -> Result<StepData, Error> {
         let (limits, templates) = (tools.limits.clone(), tools.templates.clone());
         tools.workers.run(move || self.render(state, &limits, &templates)).await
     }
 
-    fn render(self, mut state: State, limits: &Limits, templates: &Cache) -> Result<State, Error> {
+    fn render(self, mut state: StepData, limits: &Limits, templates: &Cache) -> Result<StepData, Error> {
         let previous = state.stream.take();
         let mut input =
             self.input(self.inline.as_ref(), &state.files, previous.as_ref(), &mut state.secrecy, limits)?;
@@ -73,7 +73,7 @@ impl Step {
         job: Job,
         input: &mut Input,
         previous: Option<&Stream>,
-        state: &mut State,
+        state: &mut StepData,
         (limits, templates): (&Limits, &Cache),
     ) -> Result<(), Error> {
         let inspect = |input: &Input, mode| inspect(input, mode, limits, templates);

@@ -24,13 +24,13 @@ pub(super) struct Session {
     pub(super) credentials: Credentials,
     /// What its tokens are asked to allow.
     pub(super) actions: &'static str,
-    state: Mutex<State>,
+    facts: Mutex<RegistryFacts>,
     renewal: InFlight<(), Result<HeaderValue, Cause>>,
 }
 
 /// What earlier requests found out.
 #[derive(Default)]
-struct State {
+struct RegistryFacts {
     /// Set once the registry has answered there.
     origin: Option<Url>,
     token_service: Option<TokenService>,
@@ -53,7 +53,7 @@ impl Session {
             repository,
             credentials,
             actions: "pull",
-            state: Mutex::default(),
+            facts: Mutex::default(),
             renewal: InFlight::default(),
         }
     }
@@ -73,7 +73,7 @@ impl Session {
             });
             match result {
                 Err(Cause::Throttled { host, wait }) => {
-                    lock(&self.state).throttled_until = Some(Instant::now() + wait);
+                    lock(&self.facts).throttled_until = Some(Instant::now() + wait);
                     if retries == THROTTLE_RETRIES {
                         return Err(Cause::Throttled { host, wait });
                     }
@@ -95,12 +95,12 @@ impl Session {
 
     /// After a failure, since the registry may have come back with another scheme or kind of login.
     fn start_afresh(&self) {
-        let mut state = lock(&self.state);
-        *state = State { throttled_until: state.throttled_until, ..State::default() };
+        let mut facts = lock(&self.facts);
+        *facts = RegistryFacts { throttled_until: facts.throttled_until, ..RegistryFacts::default() };
     }
 
     async fn wait_out_throttling(&self) -> Result<(), Cause> {
-        let until = lock(&self.state).throttled_until;
+        let until = lock(&self.facts).throttled_until;
         let wait = until.map(|until| until.saturating_duration_since(Instant::now())).unwrap_or_default();
         if wait > MAX_WAIT_IN_RUN {
             return Err(Cause::Throttled { host: self.repository.registry.clone(), wait });
@@ -112,7 +112,7 @@ impl Session {
     }
 
     async fn send_authenticated(&self, call: &Call<'_>) -> Result<Response, Cause> {
-        let known = lock(&self.state).origin.clone();
+        let known = lock(&self.facts).origin.clone();
         let origin = match known {
             Some(origin) => origin,
             None if self.credentials == Credentials::Anonymous && call.upload.is_none() => {
@@ -134,7 +134,7 @@ impl Session {
             }
         };
         let authorization = self.authorization(&origin, None).await?;
-        lock(&self.state).origin = Some(origin.clone());
+        lock(&self.facts).origin = Some(origin.clone());
         let response = self.request(&origin, call, authorization.clone()).await?;
         if !self.note_challenge(&origin, &response) {
             return Ok(response);
@@ -169,18 +169,18 @@ impl Session {
             && response.url().origin() == origin.origin()
             && !matches!(self.credentials, Credentials::Bearer(_));
         let service = challenged.then(|| TokenService::named_by(response)).flatten();
-        let mut state = lock(&self.state);
+        let mut facts = lock(&self.facts);
         if response.status().is_success() {
-            state.origin.get_or_insert_with(|| origin.clone());
+            facts.origin.get_or_insert_with(|| origin.clone());
         }
-        service.map(|service| state.token_service = Some(service)).is_some()
+        service.map(|service| facts.token_service = Some(service)).is_some()
     }
 
     /// The header to send, renewing a token that is old or was `rejected`.
     async fn authorization(&self, origin: &Url, rejected: Option<&HeaderValue>) -> Result<Option<HeaderValue>, Cause> {
         let (service, token) = {
-            let state = lock(&self.state);
-            (state.token_service.clone(), state.token.clone())
+            let facts = lock(&self.facts);
+            (facts.token_service.clone(), facts.token.clone())
         };
         let Some(service) = service else { return Ok(self.credentials.header()) };
         if let Some((token, _)) = token.filter(|(token, until)| Instant::now() < *until && Some(token) != rejected) {
@@ -189,7 +189,7 @@ impl Session {
         let renew = async {
             let scope = format!("repository:{}:{}", self.repository.name, self.actions);
             let token = service.token(&self.network, plain_http(origin), &scope, &self.credentials).await?;
-            lock(&self.state).token = Some((token.header.clone(), Instant::now() + token.usable_for));
+            lock(&self.facts).token = Some((token.header.clone(), Instant::now() + token.usable_for));
             Ok(token.header)
         };
         self.renewal.share((), renew).await.map(Some)

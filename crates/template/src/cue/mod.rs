@@ -7,7 +7,7 @@ use davit_fetch::{File, Tree, clean_path};
 use davit_yaml::Value;
 
 use self::probe::Probe;
-use crate::chain::{State, Tools};
+use crate::chain::{StepData, Tools};
 use crate::input_digest::input_fields;
 use crate::paths;
 use crate::program::{self, Program};
@@ -39,11 +39,11 @@ impl Step {
         })
     }
 
-    pub(crate) async fn run(self, state: State, tools: &Tools) -> Result<State, Error> {
+    pub(crate) async fn run(self, state: StepData, tools: &Tools) -> Result<StepData, Error> {
         program::with("cue", tools, move |cue| self.export(state, cue)).await
     }
 
-    fn export(self, mut state: State, mut cue: Program) -> Result<State, Error> {
+    fn export(self, mut state: StepData, mut cue: Program) -> Result<StepData, Error> {
         let reads_previous = |values: &Values| matches!(values, Values::Path(path) if path == paths::PREVIOUS);
         if state.stream.is_some() && !self.values.iter().any(reads_previous) {
             return Err(Error::invalid(
@@ -68,7 +68,7 @@ impl Step {
     fn args<'a>(
         &self,
         expressions: impl Iterator<Item = &'a String>,
-        state: &State,
+        state: &StepData,
         cue: &Program,
     ) -> Result<Vec<String>, Error> {
         let mut args = vec!["export".to_owned(), "--out=yaml".to_owned()];
@@ -90,7 +90,7 @@ impl Step {
         &self,
         job: Job,
         previous: Option<&Stream>,
-        state: &mut State,
+        state: &mut StepData,
         cue: &mut Program,
     ) -> Result<(), Error> {
         const PROBE: &str = "../values/probe.cue";

@@ -12,7 +12,7 @@ use davit_api::HelmTemplateStep;
 use self::hook::Phase;
 pub(crate) use self::order::order_hooks;
 use crate::budget::Budget;
-use crate::chain::{State, Tools};
+use crate::chain::{StepData, Tools};
 use crate::input_digest::input_fields;
 use crate::paths::{self, Selection};
 use crate::program::{self, Program};
@@ -53,11 +53,11 @@ impl Step {
         Ok(Self { name: or(name, &context.name), path: or(path, "."), values: sources.values(values_from)?, flags })
     }
 
-    pub(crate) async fn run(self, state: State, tools: &Tools) -> Result<State, Error> {
+    pub(crate) async fn run(self, state: StepData, tools: &Tools) -> Result<StepData, Error> {
         program::with("helm", tools, move |helm| self.render(state, helm)).await
     }
 
-    fn render(self, mut state: State, mut helm: Program) -> Result<State, Error> {
+    fn render(self, mut state: StepData, mut helm: Program) -> Result<StepData, Error> {
         let chart = self.write_chart(&mut state, &mut helm)?;
         let previous = state.stream.take();
         helm.workspace.add_values(&self.values, &[], previous.as_ref(), &mut state)?;
@@ -90,7 +90,7 @@ impl Step {
         &self,
         job: Job,
         previous: Option<&Stream>,
-        state: &mut State,
+        state: &mut StepData,
         helm: &mut Program,
     ) -> Result<(), Error> {
         let mut budget = Budget::new(helm.limits());
@@ -116,7 +116,7 @@ impl Step {
     }
 
     /// Gives its path, which starts with a dot so that helm never takes it for a repository's name or a URL.
-    fn write_chart(&self, state: &mut State, helm: &mut Program) -> Result<&'static str, Error> {
+    fn write_chart(&self, state: &mut StepData, helm: &mut Program) -> Result<&'static str, Error> {
         const ARCHIVE: &str = "./chart.tgz";
         let no_chart =
             || Error::invalid(format!("path {:?} is neither a directory with a Chart.yaml nor a .tgz", self.path));

@@ -19,7 +19,7 @@ use self::config::Config;
 pub(crate) use self::resolve::Lookups;
 use self::resolve::{Lookup, Resolution, Route};
 use crate::budget::Budget;
-use crate::chain::{State, Tools};
+use crate::chain::{StepData, Tools};
 use crate::input_digest::input_fields;
 use crate::stream::Stream;
 use crate::{Error, ErrorKind, Image};
@@ -35,7 +35,7 @@ input_fields!(Step: paths);
 
 /// The input, with the images found in it.
 struct Survey {
-    state: State,
+    state: StepData,
     budget: Budget,
     objects: Vec<Value>,
     config: Config,
@@ -48,7 +48,7 @@ impl Step {
         Self { paths: paths.clone() }
     }
 
-    pub(crate) async fn run(self, state: State, tools: &Tools, lookups: &mut Lookups) -> Result<State, Error> {
+    pub(crate) async fn run(self, state: StepData, tools: &Tools, lookups: &mut Lookups) -> Result<StepData, Error> {
         let budget = Budget::new(&tools.limits);
         let mut survey = tools.workers.run(move || self.survey(state, budget)).await?;
         if !tools.look_up_images {
@@ -68,7 +68,7 @@ impl Step {
         tools.workers.run(move || survey.rewrite()).await
     }
 
-    fn survey(self, mut state: State, mut budget: Budget) -> Result<Survey, Error> {
+    fn survey(self, mut state: StepData, mut budget: Budget) -> Result<Survey, Error> {
         let (mut objects, config) = read::read(&self.paths, &mut state, &mut budget)?;
         let mut images = BTreeSet::new();
         for object in &mut objects {
@@ -98,7 +98,7 @@ impl Step {
 }
 
 impl Survey {
-    fn rewrite(self) -> Result<State, Error> {
+    fn rewrite(self) -> Result<StepData, Error> {
         let Self { mut state, mut budget, mut objects, config, known, unknown: _ } = self;
         let mut dropped = 0;
         for object in &mut objects {

@@ -5,10 +5,10 @@ use serde_json::Value;
 use super::config::Config;
 use crate::Error;
 use crate::budget::Budget;
-use crate::chain::State;
+use crate::chain::StepData;
 use crate::paths::{self, Selection};
 
-pub(super) fn read(paths: &[String], state: &mut State, budget: &mut Budget) -> Result<(Vec<Value>, Config), Error> {
+pub(super) fn read(paths: &[String], state: &mut StepData, budget: &mut Budget) -> Result<(Vec<Value>, Config), Error> {
     let previous = state.stream.take();
     let (mut objects, mut config) = (Vec::new(), Config::default());
     let stream_is_secret = state.secrecy.is_tainted();

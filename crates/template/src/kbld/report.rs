@@ -6,14 +6,14 @@ use davit_fetch::{ErrorKind as FetchErrorKind, Reference};
 
 use super::config::Config;
 use super::resolve::{Failure, Resolution};
-use crate::chain::State;
+use crate::chain::StepData;
 use crate::{Error, ErrorKind};
 
 const MAX_LOGGED_IMAGES: usize = 64;
 const MAX_IMAGE_BYTES: usize = 700;
 
 /// Text that is no image reference could be a Secret's value in any encoding, so with Secrets about it is not shown.
-fn is_withheld(image: &str, config: &Config, state: &State) -> bool {
+fn is_withheld(image: &str, config: &Config, state: &StepData) -> bool {
     let replacement = config.overrides.find(image).map(|chosen| chosen.new_image.as_str());
     let is_reference = |text: &str| text.is_empty() || text.parse::<Reference>().is_ok();
     state.secrecy.is_tainted()
@@ -22,7 +22,7 @@ fn is_withheld(image: &str, config: &Config, state: &State) -> bool {
         })
 }
 
-pub(super) fn log(images: &BTreeMap<String, Resolution>, dropped: usize, config: &Config, state: &State) -> String {
+pub(super) fn log(images: &BTreeMap<String, Resolution>, dropped: usize, config: &Config, state: &StepData) -> String {
     let mut lines = Vec::new();
     if dropped > 0 {
         lines.push(format!("warning: dropped {dropped} annotations whose values are not strings"));
@@ -40,7 +40,7 @@ pub(super) fn log(images: &BTreeMap<String, Resolution>, dropped: usize, config:
     lines.join("\n")
 }
 
-pub(super) fn failure(image: &str, failure: &Failure, config: &Config, state: &State) -> Error {
+pub(super) fn failure(image: &str, failure: &Failure, config: &Config, state: &StepData) -> Error {
     let withheld = is_withheld(image, config, state);
     let subject =
         if withheld { "an image that a Secret may have set".to_owned() } else { format!("\"{}\"", shown(image)) };

@@ -15,7 +15,7 @@ use davit_yaml::Value;
 
 pub(crate) use self::workspace::Workspace;
 use crate::budget::Budget;
-use crate::chain::{State, Tools};
+use crate::chain::{StepData, Tools};
 use crate::{Error, ErrorKind, Limits};
 
 /// About what a program takes to start. Without room for that, it is not started.
@@ -42,8 +42,8 @@ pub(crate) struct Program {
 pub(crate) async fn with(
     name: &'static str,
     tools: &Tools,
-    job: impl FnOnce(Program) -> Result<State, Error> + Send + 'static,
-) -> Result<State, Error> {
+    job: impl FnOnce(Program) -> Result<StepData, Error> + Send + 'static,
+) -> Result<StepData, Error> {
     let render = Arc::new(());
     let (host, limits, wanted) = (tools.host.clone(), tools.limits.clone(), Arc::downgrade(&render));
     let start = move || {
@@ -71,7 +71,7 @@ impl Program {
     }
 
     /// Runs it among the workspace's files, and gives the documents that it prints, without the null ones.
-    pub(crate) fn run(&self, args: &[String], state: &mut State) -> Result<Vec<Value>, Error> {
+    pub(crate) fn run(&self, args: &[String], state: &mut StepData) -> Result<Vec<Value>, Error> {
         let Self { name, path, limits, wanted, workspace } = self;
         let mut command = Command::new(path);
         command.args(args).current_dir(workspace.files_dir()).env_clear();

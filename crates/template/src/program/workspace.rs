@@ -10,7 +10,7 @@ use davit_fetch::memory::{self, Peak};
 use tempfile::TempDir;
 
 use crate::budget::Budget;
-use crate::chain::State;
+use crate::chain::StepData;
 use crate::secrecy::Secrecy;
 use crate::stream::Stream;
 use crate::values::Values;
@@ -92,7 +92,7 @@ impl Workspace {
         values: &[Values],
         formats: &[&str],
         previous: Option<&Stream>,
-        state: &mut State,
+        state: &mut StepData,
     ) -> Result<(), Error> {
         for values in values {
             for (name, file) in values.files(&state.files, previous, &state.secrecy, &mut self.budget)? {

@@ -21,7 +21,7 @@ pub(crate) use self::layers::Layers;
 pub(crate) use self::path::Segment;
 pub(crate) use self::tree::{difference, merge};
 use self::walk::{Problem, Walk};
-use crate::chain::State;
+use crate::chain::StepData;
 use crate::input_digest::input_fields;
 
 const MAX_PROBLEMS: usize = 20;
@@ -149,7 +149,7 @@ impl Job {
         Outcome { defaults, problems: walk.problems, hints }
     }
 
-    pub(crate) fn conclude(self, outcome: Outcome, layers: &Layers, state: &mut State) -> Defaults {
+    pub(crate) fn conclude(self, outcome: Outcome, layers: &Layers, state: &mut StepData) -> Defaults {
         let Outcome { defaults, problems, hints } = outcome;
         let defaults = if self.withholds_defaults { Defaults::default() } else { defaults };
         hints.iter().for_each(|hint| state.log(hint));

@@ -15,7 +15,7 @@ use davit_fetch::{File, TreeBuilder, clean_path};
 
 use self::keys::Keys;
 use crate::budget::Budget;
-use crate::chain::{State, Tools};
+use crate::chain::{StepData, Tools};
 use crate::input_digest::input_fields;
 use crate::paths::{self, Selection};
 use crate::values::Sources;
@@ -43,12 +43,12 @@ impl Step {
         Ok(Self { paths: paths.clone(), age: read(age)?, pgp: read(pgp)? })
     }
 
-    pub(crate) async fn run(self, state: State, tools: &Tools) -> Result<State, Error> {
+    pub(crate) async fn run(self, state: StepData, tools: &Tools) -> Result<StepData, Error> {
         let limits = tools.limits.clone();
         tools.workers.run(move || self.decrypt(state, &limits)).await
     }
 
-    fn decrypt(self, mut state: State, limits: &Limits) -> Result<State, Error> {
+    fn decrypt(self, mut state: StepData, limits: &Limits) -> Result<StepData, Error> {
         if state.stream.is_some() {
             return Err(Error::invalid("this step decrypts fetched files, so it must come before the other kinds"));
         }
@@ -72,7 +72,7 @@ impl Step {
         Ok(state)
     }
 
-    fn selected(&self, state: &State) -> Result<BTreeSet<String>, Error> {
+    fn selected(&self, state: &StepData) -> Result<BTreeSet<String>, Error> {
         let mut selected = BTreeSet::new();
         for path in paths::or_default(&self.paths, None) {
             let clean = clean_path(path).unwrap_or_default();

@@ -50,7 +50,7 @@ impl Reply {
 type Override = Box<dyn FnMut(&Request) -> Option<Reply> + Send>;
 
 #[derive(Default)]
-struct State {
+struct RepliesAndRequests {
     stored: HashMap<String, Reply>,
     replace: Option<Override>,
     requests: Vec<Request>,
@@ -58,7 +58,7 @@ struct State {
 
 pub struct Mock {
     pub host: String,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<RepliesAndRequests>>,
 }
 
 impl Mock {
@@ -114,7 +114,7 @@ impl Mock {
     }
 }
 
-async fn serve(stream: TcpStream, state: Arc<Mutex<State>>) -> Option<()> {
+async fn serve(stream: TcpStream, state: Arc<Mutex<RepliesAndRequests>>) -> Option<()> {
     let mut stream = BufReader::new(stream);
     loop {
         let request = read_request(&mut stream).await?;
