@@ -168,7 +168,7 @@ fn starts_as_tar(bytes: &[u8]) -> Result<bool, Cause> {
 /// A tar ends before gzip's checksum is reached. Padding after that, which bsdtar writes, does no harm.
 fn check_trailer(stream: &mut impl Read) -> Result<(), Cause> {
     match io::copy(stream, &mut io::sink()) {
-        Err(error) if error.to_string().contains("checksum") => Err(unreadable(error)),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(unreadable(error)),
         _ => Ok(()),
     }
 }
@@ -196,9 +196,22 @@ fn entry_path(name: &[u8]) -> Result<String, Cause> {
 /// Goes by the leading bytes, as other registry clients do: tools label layers with media types of their own.
 fn decompress(archive: &[u8]) -> Box<dyn Read + '_> {
     match archive {
-        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(archive)),
+        [0x1f, 0x8b, ..] => Box::new(GzipMembers(MultiGzDecoder::new(archive))),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(ZstdFrames { rest: archive, frame: None, started: 0 }),
         _ => Box::new(archive),
+    }
+}
+
+/// Reports a damaged member as `InvalidData`. The library gives that and padding after the last member the same kind.
+struct GzipMembers<'a>(MultiGzDecoder<&'a [u8]>);
+
+impl Read for GzipMembers<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // Padding fails as the header of a next member, so the decoder then has no header.
+        self.0.read(buffer).map_err(|error| match (error.kind(), self.0.header()) {
+            (io::ErrorKind::InvalidInput, Some(_)) => io::Error::new(io::ErrorKind::InvalidData, error),
+            _ => error,
+        })
     }
 }
 
