@@ -176,3 +176,15 @@ async fn download(server: Server<'_>, target: &Target, depth: u32, usage: &Arc<U
     let usage = usage.clone();
     crate::off_thread(move || pack::read(&pack, &usage)).await
 }
+
+/// For the fuzzer: reads a pack, walks each of its objects as a commit and as a tree, and gives the size of them all.
+#[doc(hidden)]
+pub fn read_git_pack(pack: &[u8], settings: &crate::Settings) -> Option<usize> {
+    let usage = Usage::new(settings);
+    let objects = pack::read(pack, &usage).ok()?;
+    for &id in objects.0.keys() {
+        let root = objects.commit(&id.to_string()).map_or(id, |(_, commit)| commit.tree);
+        let _ = checkout::walk(&objects, root, "", "", &usage);
+    }
+    Some(objects.0.values().map(|object| object.data.len()).sum())
+}
