@@ -1,9 +1,11 @@
 //! Doing nothing twice: a byte-bounded cache, and sharing of work in flight.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::convert::Infallible;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use quick_cache::Weighter;
 use tokio::sync::OnceCell;
 
 /// No code panics while holding one of these locks, and the data is only a cache.
@@ -11,83 +13,47 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A map that drops its least recently used entries to stay within a size.
-pub struct Cache<K, V> {
-    capacity: usize,
-    state: Mutex<State<K, V>>,
-}
+/// A map that stays within a size in bytes, by dropping what was not used lately.
+pub struct Cache<K, V>(quick_cache::sync::Cache<K, (V, usize), StatedSize>);
 
-struct State<K, V> {
-    entries: HashMap<K, Entry<V>>,
-    by_last_use: BTreeMap<u64, K>,
-    clock: u64,
-    size: usize,
-    /// Hits and misses.
-    lookups: (u64, u64),
-}
+#[derive(Clone)]
+struct StatedSize;
 
-struct Entry<V> {
-    value: V,
-    size: usize,
-    last_use: u64,
+impl<K, V> Weighter<K, (V, usize)> for StatedSize {
+    fn weight(&self, _: &K, (_, size): &(V, usize)) -> u64 {
+        *size as u64
+    }
 }
 
 impl<K: Hash + Eq + Clone, V: Clone> Cache<K, V> {
     pub fn new(capacity: usize) -> Self {
-        let state = State { entries: HashMap::new(), by_last_use: BTreeMap::new(), clock: 0, size: 0, lookups: (0, 0) };
-        Self { capacity, state: Mutex::new(state) }
+        // An estimate of one entry gives one shard, so that a large value may take nearly all of the capacity.
+        Self(quick_cache::sync::Cache::with_weighter(1, capacity as u64, StatedSize))
     }
 
     pub fn get(&self, key: &K) -> Option<V> {
-        let mut state = lock(&self.state);
-        let found = state.touch(key);
-        *if found.is_some() { &mut state.lookups.0 } else { &mut state.lookups.1 } += 1;
-        found
+        self.0.get(key).map(|(value, _)| value)
     }
 
     /// Hits and misses so far.
     pub fn lookups(&self) -> (u64, u64) {
-        lock(&self.state).lookups
+        (self.0.hits(), self.0.misses())
     }
 
     pub fn remove(&self, key: &K) {
-        let mut state = lock(&self.state);
-        if let Some(entry) = state.entries.remove(key) {
-            state.by_last_use.remove(&entry.last_use);
-            state.size -= entry.size;
-        }
+        self.0.remove(key);
     }
 
-    /// Returns the value now stored under `key`: an earlier one wins. A value above the capacity is not kept.
+    /// Replaces an earlier value, and returns the new one. One that is about as large as the capacity is not kept.
     pub fn insert(&self, key: K, value: V, size: usize) -> V {
-        let mut state = lock(&self.state);
-        if let Some(earlier) = state.touch(&key) {
-            return earlier;
-        }
-        if size > self.capacity {
-            return value;
-        }
-        while state.size > self.capacity - size {
-            let Some((_, oldest)) = state.by_last_use.pop_first() else { break };
-            state.size -= state.entries.remove(&oldest).map_or(0, |entry| entry.size);
-        }
-        let last_use = state.clock;
-        state.size += size;
-        state.by_last_use.insert(last_use, key.clone());
-        state.entries.insert(key, Entry { value: value.clone(), size, last_use });
+        self.0.insert(key, (value.clone(), size));
         value
     }
-}
 
-impl<K: Hash + Eq, V: Clone> State<K, V> {
-    fn touch(&mut self, key: &K) -> Option<V> {
-        self.clock += 1;
-        let entry = self.entries.get_mut(key)?;
-        if let Some(key) = self.by_last_use.remove(&entry.last_use) {
-            self.by_last_use.insert(self.clock, key);
-        }
-        entry.last_use = self.clock;
-        Some(entry.value.clone())
+    /// Concurrent callers all get the same value. `make` also gives its size.
+    pub(crate) fn get_or_insert_with(&self, key: &K, make: impl FnOnce() -> (V, usize)) -> V {
+        let Ok((value, _)) = self.0.get_or_insert_with(key, || Ok::<_, Infallible>(make()));
+        value
     }
 }
 

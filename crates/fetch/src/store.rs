@@ -27,9 +27,7 @@ impl Store {
 
     /// Replaces an earlier value. `size` is roughly the memory that the value holds.
     pub(crate) fn put<K: Hash + 'static, V: Clone + Send + Sync + 'static>(&self, key: &K, value: &V, size: usize) {
-        let key = slot::<K, V>(key);
-        self.0.remove(&key);
-        self.0.insert(key, Arc::new(value.clone()), size + BYTES_PER_ENTRY);
+        self.0.insert(slot::<K, V>(key), Arc::new(value.clone()), size + BYTES_PER_ENTRY);
     }
 }
 

@@ -144,7 +144,6 @@ impl Renderer {
             rendered.is_repeatable = is_repeatable;
             let rendered = Arc::new(rendered);
             let size = ENTRY_BYTES + rendered.footprint() + lookups.footprint();
-            outputs.remove(&key);
             Ok(outputs.insert(key, Entry { rendered, lookups: Arc::new(lookups) }, size).rendered)
         };
         in_flight.share(key, async { memory.run(work).await.map_err(never_fits)? }).await

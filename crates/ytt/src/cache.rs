@@ -1,9 +1,9 @@
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use foldhash::HashMap;
+use quick_cache::Weighter;
 
 use crate::template::{Dialect, Template};
 
@@ -14,15 +14,16 @@ pub struct Cache(Arc<Shared>);
 struct Shared {
     max_bytes: usize,
     next_source: AtomicU32,
-    generations: Mutex<Generations>,
+    templates: quick_cache::sync::Cache<Key, Arc<Template>, Footprint>,
 }
 
-/// When `young` has half the room it becomes `old`, so what was not used since is dropped.
-#[derive(Default)]
-struct Generations {
-    young: HashMap<Key, Arc<Template>>,
-    young_bytes: usize,
-    old: HashMap<Key, Arc<Template>>,
+#[derive(Clone)]
+struct Footprint;
+
+impl Weighter<Key, Arc<Template>> for Footprint {
+    fn weight(&self, key: &Key, template: &Arc<Template>) -> u64 {
+        footprint(key, template) as u64
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -36,7 +37,9 @@ pub(crate) struct Key {
 impl Cache {
     /// A cache that keeps about `max_bytes` of memory.
     pub fn new(max_bytes: usize) -> Self {
-        Self(Arc::new(Shared { max_bytes, next_source: AtomicU32::new(1), generations: Mutex::default() }))
+        // An estimate of one entry gives one shard, which has room for a large template.
+        let templates = quick_cache::sync::Cache::with_weighter(1, max_bytes as u64, Footprint);
+        Self(Arc::new(Shared { max_bytes, next_source: AtomicU32::new(1), templates }))
     }
 
     /// A number that names a file in nodes and frames, whichever render they turn up in.
@@ -44,39 +47,16 @@ impl Cache {
         self.0.next_source.fetch_add(1, Ordering::Relaxed)
     }
 
-    fn lock(&self) -> MutexGuard<'_, Generations> {
-        self.0.generations.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(crate) fn get(&self, key: &Key) -> Option<Arc<Template>> {
-        if key.content.len() > self.0.max_bytes {
-            return None;
-        }
-        let mut generations = self.lock();
-        if let Some(template) = generations.young.get(key) {
-            return Some(template.clone());
-        }
-        let (key, template) = generations.old.remove_entry(key)?;
-        self.keep(&mut generations, key, &template);
-        Some(template)
+        if key.content.len() > self.0.max_bytes { None } else { self.0.templates.get(key) }
     }
 
     pub(crate) fn insert(&self, key: Key, template: &Arc<Template>) {
         if footprint(&key, template) <= self.0.max_bytes / 2 {
             // The content may be a slice of a much larger buffer.
             let key = Key { content: Bytes::copy_from_slice(&key.content), ..key };
-            self.keep(&mut self.lock(), key, template);
+            self.0.templates.insert(key, template.clone());
         }
-    }
-
-    fn keep(&self, generations: &mut Generations, key: Key, template: &Arc<Template>) {
-        let bytes = footprint(&key, template);
-        if generations.young_bytes + bytes > self.0.max_bytes / 2 {
-            generations.old = std::mem::take(&mut generations.young);
-            generations.young_bytes = 0;
-        }
-        generations.young_bytes += bytes;
-        generations.young.insert(key, template.clone());
     }
 }
 
@@ -111,7 +91,7 @@ mod tests {
         let cache = Cache::default();
         (0..3).for_each(|_| render_file(&cache, File::new("a.yml", "a: #@ 1\n")));
         render_file(&cache, File::new("b.yml", "b: 1\n").secret());
-        assert_eq!(cache.lock().young.len(), 1);
+        assert_eq!(cache.0.templates.len(), 1);
         assert_eq!(cache.new_source(), 3);
     }
 
@@ -119,8 +99,7 @@ mod tests {
     fn it_stays_within_its_size() {
         let cache = Cache::new(20_000);
         (0..200).for_each(|number| render_file(&cache, File::new("a.yml", format!("a: {number}\n"))));
-        let generations = cache.lock();
-        let kept = generations.young.iter().chain(&generations.old);
-        assert!((10_000..=20_000).contains(&kept.map(|(key, template)| footprint(key, template)).sum::<usize>()));
+        let kept = cache.0.templates.iter();
+        assert!((10_000..=20_000).contains(&kept.map(|(key, template)| footprint(&key, &template)).sum::<usize>()));
     }
 }

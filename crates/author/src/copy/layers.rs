@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
+
 use super::archive::layer_name;
 use super::item::Item;
 use crate::registry::{Blob, Descriptor, OnBytes};
@@ -11,7 +13,7 @@ use crate::{Author, Error, Event, Result};
 
 /// Each takes its size in `TMPDIR` while it moves.
 pub(super) const PARALLEL_LAYERS: usize = 4;
-const ATTEMPTS: u64 = 3;
+const RETRIES: usize = 2;
 
 pub(super) enum Layers {
     Registry,
@@ -30,7 +32,7 @@ impl Layers {
     ) -> Result<Blob> {
         let Self::Tar(entries) = self else {
             let repository = author.repositories.readable(repository)?;
-            return with_retries(async || repository.download(layer, on_bytes).await).await;
+            return with_retries(|| repository.download(layer, on_bytes)).await;
         };
         let missing = || Error::new(format!("the tar file lacks the layer {}; is it cut short?", layer.digest));
         let blob = entries.get(&layer_name(&layer.digest)).ok_or_else(missing)?;
@@ -46,14 +48,9 @@ pub(super) fn distinct(items: &[Item]) -> Vec<(&str, &Descriptor)> {
 }
 
 /// A long copy should outlast one dropped connection.
-pub(super) async fn with_retries<T>(attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
-    for failures in 1..ATTEMPTS {
-        match attempt().await {
-            Err(error) if error.is_transient => tokio::time::sleep(Duration::from_secs(failures)).await,
-            result => return result,
-        }
-    }
-    attempt().await
+pub(super) async fn with_retries<T, F: Future<Output = Result<T>>>(attempt: impl FnMut() -> F) -> Result<T> {
+    let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_secs(1)).with_max_times(RETRIES);
+    attempt.retry(pauses).when(|error: &Error| error.is_transient).await
 }
 
 /// Adds up the progress of transfers that run at once.

@@ -58,7 +58,7 @@ impl Author {
                 let moves = if matches!(layers, Layers::Registry) { 2 } else { 1 };
                 let blob = layers.get(self, from, layer, &|bytes| gauge(bytes / 2)).await?;
                 let on_bytes = |bytes: u64| gauge(layer.size - layer.size.saturating_sub(bytes) / moves);
-                with_retries(async || to.put_blob(&layer.digest, &blob, &on_bytes).await).await?;
+                with_retries(|| to.put_blob(&layer.digest, &blob, &on_bytes)).await?;
             }
             gauge(layer.size);
             Ok(())

@@ -1,6 +1,7 @@
 //! Manifests and indexes, kept as the bytes that their digest covers.
 
 use bytes::Bytes;
+use oci_spec::image::DigestAlgorithm;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -13,6 +14,8 @@ const OCI_IMAGE: &str = "application/vnd.oci.image.manifest.v1+json";
 pub(crate) const OCI_INDEX: &str = "application/vnd.oci.image.index.v1+json";
 pub(super) const MEDIA_TYPES: [&str; 4] = [DOCKER_IMAGE, DOCKER_INDEX, OCI_IMAGE, OCI_INDEX];
 
+/// A copy passes on whatever a registry took, and `oci_spec`'s descriptor refuses one with no media type or with half
+/// a platform.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Descriptor {
@@ -83,8 +86,7 @@ impl Manifest {
 }
 
 pub(super) fn is_digest(text: &str) -> bool {
-    let is_hex = |hex: &str| hex.len() == 64 && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    text.strip_prefix("sha256:").is_some_and(is_hex)
+    oci_spec::image::Digest::try_from(text).is_ok_and(|digest| *digest.algorithm() == DigestAlgorithm::Sha256)
 }
 
 pub(crate) fn digest_of(content: &[u8]) -> String {

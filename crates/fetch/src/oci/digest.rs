@@ -2,48 +2,51 @@
 
 use std::fmt;
 
+use oci_spec::image::DigestAlgorithm;
 use sha2::{Digest as _, Sha256, Sha512};
 
 use crate::error::{Cause, one_line};
 
 /// A well-formed `sha256:` or `sha512:` digest, and so safe to put in a URL.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Digest(String);
+pub(crate) struct Digest(oci_spec::image::Digest);
 
 impl Digest {
     pub(crate) fn parse(text: &str) -> Result<Self, Cause> {
-        let is_hex = |hex: &str| hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-        match text.split_once(':').map(|(algorithm, hex)| (algorithm, hex.len(), is_hex(hex))) {
-            Some(("sha256", 64, true) | ("sha512", 128, true)) => Ok(Self(text.to_owned())),
-            _ => Err(Cause::Malformed(format!("{:?} is not a sha256 or sha512 digest", one_line(text)))),
-        }
+        let parsed = text.parse().ok().map(Self);
+        parsed
+            .filter(|digest| matches!(digest.0.algorithm(), DigestAlgorithm::Sha256 | DigestAlgorithm::Sha512))
+            .ok_or_else(|| Cause::Malformed(format!("{:?} is not a sha256 or sha512 digest", one_line(text))))
     }
 
-    pub(crate) fn sha256(content: &[u8]) -> Self {
-        Self(format!("sha256:{}", hex::encode(Sha256::digest(content))))
+    pub(crate) fn sha256(content: &[u8]) -> Result<Self, Cause> {
+        Self::parse(&format!("sha256:{}", hex::encode(Sha256::digest(content))))
     }
 
     pub(crate) fn verify(&self, what: &'static str, content: &[u8]) -> Result<(), Cause> {
-        let actual = if self.0.starts_with("sha512:") {
-            format!("sha512:{}", hex::encode(Sha512::digest(content)))
-        } else {
-            Self::sha256(content).0
+        let algorithm = self.0.algorithm();
+        let hash = match algorithm {
+            DigestAlgorithm::Sha512 => hex::encode(Sha512::digest(content)),
+            _ => hex::encode(Sha256::digest(content)),
         };
-        if actual == self.0 { Ok(()) } else { Err(Cause::DigestMismatch { what, expected: self.0.clone(), actual }) }
+        if hash == self.0.digest() {
+            return Ok(());
+        }
+        Err(Cause::DigestMismatch { what, expected: self.to_string(), actual: format!("{algorithm}:{hash}") })
     }
 
     /// The tag that lists this digest's referrers where a registry has no API for them.
     pub(crate) fn referrers_tag(&self) -> String {
-        self.0.replace(':', "-").chars().take("sha256-".len() + 64).collect()
+        format!("{}-{:.64}", self.0.algorithm(), self.0.digest())
     }
 
     pub(crate) fn as_str(&self) -> &str {
-        &self.0
+        self.0.as_ref()
     }
 }
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(self.as_str())
     }
 }

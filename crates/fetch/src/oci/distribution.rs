@@ -26,6 +26,7 @@ const TAGS_PER_PAGE: usize = 1000;
 const MAX_LIST_PAGES: usize = 2000;
 const MAX_ERROR_BYTES: u64 = 16 << 10;
 
+/// `oci_spec` has these lists too, but refuses the `null` that registries write for an empty one.
 #[derive(Deserialize)]
 struct TagPage {
     tags: Option<Vec<String>>,
@@ -55,7 +56,7 @@ impl Session {
                 return Digest::parse(digest);
             }
         }
-        Ok(Digest::sha256(&self.manifest_bytes(tag).await?))
+        Digest::sha256(&self.manifest_bytes(tag).await?)
     }
 
     /// Whether a tag or digest can be read here. An outage is an error, not an answer.
@@ -156,7 +157,7 @@ impl Session {
             let invalid = |_| Cause::Malformed(format!("the {what} is not valid JSON"));
             pages.push(serde_json::from_slice(&body).map_err(invalid)?);
             let Some(path) = next.or_else(|| without_link(&pages)) else { return Ok(pages) };
-            if !visited.insert(Digest::sha256(path.as_bytes())) || pages.len() == MAX_LIST_PAGES {
+            if !visited.insert(crate::fingerprint(&path)) || pages.len() == MAX_LIST_PAGES {
                 return Err(Cause::Malformed(format!("the {what} repeats or exceeds {MAX_LIST_PAGES} pages")));
             }
             response = self.expect_success(self.send(Method::GET, &path, accept).await?, what).await?;

@@ -3,6 +3,8 @@
 use oci_client::manifest::ImageIndexEntry;
 use serde::{Deserialize, Serialize};
 
+// `oci_spec`'s platform cannot stand in for this: it reads `os_version` where the specification has `os.version`.
+
 /// What to look for in an index. The system and architecture must be equal; the other fields count when set.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default)]

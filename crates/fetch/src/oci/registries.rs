@@ -225,9 +225,9 @@ impl Registries {
     }
 
     fn session(&self, access: &Access) -> Arc<Session> {
-        self.sessions.get(access).unwrap_or_else(|| {
+        self.sessions.get_or_insert_with(access, || {
             let session = Arc::new(Session::new(self.shared.network.clone(), access.0.clone(), access.1.clone()));
-            self.sessions.insert(access.clone(), session, SESSION_BYTES + 3 * access.1.footprint())
+            (session, SESSION_BYTES + 3 * access.1.footprint())
         })
     }
 

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use reqwest::header::HeaderValue;
 use reqwest::{Method, Response, StatusCode, Url};
 use tokio::time::Instant;
@@ -64,33 +65,23 @@ impl Session {
     }
 
     pub(super) async fn call(&self, call: Call<'_>) -> Result<Response, Cause> {
-        let mut retries = 0;
-        loop {
-            self.wait_out_throttling().await?;
-            let result = self.send_authenticated(&call).await.and_then(|response| match throttle_delay(&response) {
-                Some(wait) => Err(Cause::Throttled { host: host_of(response.url()), wait }),
-                None => Ok(response),
-            });
-            match result {
-                Err(Cause::Throttled { host, wait }) => {
-                    lock(&self.facts).throttled_until = Some(Instant::now() + wait);
-                    if retries == THROTTLE_RETRIES {
-                        return Err(Cause::Throttled { host, wait });
-                    }
-                    retries += 1;
-                }
-                Err(cause) => {
-                    self.start_afresh();
-                    return Err(cause);
-                }
-                Ok(response) => {
-                    if matches!(response.status(), StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED) {
-                        self.start_afresh();
-                    }
-                    return Ok(response);
-                }
-            }
+        // Each attempt waits by itself, since a `Retry-After` holds for every request of the session.
+        let at_once = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(THROTTLE_RETRIES);
+        (|| self.attempt(&call)).retry(at_once).when(is_throttled).await
+    }
+
+    async fn attempt(&self, call: &Call<'_>) -> Result<Response, Cause> {
+        self.wait_out_throttling().await?;
+        let result = self.send_authenticated(call).await.and_then(|response| match throttle_delay(&response) {
+            Some(wait) => Err(Cause::Throttled { host: host_of(response.url()), wait }),
+            None => Ok(response),
+        });
+        match &result {
+            Err(Cause::Throttled { wait, .. }) => lock(&self.facts).throttled_until = Some(Instant::now() + *wait),
+            Ok(response) if !matches!(response.status(), StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED) => {}
+            _ => self.start_afresh(),
         }
+        result
     }
 
     /// After a failure, since the registry may have come back with another scheme or kind of login.
@@ -211,6 +202,10 @@ impl Session {
     fn url(&self, text: &str) -> Result<Url, Cause> {
         text.parse().map_err(|error| Cause::Invalid(format!("no valid URL for {}: {error}", self.repository)))
     }
+}
+
+fn is_throttled(cause: &Cause) -> bool {
+    matches!(cause, Cause::Throttled { .. })
 }
 
 fn plain_http(origin: &Url) -> PlainHttp {

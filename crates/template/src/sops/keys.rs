@@ -38,8 +38,7 @@ impl Keys {
         let mut keys = Self { age: Vec::new(), pgp: Vec::new(), start, time_limit };
         for (name, file) in age {
             // Whatever else is there, such as comments and public keys, is passed over.
-            for line in
-                String::from_utf8_lossy(file.content()).lines().map(|line| davit_yaml::without_bom(line).trim())
+            for line in String::from_utf8_lossy(file.content()).lines().map(|line| davit_yaml::without_bom(line).trim())
             {
                 if line.starts_with("AGE-SECRET-KEY-") {
                     let read =
