@@ -28,22 +28,22 @@ pub fn claim(name: &str) -> Value {
     merged(object("PersistentVolumeClaim", "", name), json!({"spec": spec}))
 }
 
-fn crd(tenant: &Tenant, kind: &str) -> Value {
+pub fn crd(tenant: &Tenant, kind: &str) -> Value {
     let (group, plural) = (tenant.ref_name(), format!("{}s", kind.to_lowercase()));
-    let schema = json!({"openAPIV3Schema": {"type": "object"}});
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let spec = json!({
         "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
     });
     merged(object("CustomResourceDefinition", "", &format!("{plural}.{group}")), json!({"spec": spec}))
 }
 
-fn custom(tenant: &Tenant, kind: &str, name: &str) -> Value {
+pub fn custom(tenant: &Tenant, kind: &str, name: &str) -> Value {
     merged(tenant.object(kind, name), json!({"apiVersion": format!("{}/v1", tenant.ref_name())}))
 }
 
 /// No Pod ever starts here, so it does not wait.
-fn unawaited(objects: &[Value]) -> Value {
+pub fn unawaited(objects: &[Value]) -> Value {
     merged(inline(&stream(objects)), raw_options(&["--wait=false"]))
 }
 
@@ -109,6 +109,22 @@ fn a_kept_object_outlasts_a_prune_and_a_deletion_and_is_taken_back() {
     let pod_labels = live("Deployment", "web")["spec"]["template"]["metadata"]["labels"].clone();
     let selector = live("Service", "web")["spec"]["selector"].clone();
     assert!(selector.as_object().unwrap().iter().all(|(key, value)| pod_labels[key] == *value), "{selector}");
+}
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn a_kept_claim_keeps_its_volume() {
+    let tenant = Tenant::new("keep-volume");
+    let spec = json!({
+        "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/data"},
+        "storageClassName": tenant.namespace,
+    });
+    let volume = merged(object("PersistentVolume", "", &tenant.namespace), json!({"spec": spec}));
+    let bound = merged(kept(claim("data")), json!({"spec": {"storageClassName": tenant.namespace}}));
+    let app = tenant.succeeded(&tenant.app("app", inline(&stream(&[volume.clone(), bound]))));
+    let before = tenant.wait(&volume, "to be bound", |live| live["status"]["phase"] == "Bound");
+    tenant.remove(&app);
+    assert_let_go(&tenant, &before);
 }
 
 #[test]

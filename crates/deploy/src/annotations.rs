@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::object::Object;
-use crate::{Options, names, options};
+use crate::{Options, handover, names, options};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum UpdateStrategy {
@@ -56,6 +56,8 @@ pub(crate) struct Annotations {
     pub renew_after: Option<Duration>,
     pub versions_kept: usize,
     pub minimum_replicas: Option<MinimumReplicas>,
+    /// The label of a child App that has the object, and that this run prunes. The plan sets it.
+    pub inherited_from: Option<String>,
 }
 
 impl Annotations {
@@ -95,6 +97,7 @@ impl Annotations {
             renew_after: parse(object, names::RENEW_DURATION, options::duration)?,
             versions_kept: versions_kept.unwrap_or(5),
             minimum_replicas,
+            inherited_from: None,
         })
     }
 }
@@ -110,6 +113,8 @@ pub(crate) fn is_kept(object: &Value) -> bool {
 pub(crate) fn reason_to_stay(live: &Value) -> Option<String> {
     if is_kept(live) {
         return Some(format!("it has {HELM_KEEP}"));
+    } else if handover::is_provisional(live) {
+        return Some("it came from another App, by a change that has not succeeded".into());
     }
     let strategy = live.annotation(names::DELETE_STRATEGY).filter(|strategy| !strategy.is_empty());
     strategy.map(|_| format!("it has the annotation {}", names::DELETE_STRATEGY))

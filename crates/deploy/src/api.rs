@@ -376,7 +376,17 @@ impl Api {
     }
 
     pub(crate) async fn merge(&self, resource: &Resource, key: &ObjectRef, patch: &Value) -> Result<Value, Refusal> {
-        let path = format!("{}?fieldManager={}", resource.path(key), names::field_manager(&resource.group));
+        self.merge_as(names::field_manager(&resource.group), resource, key, patch).await
+    }
+
+    pub(crate) async fn merge_as(
+        &self,
+        manager: &str,
+        resource: &Resource,
+        key: &ObjectRef,
+        patch: &Value,
+    ) -> Result<Value, Refusal> {
+        let path = format!("{}?fieldManager={manager}", resource.path(key));
         Ok(self.write(Method::PATCH, &path, MERGE, patch).await?.body)
     }
 

@@ -13,7 +13,9 @@ use crate::policy::Policy;
 use crate::redact::Redactor;
 use crate::run::{Ledger, Run};
 use crate::state::{Found, Inventory, Search, State};
-use crate::{Error, Footprint, GroupKind, ObjectRef, Options, Outcome, PlannedRemoval, Progress, Target, names};
+use crate::{
+    Error, Footprint, GroupKind, ObjectRef, Options, Outcome, PlannedRemoval, Progress, Target, handover, names,
+};
 
 /// With more namespaces than this, one list of the whole cluster is cheaper than one for each.
 const FEW_NAMESPACES: usize = 8;
@@ -90,7 +92,7 @@ pub async fn preview_deletion(target: &Target, options: &Options) -> Result<Vec<
     let planned = |removal: Removal| match removal.disposal {
         Disposal::Delete => Some(PlannedRemoval::Delete(removal.found.key)),
         Disposal::Orphan => removal.as_orphan().map(PlannedRemoval::Orphan),
-        Disposal::Await => None,
+        Disposal::Await | Disposal::HandedOver => None,
     };
     Ok(removals.into_iter().filter_map(planned).collect())
 }
@@ -164,7 +166,7 @@ async fn survey(target: &Target, state: &State, recorded: &Footprint, policy: &P
                 }
                 if let Some(Some(resource)) = resources.get(&kind).cloned()
                     && let Some(live) = api.read(&resource, key).await?
-                    && key.was_deployed(&live, &policy.label_value)
+                    && handover::concerns(key, &live, &policy.label_value)
                 {
                     scan.found.push(Found { key: key.clone(), resource, live });
                 }
@@ -172,10 +174,10 @@ async fn survey(target: &Target, state: &State, recorded: &Footprint, policy: &P
         }
     }
     let dispose = |found: Found| {
-        let ours = found.key.was_deployed(&found.live, &policy.label_value)
+        let ours = handover::concerns(&found.key, &found.live, &policy.label_value)
             || found.live.has_annotation(names::OWNED_FOR_DELETION);
         match ours || options.apply_ignored {
-            true => Some(Removal::of(found)),
+            true => Some(Removal::by(&policy.label_value, found)),
             false => options.wait_ignored.then_some(Removal { disposal: Disposal::Await, ..Removal::of(found) }),
         }
     };

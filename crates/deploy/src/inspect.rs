@@ -41,7 +41,9 @@ impl LiveObject {
     fn new(Found { key, live, .. }: &Found, depth: usize, policy: &Policy, redactor: &Redactor) -> Self {
         let (health, why) = match readiness::judge(live, &policy.config) {
             Readiness::Ready => (Health::Ready, String::new()),
-            Readiness::Waiting(why) | Readiness::Underway(why) => (Health::Waiting, why),
+            Readiness::Waiting(why) | Readiness::Underway(why) | Readiness::Failing { why, .. } => {
+                (Health::Waiting, why)
+            }
             Readiness::Failed(why) => (Health::Failed, why),
         };
         let ObjectRef { kind, namespace, name, .. } = key.clone();

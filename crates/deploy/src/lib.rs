@@ -23,6 +23,7 @@ mod digest;
 mod error;
 mod fields;
 mod handback;
+mod handover;
 mod inspect;
 mod leftovers;
 mod names;

@@ -49,6 +49,9 @@ kapp_names! {
 
 pub(crate) const FIELD_MANAGER: &str = "davit";
 pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub(crate) const LEAVING: &str = "davit.dev/leaving";
+/// Writes [`LEAVING`], so that it outlasts an update by either App.
+pub(crate) const HANDOVER_MANAGER: &str = "davit-handover";
 pub(crate) const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 pub(crate) const REPOSITORY_REF: &str = "packaging.carvel.dev/package-repository-ref";
 pub(crate) const PACKAGE_GROUP: &str = "data.packaging.carvel.dev";
@@ -66,6 +69,7 @@ pub(crate) const CRD: Kind = ("apiextensions.k8s.io", "CustomResourceDefinition"
 pub(crate) const CRON_JOB: Kind = ("batch", "CronJob");
 pub(crate) const DAEMON_SET: Kind = ("apps", "DaemonSet");
 pub(crate) const DEPLOYMENT: Kind = ("apps", "Deployment");
+pub(crate) const INGRESS: Kind = ("networking.k8s.io", "Ingress");
 pub(crate) const JOB: Kind = ("batch", "Job");
 pub(crate) const NAMESPACE: Kind = ("", "Namespace");
 pub(crate) const PACKAGE_INSTALL: Kind = ("packaging.carvel.dev", "PackageInstall");

@@ -1,5 +1,8 @@
 //! When an object counts as ready: one small rule for each kind, or the package's own.
 
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::config::{ConditionMatcher, Config, WaitRule};
@@ -14,9 +17,15 @@ pub(crate) enum Readiness {
     /// Not ready yet, but changes that depend on it may start.
     Underway(String),
     Failed(String),
+    /// Failed, if `condition` lasts for `timeout`.
+    Failing {
+        why: String,
+        condition: String,
+        timeout: Duration,
+    },
 }
 
-use Readiness::{Failed, Ready, Underway, Waiting};
+use Readiness::{Failed, Failing, Ready, Underway, Waiting};
 
 type Rule = fn(&Value) -> Readiness;
 
@@ -121,6 +130,22 @@ fn deployment(live: &Value) -> Readiness {
         Some(failure) => Waiting(format!("{why}; {}", explanation(failure))),
         None => Waiting(why),
     }
+}
+
+/// When a Deployment's latest rollout runs out of time, if its `Progressing=False` is about an earlier one. Kubernetes
+/// leaves that condition standing until a Pod comes or goes, whatever generation it has observed.
+pub(crate) fn rollout_deadline(live: &Value) -> Option<Timestamp> {
+    let time = |text: &Value| text.text().parse::<Timestamp>().ok();
+    let stalled = live.condition("Progressing").filter(|it| live.is(names::DEPLOYMENT) && it["status"] == "False")?;
+    let sets_template = |entry: &&Value| entry["fieldsV1"]["f:spec"]["f:template"].is_object();
+    let writes = live["metadata"]["managedFields"].items().iter().filter(sets_template);
+    let written = writes.filter_map(|entry| time(&entry["time"])).max()?;
+    // Both times are cut down to whole seconds.
+    let allowed = live["spec"]["progressDeadlineSeconds"].as_i64()?.checked_add(2)?;
+    written
+        .checked_add(SignedDuration::from_secs(allowed))
+        .ok()
+        .filter(|_| time(&stalled["lastUpdateTime"]) <= Some(written))
 }
 
 fn stateful_set(live: &Value) -> Readiness {
@@ -233,11 +258,19 @@ fn custom(live: &Value, rule: &WaitRule) -> Readiness {
         rule.conditions.iter().filter(|matcher| wanted(matcher)).find_map(|matcher| {
             let condition = live.condition(&matcher.r#type).filter(|found| found["status"] == matcher.status)?;
             let current = condition["observedGeneration"] == live["metadata"]["generation"];
-            (current || !matcher.supports_observed_generation).then(|| describe(condition))
+            (current || !matcher.supports_observed_generation).then_some((matcher, condition))
         })
     };
-    let decided = met(|matcher| matcher.failure).map(Failed).or_else(|| met(|matcher| matcher.success).map(|_| Ready));
-    decided.or_else(|| met(|matcher| matcher.unblock_changes).map(Underway)).unwrap_or_else(|| {
+    let failed = met(|matcher| matcher.failure || matcher.timeout.is_some()).map(|(matcher, found)| {
+        let (why, condition) = (describe(found), ["type", "status", "lastTransitionTime"].map(|it| found[it].text()));
+        match matcher.timeout {
+            Some(timeout) => Failing { why, condition: condition.join(" "), timeout },
+            None => Failed(why),
+        }
+    });
+    let decided = failed.or_else(|| met(|matcher| matcher.success).map(|_| Ready));
+    let underway = || met(|matcher| matcher.unblock_changes).map(|(_, found)| Underway(describe(found)));
+    decided.or_else(underway).unwrap_or_else(|| {
         let Some(goal) = rule.conditions.iter().find(|matcher| matcher.success) else {
             return Waiting("no condition of its wait rule is met".into());
         };

@@ -1,10 +1,12 @@
 //! kapp `Config` documents: the rules that a package adds to the built-in ones.
 
 mod builtin;
+mod keys;
 mod matcher;
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -34,24 +36,6 @@ pub(crate) struct Document {
     pub change_rule_bindings: Vec<RuleBinding>,
     pub additional_labels: BTreeMap<String, String>,
 }
-
-const KNOWN_FIELDS: [&str; 15] = [
-    "apiVersion",
-    "kind",
-    "metadata",
-    "minimumRequiredVersion",
-    "rebaseRules",
-    "waitRules",
-    "ownershipLabelRules",
-    "labelScopingRules",
-    "templateRules",
-    "diffAgainstLastAppliedFieldExclusionRules",
-    "diffAgainstExistingFieldExclusionRules",
-    "diffMaskRules",
-    "changeGroupBindings",
-    "changeRuleBindings",
-    "additionalLabels",
-];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -123,6 +107,14 @@ pub(crate) struct ConditionMatcher {
     pub failure: bool,
     pub unblock_changes: bool,
     pub supports_observed_generation: bool,
+    /// The condition is a failure once it has lasted this long, and holds up success until then.
+    #[serde(deserialize_with = "timeout")]
+    pub timeout: Option<Duration>,
+}
+
+fn timeout<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    let text = Some(String::deserialize(deserializer)?).filter(|text| !text.is_empty());
+    text.map(|text| crate::options::duration(&text)).transpose().map_err(serde::de::Error::custom)
 }
 
 impl TryFrom<Value> for WaitRule {
@@ -238,11 +230,7 @@ impl Config {
 
     pub(crate) fn add(&mut self, mut source: Value, warnings: &mut Vec<String>) -> Result<(), Error> {
         crate::render::strip_nulls(&mut source);
-        // Preflight checks cannot be switched on in an App, so their settings do nothing under kapp either.
-        let unknown = |name: &&String| !KNOWN_FIELDS.contains(&name.as_str()) && *name != "preflightRules";
-        for name in source.entries().map(|(name, _)| name).filter(unknown) {
-            warnings.push(format!("kapp Config: ignored the unknown field {name}"));
-        }
+        warnings.extend(keys::check(&mut source));
         let document = Document::deserialize(&source).map_err(|error| {
             let alone =
                 |(name, value): &(&String, &Value)| Document::deserialize(serde_json::json!({*name: value})).is_err();

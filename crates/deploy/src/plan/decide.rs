@@ -251,6 +251,7 @@ impl Case<'_> {
         }
         match live.label(names::APP) {
             Some(owner) if owner == self.policy.label_value => Ok(false),
+            Some(owner) if crate::handover::may_take(self.desired, live, owner, self.policy) => Ok(true),
             // Two Apps that both override must not pass an object back and forth at the speed of a watch.
             Some(owner) if self.repairing() || !self.policy.options.override_ownership => {
                 Err(Error::Owned { object: key.clone().into(), owner: owner.into() })

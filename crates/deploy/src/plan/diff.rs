@@ -42,7 +42,7 @@ impl Shown {
         Self { verb, key: found.key.clone(), old, new: Value::Null }
     }
 
-    fn planned(step: &Step, inventory: &Inventory, policy: &Policy) -> Option<Self> {
+    pub(super) fn planned(step: &Step, inventory: &Inventory, policy: &Policy) -> Option<Self> {
         let verb = step.verb()?;
         let Upsert { desired, live, .. } = match step {
             Step::Remove(removal) => return Some(Self::removal(removal, verb)),

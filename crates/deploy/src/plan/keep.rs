@@ -62,8 +62,23 @@ pub(crate) async fn guard(
     target: &Target,
     policy: &Policy,
 ) {
+    spare_bound_volumes(&mut removals);
     spare_containers(&mut removals, also_leaving, target, policy).await;
     note_kept_dependents(&mut removals);
+}
+
+/// A volume's deletion would wait for its claim to go, and then take the data along.
+fn spare_bound_volumes(removals: &mut [&mut Removal]) {
+    let goes = |it: &&&mut Removal| it.disposal == Disposal::Delete && it.found.key.is(names::CLAIM);
+    let going: HashSet<_> = removals.iter().filter(goes).map(|it| it.found.key.clone()).collect();
+    for removal in removals.iter_mut().filter(|it| it.found.key.is(names::VOLUME)) {
+        let (live, (group, kind)) = (&removal.found.live, names::CLAIM);
+        let reference = &live["spec"]["claimRef"];
+        let claim = ObjectRef::new(group, kind, reference["namespace"].text(), reference["name"].text());
+        if live["status"]["phase"] == "Bound" && !live.is_terminating() && !going.contains(&claim) {
+            removal.orphan(format!("it is bound to {claim}, which stays"));
+        }
+    }
 }
 
 /// Spares each Namespace and CRD whose contents must not go. The run checks the others again before it deletes them.

@@ -6,9 +6,12 @@ use davit_api::AssociatedResources;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::decide::Live;
 use crate::annotations::asks_to_stay;
 use crate::api::{Api, Detail, Refusal};
 use crate::object::{Object, split_api_version};
+use crate::policy::Policy;
+use crate::render::Desired;
 use crate::state::{Found, Search};
 use crate::{Footprint, GroupKind, ObjectRef, Target, names};
 
@@ -59,6 +62,25 @@ impl Leaving {
             }
         }
         leaving
+    }
+}
+
+/// Lets the App take over what a child App that it prunes has, since the prune only comes after its own writes.
+pub(super) async fn note_inheritance(
+    desired: &mut [Desired],
+    lives: &[Live],
+    surplus: &[Found],
+    target: &Target,
+    policy: &Policy,
+) {
+    let owner = |live: &Live| live.found()?.label(names::APP).filter(|it| *it != policy.label_value).map(String::from);
+    if lives.iter().all(|live| owner(live).is_none()) {
+        return;
+    }
+    let pruned = surplus.iter().filter(|found| !asks_to_stay(&found.live)).map(|found| found.key.clone()).collect();
+    let leaving = Leaving::of(pruned, target).await;
+    for (object, live) in desired.iter_mut().zip(lives) {
+        object.notes.inherited_from = owner(live).filter(|owner| leaving.apps.contains_key(owner));
     }
 }
 

@@ -9,6 +9,7 @@ pub(crate) mod crd_safety;
 pub(crate) mod decide;
 pub(crate) mod defaulted;
 pub(crate) mod diff;
+pub(crate) mod exclusive;
 pub(crate) mod keep;
 pub(crate) mod leaving;
 pub(crate) mod limit;
@@ -115,7 +116,7 @@ async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mo
         limit::check_render(&desired, &inventory, &rules)?;
         Ok((desired, inventory))
     };
-    let (desired, inventory) = compute(heavy, finish).await?;
+    let (mut desired, inventory) = compute(heavy, finish).await?;
     survey.inventory = inventory;
     let lives = survey.lives(&desired, &tracker).await?;
     // A failed run may have taken an object that the good render leaves to others.
@@ -126,6 +127,7 @@ async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mo
         desired.iter().filter(|object| !taken(object)).map(|object| &object.key).chain(&retained.keys).collect();
     let surplus = survey.surplus(&wanted).await?;
     warnings.append(&mut survey.warnings);
+    leaving::note_inheritance(&mut desired, &lives, &surplus, target, &policy).await;
 
     let (rules, mut inventory, home) = (policy.clone(), survey.inventory, state.key.namespace.clone());
     let memory = tracker.clone();

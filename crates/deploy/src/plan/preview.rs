@@ -115,9 +115,20 @@ impl<'a> Rehearsal<'a> {
     async fn try_step(&self, step: &Step) -> Result<Option<Trial>, Error> {
         match (step, step.verb()) {
             (_, None) => Ok(None),
-            (Step::Upsert(upsert), Some(verb)) => self.try_upsert(upsert, verb).await,
+            (Step::Upsert(upsert), Some(verb)) => match self.try_upsert(upsert, verb).await {
+                Err(error) if self.will_make_way(upsert, &error).await => {
+                    let shown = Shown::planned(step, &self.plan.work.inventory, &self.plan.policy);
+                    Ok(shown.map(|shown| Trial { shown, verified: false }))
+                }
+                result => result,
+            },
             (Step::Remove(removal), Some(verb)) => self.try_removal(removal, verb).await.map(Some),
         }
+    }
+
+    async fn will_make_way(&self, upsert: &Upsert, error: &Error) -> bool {
+        let leavers = self.plan.work.steps.iter().filter_map(Step::removal).collect();
+        super::exclusive::in_the_way(upsert, error, leavers, &self.api).await.is_ok_and(|found| !found.is_empty())
     }
 
     async fn try_removal(&self, removal: &Removal, verb: &'static str) -> Result<Trial, Error> {

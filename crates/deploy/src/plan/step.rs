@@ -11,6 +11,7 @@ use super::order::{Change, Graph};
 use crate::annotations::reason_to_stay;
 use crate::api::Resource;
 use crate::config::{Config, Operation};
+use crate::object::Object;
 use crate::render::Desired;
 use crate::state::Found;
 use crate::{Error, ObjectRef, Orphan, names};
@@ -45,6 +46,8 @@ pub(crate) enum Disposal {
     Orphan,
     /// Someone else deletes it.
     Await,
+    /// Another App has taken it, and only the mark of the handover is left to clear.
+    HandedOver,
 }
 
 impl Removal {
@@ -54,6 +57,15 @@ impl Removal {
         let reason = reason_to_stay(&found.live).or_else(|| is_system.then(|| "it is part of Kubernetes".into()));
         let disposal = if reason.is_some() { Disposal::Orphan } else { Disposal::Delete };
         Self { found, disposal, reason: reason.unwrap_or_default(), check_contents: None, kept_dependents: Vec::new() }
+    }
+
+    /// For an object that the App with this label deployed, and may have handed over since.
+    pub(crate) fn by(label_value: &str, found: Found) -> Self {
+        let mut removal = Self::of(found);
+        if removal.found.live.label(names::APP) != Some(label_value) {
+            removal.disposal = Disposal::HandedOver;
+        }
+        removal
     }
 
     /// Keeps the object instead of deleting it. The first reason stands.

@@ -17,7 +17,7 @@ use crate::policy::Policy;
 use crate::render::versioned::Versions;
 use crate::render::{Desired, Render, Resources};
 use crate::state::{Arrival, Entry, Found, Inventory, Search, State};
-use crate::{Cluster, Error, Footprint, GroupKind, Mode, ObjectRef, Target, names};
+use crate::{Cluster, Error, Footprint, GroupKind, Mode, ObjectRef, Target, handover, names};
 
 /// How the cluster serves each kind in the render. Kinds that it does not serve are left out.
 pub(super) async fn resources(cluster: &Cluster, render: &Render) -> Result<Resources, Error> {
@@ -295,7 +295,7 @@ impl<'a> Survey<'a> {
         let mut surplus = Vec::new();
         for key in keys {
             match (resource_of(&key).cloned(), self.read.remove(&key).flatten()) {
-                (Some(resource), Some(live)) if key.was_deployed(&live, &policy.label_value) => {
+                (Some(resource), Some(live)) if handover::concerns(&key, &live, &policy.label_value) => {
                     surplus.push(Found { key, resource, live });
                 }
                 _ => _ = self.inventory.remove(&key),

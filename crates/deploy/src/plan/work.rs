@@ -42,7 +42,7 @@ impl Work {
     ) -> Result<Self, Error> {
         let (steps, stages, drift, kept, warnings) = Default::default();
         let mut work = Self { steps, stages, inventory, drift, kept, warnings };
-        let mut removals = removals(surplus, &desired, home, &mut work.warnings);
+        let mut removals = removals(surplus, &desired, home, policy, &mut work.warnings);
         keep::spare_marked(&mut removals, &work.inventory, &desired);
         for removal in &removals {
             work.inventory.entry(removal.found.key.clone()).and_modify(|entry| entry.leaving = true);
@@ -161,7 +161,13 @@ fn write_off_doomed(desired: &[Desired], lives: &mut [Live]) {
 
 /// A Namespace or CRD that is dropped from the manifests while its objects stay in them is orphaned, since deleting
 /// it would take those along.
-fn removals(surplus: Vec<Found>, desired: &[Desired], home: &str, warnings: &mut Vec<String>) -> Vec<Removal> {
+fn removals(
+    surplus: Vec<Found>,
+    desired: &[Desired],
+    home: &str,
+    policy: &Policy,
+    warnings: &mut Vec<String>,
+) -> Vec<Removal> {
     if surplus.is_empty() {
         return Vec::new();
     }
@@ -170,7 +176,7 @@ fn removals(surplus: Vec<Found>, desired: &[Desired], home: &str, warnings: &mut
     let dispose = |found: Found| {
         let needed = found.key.is(names::NAMESPACE) && namespaces.contains(found.key.name.as_str())
             || found.key.is(names::CRD) && kinds.contains(&crd_safety::kind_of(&found.live));
-        let mut removal = Removal::of(found);
+        let mut removal = Removal::by(&policy.label_value, found);
         if needed && removal.disposal == Disposal::Delete {
             warnings.push(format!("{} is orphaned instead of pruned, since the App still needs it", removal.found.key));
             removal.orphan("the App still needs it");

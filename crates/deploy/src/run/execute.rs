@@ -62,6 +62,7 @@ impl Plan {
             run.save(&mut state).await?;
         }
         let drive = async {
+            run.offer_pruned(&steps).await?;
             for (range, graph) in &stages {
                 run.drive(&steps[range.clone()], graph).await?;
             }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Semaphore, watch};
 
+use super::doubt::Doubt;
 use super::{Ledger, Run};
 use crate::plan::step::{Step, Upsert};
 use crate::readiness::Readiness;
@@ -41,12 +42,15 @@ impl Run {
         let Some(live) = self.read(&desired.resource, &desired.key).await? else {
             return Ok(Some("it was deleted".into()));
         };
-        Ok(match self.assess(desired, Some(&live), *action).await? {
+        Ok(match self.assess(desired, Some(&live), *action, &mut Doubt::new(None)).await? {
             Readiness::Ready => {
                 self.tracker.set_ready(desired.key.id(), &live);
                 None
             }
-            Readiness::Failed(why) | Readiness::Waiting(why) | Readiness::Underway(why) => Some(why),
+            Readiness::Failed(why)
+            | Readiness::Waiting(why)
+            | Readiness::Underway(why)
+            | Readiness::Failing { why, .. } => Some(why),
         })
     }
 }

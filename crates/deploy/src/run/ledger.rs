@@ -84,6 +84,19 @@ impl Ledger {
         });
     }
 
+    pub(super) fn note_restored(&self, key: &ObjectRef) {
+        self.progress.send_modify(|progress| {
+            progress.append(&format!("brought back {key}"));
+            progress.deleted.retain(|deleted| deleted != key);
+            progress.updated.push(key.clone());
+        });
+    }
+
+    pub(super) fn has_written(&self) -> bool {
+        let progress = self.progress.borrow();
+        !(progress.created.is_empty() && progress.updated.is_empty())
+    }
+
     pub(crate) fn warn(&self, warning: &str) {
         let warning = one_line(warning, 600);
         let mut outcome = lock(&self.outcome);

@@ -1,10 +1,13 @@
 //! Carries out steps in the order of their graph, as many at a time as it allows.
 
+mod doubt;
 mod execute;
 mod explain;
 mod health;
 mod ledger;
+mod make_way;
 mod mend;
+mod offer;
 mod refusal;
 mod remove;
 mod retry;
@@ -18,7 +21,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit, mpsc};
 
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::refusal::explain_refusal;
@@ -47,6 +50,8 @@ pub(crate) struct Run {
     lanes: Semaphore,
     reads: Semaphore,
     stopping: AtomicBool,
+    /// What was deleted to make way for a new object. It is locked while an object may have to be brought back.
+    pruned_early: Mutex<HashSet<u64>>,
     /// What this run creates or redefines, which the server may take a moment to honour.
     arriving_namespaces: HashSet<String>,
     arriving_kinds: HashSet<GroupKind>,
@@ -79,6 +84,7 @@ impl Run {
             lanes: Semaphore::new(policy.options.apply_concurrency),
             reads: Semaphore::new(policy.options.read_concurrency),
             stopping: AtomicBool::new(false),
+            pruned_early: Mutex::default(),
             arriving_namespaces: written().filter(|o| o.is(names::NAMESPACE)).map(|o| o.name().into()).collect(),
             arriving_kinds: written().filter(|object| object.is(names::CRD)).map(kind_of).collect(),
             target,
@@ -122,10 +128,13 @@ impl Run {
         Refusal { message: self.redactor.clean_about(about, &refusal.message), ..refusal }.during(action)
     }
 
-    async fn perform(&self, step: &Step, unblock: impl Fn()) -> Result<(), Failure> {
+    async fn perform(&self, step: &Step, steps: &[Step], unblock: impl Fn()) -> Result<(), Failure> {
         match step {
             Step::Upsert(upsert) => {
-                let live = self.upsert(upsert).await.map_err(Failure::Applying)?;
+                let live = self.upsert_in_place_of(upsert, steps).await.map_err(Failure::Applying)?;
+                if let Some(live) = &live {
+                    self.end_handover(step.resource(), step.key(), live).await.map_err(Failure::Applying)?;
+                }
                 if is_kept(&upsert.desired.body) {
                     let mark = |entry: &mut Entry| entry.keep = true;
                     self.ledger.edit_inventory(|inventory| _ = inventory.get_mut(step.key()).map(mark));
@@ -133,7 +142,8 @@ impl Run {
                 self.await_ready(upsert, live, unblock).await.map_err(Failure::Waiting)
             }
             Step::Remove(removal) => {
-                let lingering = self.remove(removal).await.map_err(Failure::Applying)?;
+                let is_gone = self.pruned_early.lock().await.contains(&step.key().id());
+                let lingering = if is_gone { None } else { self.remove(removal).await.map_err(Failure::Applying)? };
                 self.await_removed(removal, lingering).await.map_err(Failure::Waiting)
             }
         }
@@ -166,7 +176,7 @@ impl Run {
                     Some(step) => {
                         let unblock = &unblock;
                         running.push(async move {
-                            (node, Box::pin(self.perform(step, move || _ = unblock.send(node))).await)
+                            (node, Box::pin(self.perform(step, steps, move || _ = unblock.send(node))).await)
                         });
                     }
                 }
@@ -204,10 +214,14 @@ impl Run {
             errors.push(error);
             if stop {
                 // Writes in flight are seen through, so that the inventory knows how they ended.
-                self.stopping.store(true, Ordering::Relaxed);
-                let lanes = u32::try_from(self.policy.options.apply_concurrency).unwrap_or(1);
+                let stop = async {
+                    let _nothing_to_bring_back = self.pruned_early.lock().await;
+                    self.stopping.store(true, Ordering::Relaxed);
+                    self.lanes.acquire_many(u32::try_from(self.policy.options.apply_concurrency).unwrap_or(1)).await
+                };
                 tokio::select! {
-                    _ = self.lanes.acquire_many(lanes) => {}
+                    biased;
+                    _ = stop => {}
                     _ = running.by_ref().count() => {}
                 }
                 break;

@@ -9,7 +9,7 @@ use super::Run;
 use super::retry::Retry;
 use crate::annotations::reason_to_stay;
 use crate::api::Resource;
-use crate::object::{self, LABELS, Object};
+use crate::object::{self, ANNOTATIONS, LABELS, Object};
 use crate::plan::contents;
 use crate::plan::step::{Disposal, Removal};
 use crate::state::Found;
@@ -24,6 +24,9 @@ impl Run {
         let Found { key, resource, live: planned } = &removal.found;
         let label_value = self.policy.label_value.as_str();
         self.tracker.release(key.id());
+        if removal.disposal == Disposal::HandedOver {
+            return self.end_handover(resource, key, planned).await.map(|()| None);
+        }
         let (mut live, mut disposal, mut reason) = (planned.clone(), removal.disposal, removal.reason.clone());
         if let Some(found) = self.reason_to_keep(removal).await? {
             (disposal, reason) = (Disposal::Orphan, found);
@@ -48,9 +51,11 @@ impl Run {
                 Ok(lingering) => break lingering,
                 Err(refusal) if refusal.code == 404 => return Ok(None),
                 Err(refusal) if refusal.code == 409 && retry.after_conflict() => {
-                    let still_ours =
-                        |now: &Value| now.uid() == planned.uid() && now.label(names::APP) == Some(label_value);
-                    let Some(now) = self.read(resource, key).await?.filter(still_ours) else { return Ok(None) };
+                    let now = self.read(resource, key).await?.filter(|now| now.uid() == planned.uid());
+                    let Some(now) = now else { return Ok(None) };
+                    if now.label(names::APP) != Some(label_value) {
+                        return self.end_handover(resource, key, &now).await.map(|()| None);
+                    }
                     if let Some(found) = reason_to_stay(&now) {
                         (disposal, reason) = (Disposal::Orphan, found);
                     }
@@ -124,6 +129,9 @@ impl Run {
         if live.label(names::MANAGED_BY).is_some_and(|value| Some(value) == self.policy.options.managed_by.value(None))
         {
             object::set(&mut patch, LABELS, names::MANAGED_BY, Value::Null);
+        }
+        if live.has_annotation(names::LEAVING) {
+            object::set(&mut patch, ANNOTATIONS, names::LEAVING, Value::Null);
         }
         patch
     }

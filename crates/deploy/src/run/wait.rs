@@ -7,6 +7,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Run;
+use super::doubt::Doubt;
 use super::ledger::Notice;
 use crate::api::Resource;
 use crate::cluster::{JobHint, Subject};
@@ -119,11 +120,13 @@ impl Run {
             return Ok(());
         }
         let (mut pods, mut explain_at, mut explain_gap) = (None, Instant::now() + EXPLAIN_FIRST, EXPLAIN_FIRST);
+        let mut doubt =
+            Doubt::new(live.as_ref().filter(|_| upsert.action != Action::Create && self.ledger.has_written()));
         let verdict = loop {
-            let why = match self.assess(desired, live.as_ref(), upsert.action).await? {
+            let why = match self.assess(desired, live.as_ref(), upsert.action, &mut doubt).await? {
                 Readiness::Ready => break Ok(()),
                 Readiness::Failed(why) => break Err(why),
-                Readiness::Waiting(why) => why,
+                Readiness::Waiting(why) | Readiness::Failing { why, .. } => why,
                 Readiness::Underway(why) => {
                     unblock();
                     why
@@ -138,6 +141,9 @@ impl Run {
                     explain_gap = (explain_gap * 2).min(EXPLAIN_SLOWEST);
                 }
                 at_most = explain_at.saturating_duration_since(Instant::now());
+            }
+            if let Some(until) = doubt.until.take() {
+                at_most = at_most.min(until.saturating_duration_since(Instant::now()));
             }
             let why = pods.as_ref().map_or_else(|| why.clone(), |pods| format!("{why}; {pods}"));
             match vigil.next(&why, live.as_ref(), at_most).await {
@@ -176,6 +182,7 @@ impl Run {
         desired: &Desired,
         live: Option<&Value>,
         action: Action,
+        doubt: &mut Doubt,
     ) -> Result<Readiness, Error> {
         let Some(live) = live else { return Ok(self.assess_absence(desired, action).await) };
         let config = self.policy.config.clone();
@@ -185,7 +192,7 @@ impl Run {
         } else {
             readiness::judge(live, &config)
         };
-        Ok(match (readiness, desired.notes.minimum_replicas) {
+        Ok(match (doubt.weigh(readiness, live), desired.notes.minimum_replicas) {
             (Readiness::Waiting(_), Some(minimum)) if self.has_minimum_replicas(live, minimum).await => {
                 Readiness::Ready
             }

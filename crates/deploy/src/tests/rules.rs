@@ -45,6 +45,7 @@ fn a_bad_config_is_refused_with_its_field() {
             "diffMaskRules: unknown variant `kindMatcher`",
         ),
         ("changeRuleBindings: [{rules: [upsert soon]}]", "\"upsert soon\" is not"),
+        ("waitRules: [{conditionMatchers: [{timeout: soon}]}]", "conditionMatchers: \"soon\" is not a duration"),
         ("minimumRequiredVersion: 9.0.0", "minimumRequiredVersion is 9.0.0"),
     ];
     for (rules, cause) in cases {

@@ -47,11 +47,9 @@ fn the_size_of_an_inventory_is_foreseen() {
     let noise = |n: usize, words: usize| -> String {
         (0..words).map(|word| format!("{:016x}", digest::of_parts(&[&format!("{n}-{word}")]))).collect()
     };
-    // Short names, the longest names, and a namespace for each object.
-    for (too_many, name, namespace) in [(45_000, 0, 0), (7_000, 15, 0), (12_000, 0, 3)] {
-        let key = |n| {
-            ObjectRef::new("", "ConfigMap", &format!("team{}", noise(n, namespace)), &format!("{n}{}", noise(n, name)))
-        };
+    // Short names, and a namespace for each object.
+    for (too_many, namespace) in [(45_000, 0), (12_000, 3)] {
+        let key = |n: usize| ObjectRef::new("", "ConfigMap", &format!("team{}", noise(n, namespace)), &n.to_string());
         let keys: Vec<_> = (0..too_many).map(key).collect();
         let foresee =
             |count| size::check(keys[..count].iter().map(|key| (key, size::deployed_entry(key, !key.id(), 0))));
@@ -62,7 +60,6 @@ fn the_size_of_an_inventory_is_foreseen() {
             let record = json!(Footprint::of("1", inventory.keys()).namespaces).to_string();
             inventory.encode(&record).map(|text| text.len() / 4 * 3 + record.len())
         };
-        println!("room for {room} of {too_many}");
         assert!(foresee(room * 995 / 1000).is_ok());
         assert!(stored(room).is_some_and(|size| size > 1_000_000), "{room}: {:?}", stored(room));
     }

@@ -186,3 +186,31 @@ async fn a_field_left_out_of_the_last_applied_diff_is_not_drift_and_a_newer_kapp
     assert_eq!(lab.get("configmaps", "a").await["data"]["key"], "2");
     assert!(lab.refusal(&yaml.replace("0.63.0", "0.99.0")).await.contains("0.99.0"));
 }
+
+#[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
+async fn no_key_of_a_config_is_ignored_in_silence() {
+    let lab = Lab::new().await;
+    let cases = [
+        ("waitRule: []", "unknown field waitRule"),
+        ("waitRules: [{}, {conditionMatchers: [{sucess: true}]}]", "waitRules[1].conditionMatchers[0].sucess"),
+        ("waitRules: [{ytt: {overlayContractV1: {}}}]", "waitRules[0].ytt.overlayContractV1"),
+        ("waitRules: [{ytt: {funcContractV1: {resource.star: x}}, conditionMatchers: []}]", "has a function"),
+        ("rebaseRules: [{paths: [[{index: 0, last: true}]], type: remove}]", "rebaseRules[0].paths[0][0].last"),
+        ("rebaseRules: [{path: [a], type: remove, sources: [new]}]", "rebaseRules[0].sources"),
+        (
+            "diffMaskRules: [{resourceMatchers: [{notMatcher: {matcher: {apiGroupKindMatcher: {group: a}}}}]}]",
+            "notMatcher.matcher.apiGroupKindMatcher.group",
+        ),
+        ("templateRules: [{affectedResources: {objectReferences: [{key: a}]}}]", "objectReferences[0].key"),
+        ("preflightRules: [{name: CRDUpgradeSafety}]", "no preflight checks"),
+    ];
+    for (rules, place) in cases {
+        let warnings = lab.sync(&(cm("a", "1", &[]) + &config(rules))).await.warnings;
+        assert!(matches!(&warnings[..], [only] if only.contains(place)), "{rules}: {warnings:?}");
+    }
+    // kapp reads keys in any case, and a label's key is the package's own.
+    let rules = "AdditionalLabels: {Path: a}\nWaitRules: [{resourcematchers: [{AnyMatcher: {}}]}]";
+    assert_eq!(lab.sync(&(cm("a", "1", &[]) + &config(rules))).await.warnings, [""; 0]);
+    assert_eq!(lab.get("configmaps", "a").await["metadata"]["labels"]["Path"], "a");
+}
