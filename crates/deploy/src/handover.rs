@@ -43,6 +43,6 @@ pub(crate) fn offer(live: &Value, by: &str) -> Value {
     json!({"metadata": {"uid": live.uid(), "annotations": {names::LEAVING: mark}}})
 }
 
-pub(crate) fn unmark() -> Value {
-    json!({"metadata": {"annotations": {names::LEAVING: null}}})
+pub(crate) fn unmark(live: &Value) -> Value {
+    json!({"metadata": {"resourceVersion": live.resource_version(), "annotations": {names::LEAVING: null}}})
 }

@@ -56,10 +56,21 @@ impl Run {
 
     /// Ends a handover of this App's, whether the object stays with it or has a new owner.
     pub(super) async fn end_handover(&self, resource: &Resource, key: &ObjectRef, live: &Value) -> Result<(), Error> {
-        if handover::former_owner(live) != Some(&self.policy.label_value) {
+        let label = Some(self.policy.label_value.as_str());
+        if handover::former_owner(live) != label {
             return Ok(());
         }
-        self.mark(resource, key, live, &handover::unmark()).await
+        let (stays, mut live, mut retry) = (live.label(names::APP) == label, live.clone(), Retry::new(self, key));
+        // If another App has just taken what should stay, only the mark keeps that App from deleting it.
+        while handover::former_owner(&live) == label && (!stays || live.label(names::APP) == label) {
+            let result = self.mark(resource, key, &live, &handover::unmark(&live)).await;
+            if !(result.as_ref().is_err_and(|error| error.status_code() == Some(409)) && retry.after_conflict()) {
+                return result;
+            }
+            let Some(now) = self.read(resource, key).await? else { break };
+            live = now;
+        }
+        Ok(())
     }
 
     async fn mark(&self, resource: &Resource, key: &ObjectRef, live: &Value, patch: &Value) -> Result<(), Error> {
