@@ -36,6 +36,16 @@ fn a_repair_takes_a_failed_upgrade_no_further_than_it_got() {
     assert_eq!(eventually("a repair", || tenant.value("late").filter(|value| value != "tampered")), "1");
     tenant.delete(&tenant.object("ConfigMap", "late"));
     assert_eq!(eventually("a repair", || tenant.value("late")), "1");
+
+    // Version 3 stops before its first write, and what version 2 wrote must not go back to version 1.
+    let first = json!({"kapp.k14s.io/change-rule": "upsert before upserting early"});
+    let early = annotated(config_map("early", "3"), json!({"kapp.k14s.io/change-group": "early"}));
+    let late = annotated(config_map("late", "3"), json!({"kapp.k14s.io/change-rule": "upsert after upserting early"}));
+    tenant.says(&tenant.app("app", inline(&stream(&[annotated(refused(), first), early, late]))), "ObjectRefused", &[]);
+    tenant.edit(&tenant.object("ConfigMap", "early"), json!({"data": {"value": "tampered"}}));
+    tenant.edit(&tenant.object("ConfigMap", "late"), json!({"data": {"value": "tampered"}}));
+    tenant.await_value("late", "1");
+    assert_eq!(tenant.value("early").unwrap(), "tampered");
 }
 
 /// Version 1.0.0 runs with the password `first` in a Secret, after 2.0.0 was rolled back.
@@ -204,4 +214,46 @@ fn a_deletion_waits_for_a_state_that_it_cannot_read_just_now() {
     tenant.secret("far", &[("value", &kubeconfig)]);
     tenant.gone(&app);
     assert_eq!(tenant.value("a"), None);
+}
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn a_fetched_secret_reaches_the_version_that_runs_whose_spec_has_changed_since_it_was_stored() {
+    let tenant = Tenant::new("fetched-secret");
+    let rotate = |password: &str| {
+        let login = merged(object("Secret", "", "login"), json!({"stringData": {"password": password}}));
+        tenant.secret("files", &[("login.yml", &stream(&[login]))]);
+    };
+    let release = |text: &str| {
+        let files = json!({"paths": {"a.yml": text}, "pathsFrom": [{"secretRef": {"name": "files"}}]});
+        tenant.app("app", merged(inline(""), json!({"fetch": [{"inline": files}], "onFailure": "Rollback"})))
+    };
+    rotate("first");
+    let good = stream(&[config_map("release", "1")]);
+    tenant.succeeded(&release(&good));
+    tenant.succeeded(&release(&format!("#! The same objects.\n{good}")));
+    let app = tenant.says(&release(&stream(&[refused()])), "RolledBack", &[]);
+    rotate("second");
+    await_password(&tenant, "second");
+    tenant.says(&app, "RolledBack", &[]);
+    assert_eq!(tenant.history("app").iter().filter(|run| run.ends_with("Failed")).count(), 1);
+}
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn a_lost_render_is_not_made_again_from_the_config_map_that_broke_it() {
+    let tenant = Tenant::new("lost-source");
+    let files = |objects: &[Value]| {
+        tenant.apply(&merged(tenant.object("ConfigMap", "files"), json!({"data": {"a.yml": stream(objects)}})))
+    };
+    files(&[config_map("release", "1")]);
+    let fetch = json!([{"inline": {"pathsFrom": [{"configMapRef": {"name": "files"}}]}}]);
+    let app =
+        tenant.succeeded(&tenant.app("app", merged(inline(""), json!({"fetch": fetch, "onFailure": "Rollback"}))));
+    files(&[config_map("release", "2"), refused()]);
+    let live = tenant.says(&app, "RolledBack", &[]);
+    tenant.delete(&tenant.object("Secret", live["status"]["render"]["secrets"][0].as_str().unwrap()));
+    tenant.delete(&tenant.object("ConfigMap", "release"));
+    tenant.says(&app, "RenderLost", &["cannot be fetched again"]);
+    assert_eq!(tenant.value("release"), None);
 }

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use davit_pipeline::Settings;
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -14,7 +15,6 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use crate::error::{Attempt, Error, Result, Tolerate};
-use crate::setup::Setup;
 
 /// Differs from the controller's, whose fields a deploy treats as its own.
 pub(crate) const FIELD_MANAGER: &str = "davit-cli";
@@ -33,7 +33,7 @@ pub struct Connection {
 }
 
 /// Gives the settings of a controller that is started with these arguments and environment variables.
-pub type FlagParser = fn(&[String], &BTreeMap<String, String>) -> Option<davit_pipeline::Settings>;
+pub type FlagParser = fn(&[String], &BTreeMap<String, String>) -> Option<Settings>;
 
 pub struct Session {
     pub namespace: String,
@@ -43,6 +43,12 @@ pub struct Session {
     pub(crate) cluster: davit_deploy::Cluster,
     pub(crate) connection: Connection,
     pub(crate) setup: OnceCell<Setup>,
+}
+
+pub(crate) struct Setup {
+    pub settings: Settings,
+    /// Whether the settings come from the controller's Deployment. If not, they are the defaults.
+    pub is_known: bool,
 }
 
 pub(crate) trait Kind:

@@ -6,13 +6,7 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Container, Secret};
 
 use crate::error::{Result, Tolerate};
-use crate::session::Session;
-
-pub(crate) struct Setup {
-    pub settings: Settings,
-    /// Whether the settings come from the controller's Deployment. If not, they are the defaults.
-    pub is_known: bool,
-}
+use crate::session::{Session, Setup};
 
 pub(crate) fn first_container(deployment: &Deployment) -> Option<&Container> {
     deployment.spec.as_ref()?.template.spec.as_ref()?.containers.first()

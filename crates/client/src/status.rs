@@ -27,7 +27,8 @@ pub struct Status {
     pub paused: bool,
     pub created_at: Option<Timestamp>,
     /// The conditions that tell of drift, bad values or a held-back version.
-    pub remarks: Vec<Condition>,
+    #[serde(rename = "remarks")]
+    pub extra_conditions: Vec<Condition>,
     pub pending_plan: Option<PendingPlan>,
     pub rollback: Option<Rollback>,
     /// Where the values come from, in order.
@@ -98,7 +99,8 @@ impl Session {
 
     async fn status_under(&self, pipeline: &Pipeline, subject: &Subject) -> Result<Status> {
         let conditions = subject.summary().into_iter().flat_map(|summary| &summary.conditions);
-        let remarks = conditions.filter(|it| ["Drifted", "ValuesValid", "HeldBack"].contains(&it.kind.as_str()));
+        let extra_conditions =
+            conditions.filter(|it| ["Drifted", "ValuesValid", "HeldBack"].contains(&it.kind.as_str()));
         Ok(Status {
             kind: subject.kind(),
             namespace: subject.namespace.clone(),
@@ -113,7 +115,7 @@ impl Session {
             error: subject.error().into(),
             paused: subject.is_paused(),
             created_at: subject.meta().and_then(|meta| meta.creation_timestamp.as_ref()).map(|time| time.0.into()),
-            remarks: remarks.cloned().collect(),
+            extra_conditions: extra_conditions.cloned().collect(),
             pending_plan: subject.pending_plan().cloned(),
             rollback: subject.app_status().and_then(|status| status.rollback.clone()),
             values: values(subject),

@@ -14,6 +14,7 @@ use crate::names::{self, FIELD_MANAGER, Kind};
 use crate::object::{self, Object};
 use crate::remote::TooLarge;
 use crate::report::one_line;
+use crate::server_text::{Complaint, abridge, why_undecodable};
 use crate::{AppId, Error, ObjectRef, Target};
 
 /// Longer than the API server's own limit of a minute, so that its reason arrives first.
@@ -114,12 +115,12 @@ impl Refusal {
 
     /// A webhook with side effects is in the way.
     pub(crate) fn forbids_dry_run(&self) -> bool {
-        self.message.contains("does not support dry run")
+        Complaint::NoDryRun.is_in(&self.message)
     }
 
-    /// The object has changed since it was read. The server gives no reason when a test in a patch fails.
+    /// The object has changed since it was read.
     pub(crate) fn is_conflict(&self) -> bool {
-        self.code == 409 || self.code == 422 && self.message.starts_with("the server rejected our request")
+        self.code == 409 || self.code == 422 && Complaint::PatchRejected.is_in(&self.message)
     }
 
     pub(crate) fn during(self, action: impl Into<String>) -> Error {
@@ -127,36 +128,9 @@ impl Refusal {
     }
 }
 
-/// The server quotes a refused value in full, even a whole Pod template, and only then gives its reason.
-fn abridge(message: &str) -> String {
-    const LABEL: &str = "Invalid value: ";
-    const HALF: usize = 700;
-    let (mut short, mut rest) = (String::new(), message);
-    while let Some((before, after)) = rest.split_once(LABEL) {
-        let mut values = serde_json::Deserializer::from_str(after).into_iter::<serde::de::IgnoredAny>();
-        let length = if matches!(values.next(), Some(Ok(_))) { values.byte_offset() } else { 0 };
-        short.extend([before, LABEL, if length > 120 { "..." } else { &after[..length] }]);
-        rest = &after[length..];
-    }
-    let mut short = one_line(&(short + rest), usize::MAX);
-    if short.len() > 2 * HALF + 8 {
-        short.replace_range(short.floor_char_boundary(HALF)..short.floor_char_boundary(short.len() - HALF), " ... ");
-    }
-    short
-}
-
-/// The server quotes the whole of a patched object that it cannot decode, and calls it invalid. Of a new object it
-/// only says why, and calls it a bad request.
+/// The server calls a patched object that it cannot decode invalid, and a new one a bad request.
 fn as_for_a_create(refusal: Refusal) -> Refusal {
-    let Some((_, quoted)) = refusal.message.split_once("patch: Invalid value: \"") else { return refusal };
-    let mut escaped = false;
-    let end = quoted.find(|c| {
-        !std::mem::replace(&mut escaped, false) && {
-            escaped = c == '\\';
-            c == '"'
-        }
-    });
-    Refusal { code: 400, message: end.map_or("", |end| quoted[end + 1..].trim_start_matches([':', ' '])).into() }
+    why_undecodable(&refusal.message).map(|why| Refusal { code: 400, message: why.into() }).unwrap_or(refusal)
 }
 
 /// How the server is to take a write.

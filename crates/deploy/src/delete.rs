@@ -12,7 +12,7 @@ use crate::plan::{diff, keep};
 use crate::policy::Policy;
 use crate::redact::Redactor;
 use crate::run::{Ledger, Run};
-use crate::state::{Found, Inventory, Search, State};
+use crate::state::{Found, Inventory, Search, StateMap};
 use crate::{
     Error, Footprint, GroupKind, ObjectRef, Options, Outcome, PlannedRemoval, Progress, Target, handover, names,
 };
@@ -32,7 +32,7 @@ pub async fn delete(
 ) -> Result<Outcome, Error> {
     target.cluster.forget(&target.app);
     target.cluster.unanswered().until_none(&target.app).await;
-    let state = State::load(target).await?;
+    let state = StateMap::load(target).await?;
     let Some(footprint) = state.footprint(target) else { return Ok(Outcome::default()) };
     let policy = Arc::new(Policy::without_render(options, &state.label_value));
 
@@ -85,7 +85,7 @@ pub async fn delete(
 
 /// What [`delete`] would do now. It changes nothing.
 pub async fn preview_deletion(target: &Target, options: &Options) -> Result<Vec<PlannedRemoval>, Error> {
-    let state = State::load(target).await?;
+    let state = StateMap::load(target).await?;
     let Some(footprint) = state.footprint(target) else { return Ok(Vec::new()) };
     let policy = Policy::without_render(&Options { diff_run: true, ..options.clone() }, &state.label_value);
     let (removals, _) = plan(target, &state, &footprint, &policy).await?;
@@ -100,7 +100,7 @@ pub async fn preview_deletion(target: &Target, options: &Options) -> Result<Vec<
 /// Also tells whether the options leave no object out.
 async fn plan(
     target: &Target,
-    state: &State,
+    state: &StateMap,
     footprint: &Footprint,
     policy: &Policy,
 ) -> Result<(Vec<Removal>, bool), Error> {
@@ -117,7 +117,7 @@ async fn plan(
 }
 
 /// What goes with the App, though it did not deploy it. In a real deletion the App and its install say so themselves.
-fn own_records(target: &Target, state: &State, options: &Options) -> Vec<ObjectRef> {
+fn own_records(target: &Target, state: &StateMap, options: &Options) -> Vec<ObjectRef> {
     let named = |(group, kind)| ObjectRef::new(group, kind, &target.app.namespace, &target.app.name);
     let resources = [names::APP_KIND, names::PACKAGE_INSTALL].map(named).into_iter().filter(|_| options.diff_run);
     resources.chain([state.key.clone()]).collect()
@@ -126,7 +126,7 @@ fn own_records(target: &Target, state: &State, options: &Options) -> Vec<ObjectR
 /// Where the App's state says that its objects are. `None` if there is no state.
 pub async fn stored_footprint(target: Target) -> Result<Option<Footprint>, Error> {
     let target = Target { known: None, ..target };
-    Ok(State::load(&target).await?.footprint(&target))
+    Ok(StateMap::load(&target).await?.footprint(&target))
 }
 
 async fn drive(run: &Run, steps: Vec<Step>) -> Result<(), Error> {
@@ -134,7 +134,12 @@ async fn drive(run: &Run, steps: Vec<Step>) -> Result<(), Error> {
     run.drive(&steps, &graph).await
 }
 
-async fn survey(target: &Target, state: &State, recorded: &Footprint, policy: &Policy) -> Result<Vec<Removal>, Error> {
+async fn survey(
+    target: &Target,
+    state: &StateMap,
+    recorded: &Footprint,
+    policy: &Policy,
+) -> Result<Vec<Removal>, Error> {
     let (cluster, api, options) = (&target.cluster, Api::new(target.client.clone()), &policy.options);
     let mut footprint = recorded.clone();
     let mut extra = Footprint { namespaces: vec![target.state_namespace.clone()], ..Footprint::default() };

@@ -4,6 +4,7 @@ use std::time::Duration;
 use davit_model::{Failure, Reason};
 
 use crate::api::Refusal;
+use crate::server_text::Complaint;
 use crate::{GroupKind, ObjectRef};
 
 /// Why a deploy, a deletion or an inspection stopped.
@@ -100,11 +101,6 @@ fn describe_rest(rest: &[Error]) -> String {
     lines.join("\n")
 }
 
-/// The status code is that of any internal error, so only the text tells.
-pub(crate) fn is_about_a_webhook(message: &str) -> bool {
-    message.contains("failed calling webhook") || message.contains("conversion webhook for")
-}
-
 impl Error {
     pub fn reason(&self) -> Reason {
         match self {
@@ -120,7 +116,9 @@ impl Error {
             Self::Request { code: Refusal::TOO_LARGE, .. } => Reason::ReplyTooLarge,
             Self::Request { code: 401, .. } => Reason::Unauthorized,
             Self::Request { code: 403, .. } => Reason::Forbidden,
-            Self::Request { code: 500.., message, .. } if is_about_a_webhook(message) => Reason::WebhookFailed,
+            Self::Request { code: 500.., message, .. } if Complaint::WebhookDown.is_in(message) => {
+                Reason::WebhookFailed
+            }
             Self::Request { code: 0 | 429 | 500.., .. } => Reason::ClusterUnavailable,
             Self::Request { .. } => Reason::ObjectRefused,
             Self::ObjectFailed { .. } => Reason::ObjectFailed,

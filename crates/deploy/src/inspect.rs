@@ -13,7 +13,7 @@ use crate::policy::Policy;
 use crate::readiness::{self, Readiness};
 use crate::redact::Redactor;
 use crate::report::one_line;
-use crate::state::{Found, Search, State};
+use crate::state::{Found, Search, StateMap};
 use crate::{Error, Footprint, LOG_LIMIT, ObjectRef, Options, Target, delete, script};
 
 const COLUMNS: [&str; 6] = ["namespace", "name", "kind", "owner", "state", "info"];
@@ -80,7 +80,7 @@ pub async fn live_objects(target: &Target) -> Result<Vec<LiveObject>, Error> {
 }
 
 async fn search(target: &Target, options: &Options) -> Result<(Vec<Found>, Policy, Redactor), Error> {
-    let state = State::load(target).await?;
+    let state = StateMap::load(target).await?;
     let recorded = state.footprint(target).unwrap_or_default();
     let mut footprint = Footprint { group_kinds: delete::offspring(&recorded.group_kinds, true), ..recorded.clone() };
     footprint.widen(&recorded);

@@ -16,6 +16,7 @@
 
 mod annotations;
 mod api;
+mod backoff;
 mod cluster;
 mod config;
 mod delete;
@@ -39,6 +40,7 @@ mod render;
 mod report;
 mod run;
 mod script;
+mod server_text;
 mod state;
 mod target;
 #[cfg(test)]

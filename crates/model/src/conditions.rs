@@ -94,13 +94,13 @@ impl Conditions {
         };
         let drifted =
             summary.condition(DRIFTED).map(|it| Drifted { reason: it.reason.clone(), message: it.message.clone() });
-        let remark = |it: &Condition| ExtraCondition {
+        let read = |it: &Condition| ExtraCondition {
             kind: it.kind.clone(),
             holds: it.status == "True",
             reason: it.reason.clone(),
             message: it.message.clone(),
         };
-        let extra = EXTRA.iter().filter_map(|kind| summary.condition(kind)).map(remark).collect();
+        let extra = EXTRA.iter().filter_map(|kind| summary.condition(kind)).map(read).collect();
         Some(Self { state, pause: None, drifted, extra })
     }
 

@@ -77,8 +77,8 @@ pub fn versions_digest(versions: &[u64]) -> String {
     digest(&versions)[..16].to_owned()
 }
 
-/// Covers the content of the consumer's values, and not their names or order, which the two controllers may write into
-/// the App differently. Empty while a Secret or ConfigMap is missing.
+/// Covers the content of the consumer's values and of fetched Secrets. Their names and order are left out, since the two
+/// controllers may write those into the App differently. Empty while a Secret or ConfigMap is missing.
 pub fn values_digest(spec: &AppSpec, inputs: &Inputs, key: &DigestKey) -> String {
     let (mut files, mut contents) = (Vec::new(), Vec::new());
     for step in &spec.template {
@@ -94,6 +94,9 @@ pub fn values_digest(spec: &AppSpec, inputs: &Inputs, key: &DigestKey) -> String
             files.extend(source.config_map_ref.iter().map(named(Reference::ConfigMap)));
         }
     }
+    let fetched = spec.fetch.iter().flat_map(|step| &step.inline).flat_map(|inline| &inline.paths_from);
+    let secrets = fetched.flat_map(|source| &source.secret_ref);
+    files.extend(secrets.map(|it| (Reference::Secret(it.name.clone()), it.key.clone())));
     for (reference, entry) in files {
         let Ok(entries) = inputs.entries(&reference, &entry) else { return String::new() };
         contents.extend(entries.iter().map(|(_, content)| digest(&hex::encode(content))));

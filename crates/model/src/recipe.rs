@@ -1,7 +1,7 @@
 //! The part of an App's spec that decides a render. It is kept with the render, so that the version which a rollback
 //! restored can be rendered again: with newer values, or after its Secrets were lost.
 
-use davit_api::{AppSpec, DeployStep, InlineSource, TemplateStep, ValuesSource};
+use davit_api::{AppSpec, DeployStep, InlineSource, Inputs, Reference, TemplateStep, ValuesSource};
 use serde::{Deserialize, Serialize};
 
 use crate::digest::digest;
@@ -33,11 +33,17 @@ impl Recipe {
     }
 
     /// The same whatever the consumer's values are, and with nothing in it that a Secret holds.
-    pub fn package_digest(&self) -> String {
+    pub fn package_digest(&self, inputs: &Inputs) -> String {
         let mut template = self.0.template.clone();
         template.iter_mut().for_each(|step| set_values(step, Values::default()));
         let deploy: &[DeployStep] = &self.0.deploy;
-        digest(&(&self.0.fetch, template, deploy, &self.0.default_namespace, &self.0.managed_by))[..32].to_owned()
+        // A ConfigMap cannot be pinned, so its content stands for its version.
+        let sources = self.0.fetch.iter().flat_map(|step| &step.inline).flat_map(|inline| &inline.paths_from);
+        let maps = sources.flat_map(|source| &source.config_map_ref);
+        let files: Vec<_> =
+            maps.map(|it| inputs.entries(&Reference::ConfigMap(it.name.clone()), &it.key).ok()).collect();
+        digest(&(&self.0.fetch, files, template, deploy, &self.0.default_namespace, &self.0.managed_by))[..32]
+            .to_owned()
     }
 
     /// The spec to render. Identity, policies and demands for signatures are those of `current`.
@@ -116,8 +122,11 @@ mod tests {
         let good = Recipe::of(spec("1", json!([{"ytt": {"valuesFrom": [own, old]}}, {"kbld": {}}])));
         let current = spec("2", json!([{"sops": {}}, {"ytt": {"valuesFrom": [{"path": "other.yml"}, new]}}]));
         let moved = good.clone().with_values_of(&current).unwrap();
-        assert_eq!(moved.package_digest(), good.package_digest());
-        assert_ne!(moved.package_digest(), Recipe::of(current.clone()).package_digest());
+        assert_eq!(moved.package_digest(&Inputs::default()), good.package_digest(&Inputs::default()));
+        assert_ne!(
+            moved.package_digest(&Inputs::default()),
+            Recipe::of(current.clone()).package_digest(&Inputs::default())
+        );
         assert_eq!(moved.within(&current), spec("1", json!([{"ytt": {"valuesFrom": [own, new]}}, {"kbld": {}}])));
         assert!(good.with_values_of(&spec("2", json!([{"helmTemplate": {"valuesFrom": [new]}}]))).is_err());
     }

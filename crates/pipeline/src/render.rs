@@ -43,7 +43,7 @@ impl Render {
         let record = StoredRender {
             digest,
             input_digest,
-            package_digest: recipe.package_digest(),
+            package_digest: recipe.package_digest(&request.inputs),
             values_digest: request.values_digest(),
             spec_digest: request.spec_digest.clone(),
             package_version: package_version(&request.app).to_owned(),

@@ -162,8 +162,8 @@ mod tests {
         let first = permits.wait("busy", New).await;
         let queued = [("idle", Routine), ("busy", New), ("busy", New), ("busy", New), ("other", New)];
         let wait = |(namespace, urgency)| {
-            let turn = permits.wait(namespace, urgency);
-            async move { (namespace, turn.await).0 }
+            let permit = permits.wait(namespace, urgency);
+            async move { (namespace, permit.await).0 }
         };
         let waiters: FuturesUnordered<_> = queued.into_iter().map(wait).collect();
         drop(permits.wait("gone", New));

@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::title::title;
 use super::{Migration, packages};
 use crate::error::{Attempt, Result};
 use crate::session::Session;
@@ -93,11 +94,6 @@ impl Session {
     }
 }
 
-pub(super) fn title(object: &Value) -> String {
-    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-    format!("{} {}/{}", text("/kind"), text("/metadata/namespace"), text("/metadata/name"))
-}
-
 fn examine(object: &Value) -> Vec<Finding> {
     let kind = object["kind"].as_str().unwrap_or_default();
     let problems = match kind {
@@ -118,12 +114,12 @@ fn examine(object: &Value) -> Vec<Finding> {
     // A Package that nothing installs does no harm, and one that is installed shows in its App.
     let blocks = |problem: &String| kind != "Package" || !problem.starts_with(UNSERVED);
     let mut findings: Vec<_> = problems.into_iter().map(|problem| finding(blocks(&problem), problem)).collect();
-    let remark = match object["status"]["conditions"][0]["type"].as_str().filter(|_| kind != "PackageInstall") {
+    let warning = match object["status"]["conditions"][0]["type"].as_str().filter(|_| kind != "PackageInstall") {
         Some("Reconciling" | "Deleting") => Some("a run is under way, which davit will start again"),
         Some("ReconcileFailed" | "DeleteFailed") => Some("it is failing already"),
         _ => None,
     };
-    findings.extend(remark.map(|remark| finding(false, remark.to_owned())));
+    findings.extend(warning.map(|warning| finding(false, warning.to_owned())));
     findings
 }
 

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::checks::title;
+use super::title::title;
 use super::{Finding, Migration};
 use crate::defaults::later_changes;
 use crate::error::Result;

@@ -5,7 +5,7 @@ use davit_pipeline::config;
 use kube::ResourceExt;
 use serde_json::Value;
 
-use super::checks::title;
+use super::title::title;
 use super::{Finding, Migration};
 use crate::error::{Result, Tolerate};
 use crate::session::Session;

@@ -6,6 +6,7 @@ mod defaults;
 mod host_keys;
 mod packages;
 mod steps;
+mod title;
 
 use davit_api::{App, PackageInstall, PackageRepository};
 use k8s_openapi::api::apps::v1::Deployment;

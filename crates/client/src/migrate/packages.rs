@@ -9,7 +9,7 @@ use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use serde_json::{Value, json};
 
-use super::checks::title;
+use super::title::title;
 use crate::error::{Attempt, Result};
 use crate::session::{FIELD_MANAGER, Session, checked, patch_params};
 

@@ -80,23 +80,27 @@ async fn of_restored(run: &mut Run<'_>, source: Source) -> Result<Render, Stop> 
         recipe = recipe.with_values_of(&run.app.spec)?;
     }
     let restored_spec = recipe.to_status();
-    let mut app = App { spec: recipe.within(&run.app.spec), metadata: run.app.metadata.clone(), status: None };
+    let mut app = App { spec: recipe.clone().within(&run.app.spec), metadata: run.app.metadata.clone(), status: None };
     if let Some(version) = app.annotations_mut().get_mut(VERSION_ANNOTATION) {
         version.clone_from(&running.package_version);
     }
     let snapshot = run.context.references.read(&run.key.namespace, &app.spec.references()).await?;
+    let changed = || Failure::invalid_spec("the version that runs cannot be fetched again as it was");
+    if restored_spec.is_empty() || recipe.package_digest(&snapshot.inputs) != running.package_digest {
+        return Err(changed().into());
+    }
     let request = request(run, app.into(), snapshot.inputs, &snapshot.versions)?;
     let fetched = fetch(run, &request).await??;
     let mut render = template(run, &request, fetched).await??;
     run.config.pipeline.enforce_values(&request.app.spec, render.values_problems())?;
-    if restored_spec.is_empty() || !has_same_downloads(&request.app, &render.record, &running) {
-        return Err(Failure::invalid_spec("the version that runs cannot be fetched again as it was").into());
+    if !has_same_downloads(&request.app, &render.record, &running) {
+        return Err(changed().into());
     }
-    render.record.restored_spec = restored_spec;
+    (render.record.restored_spec, render.record.package_digest) = (restored_spec, running.package_digest);
     Ok(render)
 }
 
-/// Every other source is pinned in a recipe.
+/// Every other source is pinned in a recipe, or counts towards its digest or the values'.
 fn has_same_downloads(app: &App, now: &StoredRender, before: &StoredRender) -> bool {
     let mut downloads = app.spec.fetch.iter().enumerate().filter(|(_, step)| step.http.is_some());
     downloads.all(|(index, _)| now.sources.get(index) == before.sources.get(index))

@@ -60,13 +60,18 @@ pub(super) async fn find(run: &Run<'_>, record: &StoredRender) -> Result<Option<
     }
 }
 
+/// One that is stored already keeps its objects, and gets the recipe with which this run made them.
 pub(super) async fn store_offered(run: &mut Run<'_>, record: &StoredRender) -> Result<Outcome, Stop> {
-    Ok(Outcome::Stored(store(run, offered(run, record)?).await?))
+    let Some(mut render) = find(run, record).await? else { return Ok(Outcome::Lost(record.clone())) };
+    let made = run.renders.iter().find(|made| made.record.package_digest == record.package_digest);
+    render.recipe = made.and_then(|made| made.recipe.clone()).or(render.recipe);
+    render.record.secrets.clear();
+    Ok(Outcome::Stored(store(run, render).await?))
 }
 
 /// Makes sure that there is a render to go back to, and puts its recipe on record.
 pub(super) async fn restore(run: &Run<'_>, good: &StoredRender) -> Result<Outcome, Stop> {
-    if good.is_restored() {
+    if good.is_restored() && good.is_stored() {
         return Ok(Outcome::Stored(good.clone()));
     }
     Ok(match stored::load(&run.context.client, &run.key.namespace, good).await? {

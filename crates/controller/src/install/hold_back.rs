@@ -12,7 +12,7 @@ use crate::dependencies::{Demand, is_set, some_of};
 
 const UPGRADE_ANYWAY: &str = "davit.dev/upgrade-despite-dependents";
 
-/// The best Package that all `demands` accept, and a remark if that is not `best`.
+/// The best Package that all `demands` accept, and a condition if that is not `best`.
 pub(super) fn hold_back(
     install: &PackageInstall,
     best: Arc<Package>,

@@ -56,7 +56,7 @@ impl Reconciler for Installs {
         let started = Instant::now();
         let status = install.status.clone().unwrap_or_default();
         let mut pass = Pass { context, key, install: &install, status, held_back: None, next: Next::WhenWoken };
-        // Boxed, so that a worker that waits for its turn is small.
+        // Boxed, so that a worker that waits for its permit is small.
         let (operation, result) = match install.metadata.deletion_timestamp {
             Some(_) => (Operation::Delete, Box::pin(pass.uninstall()).await),
             None => (Operation::Sync, Box::pin(pass.install()).await),

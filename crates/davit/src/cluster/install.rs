@@ -179,7 +179,7 @@ impl Args {
         print(summary(change))?;
         let tidy = async || session.tidy_values(&before.name).await.unwrap_or_else(warn);
         tidy().await;
-        // Its last failure may have been mended by something other than the spec.
+        // Its last failure may have been fixed by something other than the spec.
         let is_stuck = before.state() == InstallState::Failed || before.reason() == Some(Reason::DependencyMissing);
         if is_stuck && !change.changes_spec() && !before.is_paused() {
             super::control::kick(session, before, self.wait.timeout).await?;

@@ -84,7 +84,7 @@ impl Args {
             }
         }
         if migration.findings.iter().any(|finding| finding.blocks) && !self.force {
-            return Err("nothing was changed; mend the problems above, or add --force".into());
+            return Err("nothing was changed; fix the problems above, or add --force".into());
         }
         Ok(())
     }

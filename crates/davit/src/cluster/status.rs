@@ -42,8 +42,9 @@ impl Args {
         let mut table = Table::new(headings.into_iter().skip(skipped));
         for it in &statuses {
             let names = [&it.namespace, &it.name, &it.package, &it.running_version, &it.wanted_version];
-            let news = it.remarks.first().filter(|_| it.state == davit_client::InstallState::Ready);
-            let message = news.map_or(it.message.clone(), |remark| format!("{}: {}", remark.kind, remark.message));
+            let news = it.extra_conditions.first().filter(|_| it.state == davit_client::InstallState::Ready);
+            let message =
+                news.map_or(it.message.clone(), |condition| format!("{}: {}", condition.kind, condition.message));
             let rest = [show::state(it.state, it.paused), age(it.created_at.as_ref()).into(), message.into()];
             table.row(names.map(|text| Text::from(or_dash(text))).into_iter().chain(rest).skip(skipped));
         }
@@ -87,13 +88,14 @@ impl Args {
             field("Rollback", format!("from {} to {}", rollback.failed_version, rollback.restored_version))?;
             field("Left over", rollback.kept.join("\n"))?;
         }
-        let remark = |kind| status.remarks.iter().find(|it| it.kind == kind).map(|it| Tone::Warn.of(&it.message));
+        let condition =
+            |kind| status.extra_conditions.iter().find(|it| it.kind == kind).map(|it| Tone::Warn.of(&it.message));
         let is_watched =
             !status.paused && !status.settings.iter().any(|it| it.name == "driftPolicy" && it.value == "Ignore");
-        field("Drift", remark("Drifted").unwrap_or(if is_watched { "none" } else { "not watched" }.into()))?;
-        field("Held back", remark("HeldBack").unwrap_or_default())?;
+        field("Drift", condition("Drifted").unwrap_or(if is_watched { "none" } else { "not watched" }.into()))?;
+        field("Held back", condition("HeldBack").unwrap_or_default())?;
         field("Values", status.values.join(", "))?;
-        field("Bad values", remark("ValuesValid").unwrap_or_default())?;
+        field("Bad values", condition("ValuesValid").unwrap_or_default())?;
 
         let mut steps = Table::new(["STEP", "RESULT", "AGE", "DETAIL"]);
         for step in &status.steps {

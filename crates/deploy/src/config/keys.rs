@@ -116,7 +116,7 @@ fn walk(value: &mut Value, section: &str, key: &str, path: &str, warnings: &mut 
     }
     for name in keys {
         let Some(inner) = map.get_mut(*name) else { continue };
-        walk(inner, if section.is_empty() { *name } else { section }, name, &place(name), warnings);
+        walk(inner, if section.is_empty() { name } else { section }, name, &place(name), warnings);
         if let Some(why) = why_unused(map, name) {
             warnings.push(format!("kapp Config: ignored {}, since {why}", place(name)));
         }

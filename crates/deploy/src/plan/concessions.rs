@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::api::Refusal;
+use crate::server_text::NamedFields;
 
 #[derive(Default)]
 pub(crate) struct Concessions {
@@ -28,10 +29,10 @@ impl Concessions {
         if refusal.code != 422 {
             return false;
         }
-        let message = without_brackets(&refusal.message);
+        let named = NamedFields::of(&refusal.message);
         let known = self.without_nulls.len();
         drop_null_items(&mut body.clone(), "", &mut |list| {
-            if message.contains(&format!("{list}: ")) && !self.without_nulls.iter().any(|known| known == list) {
+            if named.has(list) && !self.without_nulls.iter().any(|known| known == list) {
                 self.without_nulls.push(list.into());
             }
             false
@@ -44,12 +45,8 @@ impl Concessions {
         if !matches!(refusal.code, 400 | 422) || refusal.is_conflict() {
             return false;
         }
-        let message = without_brackets(&refusal.message);
-        let nearness = |path: &String| {
-            let path = without_brackets(path);
-            let ends = path.match_indices('.').map(|(end, _)| end).chain([path.len()]);
-            ends.take_while(|end| message.contains(&path[..*end])).count()
-        };
+        let named = NamedFields::of(&refusal.message);
+        let nearness = |path: &String| named.nearness(path);
         let kept = std::mem::take(&mut self.kept);
         let Some(nearest) = kept.iter().map(nearness).max() else { return false };
         let least = if self.cause.is_none() { nearest } else { 0 };
@@ -64,19 +61,6 @@ impl Concessions {
         self.kept.clear();
         self.cause.take().filter(|_| matches!(last.code, 400 | 422)).unwrap_or(last)
     }
-}
-
-/// The server gives list items by index and we by key, so paths are compared without either.
-fn without_brackets(text: &str) -> String {
-    let mut plain = String::with_capacity(text.len());
-    let mut rest = text;
-    while let Some((before, inside)) = rest.split_once('[') {
-        plain.push_str(before);
-        // A bracket after a space opens the server's list of causes.
-        let is_index = !before.ends_with(' ');
-        rest = inside.split_once(']').filter(|_| is_index).map_or(inside, |(_, after)| after);
-    }
-    plain + rest
 }
 
 /// Asks `drops` about each list that has a null item.

@@ -1,5 +1,6 @@
 //! Decides what to do about one desired object. No I/O.
 
+use davit_model::app::RepairScope;
 use serde_json::Value;
 
 use super::compose::compose;
@@ -122,7 +123,8 @@ impl Case<'_> {
         if !self.same_manifest() {
             let content = if self.desired.versioned { self.desired.content } else { 0 };
             let Entry { stamp, unscoped, arrival, leaving, defaulted, .. } = entry;
-            entry = Entry { content, stamp, unscoped, arrival, leaving, defaulted, ..Entry::default() };
+            let previous = if entry.digest == 0 { entry.previous } else { entry.digest };
+            entry = Entry { previous, content, stamp, unscoped, arrival, leaving, defaulted, ..Entry::default() };
         }
         entry
     }
@@ -178,7 +180,8 @@ impl Case<'_> {
         }
         let stamp = Stamp::of(live);
         if desired.notes.update == UpdateStrategy::Skip {
-            let entry = Entry { digest: desired.digest, stamp, content: desired.content, leaving: false, ..entry };
+            let entry =
+                Entry { digest: desired.digest, previous: 0, stamp, content: desired.content, leaving: false, ..entry };
             let kept = Decision { action: Action::Keep, drift: None, entry: Some(entry) };
             return Ok(if adopting { self.without_write(Action::Leave) } else { kept });
         }
@@ -188,6 +191,10 @@ impl Case<'_> {
 
         let moved = stamp != self.last_stamp() && !readiness::has_finished(live);
         let same_origin = stamp.same_origin(self.last_stamp());
+        if policy.options.repair_scope == RepairScope::Unreached && !self.same_manifest() && !same_origin {
+            // The upgrade wrote it after all, and was cut off before it could record that.
+            return Ok(self.without_write(Action::Leave));
+        }
         let mut comparison = Comparison::default();
         if moved && (self.same_manifest() || self.repairing()) {
             let mut body = composed.asked();

@@ -9,6 +9,7 @@ use super::step::{Disposal, Removal, Upsert};
 use crate::api::{Api, Refusal, Resource, Terms};
 use crate::object::{self, METADATA, Object};
 use crate::render::strip_server_fields;
+use crate::server_text::{Complaint, may_be_contention, quota_amounts, quota_counts};
 use crate::{Error, ObjectRef, names};
 
 /// Each costs two dry runs.
@@ -40,20 +41,6 @@ pub(crate) fn copy_of(live: &Value, resource: &Resource) -> Value {
     copy
 }
 
-fn is_denial(message: &str) -> bool {
-    message.contains("denied the request") || message.contains("denied request")
-}
-
-pub(crate) fn is_about_a_quota(message: &str) -> bool {
-    message.contains("exceeded quota")
-}
-
-/// Whether this refusal is of a kind that deleting another object can lift.
-pub(crate) fn may_be_contention(message: &str) -> bool {
-    is_denial(message)
-        || ["already allocated", "exceeded quota", "already marked"].iter().any(|it| message.contains(it))
-}
-
 /// The deletions among `leavers` that must come before `upsert`, which was refused with `error`. It fails if they would
 /// not be enough.
 pub(crate) async fn in_the_way<'a>(
@@ -68,9 +55,9 @@ pub(crate) async fn in_the_way<'a>(
         _ => return Ok(Vec::new()),
     };
     leavers.retain(|it| it.disposal == Disposal::Delete && it.found.key.is((&key.group, &key.kind)));
-    if is_denial(message) {
+    if Complaint::Denied.is_in(message) {
         Ok(rival(upsert, message, leavers, api).await.into_iter().collect())
-    } else if is_about_a_quota(message) {
+    } else if Complaint::OverQuota.is_in(message) {
         Ok(quota_users(key, message, leavers))
     } else {
         allocation_holders(upsert, leavers, api).await
@@ -120,19 +107,15 @@ async fn allocation_holders<'a>(
         }
     }
     match objection(api, &desired.resource, &rest).await {
-        Some(refusal) if matches!(refusal.code, 400 | 422) && !is_denial(&refusal.message) => Err(refusal),
+        Some(refusal) if matches!(refusal.code, 400 | 422) && !Complaint::Denied.is_in(&refusal.message) => {
+            Err(refusal)
+        }
         _ => Ok(leavers),
     }
 }
 
-/// The server says `requested: services=1, used: services=2, limited: services=2`.
 fn quota_users<'a>(key: &ObjectRef, message: &str, mut leavers: Vec<&'a Removal>) -> Vec<&'a Removal> {
-    let amounts = |label: &str| -> Option<Vec<u64>> {
-        let list = message.split_once(label)?.1.split_whitespace().next()?;
-        let number = |text: &str| text.replace('k', "000").parse().ok();
-        list.trim_end_matches(',').split(',').map(|pair| number(pair.split_once('=')?.1)).collect()
-    };
-    let [Some(requested), Some(used), Some(limited)] = [" requested: ", " used: ", " limited: "].map(amounts) else {
+    let [Some(requested), Some(used), Some(limited)] = quota_amounts(message) else {
         return Vec::new();
     };
     let amounts = || requested.iter().zip(&used).zip(&limited);
@@ -140,11 +123,7 @@ fn quota_users<'a>(key: &ObjectRef, message: &str, mut leavers: Vec<&'a Removal>
     if amounts().any(|((requested, used), limit)| requested > limit || used > limit) {
         return Vec::new();
     }
-    let counts = |service: &Value| match service["spec"]["type"].text() {
-        "LoadBalancer" => true,
-        "NodePort" => !message.contains("services.loadbalancers"),
-        _ => !message.contains("services.loadbalancers") && !message.contains("services.nodeports"),
-    };
+    let counts = |service: &Value| quota_counts(message, service["spec"]["type"].text());
     leavers.retain(|Removal { found, .. }| found.key.namespace == key.namespace && counts(&found.live));
     let short = amounts().map(|((requested, used), limit)| requested.saturating_sub(limit - used)).max();
     leavers.truncate(short.and_then(|short| short.try_into().ok()).unwrap_or(0));
@@ -171,10 +150,7 @@ async fn rival<'a>(upsert: &Upsert, message: &str, mut leavers: Vec<&'a Removal>
         is_named(leaver) || own.intersection(&theirs).any(|shared| words.contains(shared) || is_host(shared))
     });
     leavers.sort_by_key(|leaver| !is_named(leaver));
-    let says_taken = |text: &str| {
-        let text = text.to_lowercase();
-        ["already", "conflict", "duplicate", "in use", "taken", "unique"].iter().any(|word| text.contains(word))
-    };
+    let says_taken = |text: &str| Complaint::Taken.is_in(text);
     for leaver in leavers.into_iter().take(MOST_SUSPECTS) {
         let old = &leaver.found;
         let is_rival = match objection(api, &old.resource, &copy_of(&old.live, &old.resource)).await {

@@ -38,7 +38,7 @@ use crate::cluster::Tracker;
 use crate::policy::{Policy, compute};
 use crate::redact::Redactor;
 use crate::render::{self, Desired, Render, versioned};
-use crate::state::{self, State};
+use crate::state::{self, StateMap};
 use crate::{Drift, Error, Footprint, Mode, ObjectRef, Options, Target, names, trim};
 
 /// With more objects than this, planning takes long enough to hold up other tasks.
@@ -50,7 +50,7 @@ pub struct Plan {
     pub(crate) tracker: Arc<Tracker>,
     pub(crate) policy: Arc<Policy>,
     pub(crate) redactor: Arc<Redactor>,
-    pub(crate) state: State,
+    pub(crate) state: StateMap,
     pub(crate) work: Work,
     pub(crate) diff: String,
     /// An old version will be due for pruning as soon as this run is over.
@@ -84,7 +84,7 @@ async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mo
     if mode != Mode::Preview {
         target.cluster.unanswered().until_none(&target.app).await;
     }
-    let (state, resources) = futures::try_join!(State::load(target), survey::resources(&target.cluster, &render))?;
+    let (state, resources) = futures::try_join!(StateMap::load(target), survey::resources(&target.cluster, &render))?;
     target.cluster.check_watches()?;
     state.check_labels(&options.state_labels)?;
     if mode != Mode::Preview {

@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::api::{Api, Refusal, Resource, Terms};
 use crate::names;
 use crate::object::{self, Object};
+use crate::server_text::Complaint;
 
 /// Sends the create that will follow as a dry run, while `old` is still there.
 pub(crate) async fn try_create(api: &Api, resource: &Resource, body: &Value, old: &Value) -> Result<(), Refusal> {
@@ -14,7 +15,7 @@ pub(crate) async fn try_create(api: &Api, resource: &Resource, body: &Value, old
     }
     match api.post(resource, &body, Terms::DRY_RUN).await {
         // The server looks at quotas and at the name last, and the old object takes up both.
-        Err(refusal) if refusal.code != 409 && !refusal.message.contains("exceeded quota") => Err(refusal),
+        Err(refusal) if refusal.code != 409 && !Complaint::OverQuota.is_in(&refusal.message) => Err(refusal),
         _ => Ok(()),
     }
 }

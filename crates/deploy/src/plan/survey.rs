@@ -16,7 +16,7 @@ use crate::object::Object;
 use crate::policy::Policy;
 use crate::render::versioned::Versions;
 use crate::render::{Desired, Render, Resources};
-use crate::state::{Arrival, Entry, Found, Inventory, Search, State};
+use crate::state::{Arrival, Entry, Found, Inventory, Search, StateMap};
 use crate::{Cluster, Error, Footprint, GroupKind, Mode, ObjectRef, Target, handover, names};
 
 /// How the cluster serves each kind in the render. Kinds that it does not serve are left out.
@@ -60,7 +60,7 @@ impl<'a> Survey<'a> {
     pub(super) async fn begin(
         target: &'a Target,
         policy: &'a Policy,
-        state: &State,
+        state: &StateMap,
         desired: &[Desired],
     ) -> Result<Self, Error> {
         let mut survey = Self {
@@ -83,7 +83,7 @@ impl<'a> Survey<'a> {
         Ok(survey)
     }
 
-    async fn scan(&mut self, recorded: &Footprint, state: &State, desired: &[Desired]) -> Result<(), Error> {
+    async fn scan(&mut self, recorded: &Footprint, state: &StateMap, desired: &[Desired]) -> Result<(), Error> {
         let (cluster, options) = (&self.target.cluster, &self.policy.options);
         let mut footprint = Footprint::of(&recorded.label_value, desired.iter().map(|object| &object.key));
         footprint.namespaces.push(self.target.state_namespace.clone());

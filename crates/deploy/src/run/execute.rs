@@ -11,13 +11,14 @@ use tokio::sync::{Semaphore, watch};
 
 use super::{Ledger, Run};
 use crate::api::Resource;
+use crate::backoff::Backoff;
 use crate::cluster::{Interest, Subject};
 use crate::fields::Stamp;
 use crate::object::Object;
 use crate::plan::step::{self, Step};
 use crate::plan::{Work, diff, tolerance};
 use crate::policy::compute;
-use crate::state::{Inventory, State};
+use crate::state::{Inventory, StateMap};
 use crate::{Action, Error, Mode, Outcome, Plan, Progress, names};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(2);
@@ -71,7 +72,7 @@ impl Plan {
         let result = tokio::select! {
             result = drive => result,
             never = run.checkpoint(&mut state) => match never {},
-            never = run.mend(&steps) => match never {},
+            never = run.repair_drift(&steps) => match never {},
         };
         if syncing && result.is_ok() {
             run.ledger.edit_inventory(|inventory| inventory.values_mut().for_each(|entry| entry.arrival = None));
@@ -93,26 +94,27 @@ impl Plan {
 
 /// Whether the stored inventory already lists every object about to be written or pruned, with nothing that the
 /// write would make false.
-fn is_covered(inventory: &Inventory, steps: &[Step], state: &State) -> bool {
+fn is_covered(inventory: &Inventory, steps: &[Step], state: &StateMap) -> bool {
     let Some(stored) = &state.inventory else { return false };
     steps.iter().filter(|step| step.verb().is_some()).all(|step| stored.get(step.key()) == inventory.get(step.key()))
 }
 
 impl Run {
-    async fn save(&self, state: &mut State) -> Result<(), Error> {
+    async fn save(&self, state: &mut StateMap) -> Result<(), Error> {
         let _slot = self.slots.acquire().await;
         state.save(&self.api, self.ledger.inventory(), &self.policy.options.state_labels).await
     }
 
     /// Stores what a long run has applied, so that a cancel or a restart does not make the next run repeat it.
-    async fn checkpoint(&self, state: &mut State) -> Infallible {
-        let mut pause = CHECKPOINT_EVERY;
+    async fn checkpoint(&self, state: &mut StateMap) -> Infallible {
+        let mut backoff = Backoff::new(CHECKPOINT_EVERY, Duration::from_mins(5));
+        let mut pause = backoff.pause();
         loop {
             tokio::time::sleep(pause).await;
             let idle = self.lanes.available_permits() == self.policy.options.apply_concurrency;
             if idle && self.ledger.inventory_differs(state.inventory.as_ref()) && self.save(state).await.is_err() {
                 // The save at the end reports the error, if it lasts.
-                pause = pause.saturating_mul(2);
+                pause = backoff.pause();
             }
         }
     }
@@ -127,7 +129,7 @@ impl Run {
         self.ledger.edit_outcome(|outcome| outcome.tolerated = tolerated);
     }
 
-    async fn settle(&self, steps: &[Step], state: &State, leaves_surplus: bool) {
+    async fn settle(&self, steps: &[Step], state: &StateMap, leaves_surplus: bool) {
         let Some(stored) = state.stored().filter(|_| self.policy.options.watches_drift()) else { return };
         let resource = Resource::well_known(names::CONFIG_MAP);
         let mirror = self.target.cluster.mirror(Subject::State, &resource, &state.key.namespace).await;

@@ -34,7 +34,7 @@ impl Run {
             children.push(child);
             children.len() < LOOKED_AT
         };
-        let _turn = self.reads.acquire().await;
+        let _permit = self.reads.acquire().await;
         let _ = self.api.visit(&Resource::well_known(kind), workload.namespace(), &selector, Detail::Whole, keep).await;
         children.retain(|child| !child.is_terminating());
         children

@@ -23,13 +23,13 @@ pub(crate) struct Ledger {
 }
 
 /// Shows what a step waits for, until it is dropped.
-pub(super) struct Notice<'a> {
+pub(super) struct WaitMessage<'a> {
     ledger: &'a Ledger,
     key: &'a ObjectRef,
     pub why: String,
 }
 
-impl Notice<'_> {
+impl WaitMessage<'_> {
     pub(super) fn say(&mut self, why: &str) {
         let why = one_line(why, 600);
         if why != self.why {
@@ -42,7 +42,7 @@ impl Notice<'_> {
     }
 }
 
-impl Drop for Notice<'_> {
+impl Drop for WaitMessage<'_> {
     fn drop(&mut self) {
         if !self.why.is_empty() {
             lock(&self.ledger.waits).remove(self.key);
@@ -106,8 +106,8 @@ impl Ledger {
         }
     }
 
-    pub(super) fn notice<'a>(&'a self, key: &'a ObjectRef) -> Notice<'a> {
-        Notice { ledger: self, key, why: String::new() }
+    pub(super) fn wait_message<'a>(&'a self, key: &'a ObjectRef) -> WaitMessage<'a> {
+        WaitMessage { ledger: self, key, why: String::new() }
     }
 
     fn publish_waits(&self) {

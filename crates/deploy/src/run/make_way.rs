@@ -10,8 +10,9 @@ use super::Run;
 use super::retry::Retry;
 use crate::Error;
 use crate::object::Object;
-use crate::plan::exclusive::{copy_of, in_the_way, is_about_a_quota, may_be_contention};
+use crate::plan::exclusive::{copy_of, in_the_way};
 use crate::plan::step::{Removal, Step, Upsert};
+use crate::server_text::{Complaint, may_be_contention};
 
 /// A refusal names one obstacle, and there may be a few.
 const ROUNDS: usize = 3;
@@ -28,7 +29,7 @@ fn is_same_refusal(before: &Error, now: &Error) -> bool {
     let (Error::Request { message: before, .. }, Error::Request { message: now, .. }) = (before, now) else {
         return false;
     };
-    before == now || is_about_a_quota(before) && is_about_a_quota(now)
+    before == now || Complaint::OverQuota.is_in(before) && Complaint::OverQuota.is_in(now)
 }
 
 /// Repeats `write` for a while, if it fails in a way that `may_pass`.

@@ -6,10 +6,10 @@ mod explain;
 mod health;
 mod ledger;
 mod make_way;
-mod mend;
 mod offer;
 mod refusal;
 mod remove;
+mod repair;
 mod retry;
 mod unstick;
 mod upsert;
@@ -115,7 +115,7 @@ impl Run {
     }
 
     /// Leave to write to one object. It is held for the requests only, never across a pause.
-    async fn turn(&self) -> (Option<SemaphorePermit<'_>>, Option<SemaphorePermit<'_>>) {
+    async fn write_permit(&self) -> (Option<SemaphorePermit<'_>>, Option<SemaphorePermit<'_>>) {
         let lane = self.lanes.acquire().await.ok();
         if self.stopping.load(Ordering::Relaxed) {
             drop(lane);

@@ -76,11 +76,11 @@ impl Run {
     async fn mark(&self, resource: &Resource, key: &ObjectRef, live: &Value, patch: &Value) -> Result<(), Error> {
         let mut retry = Retry::new(self, key);
         loop {
-            let turn = self.turn().await;
+            let permit = self.write_permit().await;
             let Err(refusal) = self.api.merge_as(names::HANDOVER_MANAGER, resource, key, patch).await else {
                 return Ok(());
             };
-            drop(turn);
+            drop(permit);
             if refusal.code == 404 {
                 return Ok(());
             } else if !retry.after(&refusal, live).await {

@@ -4,6 +4,7 @@ use crate::api::Refusal;
 use crate::object::Object;
 use crate::redact::Redactor;
 use crate::render::Desired;
+use crate::server_text::Complaint;
 use crate::{Action, Error, Target};
 
 pub(crate) async fn explain_refusal(
@@ -21,9 +22,7 @@ pub(crate) async fn explain_refusal(
             return Error::UnknownKind { object: key.clone().into(), api_version: body.api_version().into() };
         }
     }
-    let immutable = action == Action::Update
-        && refusal.code == 422
-        && ["immutable", "updates to"].iter().any(|words| refusal.message.contains(words));
+    let immutable = action == Action::Update && refusal.code == 422 && Complaint::Immutable.is_in(&refusal.message);
     let verb = if action == Action::Create { "create" } else { "update" };
     refusal.message = redactor.clean_about(body, &refusal.message);
     let mut error = refusal.during(format!("{verb} {}", redactor.clean(&key.to_string())));

@@ -41,12 +41,12 @@ impl Run {
             }
             // The version makes sure that the label and annotations on which this was decided are still there.
             let preconditions = json!({"uid": live.uid(), "resourceVersion": live.resource_version()});
-            let turn = self.turn().await;
+            let permit = self.write_permit().await;
             let result = match disposal {
                 Disposal::Orphan => self.api.merge(resource, key, &self.orphan_patch(&live)).await.map(|_| None),
                 _ => self.api.delete(resource, key, preconditions).await,
             };
-            drop(turn);
+            drop(permit);
             match result {
                 Ok(lingering) => break lingering,
                 Err(refusal) if refusal.code == 404 => return Ok(None),
@@ -89,17 +89,17 @@ impl Run {
             return Ok(None);
         };
         let deadline = Instant::now() + CHECK_PATIENCE.min(self.policy.options.apply_timeout);
-        let mut notice = self.ledger.notice(key);
+        let mut shown = self.ledger.wait_message(key);
         loop {
-            let turn = self.reads.acquire().await;
+            let permit = self.reads.acquire().await;
             let refusal = match contents::reason_to_keep(live, leaving, &self.target, &self.policy).await {
                 Ok(reason) => return Ok(reason),
                 Err(refusal) => refusal,
             };
-            drop(turn);
+            drop(permit);
             let why = format!("its contents cannot be checked: {}", self.redactor.clean(&refusal.message));
             match refusal.code {
-                _ if refusal.is_transient() && Instant::now() < deadline => notice.say(&why),
+                _ if refusal.is_transient() && Instant::now() < deadline => shown.say(&why),
                 500.. => return Ok(Some(crate::report::one_line(&why, 400))),
                 _ => return Err(self.refused(refusal, live, format!("check the contents of {key}"))),
             }
@@ -113,9 +113,9 @@ impl Run {
             let owners = live["metadata"]["ownerReferences"].items();
             let others: Vec<_> = owners.iter().filter(|reference| reference["uid"] != owner).collect();
             let patch = json!({"metadata": {"resourceVersion": live.resource_version(), "ownerReferences": others}});
-            let turn = self.turn().await;
+            let permit = self.write_permit().await;
             let Err(refusal) = self.api.merge(resource, key, &patch).await else { break };
-            drop(turn);
+            drop(permit);
             if !(matches!(refusal.code, 404 | 409) && retry.after_conflict() || retry.after(&refusal, &live).await) {
                 return Err(self.refused(refusal, &live, format!("part {key} from its owner")));
             }

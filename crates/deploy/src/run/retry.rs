@@ -6,11 +6,13 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::Run;
-use super::ledger::Notice;
+use super::ledger::WaitMessage;
 use crate::ObjectRef;
 use crate::api::Refusal;
-use crate::error::is_about_a_webhook;
+use crate::backoff::Backoff;
+use crate::server_text::Complaint;
 
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const CONFLICT_LIMIT: u32 = 20;
 const HICCUP_LIMIT: u32 = 4;
 /// How long the server may take to act on a Namespace, account or CRD that it has accepted.
@@ -19,18 +21,19 @@ const SETTLING: Duration = Duration::from_secs(3);
 pub(super) struct Retry<'a> {
     run: &'a Run,
     key: &'a ObjectRef,
-    notice: Notice<'a>,
+    shown: WaitMessage<'a>,
     /// Since the first refusal.
     since: Option<Instant>,
-    pause: Duration,
+    backoff: Backoff,
     conflicts: u32,
     hiccups: u32,
 }
 
 impl<'a> Retry<'a> {
     pub(super) fn new(run: &'a Run, key: &'a ObjectRef) -> Self {
-        let notice = run.ledger.notice(key);
-        Self { run, key, notice, since: None, pause: Duration::from_millis(25), conflicts: 0, hiccups: 0 }
+        let shown = run.ledger.wait_message(key);
+        let backoff = Backoff::new(FIRST_PAUSE, run.policy.options.apply_check_interval.max(FIRST_PAUSE));
+        Self { run, key, shown, since: None, backoff, conflicts: 0, hiccups: 0 }
     }
 
     pub(super) fn after_conflict(&mut self) -> bool {
@@ -47,9 +50,9 @@ impl<'a> Retry<'a> {
         let patience = match refusal.code {
             // The server may still go by the old schema.
             400 | 422 if new_kind => SETTLING,
-            500.. if is_about_a_webhook(message) => options.apply_timeout,
+            500.. if Complaint::WebhookDown.is_in(message) => options.apply_timeout,
             404 if new_kind || new_namespace => options.apply_timeout,
-            403 if new_namespace && message.contains("not found") => SETTLING,
+            403 if new_namespace && Complaint::NotFound.is_in(message) => SETTLING,
             _ if refusal.is_transient() && self.hiccups < HICCUP_LIMIT => {
                 self.hiccups += 1;
                 options.apply_timeout
@@ -62,9 +65,8 @@ impl<'a> Retry<'a> {
         if patience.is_zero() {
             return false;
         }
-        self.notice.say(&run.redactor.clean_about(object, message));
-        self.pause = self.pause.saturating_mul(2).min(options.apply_check_interval).max(Duration::from_millis(50));
-        tokio::time::sleep(self.pause.min(left)).await;
+        self.shown.say(&run.redactor.clean_about(object, message));
+        tokio::time::sleep(self.backoff.pause().min(left)).await;
         true
     }
 }

@@ -25,7 +25,7 @@ impl Run {
         let resource = Resource::well_known(names::POD);
         for pod in self.labelled(set, &set["spec"]["selector"]["matchLabels"], names::POD).await.iter().filter(is_stuck)
         {
-            let (key, _turn) = (resource.key(pod), self.turn().await);
+            let (key, _permit) = (resource.key(pod), self.write_permit().await);
             let unchanged = json!({"uid": pod.uid(), "resourceVersion": pod.resource_version()});
             match self.api.delete(&resource, &key, unchanged).await {
                 Ok(_) => self.ledger.log(&format!("deleted {key}, which held up its StatefulSet")),

@@ -207,7 +207,7 @@ impl Run {
         terms: Terms,
     ) -> Result<Reply, Setback> {
         let Desired { key, resource, .. } = write.desired;
-        let _turn = self.turn().await;
+        let _permit = self.write_permit().await;
         if let Some(live) = write.live.as_mut().filter(|live| live["metadata"]["managedFields"].is_null()) {
             match self.api.start_tracking(resource, live).await {
                 Ok(tracked) => *live = tracked,
@@ -249,7 +249,7 @@ impl Run {
         let mut fresh = compose(write.desired, None, &write.entry, write.policy).map_err(Setback::Fatal)?.body;
         concessions.apply(&mut fresh);
         handback::guess_fingerprint(&mut fresh, None);
-        let _turn = self.turn().await;
+        let _permit = self.write_permit().await;
         replace::try_create(&self.api, resource, &fresh, live).await?;
         write.live = self.api.delete(resource, key, json!({"uid": live.uid()})).await?;
         write.action = Action::Create;
@@ -273,6 +273,7 @@ impl Run {
         let (key, after) = (&desired.key, &reply.body);
         let entry = Entry {
             digest: desired.digest,
+            previous: 0,
             stamp: Stamp::of(after),
             content: desired.content,
             ending: entry.ending.filter(|_| !reply.created),

@@ -8,8 +8,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Run;
 use super::doubt::Doubt;
-use super::ledger::Notice;
+use super::ledger::WaitMessage;
 use crate::api::Resource;
+use crate::backoff::Backoff;
 use crate::cluster::{JobHint, Subject};
 use crate::object::Object;
 use crate::plan::step::Upsert;
@@ -28,46 +29,55 @@ const SLOWEST_POLL: Duration = Duration::from_secs(2);
 const EXPLAIN_FIRST: Duration = Duration::from_secs(1);
 const EXPLAIN_SLOWEST: Duration = Duration::from_secs(8);
 
-struct Vigil<'a> {
+struct Waiter<'a> {
     run: &'a Run,
     resource: &'a Arc<Resource>,
     key: &'a ObjectRef,
-    notice: Notice<'a>,
+    shown: WaitMessage<'a>,
     started: Instant,
     looks: u32,
+    polls: Backoff,
 }
 
-impl<'a> Vigil<'a> {
+impl<'a> Waiter<'a> {
     fn new(run: &'a Run, resource: &'a Arc<Resource>, key: &'a ObjectRef) -> Self {
-        Self { run, resource, key, notice: run.ledger.notice(key), started: Instant::now(), looks: 0 }
+        Self {
+            run,
+            resource,
+            key,
+            shown: run.ledger.wait_message(key),
+            started: Instant::now(),
+            looks: 0,
+            polls: Backoff::new(Duration::from_millis(50), SLOWEST_POLL),
+        }
     }
 
     /// Says `why`, and reads the object again once it may differ from `last`, or after `at_most`.
     async fn next(&mut self, why: &str, last: Option<&Value>, at_most: Duration) -> Result<Option<Value>, Error> {
         let (run, key) = (self.run, self.key);
-        self.notice.say(&run.redactor.clean(why));
+        self.shown.say(&run.redactor.clean(why));
         let limit = run.policy.options.wait_timeout;
         let mut failures = 0;
         loop {
             let Some(left) = limit.checked_sub(self.started.elapsed()) else {
-                return Err(Error::TimedOut { object: key.clone().into(), after: limit, why: self.notice.why.clone() });
+                return Err(Error::TimedOut { object: key.clone().into(), after: limit, why: self.shown.why.clone() });
             };
             let _ = timeout(left.min(at_most), self.change(last.filter(|_| failures == 0))).await;
             self.looks += 1;
-            let _turn = run.reads.acquire().await;
+            let _permit = run.reads.acquire().await;
             match run.api.get(self.resource, key).await {
                 Ok(live) => return Ok(live),
                 // The API server may be restarting, or a conversion webhook not yet up.
                 Err(refusal) if refusal.is_transient() => {
                     failures += 1;
-                    self.notice.say(&run.redactor.clean(&refusal.message));
+                    self.shown.say(&run.redactor.clean(&refusal.message));
                 }
                 Err(refusal) => return Err(refusal.during(format!("read {key}"))),
             }
         }
     }
 
-    async fn change(&self, last: Option<&Value>) {
+    async fn change(&mut self, last: Option<&Value>) {
         if let Some(last) = last.filter(|last| last.label(names::APP).is_some() && last.revision() != 0) {
             let mirror = self.run.target.cluster.mirror(Subject::Deployed, self.resource, &self.key.namespace).await;
             if mirror.is_live() {
@@ -78,13 +88,13 @@ impl<'a> Vigil<'a> {
                 return mirror.changed_since(self.key.id(), last.revision()).await;
             }
         }
-        sleep((Duration::from_millis(50) * (1 << self.looks.min(6))).min(SLOWEST_POLL)).await;
+        sleep(self.polls.pause()).await;
     }
 }
 
 impl Run {
     pub(super) async fn read(&self, resource: &Resource, key: &ObjectRef) -> Result<Option<Value>, Error> {
-        let _turn = self.reads.acquire().await;
+        let _permit = self.reads.acquire().await;
         self.api.read(resource, key).await
     }
 
@@ -94,9 +104,9 @@ impl Run {
         key: &ObjectRef,
         mut live: Value,
     ) -> Result<(), Error> {
-        let mut vigil = Vigil::new(self, resource, key);
+        let mut waiter = Waiter::new(self, resource, key);
         loop {
-            match vigil.next(&why_still_there(&live), Some(&live), LOOK_AT_LEAST_EVERY).await? {
+            match waiter.next(&why_still_there(&live), Some(&live), LOOK_AT_LEAST_EVERY).await? {
                 Some(now) if now.uid() == live.uid() => live = now,
                 _ => return Ok(()),
             }
@@ -111,15 +121,16 @@ impl Run {
     ) -> Result<(), Error> {
         let desired = &upsert.desired;
         let Desired { key, resource, body, .. } = desired;
-        let mut vigil = Vigil::new(self, resource, key);
+        let mut waiter = Waiter::new(self, resource, key);
         while upsert.action == Action::Await && live.is_none() {
-            live = vigil.next("someone else has yet to create it", None, LOOK_AT_LEAST_EVERY).await?;
+            live = waiter.next("someone else has yet to create it", None, LOOK_AT_LEAST_EVERY).await?;
         }
         let awaited = self.policy.waits_for(body) && readiness::has_rule(body, &self.policy.config);
         if !self.policy.mode.is_full() || !awaited || live.is_none() {
             return Ok(());
         }
-        let (mut pods, mut explain_at, mut explain_gap) = (None, Instant::now() + EXPLAIN_FIRST, EXPLAIN_FIRST);
+        let (mut pods, mut explain_at, mut explain_gap) =
+            (None, Instant::now() + EXPLAIN_FIRST, Backoff::new(EXPLAIN_FIRST, EXPLAIN_SLOWEST));
         let mut doubt =
             Doubt::new(live.as_ref().filter(|_| upsert.action != Action::Create && self.ledger.has_written()));
         let verdict = loop {
@@ -137,8 +148,7 @@ impl Run {
                 if explain_at <= Instant::now() {
                     self.unstick(workload).await;
                     pods = self.pod_trouble(workload).await;
-                    explain_at = Instant::now() + explain_gap;
-                    explain_gap = (explain_gap * 2).min(EXPLAIN_SLOWEST);
+                    explain_at = Instant::now() + explain_gap.pause();
                 }
                 at_most = explain_at.saturating_duration_since(Instant::now());
             }
@@ -146,7 +156,7 @@ impl Run {
                 at_most = at_most.min(until.saturating_duration_since(Instant::now()));
             }
             let why = pods.as_ref().map_or_else(|| why.clone(), |pods| format!("{why}; {pods}"));
-            match vigil.next(&why, live.as_ref(), at_most).await {
+            match waiter.next(&why, live.as_ref(), at_most).await {
                 Ok(now) => live = now,
                 Err(error) => {
                     self.show_logs(upsert, live.as_ref()).await;
@@ -167,7 +177,7 @@ impl Run {
                 why: one_line(&self.redactor.clean(&why), 1500),
             });
         }
-        if !vigil.notice.why.is_empty() {
+        if !waiter.shown.why.is_empty() {
             self.ledger.log(&format!("ready: {key}"));
         }
         match &live {
@@ -217,11 +227,11 @@ impl Run {
         }
         let entry = self.ledger.entry(&desired.key).unwrap_or_default();
         let is_pod_job = desired.runs_once() && desired.key.is(names::POD);
-        let mended = self.policy.options.on_drift == OnDrift::Repair
+        let is_repaired = self.policy.options.on_drift == OnDrift::Repair
             && self.policy.interest(desired, &entry).guarded
             && !is_pod_job;
         let why = "it was deleted before it became ready".into();
-        if mended || action == Action::Await { Readiness::Waiting(why) } else { Readiness::Failed(why) }
+        if is_repaired || action == Action::Await { Readiness::Waiting(why) } else { Readiness::Failed(why) }
     }
 
     fn note_ending(&self, desired: &Desired, live: Option<&Value>, succeeded: bool) {

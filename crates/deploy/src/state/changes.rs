@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::State;
+use super::StateMap;
 use crate::api::{Api, Detail, Resource};
 use crate::object::{self, LABELS, Object};
 use crate::{Error, names};
 
-impl State {
+impl StateMap {
     /// Records the change that has just finished, and keeps the newest `kept` records.
     pub(crate) async fn record_change(&mut self, api: &Api, kept: usize) -> Result<(), Error> {
         let mut body = json!({

@@ -47,6 +47,9 @@ pub(crate) struct Entry {
     /// Of the desired object last applied. Cleared before another is applied, so a crash cannot leave it false.
     #[serde(rename = "d", skip_serializing_if = "is_default")]
     pub digest: u64,
+    /// While `digest` is cleared, what it was.
+    #[serde(rename = "p", skip_serializing_if = "is_default")]
+    pub previous: u64,
     /// Unknown until the object has been seen to exist.
     #[serde(rename = "s", skip_serializing_if = "is_default")]
     pub stamp: Stamp,
@@ -134,7 +137,7 @@ impl Inventory {
         let before = std::mem::replace(&mut self.key_id, key.map(DigestKey::id).unwrap_or_default());
         for (object, entry) in self.entries.iter_mut().filter(|(it, _)| it.is(names::SECRET) && before != self.key_id) {
             let convert = |plain| if before.is_empty() { digest::keyed(plain, object, key) } else { 0 };
-            (entry.digest, entry.content) = (convert(entry.digest), convert(entry.content));
+            [entry.digest, entry.previous, entry.content] = [entry.digest, entry.previous, entry.content].map(convert);
         }
     }
 

@@ -7,6 +7,7 @@ pub(crate) mod size;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -15,13 +16,14 @@ use serde_json::{Value, json};
 pub(crate) use self::inventory::{Arrival, Ending, Entry, Inventory};
 pub(crate) use self::scan::{Found, Search};
 use crate::api::{Api, Detail, Refusal, Resource};
+use crate::backoff::Backoff;
 use crate::cluster::Subject;
 use crate::object::{self, LABELS, Object};
 use crate::{Error, Footprint, GroupKind, ObjectRef, Target, names};
 
 const INVENTORY_KEY: &str = "davit-inventory";
 
-pub(crate) struct State {
+pub(crate) struct StateMap {
     pub key: ObjectRef,
     pub label_value: String,
     /// The ConfigMap as last read or written, less the inventory.
@@ -32,7 +34,7 @@ pub(crate) struct State {
     pub inventory: Option<Inventory>,
 }
 
-impl State {
+impl StateMap {
     pub(crate) async fn load(target: &Target) -> Result<Self, Error> {
         let (api, resource) = (Api::new(target.client.clone()), Resource::well_known(names::CONFIG_MAP));
         let key =
@@ -144,7 +146,7 @@ impl State {
         let too_large = || invalid(&self.key, format!("{} objects are too many for one App", inventory.len()));
         let packed = inventory.encode(&record).ok_or_else(too_large)?;
         let resource = Resource::well_known(names::CONFIG_MAP);
-        let mut attempts = 0;
+        let (mut attempts, mut backoff) = (0, Backoff::new(Duration::from_millis(200), Duration::from_secs(1)));
         let mut written = loop {
             let mut body = self.stored.clone().unwrap_or_else(|| self.blank());
             labels.iter().for_each(|(key, value)| object::set(&mut body, LABELS, key, value.as_str()));
@@ -163,7 +165,7 @@ impl State {
                     self.catch_up(api, &resource).await?;
                 }
                 Err(refusal) if attempts < 4 && refusal.is_transient() => {
-                    tokio::time::sleep(std::time::Duration::from_millis(100 << attempts)).await;
+                    tokio::time::sleep(backoff.pause()).await;
                 }
                 Err(refusal) => return Err(refusal.during(format!("write the state {}", self.key))),
             }

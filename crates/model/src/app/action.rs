@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use davit_api::StoredRender;
 
-use super::release::Proposal;
+use super::release::{Proposal, RepairScope};
 use crate::{Failure, Waiting};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,7 +29,7 @@ pub enum Action {
     Render(Source),
     /// Preview this render, and store it for approval.
     Propose(StoredRender),
-    /// Store this render again, as its Secrets were lost.
+    /// Store this render again, as its Secrets were lost or hold the recipe of another package.
     Store(StoredRender),
     /// Plan a deploy, and store the render if it is new. It writes no object.
     Plan(StoredRender, DeployMode),
@@ -43,16 +43,6 @@ pub enum Action {
     Note(Note),
     /// End the sync, and report on it.
     Finish(Ending),
-}
-
-/// Which of a render's objects a repair may write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RepairScope {
-    All,
-    /// Those that a run of this render has applied.
-    Reached,
-    /// Those that no run of a later render has applied.
-    Unreached,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -20,10 +20,10 @@ mod sync;
 #[cfg(test)]
 mod tests;
 
-pub use self::action::{Action, DeployMode, Ending, Note, Offer, Outcome, RepairScope, Source, Started};
+pub use self::action::{Action, DeployMode, Ending, Note, Offer, Outcome, Source, Started};
 pub use self::after::after;
 pub use self::next::next;
 pub use self::observed::{Observed, Stage};
 pub use self::rejection::describe_rollback;
-pub use self::release::{AppState, Attempt, Proposal, Release};
+pub use self::release::{AppState, Attempt, Proposal, Release, RepairScope};
 pub use self::spec::{Deletion, Spec};

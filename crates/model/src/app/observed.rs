@@ -167,8 +167,8 @@ impl Observed {
             (Action::Tidy, Outcome::Failed(_)) => self.tidy_at = Some(now + backoff(4)),
             // Drift may be what showed that the render was lost.
             (Action::Store(_), Outcome::Stored(_)) => self.causes.add(Cause::Drift),
-            // A sync makes the render again.
-            (Action::Repair(_), Outcome::Lost(_)) => self.last_sync = None,
+            // A sync makes the render again. One that has failed keeps to its backoff.
+            (Action::Repair(_), Outcome::Lost(_)) if self.failures == 0 => self.last_sync = None,
             (Action::Repair(_), Outcome::Interrupted) => self.causes.add(Cause::Drift),
             _ => {}
         }

@@ -2,7 +2,6 @@
 
 use davit_api::{DriftPolicy, PendingPlan, Rollback, StoredRender};
 
-use super::action::RepairScope;
 use super::spec::Spec;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -48,6 +47,16 @@ pub struct Proposal {
 pub struct AppState {
     pub release: Release,
     pub proposal: Option<Proposal>,
+}
+
+/// Which of a render's objects a repair may write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RepairScope {
+    All,
+    /// Those that a run of this render has applied.
+    Reached,
+    /// Those that no run of a later render has applied.
+    Unreached,
 }
 
 impl Release {

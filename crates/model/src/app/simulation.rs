@@ -363,7 +363,7 @@ impl World {
             }
             Action::Commit(_) => self.write_status(),
             Action::Apply(_) => self.apply(state),
-            Action::RollBack(good, _) if !good.is_stored() && !good.is_restored() => Outcome::Lost(good.clone()),
+            Action::RollBack(good, _) if !good.is_stored() => Outcome::Lost(good.clone()),
             Action::RollBack(good, _) => {
                 if !good.is_restored() {
                     self.load(good)?;

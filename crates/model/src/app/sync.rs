@@ -114,12 +114,15 @@ fn confirm(render: &StoredRender, Offer { render: offered, .. }: &Offer) -> Opti
     }
     let StoredRender { digest, checksum, secrets, .. } = render.clone();
     let confirmed = StoredRender { digest, checksum, secrets, ..offered.clone() };
+    if confirmed.package_digest != render.package_digest {
+        return Some(Action::Store(confirmed));
+    }
     (confirmed != *render).then_some(Action::Note(Note::ConfirmRender(confirmed)))
 }
 
 /// The input gives something other than what a rollback restored.
 fn after_rollback(situation: &Situation<'_>, render: &StoredRender, rejected: &Rollback, offer: &Offer) -> Action {
-    // New values go to the version that runs. Only if it has no use for them are they meant to mend the failed one.
+    // New values go to the version that runs. Only if it has no use for them are they meant to fix the failed one.
     if render.is_restored() && rejection::has_new_values(rejected, render, offer) {
         match situation.found.rendered(Source::RestoredWithNewValues) {
             None => return Action::Render(Source::RestoredWithNewValues),

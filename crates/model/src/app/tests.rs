@@ -145,3 +145,16 @@ proptest! {
         prop_assert_eq!((world.objects, world.ending.clone()), ([input(16, 0); 3], Some(Ending::Deployed)));
     }
 }
+
+#[test]
+fn a_render_that_was_stored_with_no_recipe_is_stored_again() {
+    let mut world = after_events(&[]);
+    let before = world.status.render.clone().unwrap();
+    world.status.render.as_mut().unwrap().package_digest.clear();
+    [Crash(0), Wait(700), Wait(700)].into_iter().for_each(|event| world.happen(event));
+    let now = world.status.render.clone().unwrap();
+    assert!(
+        now.secrets != before.secrets && now.digest == before.digest && now.package_digest == before.package_digest
+    );
+    assert_eq!(versions_tried(&world), [0]);
+}

@@ -28,16 +28,16 @@ impl Phase {
     }
 }
 
-/// A hook's turn. Hooks go in this order, and those that compare equal go together.
+/// A hook's stage. Hooks go in this order, and those that compare equal go together.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Turn {
+pub(super) struct Stage {
     pub(super) phase: Phase,
     weight: i64,
     /// The name of a Job or Pod. These run one at a time, after the other hooks of their weight.
     pub(super) runs: Option<String>,
 }
 
-impl Turn {
+impl Stage {
     pub(super) fn of(object: &Value) -> Option<Self> {
         let annotations = &object["metadata"]["annotations"];
         let phase = Phase::of(annotations[EVENTS].as_str()?)?;

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::hook::{Phase, Turn, group_and_kind, name, text};
+use super::hook::{Phase, Stage, group_and_kind, name, text};
 use super::needs;
 
 const GROUP: &str = "kapp.k14s.io/change-group.helm";
@@ -25,37 +25,37 @@ const FOUNDATION_GROUPS: [&str; 2] = ["change-groups.kapp.k14s.io/crds", "change
 /// `None` if there is no hook to order.
 pub(crate) fn order_hooks(documents: Vec<Value>) -> Option<Vec<Value>> {
     let mut objects: Vec<_> = documents.into_iter().flat_map(list_items).collect();
-    if !objects.iter().any(|object| Turn::of(object).is_some()) {
+    if !objects.iter().any(|object| Stage::of(object).is_some()) {
         return None;
     }
     let digest = digest(&objects);
     name_generated_hooks(&mut objects, &digest);
     let stand_ins = drop_repeated_hooks(&mut objects);
 
-    let (mut turns, mut ordinary) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    let (mut stages, mut ordinary) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
     for (index, object) in objects.iter().enumerate().filter(|(_, it)| !FOUNDATIONS.contains(&group_and_kind(it))) {
-        match Turn::of(object) {
-            Some(turn) => turns.entry(turn).or_default().push(index),
+        match Stage::of(object) {
+            Some(stage) => stages.entry(stage).or_default().push(index),
             None => ordinary.push((index, object)),
         }
     }
-    let early = turns.iter().filter(|(turn, _)| turn.phase == Phase::Pre).flat_map(|(_, members)| members);
+    let early = stages.iter().filter(|(stage, _)| stage.phase == Phase::Pre).flat_map(|(_, members)| members);
     let mut needed: BTreeSet<_> = needs::of(early.map(|index| &objects[*index]), &ordinary);
     needed.extend(ordinary.iter().filter(|(_, it)| stand_ins.contains(&identity(it))).map(|(index, _)| *index));
     needed.into_iter().for_each(|index| annotate(&mut objects[index], GROUP, NEEDS));
 
-    // Each turn waits for the one before it. Every rule points forwards in one list, so they form no cycle.
+    // Each stage waits for the one before it. Every rule points forwards in one list, so they form no cycle.
     let mut previous: Vec<String> = FOUNDATION_GROUPS.into_iter().chain([NEEDS]).map(String::from).collect();
-    for (number, (turn, members)) in turns.iter().enumerate() {
+    for (number, (stage, members)) in stages.iter().enumerate() {
         let group = format!("helm.davit.dev/hook-{}", number + 1);
         let mut rules: Vec<_> = previous.iter().map(|group| format!("upsert after upserting {group}")).collect();
-        let side = if turn.phase == Phase::Pre { "before" } else { "after" };
+        let side = if stage.phase == Phase::Pre { "before" } else { "after" };
         rules.push(format!("upsert {side} upserting {RELEASE}"));
         for &index in members {
             let object = &mut objects[index];
             annotate(object, GROUP, &group);
             rules.iter().enumerate().for_each(|(at, rule)| annotate(object, &format!("{RULE}-{}", at + 1), rule));
-            if turn.runs.is_some() {
+            if stage.runs.is_some() {
                 annotate(object, RELEASE_DIGEST, &digest);
                 annotate(object, UPDATE_STRATEGY, "always-replace");
             }
@@ -99,7 +99,7 @@ fn digest(objects: &[Value]) -> String {
 /// An object that is applied needs a name. This one changes with the release, as a generated one would.
 fn name_generated_hooks(objects: &mut [Value], digest: &str) {
     let mut uses = BTreeMap::<[String; 4], usize>::new();
-    for hook in objects.iter_mut().filter(|object| name(object).is_empty() && Turn::of(object).is_some()) {
+    for hook in objects.iter_mut().filter(|object| name(object).is_empty() && Stage::of(object).is_some()) {
         let [group, kind, namespace, _] = identity(hook);
         let Some(metadata) = hook["metadata"].as_object_mut() else { continue };
         if let Some(Value::String(prefix)) = metadata.remove("generateName") {
@@ -127,14 +127,14 @@ fn identity(object: &Value) -> [String; 4] {
 fn drop_repeated_hooks(objects: &mut Vec<Value>) -> HashSet<[String; 4]> {
     let mut copies = BTreeMap::<_, Vec<_>>::new();
     for (index, object) in objects.iter().enumerate() {
-        copies.entry(identity(object)).or_default().push((Turn::of(object), index));
+        copies.entry(identity(object)).or_default().push((Stage::of(object), index));
     }
     let (mut dropped, mut stand_ins) = (HashSet::new(), HashSet::new());
     for (identity, mut copies) in copies {
         copies.sort();
-        for (turn, index) in copies.into_iter().skip(1) {
+        for (stage, index) in copies.into_iter().skip(1) {
             // Two Jobs of one name are different work, so the deploy is left to refuse them.
-            if let Some(Turn { phase, runs: None, .. }) = turn {
+            if let Some(Stage { phase, runs: None, .. }) = stage {
                 dropped.insert(index);
                 stand_ins.extend((phase == Phase::Pre).then(|| identity.clone()));
             }

@@ -1,7 +1,7 @@
 //! Checking values against a schema.
 //!
 //! The merged values are checked, so that rules see what the templates will. But only the consumer's part, `given`,
-//! and required keys can be at fault: the consumer cannot mend a package that breaks its own schema.
+//! and required keys can be at fault: the consumer cannot fix a package that breaks its own schema.
 
 use davit_yaml::{Nodes, Value};
 use serde_json::Value as Json;

@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Run;
 use super::upsert::Write;
+use crate::backoff::Backoff;
 use crate::cluster::Subject;
 use crate::plan::decide::Live;
 use crate::plan::step::Step;
@@ -20,34 +21,32 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const REPORTED: usize = 100;
 
 impl Run {
-    pub(super) async fn mend(&self, steps: &[Step]) -> Infallible {
+    pub(super) async fn repair_drift(&self, steps: &[Step]) -> Infallible {
         if !self.policy.mode.is_full() || self.policy.options.on_drift != OnDrift::Repair {
             return std::future::pending().await;
         }
-        let mut pause = FIRST_PAUSE;
+        let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
         loop {
             let idle_since = Instant::now();
             self.tracker.drifted().await;
             // Drift that returns as soon as it is undone is another controller's doing.
-            pause = if idle_since.elapsed() > Duration::from_secs(2) {
-                FIRST_PAUSE
-            } else {
-                (pause * 2).min(LONGEST_PAUSE)
-            };
+            if idle_since.elapsed() > Duration::from_secs(2) {
+                backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
+            }
             let policy = Arc::new(Policy { mode: Mode::Repair, ..Policy::clone(&self.policy) });
             for step in steps {
                 let (Step::Upsert(upsert), id) = (step, step.key().id()) else { continue };
                 if self.ledger.is_applied(id) && self.tracker.standing(id).is_some_and(|standing| !standing.as_expected)
                 {
-                    let mended = self.mend_one(&upsert.desired, &policy).await;
-                    mended.unwrap_or_else(|error| self.ledger.warn(&error.to_string()));
+                    let repaired = self.repair(&upsert.desired, &policy).await;
+                    repaired.unwrap_or_else(|error| self.ledger.warn(&error.to_string()));
                 }
             }
-            sleep(pause).await;
+            sleep(backoff.pause()).await;
         }
     }
 
-    async fn mend_one(&self, desired: &Desired, policy: &Arc<Policy>) -> Result<(), Error> {
+    async fn repair(&self, desired: &Desired, policy: &Arc<Policy>) -> Result<(), Error> {
         let Desired { key, resource, .. } = desired;
         let Some(entry) = self.ledger.entry(key) else { return Ok(()) };
         let live = match self.read(resource, key).await? {
