@@ -49,6 +49,7 @@ kapp_names! {
 
 pub(crate) const FIELD_MANAGER: &str = "davit";
 pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub(crate) const ADOPTED_KEYS: &str = "davit.dev/adopted-keys";
 pub(crate) const LEAVING: &str = "davit.dev/leaving";
 /// Writes [`LEAVING`], so that it outlasts an update by either App.
 pub(crate) const HANDOVER_MANAGER: &str = "davit-handover";

@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use super::Ownership;
 use super::defaults::{has_default, has_free_keys, is_default};
 use super::keys::{describe_key, key_of, pair};
+use super::schema::{self, beyond_defaults, list_keys, pod_list_keys};
 use super::set::{Set, field_name, item_name, value_name};
 use crate::names;
 use crate::object::Object;
@@ -30,6 +31,8 @@ pub(crate) struct Carried {
     pub kept: Vec<String>,
     /// What people added, by path and manager. Of this, only what is tolerated was kept.
     pub added: Vec<(String, String)>,
+    /// The object is of a custom kind, and has a value that only its schema can explain.
+    pub needs_schema: bool,
 }
 
 /// One place in an object, as each set has it.
@@ -38,6 +41,8 @@ struct Holders<'a> {
     ours: Option<&'a Set>,
     by_hand: Vec<(&'a str, &'a Set)>,
     staying: Option<&'a Set>,
+    unclear: Option<&'a Set>,
+    schema: &'a Value,
 }
 
 impl<'a> Holders<'a> {
@@ -47,6 +52,8 @@ impl<'a> Holders<'a> {
             ours: self.ours.and_then(child),
             by_hand: self.by_hand.iter().filter_map(|(manager, set)| Some((*manager, child(set)?))).collect(),
             staying: self.staying.and_then(child),
+            unclear: self.unclear.and_then(child),
+            schema: schema::child(self.schema, name),
         }
     }
 
@@ -76,12 +83,21 @@ struct Carrier<'a> {
 
 impl Ownership<'_> {
     /// Completes `target`, which starts as the manifest. With `has_status`, the status is no part of either.
-    pub(crate) fn carry(&self, target: &mut Value, has_status: bool, exceptions: Exceptions) -> Carried {
+    /// `schema` is that of a custom kind, or null.
+    pub(crate) fn carry(
+        &self,
+        target: &mut Value,
+        has_status: bool,
+        exceptions: Exceptions,
+        schema: &Value,
+    ) -> Carried {
         let live = self.live;
         let holders = Holders {
             ours: Some(&self.ours),
             by_hand: self.by_hand.iter().map(|(manager, set)| (*manager, set)).collect(),
             staying: Some(&self.staying),
+            unclear: Some(&self.unclear),
+            schema,
         };
         let mut carrier = Carrier {
             exceptions,
@@ -114,10 +130,17 @@ impl Carrier<'_> {
             _ => false,
         } && live.is_object();
         let has_parts = is_open || holders.have_parts() || self.in_metadata && live.is_array();
+        let defaults = self.is_builtin && !self.in_metadata && !has_free_keys(&self.path[..length]);
+        // An apply owns neither the defaults nor a list that it left empty.
+        let may_be_default = || defaults && has_default(parent, key);
+        let is_unowned = !has_parts && holders.are_none() && holders.unclear.is_none();
+        let is_left_out = |own: &Value| own.is_null() || is_unowned && own.as_array().is_some_and(Vec::is_empty);
         match target.get_mut(key) {
-            Some(own) if !own.is_null() => {
+            Some(own) if !is_left_out(own) => {
                 if has_parts {
                     self.parts(own, live, &holders, true);
+                } else if holders.unclear.is_none() && (live.is_array() || live.is_object()) && !may_be_default() {
+                    self.admitted_parts(own, parent, key, &holders);
                 }
             }
             _ if has_parts && (is_open || !holders.are_none()) => {
@@ -127,21 +150,47 @@ impl Carrier<'_> {
                     target.insert(key.into(), own);
                 }
             }
+            _ if holders.are_none() => {
+                if wanted && (self.is_pod || !may_be_default()) && !live.as_array().is_some_and(Vec::is_empty) {
+                    self.ask_for_schema();
+                    let admitted = beyond_defaults(live, holders.schema).filter(|_| self.keeps_unowned());
+                    target.extend(admitted.map(|value| (key.into(), value)));
+                }
+            }
             _ => {
-                let defaults = self.is_builtin && !self.in_metadata && !has_free_keys(&self.path[..length]);
-                let stays = if holders.are_none() {
-                    // An apply owns neither the defaults nor a list that it left empty.
-                    let may_be_default = defaults && !self.is_pod && has_default(parent, key);
-                    wanted && !may_be_default && !live.as_array().is_some_and(Vec::is_empty) && self.keeps_unowned()
-                } else {
-                    self.keeps(&holders, live.is_null() || defaults && is_default(parent, key))
-                };
-                if stays {
+                if self.keeps(&holders, live.is_null() || defaults && is_default(parent, key)) {
                     target.insert(key.into(), live.clone());
                 }
             }
         }
         self.path.truncate(length);
+    }
+
+    /// Keeps what admission put into a map or list that the manifest has too, and of which nobody owns a part.
+    fn admitted_parts(&mut self, target: &mut Value, parent: &Value, key: &str, holders: &Holders) {
+        let (live, schema) = (&parent[key], holders.schema);
+        if target == live || holders.are_none() && !schema["default"].is_null() {
+            return;
+        }
+        if let (Value::Array(target), Value::Array(live)) = (&mut *target, live) {
+            // Most lists with an owner are replaced whole, and changing one is not worth a request for the schema.
+            if holders.are_none() || target.is_empty() {
+                self.ask_for_schema();
+            }
+            let key_fields = if self.is_builtin { pod_list_keys(parent, key) } else { list_keys(schema) };
+            if !key_fields.is_empty() {
+                self.items(target, live, &key_fields, holders, true);
+            } else if schema["x-kubernetes-list-type"] == "set" {
+                self.values(target, live, holders, true);
+            }
+        } else if holders.are_none() && key != "selector" && schema["x-kubernetes-map-type"] != "atomic" {
+            self.ask_for_schema();
+            self.parts(target, live, holders, true);
+        }
+    }
+
+    fn ask_for_schema(&mut self) {
+        self.carried.needs_schema |= !self.is_builtin && !self.in_metadata && self.is_complete;
     }
 
     fn parts(&mut self, target: &mut Value, live: &Value, holders: &Holders, wanted: bool) {
@@ -209,6 +258,7 @@ impl Carrier<'_> {
             ours: holders.ours.filter(|set| set.itself),
             by_hand: holders.by_hand.iter().copied().filter(|(_, set)| set.itself).collect(),
             staying: holders.staying.filter(|set| set.itself),
+            ..*holders
         };
         if adders.staying.is_some() && holders.ours.is_some() && holders.have_parts() {
             let mut theirs = key;

@@ -45,6 +45,8 @@ fn fields(asked: &Value, live: &Value, shape: Option<&Set>) -> Set {
                 claimed.children.entry(name).or_default().add(&item);
             }
         }
+        // What is in it came from admission, and stays.
+        (Value::Array(items), None) if items.is_empty() && !live.items().is_empty() => {}
         _ => return Set::WHOLE,
     }
     claimed

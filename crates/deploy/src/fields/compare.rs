@@ -115,6 +115,8 @@ impl Comparison {
             _ if owners.ours.is_some() => {}
             // It counts as left out.
             Value::Null => {}
+            // Only admission has put anything into it.
+            Value::Array(items) if items.is_empty() && !live.items().is_empty() && owners.others.is_empty() => {}
             _ if owners.is_taken_whole() && has_more(desired, live, path) => self.note_change(owners, path),
             // Only others' keys are in it.
             Value::Object(_) if live.entries().next().is_some() => {}

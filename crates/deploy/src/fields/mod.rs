@@ -4,10 +4,12 @@ mod carry;
 mod claim;
 mod compare;
 mod defaults;
+mod inherited;
 mod keys;
 mod ownership;
 mod presence;
 mod project;
+mod schema;
 mod set;
 
 use serde::{Deserialize, Serialize};
@@ -115,8 +117,9 @@ fn keyed_children(node: &Value) -> Vec<(Value, &Value)> {
 }
 
 /// Whether a controller owns the very field at `path`, so that an update which leaves it out keeps it.
-pub(crate) fn is_left_to_others(live: &Value, path: &[Step]) -> bool {
-    let staying = Ownership::of(live, None).staying.to_json();
+pub(crate) fn is_left_to_others(live: &Value, manifest: &Value, path: &[Step]) -> bool {
+    let adopting = live.label(names::APP) != manifest.label(names::APP);
+    let staying = Ownership::of(live, manifest, adopting).staying.to_json();
     let (mut node, mut value) = (&staying, live);
     for step in path {
         value = step.get(value).unwrap_or(&Value::Null);

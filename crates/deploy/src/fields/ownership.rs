@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::claim::claim;
-use super::is_ours;
+use super::inherited::{Inherited, holds_key, listing};
 use super::set::{Set, field_name};
+use super::{is_ours, was_applied};
 use crate::names;
 use crate::object::Object;
 
@@ -50,6 +51,11 @@ pub(crate) struct Ownership<'a> {
     /// What each of kubectl's managers added. It goes too, and is drift until then.
     pub(super) by_hand: Vec<(&'a str, Set)>,
     pub(super) staying: Set,
+    /// What the server has lumped together, so that it could be anyone's.
+    pub(super) unclear: Set,
+    inherited: Inherited<'a>,
+    /// The object is as others made it, since it is being adopted or was recreated without us.
+    is_new_to_us: bool,
     /// A field that is in none of these sets is known to have no manager. It could also be ours under another name,
     /// which it had in an earlier API version.
     pub(super) is_complete: bool,
@@ -110,14 +116,17 @@ fn role_of(entry: &Value, live: &Value, adopting: bool) -> Role {
 }
 
 impl<'a> Ownership<'a> {
-    /// `adopted_as` is the manifest, if the object is only now becoming the App's.
-    pub(crate) fn of(live: &'a Value, adopted_as: Option<&Value>) -> Self {
-        let manager =
-            |entry| Manager { entry, role: role_of(entry, live, adopted_as.is_some()), fields: Set::of_entry(entry) };
+    /// With `adopting`, the object is only now becoming the App's.
+    pub(crate) fn of(live: &'a Value, manifest: &Value, adopting: bool) -> Self {
+        let manager = |entry| Manager { entry, role: role_of(entry, live, adopting), fields: Set::of_entry(entry) };
         let mut managers: Vec<_> = live["metadata"]["managedFields"].items().iter().map(manager).collect();
-        if let Some(manifest) = adopted_as {
+        let was_recreated = !managers.iter().any(|manager| matches!(manager.role, Role::Ours | Role::Nobody));
+        // Whoever recreates a Pod also holds what admission gave the first one.
+        if adopting || was_recreated && !live.is(names::POD) {
             find_creator(&mut managers, manifest);
         }
+        let inherited = Inherited::of(live, manifest, |key| came_first(key, &managers, live, adopting));
+        let mut unclear = Set::default();
         let (mut ours, mut staying, mut by_hand) = (Set::default(), Set::default(), Vec::new());
         let mut is_complete = !managers.is_empty();
         for Manager { entry, role, fields } in &managers {
@@ -143,10 +152,20 @@ impl<'a> Ownership<'a> {
                     by_hand.push((entry["manager"].text(), added));
                 }
                 Role::Controller => staying.add(&fields),
-                Role::Nobody => {}
+                Role::Nobody => unclear.add(&fields),
             }
         }
-        Self { live, managers, ours, by_hand, staying, is_complete }
+        staying.add(&inherited.fields);
+        ours.remove(&inherited.fields);
+        ours.remove(&listing());
+        by_hand.iter_mut().for_each(|(_, added)| added.remove(&inherited.fields));
+        let is_new_to_us = adopting || was_recreated;
+        Self { live, managers, ours, by_hand, staying, unclear, inherited, is_new_to_us, is_complete }
+    }
+
+    /// Notes on `target` which of its data is older than the App's hold on it.
+    pub(crate) fn list_inherited(&self, target: &mut Value) {
+        self.inherited.list_in(target);
     }
 
     /// What an update removes, unless the manifest has it.
@@ -168,9 +187,13 @@ impl<'a> Ownership<'a> {
     pub(crate) fn after_update(&self, asked: &Value, target: &Value) -> Option<Vec<Value>> {
         let mut shape = self.going();
         shape.add(&self.staying);
-        let claimed = claim(asked, self.live, &shape);
+        shape.add(&self.unclear);
+        let mut claimed = claim(asked, self.live, &shape);
         let mut ours = self.ours.clone();
         ours.add(&claimed);
+        if let Some(keys) = claimed.at(&["data"]).filter(|_| self.live.is(names::SECRET)).cloned() {
+            claimed.put(field_name("stringData"), keys);
+        }
         for (_, added) in &self.by_hand {
             let mut going = added.clone();
             going.remove(&added.within(target));
@@ -182,8 +205,9 @@ impl<'a> Ownership<'a> {
         for Manager { entry, role, fields } in self.managers.iter().filter(|manager| manager.role != Role::Ours) {
             let mut left = fields.clone();
             match role {
-                // One that applies a field says that it wants it too.
-                Role::Controller if entry["operation"] == "Apply" || entry["subresource"] == "status" => {}
+                Role::Controller if entry["subresource"] == "status" => {}
+                // One that applies a field beside us says that it wants it too.
+                Role::Controller if entry["operation"] == "Apply" && !self.is_new_to_us => {}
                 Role::Controller | Role::Nobody => left.remove(&claimed),
                 _ => left.remove(&ours),
             }
@@ -209,6 +233,14 @@ impl<'a> Ownership<'a> {
         }));
         changed.then_some(entries)
     }
+}
+
+/// Whether a key of a Secret or ConfigMap was there before the App, and no deployer has a manifest for it.
+fn came_first(key: &str, managers: &[Manager], live: &Value, adopting: bool) -> bool {
+    let holders = || managers.iter().filter(|manager| holds_key(&manager.fields, key));
+    // The first release adopted objects without listing such keys.
+    let made_it = |manager: &Manager| matches!(manager.entry["manager"].text(), "kubectl-create" | UNRECORDED);
+    (adopting || holders().any(made_it) && was_applied(live)) && holders().all(|manager| manager.role != Role::Ours)
 }
 
 /// Any tool can have deployed an object. It is the manager that holds most of what the manifest sets. Data does not

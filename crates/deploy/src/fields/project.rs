@@ -28,7 +28,7 @@ struct Projection {
 impl Projection {
     fn of(&self, live: &Value, desired: &Value) -> Value {
         let adopting = desired.label(names::APP).is_some_and(|label| live.label(names::APP) != Some(label));
-        let mut going = Ownership::of(live, adopting.then_some(desired)).going();
+        let mut going = Ownership::of(live, desired, adopting).going();
         if let Some(spec) = going.children.get_mut("f:spec").filter(|spec| spec.children.len() > 1) {
             spec.children.remove("f:replicas");
         }

@@ -6,13 +6,19 @@ use crate::fields::{Ownership, has_key_field};
 use crate::names;
 use crate::object::{self, Object};
 
+const REPLICAS: &str = "spec.replicas";
 const SPEC: &[&str] = &["spec"];
 const POD_LABELS: &[&str] = &["spec", "template", "metadata", "labels"];
 
-/// Copies into `target` those of `live` that it does not set.
-pub(super) fn keep(target: &mut Value, live: &Value) {
-    if live["spec"]["replicas"].is_number() && target["spec"]["replicas"].is_null() {
+/// Copies into `target` those of `live` that it does not set and that are not `displaced`. Returns the paths of those
+/// that could make way.
+pub(super) fn keep(target: &mut Value, live: &Value, displaced: &[String]) -> Vec<String> {
+    let mut kept = Vec::new();
+    let has_no_count = live["spec"]["replicas"].is_number() && target["spec"]["replicas"].is_null();
+    if has_no_count && !displaced.iter().any(|path| path == REPLICAS) {
         object::set(target, SPEC, "replicas", live["spec"]["replicas"].clone());
+        // A custom kind can have an alternative to a count. A workload would only fall back to one Pod.
+        kept.extend((!names::is_kubernetes_group(live.group())).then(|| REPLICAS.into()));
     }
     if live.is(names::SERVICE) {
         keep_node_ports(target, live);
@@ -21,6 +27,7 @@ pub(super) fn keep(target: &mut Value, live: &Value) {
     } else if live.is(names::POD) {
         keep_admitted(target, live);
     }
+    kept
 }
 
 /// The server keeps them by the name of the port. This keeps them across a new name too.

@@ -119,7 +119,7 @@ impl Composed {
             return;
         }
         // A rule pairs list items by their index. What a controller owns is kept by the item's key, which is surer.
-        if in_list && matches!(place.last(), Some(Step::Key(_))) && is_left_to_others(live, place) {
+        if in_list && matches!(place.last(), Some(Step::Key(_))) && is_left_to_others(live, &self.body, place) {
             path::remove(&mut self.body, place);
         } else {
             self.put(place, live);
@@ -136,7 +136,7 @@ impl Composed {
         let generated = |item: &&Value| prefixes.iter().any(|prefix| item["name"].text().starts_with(prefix));
         for list in ["imagePullSecrets", "secrets"] {
             let needed = list == "imagePullSecrets" && self.body[list].is_array()
-                || !is_left_to_others(live, &[Step::Key(list.into())]);
+                || !is_left_to_others(live, &self.body, &[Step::Key(list.into())]);
             let mut items = self.body[list].items().to_vec();
             let missing: Vec<_> = live[list].items().iter().filter(generated).filter(|i| !items.contains(i)).collect();
             if needed && !missing.is_empty() {

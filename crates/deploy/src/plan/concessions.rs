@@ -11,6 +11,8 @@ pub(crate) struct Concessions {
     without_nulls: Vec<String>,
     /// Others' fields that cannot stand beside the manifest.
     pub displaced: Vec<String>,
+    /// Dry runs have shown that each of them has to go.
+    pub is_least: bool,
     /// Those that the last request kept.
     pub kept: Vec<String>,
     /// The refusal that set off the displacing. If that does not help, this is the one to show.
@@ -42,7 +44,7 @@ impl Concessions {
 
     /// Returns whether there are others' fields to try without: first those nearest to what the server names, then all.
     pub(crate) fn displace(&mut self, refusal: &Refusal) -> bool {
-        if !matches!(refusal.code, 400 | 422) || refusal.is_conflict() {
+        if !is_about_content(refusal) || self.is_least {
             return false;
         }
         let named = NamedFields::of(&refusal.message);
@@ -51,6 +53,8 @@ impl Concessions {
         let Some(nearest) = kept.iter().map(nearness).max() else { return false };
         let least = if self.cause.is_none() { nearest } else { 0 };
         self.displaced.extend(kept.into_iter().filter(|path| nearness(path) >= least));
+        self.displaced.sort();
+        self.displaced.dedup();
         self.cause.get_or_insert_with(|| refusal.clone());
         true
     }
@@ -59,8 +63,13 @@ impl Concessions {
     pub(crate) fn give_up(&mut self, last: Refusal) -> Refusal {
         self.displaced.clear();
         self.kept.clear();
+        self.is_least = false;
         self.cause.take().filter(|_| matches!(last.code, 400 | 422)).unwrap_or(last)
     }
+}
+
+pub(super) fn is_about_content(refusal: &Refusal) -> bool {
+    matches!(refusal.code, 400 | 422) && !refusal.is_conflict()
 }
 
 /// Asks `drops` about each list that has a null item.

@@ -209,7 +209,7 @@ impl Case<'_> {
                 !comparison.changed.iter().any(|known| known.starts_with(path) || path.starts_with(known))
             });
             comparison.changed.append(&mut lost);
-            let added = Update::new(desired, &composed.body, live, &entry, &[]).carried.added;
+            let added = Update::new(desired, &composed.body, live, &entry, &[], &Value::Null).carried.added;
             entry.tolerated.retain(|path| added.iter().any(|(added, _)| added == path));
             for (path, manager) in added.into_iter().filter(|(path, _)| !entry.tolerated.contains(path)) {
                 comparison.changed.push(path);

@@ -8,8 +8,10 @@ use serde_json::{Value, json};
 use super::compose::{Composed, compose};
 use super::concessions::Concessions;
 use super::diff::{self, Form, Shown};
+use super::patch::Patch;
+use super::schemas::Schemas;
 use super::step::{Disposal, Removal, Step, Upsert};
-use super::update::{Update, differs};
+use super::update::differs;
 use super::{Plan, crd_safety, replace};
 use crate::annotations::UpdateStrategy;
 use crate::api::{Api, Refusal, Terms};
@@ -51,6 +53,7 @@ struct Trial {
 struct Rehearsal<'a> {
     plan: &'a Plan,
     api: Api,
+    schemas: Schemas,
     /// What the plan writes, or waits for.
     changing: HashSet<&'a ObjectRef>,
     new_namespaces: HashSet<&'a str>,
@@ -106,6 +109,7 @@ impl<'a> Rehearsal<'a> {
         Self {
             plan,
             api: Api::new(plan.target.client.clone()),
+            schemas: Schemas::default(),
             changing: pending().map(|upsert| &upsert.desired.key).collect(),
             new_namespaces: new_namespaces.map(|upsert| upsert.desired.key.name.as_str()).collect(),
             redefined_kinds: of_kind(names::CRD).map(|upsert| crd_safety::kind_of(&upsert.desired.body)).collect(),
@@ -167,9 +171,9 @@ impl<'a> Rehearsal<'a> {
             let result = match (updated, &stored) {
                 _ if !verified => Ok(None),
                 (Some(live), _) => {
-                    let mut update = Update::new(desired, &body, live, &entry, &concessions.displaced);
-                    concessions.kept = std::mem::take(&mut update.carried.kept);
-                    self.api.patch(resource, key, &update.into_patch(&asked), Terms::DRY_RUN).await.map(Some)
+                    let Self { api, schemas, .. } = self;
+                    let patch = Patch { api, schemas, desired, body: &body, asked: &asked, live, entry: &entry };
+                    patch.send(&mut concessions, Terms::DRY_RUN).await.map(Some)
                 }
                 (None, Some(old)) => replace::try_create(&self.api, resource, &body, old).await.map(|()| None),
                 (None, None) => self.api.post(resource, &body, Terms::DRY_RUN).await.map(Some),

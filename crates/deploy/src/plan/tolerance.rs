@@ -35,7 +35,7 @@ pub(super) fn grant(
         let is_unseen = |live: &&Value| was_applied(live) && has_additions(live) && !tracker.was_untouched(id);
         if let Some(live) = live.found().filter(is_unseen) {
             let body = compose(desired, Some(live), entry, policy)?.body;
-            let added = Update::new(desired, &body, live, entry, &[]).carried.added;
+            let added = Update::new(desired, &body, live, entry, &[], &Value::Null).carried.added;
             entry.tolerated = added.into_iter().map(|(path, _)| path).collect();
         }
         if entry.tolerated.is_empty() {

@@ -27,12 +27,23 @@ pub(crate) struct Update<'a> {
 
 impl<'a> Update<'a> {
     /// `body` is what is to be written, and `displaced` the paths of others' fields that must make way for it.
-    pub(crate) fn new(desired: &Desired, body: &Value, live: &'a Value, entry: &Entry, displaced: &[String]) -> Self {
+    /// `schema` can be null until [`Carried::needs_schema`] asks for it.
+    pub(crate) fn new(
+        desired: &Desired,
+        body: &Value,
+        live: &'a Value,
+        entry: &Entry,
+        displaced: &[String],
+        schema: &Value,
+    ) -> Self {
         let adopting = live.label(names::APP) != desired.body.label(names::APP) && entry.stamp.is_unknown();
-        let (ownership, has_status) = (Ownership::of(live, adopting.then_some(body)), desired.resource.has_status);
+        let (ownership, has_status) = (Ownership::of(live, body, adopting), desired.resource.has_status);
         let mut target = body.clone();
-        assigned::keep(&mut target, live);
-        let carried = ownership.carry(&mut target, has_status, Exceptions { tolerated: &entry.tolerated, displaced });
+        let mut assigned = assigned::keep(&mut target, live, displaced);
+        let exceptions = Exceptions { tolerated: &entry.tolerated, displaced };
+        let mut carried = ownership.carry(&mut target, has_status, exceptions, schema);
+        carried.kept.append(&mut assigned);
+        ownership.list_inherited(&mut target);
         assigned::reset_family_policy(&mut target, live, &ownership);
         // These copies of the manifest are out of date from now on, and for a Secret they hold its values.
         let copies = [names::ORIGINAL, names::ORIGINAL_DIFF].into_iter();

@@ -31,6 +31,7 @@ use crate::cluster::Tracker;
 use crate::object::Object;
 use crate::plan::crd_safety::kind_of;
 use crate::plan::order::Graph;
+use crate::plan::schemas::Schemas;
 use crate::plan::step::{self, Removal, Step};
 use crate::policy::Policy;
 use crate::redact::Redactor;
@@ -44,6 +45,7 @@ pub(crate) struct Run {
     pub ledger: Ledger,
     tracker: Arc<Tracker>,
     redactor: Arc<Redactor>,
+    schemas: Schemas,
     /// Shared with every other run.
     slots: Arc<Semaphore>,
     /// This run's own limits.
@@ -84,6 +86,7 @@ impl Run {
             lanes: Semaphore::new(policy.options.apply_concurrency),
             reads: Semaphore::new(policy.options.read_concurrency),
             stopping: AtomicBool::new(false),
+            schemas: Schemas::default(),
             pruned_early: Mutex::default(),
             arriving_namespaces: written().filter(|o| o.is(names::NAMESPACE)).map(|o| o.name().into()).collect(),
             arriving_kinds: written().filter(|object| object.is(names::CRD)).map(kind_of).collect(),

@@ -14,9 +14,10 @@ use crate::object::Object;
 use crate::plan::compose::{Composed, compose};
 use crate::plan::concessions::Concessions;
 use crate::plan::decide::{Decision, Live, decide};
+use crate::plan::patch::Patch;
 use crate::plan::rollback::holds_data;
 use crate::plan::step::Upsert;
-use crate::plan::update::{Update, differs};
+use crate::plan::update::differs;
 use crate::plan::{defaulted, explain, keep, replace, trim_warning};
 use crate::policy::{Policy, compute};
 use crate::render::Desired;
@@ -223,9 +224,10 @@ impl Run {
         let reply = match &write.live {
             None => self.api.post(resource, &body, terms).await?,
             Some(live) => {
-                let mut update = Update::new(write.desired, &body, live, &write.entry, &concessions.displaced);
-                concessions.kept = std::mem::take(&mut update.carried.kept);
-                self.api.patch(resource, key, &update.into_patch(&asked), terms).await?
+                let (Self { api, schemas, .. }, desired, entry) = (self, write.desired, &write.entry);
+                Patch { api, schemas, desired, body: &body, asked: &asked, live, entry }
+                    .send(concessions, terms)
+                    .await?
             }
         };
         write.entry.trimmed = trim::complaints(&asked, &reply.body);

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod access;
+mod adoption;
 mod annotations;
 mod apply;
 mod by_hand;
@@ -16,6 +17,7 @@ mod harness;
 mod managed_by;
 mod options;
 mod other_tools;
+mod others_fields;
 mod packages;
 mod preview;
 mod rollback;

@@ -8,16 +8,16 @@ use crate::other_tools::helm_install;
 
 const REPLACE: &[&str] = &["update-strategy: fallback-on-replace"];
 
-fn widgets(fields: &str) -> String {
+pub fn widgets(fields: &str) -> String {
     crd_with("v1", &format!("{{type: object, properties: {{{fields}}}}}"))
 }
 
-async fn pod_spec(lab: &Lab) -> Value {
+pub async fn pod_spec(lab: &Lab) -> Value {
     lab.get("deployments", "web").await["spec"]["template"]["spec"].clone()
 }
 
 /// Takes a manager's entry away, so that its fields look as if a webhook had set them.
-async fn forget_manager(lab: &Lab, plural: &str, name: &str, manager: &str) {
+pub async fn forget_manager(lab: &Lab, plural: &str, name: &str, manager: &str) {
     let entries = lab.get(plural, name).await["metadata"]["managedFields"].clone();
     let index = entries.as_array().unwrap().iter().position(|entry| entry["manager"] == manager).unwrap();
     lab.patch(plural, name, json!([{"op": "remove", "path": format!("/metadata/managedFields/{index}")}])).await;

@@ -11,6 +11,7 @@ use crate::harness::*;
 use crate::other_tools::{apply_as, helm_install, kubectl};
 
 const POD_ANNOTATIONS: &str = "/spec/template/metadata/annotations";
+const DATA: [&str; 2] = ["/data", "/binaryData"];
 const RESTARTED: &str = "kubectl.kubernetes.io/restartedAt";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +42,7 @@ pub struct Case<'a> {
     /// The server records who edits the object.
     is_tracked: bool,
     is_watched: bool,
-    /// Labels and annotations that must be there beside the manifest's, by the pointer to their map.
+    /// Labels, annotations and data that must be there beside the manifest's, by the pointer to their map.
     extras: Vec<(&'static str, String, Value)>,
     /// Those that a failed run may or may not have taken over.
     unchecked: Vec<(&'static str, String, Value)>,
@@ -104,6 +105,9 @@ impl<'a> Case<'a> {
                 }
                 _ => {
                     *manifest = self.draw();
+                    if !is_ours {
+                        self.expect_data_to_stay(manifest).await;
+                    }
                     self.deploy(if is_ours { "upgraded" } else { "adopted" }, manifest, Mode::Sync).await?
                 }
             };
@@ -248,6 +252,17 @@ impl<'a> Case<'a> {
             patch["spec"]["template"]["metadata"] = json!({"annotations": {RESTARTED: "now"}});
             extras.push((POD_ANNOTATIONS, RESTARTED.into(), json!("now")));
         }
+        // A new value of an adopted key would stay as well.
+        for (_, key, _) in self.extras.iter().filter(|(map, ..)| DATA.contains(map)) {
+            for map in DATA.into_iter().chain(["/stringData"]) {
+                remove(&mut patch, map, key);
+            }
+        }
+        for map in DATA.map(|map| &map[1..]) {
+            if patch[map].is_null() && self.extras.iter().any(|(extra, ..)| extra[1..] == *map) {
+                remove(&mut patch, "", map);
+            }
+        }
         let manager = self.rng.choice(["kubectl-edit", "kubectl-patch"]).unwrap();
         let (admin, path) = (&self.lab.admin, self.path(manifest));
         if send(admin, "PATCH", &format!("{path}?fieldManager={manager}"), &patch).await.0 != 200 {
@@ -273,11 +288,31 @@ impl<'a> Case<'a> {
         self.is_watched = false;
     }
 
-    /// Once a manifest has set a label, the label goes with the manifest.
+    /// An adopted object keeps its data, except what Helm or kapp set.
+    async fn expect_data_to_stay(&mut self, manifest: &Value) {
+        let live = self.live(manifest).await;
+        let mut entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
+        let deployer = entries.find(|entry| entry["manager"] == "helm" || entry["manager"] == "kapp");
+        let deployed = deployer.map_or(&Value::Null, |entry| &entry["fieldsV1"]);
+        for map in DATA {
+            for (key, value) in live.pointer(map).and_then(Value::as_object).into_iter().flatten() {
+                if ["f:data", "f:binaryData", "f:stringData"]
+                    .iter()
+                    .all(|map| deployed[map][format!("f:{key}")].is_null())
+                {
+                    self.extras.push((map, key.clone(), value.clone()));
+                }
+            }
+        }
+    }
+
+    /// Once a manifest has set a label or a key of data, that goes with the manifest.
     fn give_up_extras(&mut self, manifest: &Value) -> Vec<(&'static str, String, Value)> {
         let meant = meaning(manifest);
+        let sets = |map: &str, key: &str| meant.pointer(map).is_some_and(|map| !map[key].is_null());
+        let sets_data = |key: &str| DATA.into_iter().chain(["/stringData"]).any(|map| sets(map, key));
         self.extras
-            .extract_if(.., |(map, key, _)| meant.pointer(map).is_some_and(|map| !map[&*key].is_null()))
+            .extract_if(.., |(map, key, _)| if DATA.contains(map) { sets_data(key) } else { sets(map, key) })
             .collect()
     }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 /// Labels and annotations that davit, the server or Kubernetes' controllers write.
 fn is_bookkeeping(key: &str) -> bool {
     ["kapp.k14s.io/", "batch.kubernetes.io/", "autoscaling.alpha.kubernetes.io/c"].iter().any(|it| key.starts_with(it))
-        || matches!(key, "app.kubernetes.io/managed-by" | "controller-uid" | "job-name")
+        || matches!(key, "app.kubernetes.io/managed-by" | "controller-uid" | "job-name" | "davit.dev/adopted-keys")
         || matches!(key, "deployment.kubernetes.io/revision" | "deprecated.daemonset.template.generation")
 }
 
@@ -14,7 +14,8 @@ fn strip_bookkeeping(value: &mut Value) {
         Value::Object(map) => map.retain(|key, value| {
             strip_bookkeeping(value);
             let is_empty = value.as_object().is_some_and(serde_json::Map::is_empty);
-            !(is_bookkeeping(key) || is_empty && matches!(key.as_str(), "labels" | "annotations" | "metadata"))
+            !(is_bookkeeping(key)
+                || is_empty && matches!(key.as_str(), "labels" | "annotations" | "metadata" | "data" | "binaryData"))
         }),
         Value::Array(items) => items.iter_mut().for_each(strip_bookkeeping),
         _ => {}
