@@ -12,10 +12,11 @@ const EVERYWHERE: &str = "column=name json=true debug=true tty=false kube-api-qp
 const CHANGING: &str = "diff-changes=true diff-summary=false diff-context=-1 diff-line-numbers=false diff-mask=false \
     diff-anchored=true diff-against-last-applied=false diff-run=true apply-concurrency=9 apply-check-interval=2s apply-timeout=1h \
     apply-default-update-strategy=skip apply-ignored=true wait-ignored=true wait=false wait-concurrency=9 \
-    wait-check-interval=200ms wait-timeout=30s exit-early-on-apply-error=false exit-early-on-wait-error=false";
+    wait-check-interval=200ms wait-timeout=30s exit-early-on-apply-error=false exit-early-on-wait-error=false \
+    dangerous-prune-crds-in-use=true";
 const DEPLOY: &str = "dangerous-allow-empty-list-of-resources=true dangerous-override-ownership-of-existing-resources=true \
     existing-non-labeled-resources-check=false existing-non-labeled-resources-check-concurrency=5 into-ns=a map-ns=a=b \
-    logs=false logs-all=true app-changes-max-to-keep=0 labels=a=b patch=true dangerous-prune-crds-in-use=true";
+    logs=false logs-all=true app-changes-max-to-keep=0 labels=a=b patch=true";
 const INSPECT: &str = "raw=true status=true tree=true";
 
 #[test]
