@@ -39,7 +39,7 @@ fn a_bundle_installs_upgrades_and_uninstalls() {
     assert_eq!(app["status"]["deploy"]["kapp"]["associatedResources"]["label"], label);
     assert_eq!(app["metadata"]["ownerReferences"][0]["uid"], install["metadata"]["uid"]);
     assert_mentions(app["status"]["fetch"]["stdout"].as_str().unwrap(), &["LockConfig", "@sha256:"]);
-    assert!(tenant.writes().iter().any(|url| url.contains("/deployments/hello")), "the App's account deploys");
+    assert!(tenant.writes().iter().any(|url| url.contains("/deployments?")), "the App's account deploys");
 
     hello(&tenant, "1.1.0", &image);
     tenant.running(&install, "1.1.0");

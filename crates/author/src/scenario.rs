@@ -123,8 +123,11 @@ impl Scenario {
     }
 
     pub(crate) fn with_hint(&self, app: &App, message: String) -> String {
-        let missing = app.spec.references().into_iter().filter(|it| self.inputs.get(it).is_err());
-        missing.fold(message, |message, it| format!("{message}\nThe steps name {it}; give it with --with FILE."))
+        let Some(missing) = app.spec.references().into_iter().find(|it| self.inputs.get(it).is_err()) else {
+            return message;
+        };
+        let (cause, details) = message.split_at(message.find('\n').unwrap_or(message.len()));
+        format!("{cause}; give {missing} with --with FILE{details}")
     }
 }
 
