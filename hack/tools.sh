@@ -18,6 +18,7 @@ conda_package() {
     helm) echo kubernetes-helm==4.2.0 ;;
     kube-apiserver | kube-controller-manager) echo kubernetes-server==1.34.3 ;;
     kubectl) echo kubernetes-client==1.34.3 ;;
+    kustomize) echo kustomize==5.8.1 ;;
     mypy) echo mypy==2.3.0 ;;
     openssl) echo openssl==3.6.5 ;;
     python3) echo python==3.11.17 ;;
