@@ -248,6 +248,11 @@ spec:
                       description: A chart from a Helm repository.
                       nullable: true
                       properties:
+                        digest:
+                          description: |-
+                            The sha256:HEX that this version must have: in the index, or of its manifest in a registry. Once it is
+                            cached, a sync asks the repository nothing.
+                          type: string
                         name:
                           description: Name of the chart.
                           type: string
@@ -1656,7 +1661,7 @@ spec:
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .spec.packageRef.refName
+    - jsonPath: .spec['packageRef.refName','chart.name']
       name: Package name
       type: string
     - description: The version that is running
@@ -1680,8 +1685,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          A PackageInstall picks a version of a package and runs it through an App of the
-          same name.
+          A PackageInstall picks a version of a package or a Helm chart, and runs it
+          through an App of the same name.
         properties:
           spec:
             description: Which package to run, with which values and rights.
@@ -1703,6 +1708,55 @@ spec:
               canceled:
                 description: Like paused, and also stops a run under way.
                 type: boolean
+              chart:
+                description: A Helm chart, and which of its versions are acceptable. Set this or packageRef.
+                nullable: true
+                properties:
+                  name:
+                    description: Name of the chart.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  repository:
+                    description: Address of a chart repository, or oci://REGISTRY/PATH without the chart's name.
+                    maxLength: 2048
+                    pattern: ^(https?|oci)://[^/]
+                    type: string
+                  secretRef:
+                    description: "Secret with the keys username and password, or for a registry also a pull secret. Default: anonymous."
+                    nullable: true
+                    properties:
+                      name:
+                        description: Name of the object.
+                        type: string
+                    type: object
+                  versionSelection:
+                    description: |-
+                      Which versions are acceptable; the highest whose kubeVersion fits is installed. Required, and {} accepts
+                      every release.
+                    nullable: true
+                    properties:
+                      constraints:
+                        description: >-
+                          A version such as 1.2.3, or a range such as ">=1.0.0 <2.0.0", 1.x or ^1.2.
+                          Empty matches every version.
+                        type: string
+                      prereleases:
+                        description: "Allows prereleases: all of them if empty, else those with a listed identifier."
+                        nullable: true
+                        properties:
+                          identifiers:
+                            description: "Non-numeric parts, such as rc or beta, of which a prerelease must have one. Default: any."
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                    type: object
+                required:
+                - name
+                - repository
+                - versionSelection
+                type: object
               cluster:
                 description: Another cluster to deploy to.
                 nullable: true
@@ -1798,7 +1852,7 @@ spec:
                 nullable: true
                 type: string
               packageRef:
-                description: The package, and which of its versions are acceptable.
+                description: The package, and which of its versions are acceptable. Set this or chart.
                 nullable: true
                 properties:
                   refName:
@@ -1950,9 +2004,10 @@ spec:
                         type: string
                     type: object
                 type: object
-            required:
-            - packageRef
             type: object
+            x-kubernetes-validations:
+            - message: set exactly one of packageRef, chart
+              rule: "(has(self.packageRef) ? 1 : 0) + (has(self.chart) ? 1 : 0) == 1"
           status:
             description: Which version runs, and how its last run went.
             nullable: true
@@ -2988,6 +3043,11 @@ spec:
                               description: A chart from a Helm repository.
                               nullable: true
                               properties:
+                                digest:
+                                  description: |-
+                                    The sha256:HEX that this version must have: in the index, or of its manifest in a registry. Once it is
+                                    cached, a sync asks the repository nothing.
+                                  type: string
                                 name:
                                   description: Name of the chart.
                                   type: string

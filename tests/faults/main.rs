@@ -7,6 +7,8 @@ mod harness;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../support/needs.rs"]
 mod needs;
+#[path = "../e2e/sources_servers.rs"]
+mod sources_servers;
 
 mod census;
 mod fleet;

@@ -1,13 +1,13 @@
-//! PackageInstall: a request to run one package.
+//! PackageInstall: a request to run one package or chart.
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::app::LABEL_VALUE;
-use crate::wire::any_object;
+use crate::wire::{any_object, exactly_one_of};
 use crate::{
-    ChangePolicy, DriftPolicy, GoDuration, KeyRef, PendingPlan, RawOptions, RemoteCluster, Rollback, Summary,
+    ChangePolicy, DriftPolicy, GoDuration, KeyRef, LocalRef, PendingPlan, RawOptions, RemoteCluster, Rollback, Summary,
     ValuesValidation, Verify, VersionSelection,
 };
 
@@ -18,8 +18,8 @@ wire_structs! {
         group = "packaging.carvel.dev", version = "v1alpha1", kind = "PackageInstall", namespaced,
         shortname = "pkgi", category = "carvel", status = "PackageInstallStatus",
         derive = "Default", derive = "PartialEq",
-        doc = "A PackageInstall picks a version of a package and runs it through an App of the same name.",
-        printcolumn(name = "Package name", type_ = "string", json_path = ".spec.packageRef.refName"),
+        doc = "A PackageInstall picks a version of a package or a Helm chart, and runs it through an App of the same name.",
+        printcolumn(name = "Package name", type_ = "string", json_path = ".spec['packageRef.refName','chart.name']"),
         printcolumn(name = "Package version", type_ = "string", json_path = ".status.runningVersion",
             description = "The version that is running"),
         printcolumn(name = "Selected", type_ = "string", json_path = ".status.version",
@@ -28,10 +28,12 @@ wire_structs! {
         printcolumn(name = "Description", type_ = "string", json_path = ".status.friendlyDescription"),
         printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     )]
-    #[schemars(extend("required" = ["packageRef"]))]
+    #[schemars(extend("x-kubernetes-validations" = exactly_one_of(&["packageRef", "chart"])))]
     pub struct PackageInstallSpec {
-        /// The package, and which of its versions are acceptable.
+        /// The package, and which of its versions are acceptable. Set this or chart.
         pub package_ref: Option<PackageRef>,
+        /// A Helm chart, and which of its versions are acceptable. Set this or packageRef.
+        pub chart: Option<ChartRef>,
         /// Values for the package's first ytt or helmTemplate step. Later entries override earlier ones.
         pub values: Vec<InstallValues>,
         /// Service account in this namespace whose rights the deploy uses. Wins over cluster; one is needed.
@@ -76,6 +78,22 @@ wire_structs! {
         pub ref_name: String,
         /// Which versions are acceptable; the highest is installed. Required, and {} accepts every release.
         pub version_selection: Option<VersionSelection>,
+    }
+
+    /// A Helm chart, and which of its versions are acceptable.
+    #[schemars(extend("required" = ["repository", "name", "versionSelection"]))]
+    pub struct ChartRef {
+        /// Address of a chart repository, or oci://REGISTRY/PATH without the chart's name.
+        #[schemars(length(max = 2048), regex(pattern = "^(https?|oci)://[^/]"))]
+        pub repository: String,
+        /// Name of the chart.
+        #[schemars(length(min = 1, max = 253))]
+        pub name: String,
+        /// Which versions are acceptable; the highest whose kubeVersion fits is installed. Required, and {} accepts
+        /// every release.
+        pub version_selection: Option<VersionSelection>,
+        /// Secret with the keys username and password, or for a registry also a pull secret. Default: anonymous.
+        pub secret_ref: Option<LocalRef>,
     }
 
     /// One source of values.
@@ -124,6 +142,28 @@ wire_structs! {
         pub source: Option<Source>,
         /// The period that was asked for, if the controller's minimum raised it.
         pub raised_from: Option<GoDuration>,
+    }
+}
+
+impl PackageInstallSpec {
+    /// The package's refName, or the chart's name.
+    pub fn source_name(&self) -> &str {
+        let of_package = self.package_ref.as_ref().map(|package| &package.ref_name);
+        of_package.or(self.chart.as_ref().map(|chart| &chart.name)).map_or("", String::as_str)
+    }
+
+    pub fn version_selection(&self) -> Option<&VersionSelection> {
+        let of_package = self.package_ref.as_ref().map(|package| &package.version_selection);
+        of_package.or(self.chart.as_ref().map(|chart| &chart.version_selection))?.as_ref()
+    }
+
+    /// That of the chart if there is one, and else that of the package.
+    pub fn version_selection_mut(&mut self) -> &mut VersionSelection {
+        match &mut self.chart {
+            Some(chart) => &mut chart.version_selection,
+            None => &mut self.package_ref.get_or_insert_default().version_selection,
+        }
+        .get_or_insert_default()
     }
 }
 

@@ -1,10 +1,13 @@
 //! Runs an App's fetch steps.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use davit_api::{FetchStep, Inputs, Verify, VersionSelection};
+use davit_api::{FetchStep, HelmChartSource, Inputs, Verify, VersionSelection};
+use davit_model::install::ChartDetails;
 
 use crate::error::{Cause, Error};
+use crate::helm::ChartVersions;
 use crate::layout;
 use crate::lock_config;
 use crate::oci::{Logins, Platform, Reference, RepositoryClient};
@@ -113,6 +116,24 @@ impl Fetcher {
         }
         let lock_config = lock_config::text(directories, resolved).map_err(overall)?.into();
         Ok(Fetched { tree: layout::join(steps, directories, &contents).holding(shares), lock_config })
+    }
+
+    /// The versions that a chart's repository has. A reading of its index that is younger than `max_age` will do.
+    pub async fn chart_versions(
+        &self,
+        source: &HelmChartSource,
+        inputs: &Inputs,
+        max_age: Duration,
+    ) -> Result<ChartVersions, Error> {
+        let attempt =
+            || Box::pin(self.sources.for_chart(source, self.sources.charts.versions(source, inputs, max_age)));
+        self.shared.settings.memory.run(attempt).await.map_err(|error| Error::new("fetch", Cause::NeverFits(error)))?
+    }
+
+    /// For a version that [`Self::chart_versions`] gave without its details.
+    pub async fn chart_details(&self, source: &HelmChartSource, inputs: &Inputs) -> Result<ChartDetails, Error> {
+        let attempt = || Box::pin(self.sources.for_chart(source, self.sources.charts.details(source, inputs)));
+        self.shared.settings.memory.run(attempt).await.map_err(|error| Error::new("fetch", Cause::NeverFits(error)))?
     }
 
     /// Hits and misses of the cache so far.

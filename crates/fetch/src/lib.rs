@@ -35,6 +35,7 @@ pub use error::{Error, ErrorKind};
 pub use fetcher::{Fetched, Fetcher};
 pub use fingerprint::fingerprint;
 pub use git::{read_git_pack, unknown_ssh_host};
+pub use helm::ChartVersions;
 pub use inline::inline_files;
 pub use net::{Upload, leads_to_link_local};
 pub use oci::{Logins, Platform, Reference, RepositoryClient, without_login};

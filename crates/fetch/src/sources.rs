@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use davit_api::{FetchStep, Inputs};
+use davit_api::{FetchStep, HelmChartSource, Inputs};
 
 use crate::download::Downloads;
 use crate::error::{Cause, Error};
@@ -21,7 +21,7 @@ pub(crate) struct Sources {
     pub(crate) registries: Arc<Registries>,
     files: Downloads<http::Content>,
     repositories: Repositories,
-    charts: Charts,
+    pub(crate) charts: Charts,
 }
 
 impl Sources {
@@ -89,10 +89,7 @@ impl Sources {
                 Ok((commit.tree, resolved.with_list("tags", commit.tag)))
             }
             (None, None, None, None, None, Some(source)) => {
-                let url = source.repository.as_ref().map(|repository| repository.url.as_str()).unwrap_or_default();
-                let subject = format!("helmChart {} in {}", source.name, shown(url));
-                let (chart, version) =
-                    self.run(subject, self.charts.fetch(source, inputs)).await.map_err(|error| discreet(error, url))?;
+                let (chart, version) = self.for_chart(source, self.charts.fetch(source, inputs)).await?;
                 Ok((
                     chart.tree,
                     Resolved::new("helmChart", [("appVersion", chart.app_version), ("version", Some(version))]),
@@ -100,6 +97,16 @@ impl Sources {
             }
             _ => Err(Error::new("fetch", Cause::Invalid("each step needs exactly one source".into()))),
         }
+    }
+
+    pub(crate) async fn for_chart<T>(
+        &self,
+        source: &HelmChartSource,
+        work: impl Future<Output = Result<T, Cause>>,
+    ) -> Result<T, Error> {
+        let url = source.repository.as_ref().map(|repository| repository.url.as_str()).unwrap_or_default();
+        let subject = format!("helmChart {} in {}", source.name, shown(url));
+        self.run(subject, work).await.map_err(|error| discreet(error, url))
     }
 
     /// Boxed, so that an App's future is not as large as that of the largest source.

@@ -10,6 +10,7 @@ pub const PAUSED: &str = "Paused";
 pub const DRIFTED: &str = "Drifted";
 pub const VALUES_VALID: &str = "ValuesValid";
 pub const HELD_BACK: &str = "HeldBack";
+pub const SOURCE_UNAVAILABLE: &str = "SourceUnavailable";
 pub const EXTRA: [&str; 2] = [VALUES_VALID, HELD_BACK];
 
 /// Each text is one line that says more, and may be empty.

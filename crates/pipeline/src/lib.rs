@@ -2,6 +2,7 @@
 //!
 //! Nothing here writes to a cluster.
 
+mod charts;
 pub mod config;
 pub mod context;
 pub mod kubeconfig;
@@ -12,6 +13,7 @@ mod sources;
 mod steps;
 pub mod stored;
 
+pub use charts::ChartQuery;
 pub use render::Render;
 pub use request::RenderRequest;
 pub use settings::Settings;

@@ -1,6 +1,7 @@
 //! What the tests share. Everything blocks, and panics with a useful message.
 
 mod api;
+mod charts;
 mod controller;
 mod kubelet;
 mod manifests;
@@ -13,6 +14,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use api::*;
+pub use charts::*;
 pub use controller::{Controller, davit};
 pub use manifests::*;
 pub use private::PrivateCluster;

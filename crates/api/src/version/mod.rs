@@ -14,6 +14,20 @@ pub fn parse_tag(tag: &str) -> Option<Version> {
     tag.strip_prefix('v').unwrap_or(tag).parse().ok()
 }
 
+/// Reads a Package's version or a chart's. Helm also takes `v1.2` and `2024.01.5`.
+pub fn parse_loose(text: &str) -> Option<Version> {
+    let text = text.strip_prefix('v').unwrap_or(text);
+    let (numbers, rest) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
+    match numbers.split('.').map(|number| number.parse().ok()).collect::<Option<Vec<u64>>>()?[..] {
+        [major] => format!("{major}.0.0{rest}"),
+        [major, minor] => format!("{major}.{minor}.0{rest}"),
+        [major, minor, patch] => format!("{major}.{minor}.{patch}{rest}"),
+        _ => return None,
+    }
+    .parse()
+    .ok()
+}
+
 impl VersionSelection {
     /// Whether `version` passes the prerelease filter.
     pub fn admits(&self, version: &Version) -> bool {

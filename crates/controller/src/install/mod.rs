@@ -1,5 +1,6 @@
 //! Reconciles a PackageInstall: selects a version, writes the App, and reports on it.
 
+mod chart;
 mod hold_back;
 mod mirror;
 mod owned_app;
@@ -12,7 +13,7 @@ use davit_api::{App, AppSpec, Package, PackageInstall, PackageInstallStatus, Pha
 use davit_model::conditions::{Conditions, ExtraCondition, Pause, SyncState};
 use davit_model::destination::Access;
 use davit_model::install::{
-    Catalog, REF_NAME_ANNOTATION, VERSION_ANNOTATION, desired_app, refuse_downgrade, with_controls,
+    Catalog, REF_NAME_ANNOTATION, VERSION_ANNOTATION, desired_app, refuse_downgrade, wanted, with_controls,
 };
 use davit_model::schedule::{Cause, backoff};
 use davit_model::text::{DESCRIPTION_LIMIT, one_line};
@@ -21,6 +22,7 @@ use davit_runtime::{Inbox, Key, Next, Reconciler, Urgency, lock, write_status};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, Preconditions};
 
+use self::chart::Progress;
 use self::hold_back::hold_back;
 use crate::context::Context;
 use crate::dependencies::Graph;
@@ -35,19 +37,26 @@ const WATCH_LAG: Duration = Duration::from_millis(200);
 
 pub(crate) struct Installs(pub Arc<Context>);
 
+#[derive(Default)]
+pub(crate) struct Memory {
+    /// In a row.
+    failures: u32,
+    repository: Option<Box<chart::Repository>>,
+}
+
 impl Reconciler for Installs {
     const KIND: &'static str = "PackageInstall";
-    /// Failures in a row.
-    type Memory = u32;
+    type Memory = Memory;
 
-    async fn reconcile(&self, key: &Key, failures: &mut u32, inbox: &Inbox) -> Next {
+    async fn reconcile(&self, key: &Key, memory: &mut Memory, inbox: &Inbox) -> Next {
+        let Memory { failures, repository } = memory;
         let context = &*self.0;
         let stored = || context.installs.get(key).filter(|install| context.settings.shard.holds(&**install));
         let _permit = match stored() {
             Some(install) => Some(context.install_permits.wait(&key.namespace, urgency(&install)).await),
             None => None,
         };
-        inbox.take();
+        let causes = inbox.take();
         let Some(install) = stored() else {
             context.references.unsubscribe(Reader::Install, key);
             context.metrics.forget(Kind::Install, key);
@@ -55,7 +64,15 @@ impl Reconciler for Installs {
         };
         let started = Instant::now();
         let status = install.status.clone().unwrap_or_default();
-        let mut pass = Pass { context, key, install: &install, status, held_back: None, next: Next::WhenWoken };
+        let mut pass =
+            Pass { context, key, install: &install, status, held_back: None, chart: None, next: Next::WhenWoken };
+        match install.spec.chart.as_ref().filter(|_| install.metadata.deletion_timestamp.is_none()) {
+            Some(chart) => match Box::pin(pass.follow_chart(chart, repository, causes.has(Cause::Resync))).await {
+                Progress::Awaited(patience) => return Next::After(patience),
+                progress => pass.chart = Some(progress),
+            },
+            None => *repository = None,
+        }
         // Boxed, so that a worker that waits for its permit is small.
         let (operation, result) = match install.metadata.deletion_timestamp {
             Some(_) => (Operation::Delete, Box::pin(pass.uninstall()).await),
@@ -66,7 +83,7 @@ impl Reconciler for Installs {
             let failed = matches!(phase, Some(Phase::ReconcileFailed | Phase::DeleteFailed));
             context.metrics.run_ended(Kind::Install, key, operation, !failed, started.elapsed());
         }
-        match result {
+        let next = match result {
             Ok(()) => {
                 *failures = 0;
                 pass.next
@@ -76,6 +93,10 @@ impl Reconciler for Installs {
                 *failures += 1;
                 Next::After(backoff(*failures))
             }
+        };
+        match (next, repository.as_ref().map(|repository| repository.next_reading())) {
+            (Next::After(wait), Some(reading)) => Next::After(wait.min(reading)),
+            (next, reading) => reading.map_or(next, Next::After),
         }
     }
 }
@@ -94,6 +115,8 @@ struct Pass<'a> {
     install: &'a PackageInstall,
     status: PackageInstallStatus,
     held_back: Option<ExtraCondition>,
+    /// For an install of a chart, what its repository offers.
+    chart: Option<Progress>,
     next: Next,
 }
 
@@ -116,6 +139,11 @@ impl Pass<'_> {
         conditions.extra.extend(self.held_back.take());
         if let Err(failure) = &result {
             conditions.state = SyncState::Failed(failure.clone());
+        }
+        match &self.chart {
+            Some(Progress::Late(late)) => conditions.state = SyncState::Working(late.message.clone()),
+            Some(Progress::Done(Ok(offer))) => conditions.extra.extend(offer.unavailable.clone()),
+            _ => {}
         }
         conditions.pause = Pause::of(self.install.spec.paused, self.install.spec.canceled);
         self.report(&conditions).await.and(result)
@@ -143,7 +171,7 @@ impl Pass<'_> {
 
         let placeholders = &desired.placeholders;
         let read = placeholders.iter().cloned().chain(self.destination().ok().and_then(Access::kubeconfig_secret));
-        context.references.subscribe(Reader::Install, self.key, &read.collect(), None);
+        context.references.subscribe(Reader::Install, self.key, &read.chain(chart::secrets(install)).collect(), None);
         let missing = match app {
             Some(_) => context.references.read(&self.key.namespace, placeholders).await?.missing,
             // For a new App they are all but sure to be missing, so looking first would waste a request.
@@ -160,10 +188,9 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Selects a Package and records its version, even if it then refuses it.
-    async fn choose(&mut self, app: Option<&App>) -> Result<Arc<Package>, Failure> {
-        self.status.version.clear();
-        let ref_name = self.install.spec.package_ref.as_ref().map_or("", |package| &package.ref_name);
+    /// The Packages that the install can see, and the cluster's version if one of them asks for it.
+    async fn packages(&mut self, app: Option<&App>) -> Result<(Catalog, Option<String>), Failure> {
+        let ref_name = self.install.spec.source_name();
         let mut namespaces = vec![self.key.namespace.as_str()];
         if !lock(&self.context.without_global_packages).contains(&self.key.namespace) {
             namespaces.push(&self.context.settings.pipeline.global_namespace);
@@ -184,21 +211,33 @@ impl Pass<'_> {
             kubernetes = Some(self.kubernetes_version().await?);
             self.next = Next::After(PLATFORM_RECHECK);
         }
+        Ok((catalog, kubernetes))
+    }
+
+    /// Selects a version and records it, even if it then refuses it.
+    async fn choose(&mut self, app: Option<&App>) -> Result<Arc<Package>, Failure> {
+        self.status.version.clear();
+        wanted(self.install)?;
+        let ((catalog, kubernetes), home) = match &self.chart {
+            Some(Progress::Done(Ok(offer))) => ((offer.catalog.clone(), offer.kubernetes.clone()), offer.home.clone()),
+            Some(Progress::Done(Err(failure)) | Progress::Late(failure)) => return Err(failure.clone()),
+            _ => (self.packages(app).await?, String::new()),
+        };
         let best = catalog.select(self.install, kubernetes.as_deref())?;
-        self.status.version.clone_from(&best.spec.version);
-        let demands = Graph(self.context).demands_on_upgrade(self.key, &best.spec.version).await?;
-        let package;
-        (package, self.held_back) = hold_back(self.install, best, (catalog, kubernetes.as_deref()), &demands)?;
-        self.status.version.clone_from(&package.spec.version);
+        self.status.version.clone_from(&best.published);
+        let demands = Graph(self.context).demands_on_upgrade(self.key, &best.published).await?;
+        let chosen;
+        (chosen, self.held_back) = hold_back(self.install, best, (catalog, kubernetes.as_deref()), &demands)?;
+        self.status.version.clone_from(&chosen.published);
 
         // The App is written before the status, so after a crash it knows better.
         let annotation = |name| app.and_then(|app| app.annotations().get(name));
         let last_attempted = annotation(VERSION_ANNOTATION).unwrap_or(&self.status.last_attempted_version);
-        if annotation(REF_NAME_ANNOTATION).is_none_or(|installed| installed == ref_name) {
+        if annotation(REF_NAME_ANNOTATION).is_none_or(|installed| installed == self.install.spec.source_name()) {
             let running = app.and_then(mirror::running_version).unwrap_or_else(|| self.status.running_version.clone());
-            refuse_downgrade(self.install, &package.spec.version, last_attempted, &running)?;
+            refuse_downgrade(self.install, &chosen.published, last_attempted, &running)?;
         }
-        Ok(package)
+        Ok(chosen.to_package(self.install, &home))
     }
 
     fn destination(&self) -> Result<Access<'_>, Failure> {

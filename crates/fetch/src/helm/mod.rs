@@ -2,91 +2,129 @@
 
 mod chart;
 mod index;
-mod version;
+mod range;
+mod versions;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use davit_api::{HelmChartSource, HelmRepository, Inputs};
+use davit_api::{HelmChartSource, Inputs};
 
 pub(crate) use self::chart::Chart;
 use self::index::Indexes;
-use self::version::Wanted;
-use crate::download::Downloads;
-use crate::error::Cause;
+use self::range::Wanted;
+pub use self::versions::ChartVersions;
+use crate::download::{Downloads, parse_checksum};
+use crate::error::{Cause, one_line};
 use crate::net::Remote;
 use crate::oci::{Flavor, Registries, Source};
 use crate::secret::{LOGIN_KEYS, Secret};
 use crate::shared::Shared;
 
 const OCI: &str = "oci://";
+const JUST_READ: Duration = Duration::from_secs(60);
 
 pub(crate) struct Charts {
+    shared: Arc<Shared>,
     registries: Arc<Registries>,
     indexes: Indexes,
     archives: Downloads<Chart>,
 }
 
+/// Where a chart is, and with which credentials it is read.
+enum Location<'a> {
+    Index { remote: Remote, secret: Secret<'a> },
+    Registry { name: String, secret: Option<&'a str> },
+}
+
+impl<'a> Location<'a> {
+    fn of(source: &'a HelmChartSource, inputs: &'a Inputs) -> Result<Self, Cause> {
+        let repository = source.repository.as_ref().filter(|it| !it.url.trim().is_empty() && !source.name.is_empty());
+        let repository = repository.ok_or_else(|| Cause::Invalid("name and repository.url are needed".into()))?;
+        let Some(location) = repository.url.trim().strip_prefix(OCI) else {
+            let secret = Secret::read(repository.secret_ref.as_ref(), inputs, &LOGIN_KEYS)?;
+            return Ok(Self::Index { remote: Remote::parse(&repository.url, secret.login())?, secret });
+        };
+        let secret = repository.secret_ref.as_ref().map(|secret| secret.name.as_str());
+        Ok(Self::Registry { name: format!("{}/{}", location.trim_end_matches('/'), source.name), secret })
+    }
+}
+
 impl Charts {
     pub(crate) fn new(shared: Arc<Shared>, registries: Arc<Registries>) -> Self {
-        Self { registries, indexes: Indexes::new(shared.clone()), archives: Downloads::new(shared) }
+        Self { registries, indexes: Indexes::new(shared.clone()), archives: Downloads::new(shared.clone()), shared }
     }
 
     /// The chart, and the version that was chosen.
     pub(crate) async fn fetch(&self, source: &HelmChartSource, inputs: &Inputs) -> Result<(Chart, String), Cause> {
-        let repository = source.repository.as_ref().filter(|it| !it.url.trim().is_empty() && !source.name.is_empty());
-        let repository = repository.ok_or_else(|| Cause::Invalid("name and repository.url are needed".into()))?;
-        let wanted = Wanted::parse(&source.version)?;
-        match repository.url.trim().strip_prefix(OCI) {
-            Some(location) => {
-                let name = format!("{}/{}", location.trim_end_matches('/'), source.name);
-                self.fetch_from_registry(&name, &wanted, repository, inputs).await
+        let (location, wanted) = (Location::of(source, inputs)?, Wanted::parse(&source.version)?);
+        if !source.digest.is_empty() && (parse_checksum(&source.digest).is_none() || !wanted.is_one_version()) {
+            return Err(Cause::Invalid("digest must be sha256:<hex>, and needs a version that is no range".into()));
+        }
+        match location {
+            Location::Index { remote, secret } => {
+                self.fetch_from_index(source, &wanted, &remote, inputs).await.map_err(|cause| secret.explain(cause))
             }
-            None => self.fetch_from_index(&source.name, &wanted, repository, inputs).await,
+            Location::Registry { name, secret } => {
+                self.fetch_from_registry(source, &wanted, &name, secret, inputs).await
+            }
         }
     }
 
     async fn fetch_from_index(
         &self,
-        name: &str,
+        source: &HelmChartSource,
         wanted: &Wanted<'_>,
-        repository: &HelmRepository,
+        remote: &Remote,
         inputs: &Inputs,
     ) -> Result<(Chart, String), Cause> {
-        let secret = Secret::read(repository.secret_ref.as_ref(), inputs, &LOGIN_KEYS)?;
-        let remote = Remote::parse(&repository.url, secret.login())?;
-        let listing = self.indexes.listing(&remote, name).await.map_err(|cause| secret.explain(cause))?;
-        let entry = wanted.pick(listing.versions()?, |entry| &entry.version)?;
+        let checksum = parse_checksum(&source.digest);
+        let pin = checksum.map(|checksum| (remote.clone(), source.name.clone(), source.version.clone(), checksum));
+        if let Some(known) = pin.as_ref().and_then(|pin| self.shared.store.get(pin)) {
+            return Ok(known);
+        }
+        // Whoever chose the digest has as a rule just read the index.
+        let max_age = if pin.is_some() { JUST_READ } else { Duration::ZERO };
+        let has_pin = |listing: &index::Listing| listing.entries.iter().any(|entry| entry.checksum == checksum);
+        let listing = match self.indexes.listing(remote, &source.name, max_age).await {
+            Ok(listing) if pin.is_some() && !has_pin(&listing) => {
+                self.indexes.listing(remote, &source.name, Duration::ZERO).await?
+            }
+            listing => listing?,
+        };
+        let entry = wanted.pick(&listing.entries, |entry| &entry.version)?;
+        if pin.is_some() && entry.checksum != checksum {
+            let message = format!("version {} no longer has the digest {}", entry.version, source.digest);
+            return Err(Cause::NotFound(one_line(&message)));
+        }
         let chart = match entry.url.strip_prefix(OCI) {
             // The password is for the index's server, so a registry that the index names is asked anonymously.
             Some(reference) => {
                 Chart::new(self.registries.pull(&chart_at(&as_tag(reference), None), inputs).await?.tree)?
             }
-            None => {
-                let download = self.archives.get(remote.join(&entry.url)?, entry.checksum);
-                download.await.map_err(|cause| secret.explain(cause))?
-            }
+            None => self.archives.get(remote.join(&entry.url)?, entry.checksum).await?,
         };
-        Ok((chart, entry.version.clone()))
+        let found = (chart, entry.version.clone());
+        pin.iter().for_each(|pin| self.shared.store.put(pin, &found, found.0.tree.footprint()));
+        Ok(found)
     }
 
     async fn fetch_from_registry(
         &self,
-        name: &str,
+        source: &HelmChartSource,
         wanted: &Wanted<'_>,
-        repository: &HelmRepository,
+        name: &str,
+        secret: Option<&str>,
         inputs: &Inputs,
     ) -> Result<(Chart, String), Cause> {
-        let secret = repository.secret_ref.as_ref().map(|secret| secret.name.as_str());
-        let version = match wanted.exact() {
-            Some(version) => version.to_owned(),
-            None => {
-                let tags = self.registries.list_tags(&chart_at(name, secret), inputs).await?;
-                let versions: Vec<_> =
-                    tags.iter().map(|tag| tag.replace('_', "+")).filter(|it| version::is_full(it)).collect();
-                wanted.pick(&versions, |version| version)?.clone()
-            }
+        let (text, is_pinned) = (source.version.trim(), !source.digest.is_empty());
+        let version = if is_pinned || range::is_full(text) {
+            text.to_owned()
+        } else {
+            wanted.pick(&self.tagged_versions(name, text, secret, inputs).await?, |version| version)?.clone()
         };
-        let reference = format!("{name}:{}", as_tag(&version));
+        let reference =
+            if is_pinned { format!("{name}@{}", source.digest) } else { format!("{name}:{}", as_tag(&version)) };
         Ok((Chart::new(self.registries.pull(&chart_at(&reference, secret), inputs).await?.tree)?, version))
     }
 }

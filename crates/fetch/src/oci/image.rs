@@ -47,7 +47,7 @@ pub(super) async fn pull(
     }
 }
 
-async fn image_manifest(session: &Session, digest: &Digest) -> Result<OciImageManifest, Cause> {
+pub(super) async fn image_manifest(session: &Session, digest: &Digest) -> Result<OciImageManifest, Cause> {
     let mut digest = digest.clone();
     for _ in 0..=MAX_INDEX_DEPTH {
         match session.manifest(&digest).await? {

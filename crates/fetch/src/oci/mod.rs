@@ -5,6 +5,7 @@
 
 mod auth;
 mod bundle;
+mod chart_config;
 mod client;
 mod credentials;
 mod digest;

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use davit_api::{Inputs, VersionSelection};
+use davit_model::install::ChartDetails;
 use oci_client::manifest::OciManifest;
 
 use super::credentials::Credentials;
 use super::digest::Digest;
 use super::reference::{Reference, Repository};
 use super::session::Session;
-use super::{Flavor, Platform, Pulled, RepositoryClient, Source, bundle, image, signatures};
+use super::{Flavor, Platform, Pulled, RepositoryClient, Source, bundle, chart_config, image, signatures};
 use crate::cache::{Cache, InFlight};
 use crate::error::{Cause, Error, one_line};
 use crate::shared::Shared;
@@ -70,6 +71,23 @@ impl Registries {
     pub(crate) async fn list_tags(&self, source: &Source<'_>, inputs: &Inputs) -> Result<Arc<Vec<String>>, Cause> {
         let (_, access) = self.locate(source, inputs)?;
         self.tags(&access).await.map_err(|cause| explain(cause, source, &access))
+    }
+
+    /// Where a chart's tag points now, and what that chart asks of a cluster.
+    pub(crate) async fn describe_chart(&self, source: &Source<'_>, inputs: &Inputs) -> Result<ChartDetails, Cause> {
+        let (reference, access) = self.locate(source, inputs)?;
+        let describe = async {
+            let digest = self.check_tag(&access, reference.tag_or_latest()).await?;
+            let key = (access.clone(), digest.clone());
+            if let Some(known) = self.shared.store.get(&key) {
+                return Ok(known);
+            }
+            let kube_version = Box::pin(chart_config::kube_version(&self.session(&access), &digest)).await?;
+            let details = ChartDetails { digest: digest.to_string(), kube_version };
+            self.shared.store.put(&key, &details, details.kube_version.len());
+            Ok(details)
+        };
+        describe.await.map_err(|cause| explain(cause, source, &access))
     }
 
     pub(crate) async fn resolve_digest(&self, image: &Reference) -> Result<String, Error> {

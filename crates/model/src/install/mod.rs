@@ -1,12 +1,16 @@
 //! What a PackageInstall asks for: a version, and the App that runs it.
 
+mod candidate;
+mod chart;
 mod desired;
 mod placeholders;
 mod select;
 mod values;
 
+pub use self::candidate::{Candidate, Offered};
+pub use self::chart::{ChartDetails, ChartVersion, chart_source, chart_version_of};
 pub use self::desired::{
     DesiredApp, REF_NAME_ANNOTATION, VERSION_ANNOTATION, desired_app, package_version, with_controls,
 };
 pub use self::placeholders::{assign_placeholders, placeholder};
-pub use self::select::{Catalog, SERVED_VERSION, refuse_downgrade, select};
+pub use self::select::{Catalog, Obstacle, SERVED_VERSION, checks_kubernetes, refuse_downgrade, select, wanted};

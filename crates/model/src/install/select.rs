@@ -1,12 +1,14 @@
-//! Picks the Package for an install.
+//! Picks the version for an install, of a package or of a chart.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use davit_api::version::{Range, Version, parse_tag};
-use davit_api::{Package, PackageInstall, PackageRef, PlatformSelection};
+use davit_api::version::{Range, RangeError, Version, parse_loose, parse_tag};
+use davit_api::{ChartRef, Package, PackageInstall, VersionSelection};
 use kube::ResourceExt;
 
+use super::candidate::{Candidate, Offered};
+use super::chart::{ChartVersion, kube_range};
 use crate::{Failure, Reason};
 
 /// The kapp-controller release whose API davit serves. Packages' constraints and templates see this version.
@@ -19,10 +21,41 @@ const IGNORE_CONTROLLER: &str = "packaging.carvel.dev/ignore-kapp-controller-ver
 const VERSIONS_SHOWN: usize = 8;
 
 /// The versions that an install can see.
+#[derive(Clone)]
 pub struct Catalog {
-    versions: BTreeMap<Version, Arc<Package>>,
-    /// The namespaces searched, for messages.
+    versions: BTreeMap<Version, Candidate>,
+    /// The chart version that is spelt as the constraints are. As in Helm it is the one meant, though `1.2` is a range.
+    spelt: Option<Version>,
+    /// The namespaces searched for Packages, for messages.
     searched: String,
+    /// Whether versions are missing, as the chart's repository has not answered.
+    pub is_partial: bool,
+}
+
+/// Why a version cannot be selected, in range or not.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("is a prerelease that versionSelection.prereleases does not allow")]
+    Prerelease,
+    #[error("{0}")]
+    Kubernetes(String),
+    #[error("{0}")]
+    Controller(String),
+}
+
+/// Which versions the install accepts. It must name one source.
+pub fn wanted(install: &PackageInstall) -> Result<&VersionSelection, Failure> {
+    let missing = match (&install.spec.package_ref, &install.spec.chart) {
+        (Some(_), None) => "spec.packageRef needs a refName and a versionSelection",
+        (None, Some(_)) => "spec.chart needs a repository, a name and a versionSelection",
+        _ => return Err(Failure::invalid_spec("set exactly one of spec.packageRef and spec.chart")),
+    };
+    install.spec.version_selection().ok_or_else(|| Failure::invalid_spec(missing))
+}
+
+/// Whether the cluster's version takes part in selection.
+pub fn checks_kubernetes(install: &PackageInstall) -> bool {
+    !install.annotations().contains_key(IGNORE_KUBERNETES)
 }
 
 impl Catalog {
@@ -31,63 +64,131 @@ impl Catalog {
         let mut versions = BTreeMap::new();
         for namespace in namespaces {
             for package in packages.iter().filter(|package| package.metadata.namespace.as_deref() == Some(namespace)) {
-                if let Ok(version) = package.spec.version.parse() {
-                    versions.entry(version).or_insert_with(|| package.clone());
+                if let Ok(version) = package.spec.version.parse::<Version>() {
+                    let (published, source) = (package.spec.version.clone(), Offered::Package(package.clone()));
+                    versions.entry(version.clone()).or_insert(Candidate { version, published, source });
                 }
             }
         }
-        Self { versions, searched: namespaces.join(" or ") }
+        Self { versions, spelt: None, searched: namespaces.join(" or "), is_partial: false }
     }
 
-    pub fn retain(&mut self, keep: impl Fn(&Version) -> bool) {
-        self.versions.retain(|version, _| keep(version));
+    /// Of two spellings of one version, the first counts, unless the constraints are the other.
+    pub fn of_chart(chart: &ChartRef, listed: &[ChartVersion]) -> Self {
+        let constraints = chart.version_selection.as_ref().map_or("", |selection| selection.constraints.trim());
+        let named = listed.iter().find(|it| it.version == constraints);
+        let mut versions = BTreeMap::new();
+        for each in named.into_iter().chain(listed) {
+            if let Some(version) = parse_loose(&each.version) {
+                let (published, source) = (each.version.clone(), Offered::Chart(each.details.clone()));
+                versions.entry(version.clone()).or_insert(Candidate { version, published, source });
+            }
+        }
+        let spelt = named.and_then(|it| parse_loose(&it.version));
+        Self { versions, spelt, searched: String::new(), is_partial: false }
+    }
+
+    /// Lowest first.
+    pub fn candidates(&self) -> impl DoubleEndedIterator<Item = &Candidate> {
+        self.versions.values()
+    }
+
+    pub fn get(&self, version: &Version) -> Option<&Candidate> {
+        self.versions.get(version)
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&Candidate) -> bool) {
+        self.versions.retain(|_, candidate| keep(candidate));
     }
 
     pub fn needs_kubernetes_version(&self, install: &PackageInstall) -> bool {
-        !install.annotations().contains_key(IGNORE_KUBERNETES)
-            && self.versions.values().any(|package| package.spec.kubernetes_version_selection.is_some())
+        checks_kubernetes(install) && self.candidates().any(|candidate| candidate.kubernetes().is_some())
+    }
+
+    fn range(&self, install: &PackageInstall) -> Result<Range, Failure> {
+        let constraints = &wanted(install)?.constraints;
+        let constraints = self.spelt.as_ref().map_or_else(|| constraints.clone(), Version::to_string);
+        constraints.parse().map_err(Failure::invalid_spec)
+    }
+
+    /// A version with no build metadata also stands for its builds, unless it is on offer itself.
+    pub fn in_range(&self, install: &PackageInstall, candidate: &Candidate) -> bool {
+        let version = &candidate.version;
+        let is_stood_for = || self.get(&Version { build: Default::default(), ..version.clone() }).is_none();
+        self.range(install).is_ok_and(|range| range.matches(version) || (range.accepts(version) && is_stood_for()))
+    }
+
+    pub fn obstacle(
+        &self,
+        install: &PackageInstall,
+        candidate: &Candidate,
+        kubernetes: Option<&str>,
+    ) -> Option<Obstacle> {
+        let (selection, version) = (install.spec.version_selection()?, &candidate.version);
+        let named = || self.spelt.clone().or_else(|| parse_tag(selection.constraints.trim()));
+        if !selection.admits(version) && !named().is_some_and(|named| named.cmp_precedence(version).is_eq()) {
+            return Some(Obstacle::Prerelease);
+        }
+        let read: Reader = if candidate.package().is_some() { str::parse } else { kube_range };
+        if let Some(why) = unmet("Kubernetes", candidate.kubernetes(), kubernetes, read) {
+            return Some(Obstacle::Kubernetes(why));
+        }
+        let controller = (!install.annotations().contains_key(IGNORE_CONTROLLER)).then_some(SERVED_VERSION);
+        let needed = candidate.package()?.spec.kapp_controller_version_selection.as_ref()?;
+        unmet("kapp-controller", Some(&needed.constraints), controller, read).map(Obstacle::Controller)
     }
 
     /// `kubernetes` is the target cluster's version, if [`Self::needs_kubernetes_version`].
-    pub fn select(&self, install: &PackageInstall, kubernetes: Option<&str>) -> Result<Arc<Package>, Failure> {
-        let Some(PackageRef { ref_name, version_selection: Some(selection) }) = &install.spec.package_ref else {
-            return Err(Failure::invalid_spec("spec.packageRef needs a refName and a versionSelection"));
-        };
-        let range: Range = selection.constraints.parse().map_err(Failure::invalid_spec)?;
+    pub fn select(&self, install: &PackageInstall, kubernetes: Option<&str>) -> Result<Candidate, Failure> {
+        let (selection, range, name) = (wanted(install)?, self.range(install)?, install.spec.source_name());
         if self.versions.is_empty() {
-            let message = format!("Package {ref_name} not found in namespace {}", self.searched);
-            return Err(Failure::new(Reason::PackageNotFound, message));
+            return Err(match install.spec.chart {
+                Some(_) => {
+                    Failure::new(Reason::NoMatchingVersion, format!("Chart {name} has no version such as 1.2.3"))
+                }
+                None => {
+                    let message = format!("Package {name} not found in namespace {}", self.searched);
+                    Failure::new(Reason::PackageNotFound, message)
+                }
+            });
         }
-        let controller = (!install.annotations().contains_key(IGNORE_CONTROLLER)).then_some(SERVED_VERSION);
-        let named = parse_tag(selection.constraints.trim());
-        let obstacle = |version: &Version, package: &Package| {
-            let is_named = named.as_ref().is_some_and(|named| named.cmp_precedence(version).is_eq());
-            if !selection.admits(version) && !is_named {
-                return Some("is a prerelease that versionSelection.prereleases does not allow".to_owned());
-            }
-            unmet("Kubernetes", package.spec.kubernetes_version_selection.as_ref(), kubernetes).or_else(|| {
-                unmet("kapp-controller", package.spec.kapp_controller_version_selection.as_ref(), controller)
-            })
-        };
-        let all = || self.versions.iter().map(|(version, package)| (version.clone(), package));
-        let eligible: Vec<_> = all().filter(|(version, package)| obstacle(version, package).is_none()).collect();
-        if let Some((_, package)) = range.highest(eligible) {
-            return Ok(package.clone());
+        let obstacle = |candidate: &Candidate| self.obstacle(install, candidate, kubernetes);
+        let all = || self.candidates().map(|candidate| (candidate.version.clone(), candidate));
+        let eligible = all().filter(|(version, candidate)| range.accepts(version) && obstacle(candidate).is_none());
+        if let Some((_, candidate)) = range.highest(eligible.collect()) {
+            return Ok(candidate.clone());
         }
         let blocked = range.highest(all().collect());
-        let why = blocked.and_then(|(version, package)| Some(format!("{version} {}", obstacle(&version, package)?)));
+        let why = blocked.and_then(|(_, it)| Some(format!("{} {}", it.published, obstacle(it)?)));
         Err(Failure::new(
             Reason::NoMatchingVersion,
             format!(
-                "Expected to find at least one version of {ref_name} that fits {:?}, but {}",
+                "Expected to find at least one version of {name} that fits {:?}, but {}",
                 selection.constraints,
                 why.unwrap_or_else(|| format!("the versions are {}", self.newest_versions())),
             ),
         ))
     }
 
+    /// The next chart version whose details are needed: the one that would be selected, then any in range from `floor`.
+    pub fn undescribed(
+        &self,
+        install: &PackageInstall,
+        kubernetes: Option<&str>,
+        floor: Option<&Version>,
+    ) -> Option<String> {
+        let lacks_details = |candidate: &Candidate| candidate.source == Offered::Chart(None);
+        let best = self.select(install, kubernetes).ok()?;
+        if lacks_details(&best) {
+            return Some(best.published);
+        }
+        let mut open = self.versions.range(floor?..).map(|(_, candidate)| candidate).filter(|it| lacks_details(it));
+        let next = open.rfind(|it| self.in_range(install, it) && self.obstacle(install, it, None).is_none());
+        next.map(|candidate| candidate.published.clone())
+    }
+
     fn newest_versions(&self) -> String {
-        let shown: Vec<_> = self.versions.keys().rev().take(VERSIONS_SHOWN).map(Version::to_string).collect();
+        let shown: Vec<_> = self.candidates().rev().take(VERSIONS_SHOWN).map(|it| it.published.as_str()).collect();
         match self.versions.len() - shown.len() {
             0 => shown.join(", "),
             more => format!("{} and {more} older", shown.join(", ")),
@@ -106,14 +207,17 @@ pub fn select(
     let ref_name = install.spec.package_ref.as_ref().map_or("", |package| &package.ref_name);
     let packages: Vec<_> = packages.iter().filter(|package| package.spec.ref_name == ref_name).cloned().collect();
     let catalog = Catalog::new(&packages, namespaces);
-    catalog.select(install, kubernetes.filter(|_| catalog.needs_kubernetes_version(install)))
+    let selected = catalog.select(install, kubernetes.filter(|_| catalog.needs_kubernetes_version(install)))?;
+    Ok(selected.to_package(install, ""))
 }
 
-/// Why a platform at version `actual` does not suit a Package.
-fn unmet(platform: &str, selection: Option<&PlatformSelection>, actual: Option<&str>) -> Option<String> {
-    let (constraints, actual) = (&selection?.constraints, actual?);
+type Reader = fn(&str) -> Result<Range, RangeError>;
+
+/// Why a platform at version `actual` does not suit a candidate.
+fn unmet(platform: &str, constraints: Option<&str>, actual: Option<&str>, read: Reader) -> Option<String> {
+    let (constraints, actual) = (constraints?, actual?);
     let release = actual.split(['-', '+']).next().and_then(parse_tag);
-    match constraints.parse::<Range>() {
+    match read(constraints) {
         Ok(range) if release.is_some_and(|release| range.matches(&release)) => None,
         Ok(_) => Some(format!("needs {platform} {constraints}, and this is {actual}")),
         Err(error) => Some(format!("has a bad {platform} range: {error}")),
@@ -127,7 +231,7 @@ pub fn refuse_downgrade(
     last_attempted: &str,
     running: &str,
 ) -> Result<(), Failure> {
-    let is_lower = parse_tag(selected).zip(parse_tag(last_attempted)).is_some_and(|(new, old)| new < old);
+    let is_lower = parse_loose(selected).zip(parse_loose(last_attempted)).is_some_and(|(new, old)| new < old);
     let is_asked_for = install
         .annotations()
         .get(DOWNGRADE_AT)
@@ -165,7 +269,7 @@ mod tests {
         let catalog = Catalog::new(packages, &["team", "global"]);
         let kubernetes = catalog.needs_kubernetes_version(install).then_some("1.34.0-gke.1+x");
         match catalog.select(install, kubernetes) {
-            Ok(package) => format!("{}/{}", package.namespace().unwrap(), package.spec.version),
+            Ok(found) => format!("{}/{}", found.package().unwrap().namespace().unwrap(), found.published),
             Err(failure) => failure.message,
         }
     }

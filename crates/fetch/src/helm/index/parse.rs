@@ -1,4 +1,4 @@
-//! Reads one chart's versions from an index in YAML or JSON, and passes over the rest without keeping it.
+//! Reads the versions in an index in YAML or JSON: all of one chart, and of the others as many as there is room for.
 
 use std::cell::Cell;
 use std::fmt;
@@ -7,7 +7,7 @@ use std::io::{self, BufReader, Read};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::options::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
-use super::{ENTRY_BYTES, Entry, Listing};
+use super::{ENTRY_BYTES, Entry, Index};
 use crate::download::parse_checksum;
 use crate::error::{Cause, one_line};
 use crate::memory;
@@ -16,25 +16,24 @@ const MAX_NODES: usize = 5_000_000;
 /// The parser keeps what has an anchor until the end.
 const MAX_ANCHORED_NODES: usize = 100_000;
 const MAX_ANCHORED_BYTES: usize = 4 << 20;
-const MAX_OTHER_NAMES: usize = 100;
 /// How far to look for the first character that is not blank.
 const HEAD_BYTES: u64 = 4 << 10;
 /// What the parser may hold for each byte of the version that it is in.
 const BYTES_PER_BYTE: usize = 16;
 
-/// `limit` is the most bytes that `body` can have.
-pub(super) fn listing(mut body: impl Read, chart: &str, limit: u64) -> Result<Listing, Cause> {
+/// `spare` is the memory for other charts than `chart`, and `limit` the most bytes that `body` can have.
+pub(super) fn index(mut body: impl Read, chart: &str, spare: usize, limit: u64) -> Result<Index, Cause> {
     let malformed = |why: String| Cause::Malformed(format!("index.yaml is not a chart index: {}", one_line(&why)));
     let mut head = Vec::new();
     body.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(|error| malformed(error.to_string()))?;
     let head = davit_yaml::bytes_without_bom(&head);
-    let unfinished = &Cell::new(0);
-    let (text, search) = (Charged { text: head.chain(body), unfinished, most: 0 }, Search { chart, unfinished });
+    let (unfinished, spare) = (&Cell::new(0), &Cell::new(Some(spare)));
+    let (text, search) = (Charged { text: head.chain(body), unfinished, most: 0 }, Search { chart, unfinished, spare });
     // `helm repo index --json` writes JSON, all of which a YAML scanner would buffer as one possible key.
     if head.trim_ascii_start().starts_with(b"{") {
         let mut json = serde_json::Deserializer::from_reader(BufReader::new(text));
-        let listing = json.deserialize_map(Index(search)).and_then(|listing| json.end().map(|()| listing));
-        return listing.map_err(|error| malformed(error.to_string()));
+        let index = json.deserialize_map(Top(search)).and_then(|index| json.end().map(|()| index));
+        return index.map_err(|error| malformed(error.to_string()));
     }
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
@@ -53,7 +52,7 @@ pub(super) fn listing(mut body: impl Read, chart: &str, limit: u64) -> Result<Li
         emit_comments: false,
         with_snippet: false,
     };
-    serde_saphyr::with_deserializer_from_reader_with_options(text, options, |yaml| yaml.deserialize_map(Index(search)))
+    serde_saphyr::with_deserializer_from_reader_with_options(text, options, |yaml| yaml.deserialize_map(Top(search)))
         .map_err(|error| malformed(error.to_string()))
 }
 
@@ -79,28 +78,40 @@ struct Search<'a> {
     chart: &'a str,
     /// The bytes read since the last version ended.
     unfinished: &'a Cell<usize>,
+    /// The bytes left for other charts. `None` once one did not fit.
+    spare: &'a Cell<Option<usize>>,
+}
+
+impl Search<'_> {
+    fn spend(self, bytes: usize) {
+        self.spare.update(|left| left?.checked_sub(bytes));
+    }
+
+    fn has_room(self) -> bool {
+        self.spare.get().is_some()
+    }
 }
 
 /// The top of the file.
-struct Index<'a>(Search<'a>);
+struct Top<'a>(Search<'a>);
 
-impl<'de> Visitor<'de> for Index<'_> {
-    type Value = Listing;
+impl<'de> Visitor<'de> for Top<'_> {
+    type Value = Index;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a mapping with apiVersion and entries")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Listing, A::Error> {
-        let (mut listing, mut api_version) = (Listing::default(), None);
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Index, A::Error> {
+        let (mut index, mut api_version) = (Index::default(), None);
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
                 "apiVersion" => api_version = Some(map.next_value::<String>()?),
-                "entries" => listing = map.next_value_seed(Nullable(Charts(self.0)))?,
+                "entries" => index = map.next_value_seed(Nullable(Charts(self.0)))?,
                 _ => _ = map.next_value::<IgnoredAny>()?,
             }
         }
-        api_version.map(|_| listing).ok_or_else(|| de::Error::missing_field("apiVersion"))
+        api_version.map(|_| index).ok_or_else(|| de::Error::missing_field("apiVersion"))
     }
 }
 
@@ -108,34 +119,36 @@ impl<'de> Visitor<'de> for Index<'_> {
 struct Charts<'a>(Search<'a>);
 
 impl<'de> DeserializeSeed<'de> for Charts<'_> {
-    type Value = Listing;
+    type Value = Index;
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Listing, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Index, D::Error> {
         deserializer.deserialize_map(self)
     }
 }
 
 impl<'de> Visitor<'de> for Charts<'_> {
-    type Value = Listing;
+    type Value = Index;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a mapping from names to lists of versions")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Listing, A::Error> {
-        let mut listing = Listing::default();
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Index, A::Error> {
+        let mut index = Index::default();
         while let Some(name) = map.next_key::<String>()? {
             // The parser remembers the keys of a mapping.
             memory::charge(2 * name.len() + ENTRY_BYTES).map_err(de::Error::custom)?;
             let is_wanted = name == self.0.chart;
+            self.0.spend(name.len() + ENTRY_BYTES);
             let versions = map.next_value_seed(Nullable(Versions { search: self.0, is_wanted }))?;
-            if is_wanted {
-                listing.versions = Some(versions);
-            } else if listing.others.len() < MAX_OTHER_NAMES {
-                listing.others.push(one_line(&name));
+            if is_wanted || self.0.has_room() {
+                index.charts.insert(name, versions.into());
+            } else {
+                index.charts.remove(&name);
+                index.is_partial = true;
             }
         }
-        Ok(listing)
+        Ok(index)
     }
 }
 
@@ -163,12 +176,14 @@ impl<'de> Visitor<'de> for Versions<'_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<Entry>, A::Error> {
         let mut versions = Vec::new();
         loop {
-            let next = match self.is_wanted {
+            let next = match self.is_wanted || self.search.has_room() {
                 true => list.next_element::<Option<Listed>>()?.map(|listed| listed?.usable()),
                 false => list.next_element::<IgnoredAny>()?.map(|_| None),
             };
             let Some(entry) = next else { return Ok(versions) };
-            memory::charge(entry.as_ref().map_or(0, Entry::footprint)).map_err(de::Error::custom)?;
+            let size = entry.as_ref().map_or(0, Entry::footprint);
+            memory::charge(size).map_err(de::Error::custom)?;
+            self.search.spend(if self.is_wanted { 0 } else { size });
             versions.extend(entry);
             self.search.unfinished.set(0);
         }
@@ -181,13 +196,15 @@ struct Listed {
     version: Option<String>,
     urls: Option<Vec<String>>,
     digest: Option<String>,
+    kube_version: Option<String>,
 }
 
 impl Listed {
     /// As in Helm, an entry that is empty or incomplete is passed over.
     fn usable(self) -> Option<Entry> {
         let checksum = self.digest.as_deref().and_then(parse_checksum);
-        Some(Entry { version: self.version?, url: self.urls?.into_iter().next()?, checksum })
+        let kube_version = self.kube_version.as_deref().map(one_line).unwrap_or_default();
+        Some(Entry { version: self.version?, url: self.urls?.into_iter().next()?, checksum, kube_version })
     }
 }
 
@@ -210,6 +227,7 @@ impl<'de> Visitor<'de> for Listed {
             match key.as_str() {
                 "version" => self.version = map.next_value()?,
                 "urls" => self.urls = map.next_value()?,
+                "kubeVersion" => self.kube_version = map.next_value()?,
                 "digest" => self.digest = map.next_value()?,
                 _ => _ = map.next_value::<IgnoredAny>()?,
             }
@@ -254,8 +272,9 @@ mod tests {
     use super::*;
 
     fn versions(text: impl Read) -> Result<Vec<String>, Cause> {
-        let listing = listing(text, "web", 1 << 20)?;
-        Ok(listing.versions()?.iter().map(|entry| format!("{} {}", entry.version, entry.url)).collect())
+        let index = index(text, "web", 1000, 1 << 20)?;
+        let entries = index.charts.get("web").ok_or(Cause::NotFound(String::new()))?;
+        Ok(entries.iter().map(|entry| format!("{} {}", entry.version, entry.url)).collect())
     }
 
     #[test]

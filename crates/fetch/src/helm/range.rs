@@ -1,6 +1,6 @@
 //! Choosing a chart's version as Helm does.
 
-use davit_api::version::{Range, Version, parse_tag};
+use davit_api::version::{Range, parse_loose, parse_tag};
 
 use crate::error::{Cause, one_line};
 
@@ -15,7 +15,7 @@ impl<'a> Wanted<'a> {
         let text = text.trim();
         let parse = |text: &str| text.parse::<Range>().map_err(|error| Cause::Invalid(one_line(&error.to_string())));
         if let Err(invalid) = parse(text) {
-            let version = lenient(text).ok_or(invalid)?;
+            let version = parse_loose(text).ok_or(invalid)?;
             return Ok(Self { text, alternatives: vec![(parse(&version.to_string())?, true)] });
         }
         let names_prerelease = |word: &str| word != "-" && word.split('+').next().is_some_and(|it| it.contains('-'));
@@ -23,8 +23,8 @@ impl<'a> Wanted<'a> {
         Ok(Self { text, alternatives: text.split("||").map(alternative).collect::<Result<_, Cause>>()? })
     }
 
-    pub(super) fn exact(&self) -> Option<&'a str> {
-        is_full(self.text).then_some(self.text)
+    pub(super) fn is_one_version(&self) -> bool {
+        parse_loose(self.text).is_some()
     }
 
     /// The version that is spelt the same, or else the highest in the range.
@@ -32,7 +32,7 @@ impl<'a> Wanted<'a> {
         if let Some(same) = offered.iter().find(|item| version(item) == self.text) {
             return Ok(same);
         }
-        let parsed: Vec<_> = offered.iter().filter_map(|item| Some((lenient(version(item))?, item))).collect();
+        let parsed: Vec<_> = offered.iter().filter_map(|item| Some((parse_loose(version(item))?, item))).collect();
         let best = self.alternatives.iter().filter_map(|(range, prereleases)| {
             range
                 .highest(parsed.iter().filter(|(version, _)| *prereleases || version.pre.is_empty()).cloned().collect())
@@ -47,20 +47,6 @@ impl<'a> Wanted<'a> {
 
 pub(super) fn is_full(version: &str) -> bool {
     parse_tag(version).is_some()
-}
-
-/// Helm also reads `1.2` and `2024.01.5` as versions.
-fn lenient(text: &str) -> Option<Version> {
-    let text = text.strip_prefix('v').unwrap_or(text);
-    let (numbers, rest) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
-    match numbers.split('.').map(|number| number.parse().ok()).collect::<Option<Vec<u64>>>()?[..] {
-        [major] => format!("{major}.0.0{rest}"),
-        [major, minor] => format!("{major}.{minor}.0{rest}"),
-        [major, minor, patch] => format!("{major}.{minor}.{patch}{rest}"),
-        _ => return None,
-    }
-    .parse()
-    .ok()
 }
 
 #[cfg(test)]

@@ -1,0 +1,70 @@
+//! Which versions of a chart a repository has, for an install to choose from.
+
+use std::time::{Duration, Instant};
+
+use davit_api::version::parse_loose;
+use davit_api::{HelmChartSource, Inputs};
+use davit_model::install::{ChartDetails, ChartVersion};
+
+use super::range::is_full;
+use super::{Charts, Location, as_tag, chart_at};
+use crate::error::Cause;
+
+pub struct ChartVersions {
+    pub versions: Vec<ChartVersion>,
+    /// When the repository was asked.
+    pub read_at: Instant,
+}
+
+impl Charts {
+    /// An index that someone with the same credentials asked for within `max_age` costs no request.
+    pub(crate) async fn versions(
+        &self,
+        source: &HelmChartSource,
+        inputs: &Inputs,
+        max_age: Duration,
+    ) -> Result<ChartVersions, Cause> {
+        match Location::of(source, inputs)? {
+            Location::Index { remote, secret } => {
+                let listing = self.indexes.listing(&remote, &source.name, max_age).await;
+                let listing = listing.map_err(|cause| secret.explain(cause))?;
+                let versions = listing.entries.iter().map(|entry| ChartVersion {
+                    version: entry.version.clone(),
+                    details: Some(ChartDetails { digest: entry.digest(), kube_version: entry.kube_version.clone() }),
+                });
+                Ok(ChartVersions { versions: versions.collect(), read_at: listing.read_at })
+            }
+            Location::Registry { name, secret } => {
+                let (read_at, wanted) = (Instant::now(), source.version.trim());
+                let versions = match self.tagged_versions(&name, wanted, secret, inputs).await {
+                    // Some registries serve tags that they do not list.
+                    Err(Cause::Denied(_) | Cause::NotFound(_)) if parse_loose(wanted).is_some() => vec![wanted.into()],
+                    listed => listed?,
+                };
+                let versions = versions.into_iter().map(|version| ChartVersion { version, details: None });
+                Ok(ChartVersions { versions: versions.collect(), read_at })
+            }
+        }
+    }
+
+    /// For a version that [`Self::versions`] gave without its details.
+    pub(crate) async fn details(&self, source: &HelmChartSource, inputs: &Inputs) -> Result<ChartDetails, Cause> {
+        let Location::Registry { name, secret } = Location::of(source, inputs)? else {
+            return Ok(ChartDetails::default());
+        };
+        let reference = format!("{name}:{}", as_tag(&source.version));
+        self.registries.describe_chart(&chart_at(&reference, secret), inputs).await
+    }
+
+    /// As in Helm, a tag such as `1.2` or `20240105` counts only if it is the one `wanted`.
+    pub(super) async fn tagged_versions(
+        &self,
+        name: &str,
+        wanted: &str,
+        secret: Option<&str>,
+        inputs: &Inputs,
+    ) -> Result<Vec<String>, Cause> {
+        let tags = self.registries.list_tags(&chart_at(name, secret), inputs).await?;
+        Ok(tags.iter().map(|tag| tag.replace('_', "+")).filter(|it| is_full(it) || it == wanted).collect())
+    }
+}
