@@ -516,6 +516,14 @@ spec:
                       type: object
                   type: object
                 type: array
+              rollbackFromRun:
+                description: |-
+                  Set by davit rollback, to the run of the App's last revision that succeeded. Until another one does, going
+                  back to exactly what an earlier revision deployed needs no approval.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
               runTemplate:
                 description: What each AppRun gets.
                 nullable: true
@@ -1289,6 +1297,9 @@ spec:
                       If a rollback restored it, the spec that gives it, as JSON. Newer values are
                       rendered with that.
                     type: string
+                  revisionDigest:
+                    description: The digest of its entry in status.revisions.
+                    type: string
                   secrets:
                     description: The Secrets that hold it, in order.
                     items:
@@ -1434,6 +1445,9 @@ spec:
                       If a rollback restored it, the spec that gives it, as JSON. Newer values are
                       rendered with that.
                     type: string
+                  revisionDigest:
+                    description: The digest of its entry in status.revisions.
+                    type: string
                   secrets:
                     description: The Secrets that hold it, in order.
                     items:
@@ -1521,6 +1535,9 @@ spec:
                       If a rollback restored it, the spec that gives it, as JSON. Newer values are
                       rendered with that.
                     type: string
+                  revisionDigest:
+                    description: The digest of its entry in status.revisions.
+                    type: string
                   secrets:
                     description: The Secrets that hold it, in order.
                     items:
@@ -1540,6 +1557,43 @@ spec:
                     description: Keyed digest of the consumer's values.
                     type: string
                 type: object
+              revisions:
+                description: >-
+                  The versions and values of recent runs, oldest first. They outlast the AppRuns,
+                  for davit rollback.
+                items:
+                  description: A version and values that one run, or several in a row, were for.
+                  properties:
+                    digest:
+                      description: Keyed digest of its sources, steps and values.
+                      type: string
+                    lastRun:
+                      default: 0
+                      description: The number of the last of them.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    packageVersion:
+                      description: The Package version.
+                      type: string
+                    run:
+                      default: 0
+                      description: >-
+                        The number of the first of those runs. Values that change no object share it
+                        with the revision before.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    secrets:
+                      description: The Secrets that hold a copy of its values, in order. None if it had no values.
+                      items:
+                        type: string
+                      type: array
+                    succeeded:
+                      description: Whether it has been deployed successfully.
+                      type: boolean
+                  type: object
+                type: array
               rollback:
                 description: The failed upgrade that was undone, until the input changes.
                 nullable: true
@@ -1891,6 +1945,14 @@ spec:
                   Starts no new run and repairs no drift. A run under way finishes, and deletion
                   still happens.
                 type: boolean
+              rollbackFromRun:
+                description: |-
+                  Set by davit rollback, to the run of the App's last revision that succeeded. Until another one does, going
+                  back to exactly what an earlier revision deployed needs no approval.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
               runTemplate:
                 description: What each AppRun gets.
                 nullable: true
@@ -3311,6 +3373,14 @@ spec:
                               type: object
                           type: object
                         type: array
+                      rollbackFromRun:
+                        description: |-
+                          Set by davit rollback, to the run of the App's last revision that succeeded. Until another one does, going
+                          back to exactly what an earlier revision deployed needs no approval.
+                        format: uint32
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
                       runTemplate:
                         description: What each AppRun gets.
                         nullable: true

@@ -17,6 +17,13 @@ rules:
 - apiGroups: [""]
   resources: [serviceaccounts/token]
   verbs: [create]
+# To put a finalizer on the accounts and rights that `davit install` made, and to uninstall as an account that is going.
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [patch, impersonate]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+  verbs: [patch]
 - apiGroups: [authorization.k8s.io]
   resources: [subjectaccessreviews]
   verbs: [create]

@@ -46,12 +46,32 @@ wire_structs! {
         pub reads_secrets: Option<bool>,
         /// The newest AppRun, which may have expired.
         pub last_run: String,
+        /// The versions and values of recent runs, oldest first. They outlast the AppRuns, for davit rollback.
+        pub revisions: Vec<Revision>,
         /// Tells which key the keyed digests here were made with.
         pub digest_key_id: String,
         /// The cluster that holds the App's objects.
         pub destination: Option<Destination>,
         /// What kapp-controller last deployed. It renders without the schema's defaults, as it did then.
         pub taken_over: Option<TakenOver>,
+    }
+
+    /// A version and values that one run, or several in a row, were for.
+    pub struct Revision {
+        /// The number of the first of those runs. Values that change no object share it with the revision before.
+        #[serde(default)]
+        pub run: u32,
+        /// The number of the last of them.
+        #[serde(default)]
+        pub last_run: u32,
+        /// The Package version.
+        pub package_version: String,
+        /// Keyed digest of its sources, steps and values.
+        pub digest: String,
+        /// Whether it has been deployed successfully.
+        pub succeeded: bool,
+        /// The Secrets that hold a copy of its values, in order. None if it had no values.
+        pub secrets: Vec<String>,
     }
 
     /// The cluster that holds an App's objects. Empty for the controller's own.
@@ -148,6 +168,8 @@ wire_structs! {
         pub package_digest: String,
         /// Keyed digest of the consumer's values.
         pub values_digest: String,
+        /// The digest of its entry in status.revisions.
+        pub revision_digest: String,
         /// If a rollback restored it, the spec that gives it, as JSON. Newer values are rendered with that.
         pub restored_spec: String,
         /// Whether a deploy of this render has succeeded.

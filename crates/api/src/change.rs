@@ -20,6 +20,9 @@ wire_structs! {
         /// The status.pendingPlan.digest of the change to apply.
         #[schemars(length(max = 128))]
         pub approved_plan: String,
+        /// Set by davit rollback, to the run of the App's last revision that succeeded. Until another one does, going
+        /// back to exactly what an earlier revision deployed needs no approval.
+        pub rollback_from_run: Option<u32>,
         /// What each AppRun gets.
         pub run_template: Option<RunTemplate>,
     }

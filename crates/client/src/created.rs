@@ -3,37 +3,21 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Preconditions};
+use davit_model::account::{FINALIZER, LABEL, label_value};
+pub(crate) use davit_model::account::{fitted, short_digest};
+use davit_model::rights::RBAC_GROUP;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, Preconditions};
 use kube::{Api, ResourceExt};
-use sha2::{Digest, Sha256};
+use serde_json::json;
 
 use crate::error::{Attempt, Error, Result, Tolerate};
-use crate::session::{Session, checked, is_name, list_all};
+use crate::session::{Session, checked, is_name, list_all, patch_params};
 
-const LABEL: &str = "davit.dev/created-for";
-const MAX_LABEL_VALUE: usize = 63;
-pub(crate) const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 /// Bindings come last: they may be what lets the user delete the rest.
 const KINDS: [&str; 6] = ["Secret", "ServiceAccount", "Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"];
 
-pub(crate) fn short_digest(text: &str) -> String {
-    hex::encode(&Sha256::digest(text)[..5])
-}
-
 pub(crate) fn is_short_digest(text: &str) -> bool {
     hex::decode(text).is_ok_and(|bytes| bytes.len() == 5)
-}
-
-/// `text`, cut to fit and still distinct from others.
-pub(crate) fn fitted(text: String, limit: usize) -> String {
-    match text.len() <= limit {
-        true => text,
-        false => format!("{}{}", &text[..text.floor_char_boundary(limit - 10)], short_digest(&text)),
-    }
-}
-
-fn label_value(namespace: &str, install: &str) -> String {
-    fitted(format!("{namespace}.{install}"), MAX_LABEL_VALUE)
 }
 
 pub(crate) fn labels(namespace: &str, install: &str) -> BTreeMap<String, String> {
@@ -96,8 +80,17 @@ impl Session {
         let params = DeleteParams::default().preconditions(Preconditions { uid: object.uid(), resource_version: None });
         let name = object.name_any();
         check_name(&name)?;
-        let deleted = self.created_api(kind, object.namespace().as_deref())?.delete(&name, &params).await;
-        deleted.to(format!("delete {created}")).unless(&[404, 409]).map(drop)
+        let api = self.created_api(kind, object.namespace().as_deref())?;
+        let deleted = api.delete(&name, &params).await.to(format!("delete {created}")).unless(&[404, 409])?;
+        // Its install is gone, so there is no need to wait for the controller to let it go.
+        if deleted.and_then(|reply| reply.left()).is_some_and(|it| it.finalizers().iter().any(|it| it == FINALIZER)) {
+            let patch = Patch::Strategic(json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [FINALIZER]}}));
+            api.patch(&name, &patch_params(false), &patch)
+                .await
+                .to(format!("release {created}"))
+                .unless(&[403, 404])?;
+        }
+        Ok(())
     }
 }
 

@@ -22,6 +22,7 @@ mod tree;
 pub use catalog::{Catalog, Listing, Offered};
 pub use davit_deploy::{Health, LiveObject, PlannedRemoval};
 pub use davit_model::Reason;
+pub use davit_model::rights::subject_of;
 pub use error::{Error, Result};
 pub use follow::{Ending, Update};
 pub use history::{RunOutput, run_number};

@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 
 use crate::Settings;
 use crate::clusters::Clusters;
+use crate::held::Held;
 use crate::metrics::Metrics;
 use crate::references::{Reader, References};
 
@@ -24,6 +25,7 @@ pub(crate) struct Context {
     pub freshness: Freshness,
     pub own_crd_deleted: Notify,
     pub accounts: Accounts,
+    pub held: Held,
     pub clusters: Clusters,
     pub apps: Arc<Store<App>>,
     pub installs: Arc<Store<PackageInstall>>,
@@ -105,6 +107,7 @@ impl Context {
                 freshness: egress.freshness.clone(),
                 own_crd_deleted: Notify::new(),
                 accounts,
+                held: Held::new(),
                 clusters: Clusters::new(
                     client.clone(),
                     queues.apps.clone(),

@@ -8,6 +8,7 @@ mod config;
 mod context;
 mod dependencies;
 mod finalizer;
+mod held;
 mod install;
 mod memory;
 mod metrics;

@@ -157,6 +157,7 @@ async fn serve(
         context.metrics.is_leader.set(1);
         context.start_working();
         tokio::join!(
+            crate::held::work(&context),
             app_workers.run(app::Apps(context.clone()), panics),
             install_workers.run(install::Installs(context.clone()), panics),
             repository_workers.run(repository::Repositories::new(context.clone()), panics),

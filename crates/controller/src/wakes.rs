@@ -18,6 +18,7 @@ fn edited<K: Resource>(old: Option<&K>, new: Option<&K>) -> Option<Key> {
 }
 
 pub(crate) fn app(context: &Context, old: Option<&App>, new: Option<&App>) {
+    new.or(old).into_iter().for_each(|app| context.held.wake(&Key::of(app)));
     if let Some(key) = edited(old, new) {
         context.app_queue.wake(&key, Cause::Changed);
         crate::app::follow_inputs_on_standby(context, &key, new);
@@ -33,6 +34,7 @@ pub(crate) fn app(context: &Context, old: Option<&App>, new: Option<&App>) {
 
 pub(crate) fn install(context: &Context, old: Option<&PackageInstall>, new: Option<&PackageInstall>) {
     if let Some(key) = edited(old, new) {
+        context.held.wake(&key);
         context.install_queue.wake(&key, Cause::Changed);
         // Its labels decide its App's shard, and its annotations can end that App's wait for dependents.
         if context.apps.get(&key).is_some() {
@@ -50,6 +52,7 @@ pub(crate) fn repository(context: &Context, old: Option<&PackageRepository>, new
     if let Some(key) = edited(old, new) {
         context.repository_queue.wake(&key, Cause::Changed);
     }
+    crate::install::wake_those_lacking_packages(context, old, new);
 }
 
 pub(crate) fn run(context: &Context, old: Option<&AppRun>, new: Option<&AppRun>) {

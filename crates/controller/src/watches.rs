@@ -29,6 +29,7 @@ pub(crate) async fn start(context: &Arc<Context>) -> JoinSet<()> {
     let crds = track_crds(tasks, context.clone());
     // Apps go first, so that the lists of Secrets and ConfigMaps leave the versions of those that the Apps read.
     let _ = fill(tasks, context, context.apps.clone(), None).await;
+    let accounts = crate::held::follow(tasks, context);
     let listed = [
         crds,
         fill(tasks, context, context.installs.clone(), None),
@@ -41,14 +42,26 @@ pub(crate) async fn start(context: &Arc<Context>) -> JoinSet<()> {
         track::<ServiceAccount>(tasks, context.clone(), Kind::ServiceAccount),
         track_namespaces(tasks, context.clone()),
     ];
-    futures::future::join_all(listed).await;
+    futures::future::join_all(listed.into_iter().chain(accounts)).await;
     running
 }
 
 /// Resolves once the first list is complete.
-type Listed = oneshot::Receiver<()>;
+pub(crate) type Listed = oneshot::Receiver<()>;
 
-fn watch<K>(tasks: &mut JoinSet<()>, context: &Context, mut handle: impl FnMut(Event<K>) + Send + 'static) -> Listed
+fn watch<K>(tasks: &mut JoinSet<()>, context: &Context, handle: impl FnMut(Event<K>) + Send + 'static) -> Listed
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    watch_labelled(tasks, context, None, handle)
+}
+
+pub(crate) fn watch_labelled<K>(
+    tasks: &mut JoinSet<()>,
+    context: &Context,
+    selector: Option<&str>,
+    mut handle: impl FnMut(Event<K>) + Send + 'static,
+) -> Listed
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
 {
@@ -59,7 +72,7 @@ where
         handle(event);
         sender.take_if(|_| ends_list).map(|sender| sender.send(()));
     };
-    tasks.spawn(Watch::new(context.client.clone(), context.freshness.clone(), handle).run());
+    tasks.spawn(Watch::new(context.client.clone(), context.freshness.clone(), handle).labelled(selector).run());
     listed
 }
 

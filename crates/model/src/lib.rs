@@ -1,5 +1,6 @@
 //! Every decision that the controller makes. Nothing here does I/O or reads a clock.
 
+pub mod account;
 pub mod app;
 pub mod conditions;
 pub mod defaults;
@@ -10,6 +11,8 @@ pub mod fights;
 pub mod install;
 pub mod names;
 pub mod recipe;
+pub mod revision;
+pub mod rights;
 pub mod schedule;
 pub mod takeover;
 pub mod text;

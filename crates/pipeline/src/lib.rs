@@ -8,10 +8,12 @@ pub mod context;
 pub mod kubeconfig;
 mod render;
 mod request;
+pub mod rights;
 mod settings;
 mod sources;
 mod steps;
 pub mod stored;
+pub mod stored_values;
 
 pub use charts::ChartQuery;
 pub use render::Render;

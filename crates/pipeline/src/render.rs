@@ -11,6 +11,7 @@ use davit_model::defaults::Delivery;
 use davit_model::digest::{DigestKey, digest, render_digests};
 use davit_model::install::package_version;
 use davit_model::recipe::Recipe;
+use davit_model::revision;
 use davit_template::Rendered;
 use serde_json::Value;
 
@@ -40,7 +41,7 @@ impl Render {
         let mut spec = request.app.spec.clone();
         pin(&mut spec.fetch, fetched);
         let (recipe, [digest, input_digest]) = (Recipe::of(spec), digests(&rendered, &delivery, &request.key));
-        let record = StoredRender {
+        let mut record = StoredRender {
             digest,
             input_digest,
             package_digest: recipe.package_digest(&request.inputs),
@@ -52,6 +53,7 @@ impl Render {
             sources: sources(fetched, &request.key),
             ..StoredRender::default()
         };
+        record.revision_digest = revision::digest_of(&request.app, &request.inputs, &record, &request.key);
         Self { record, delivery, recipe: Some(recipe.into()), documents: Documents::Rendered(rendered) }
     }
 

@@ -57,6 +57,33 @@ impl Accounts {
         Ok(Client::new(tower::service_fn(move |request| account.clone().send(request)), key.namespace))
     }
 
+    /// For an account that only a finalizer keeps. The API server refuses its tokens a minute after its deletion, and
+    /// issues none in a namespace that is being deleted. From then on this impersonates it, which gives the same rights.
+    pub async fn departing(&self, key: Key) -> Result<Client, Failure> {
+        let user = format!("system:serviceaccount:{}:{}", key.namespace, key.name);
+        let user = HeaderValue::try_from(user).map_err(Failure::internal)?;
+        let own = match self.client(key.clone()).await {
+            Err(failure) if failure.reason == Reason::Forbidden => None,
+            other => Some(other?),
+        };
+        let (issuer, own) = (self.issuer.clone(), Arc::new(Mutex::new(own)));
+        let send = move |mut request: Request<Body>| {
+            let (issuer, own, user) = (issuer.clone(), own.clone(), user.clone());
+            async move {
+                let with_token = lock(&own).clone().zip(duplicate(&request));
+                if let Some((client, first)) = with_token {
+                    match client.send(first).await {
+                        Ok(response) if response.status() != StatusCode::UNAUTHORIZED => return Ok(response),
+                        _ => *lock(&own) = None,
+                    }
+                }
+                request.headers_mut().insert("impersonate-user", user);
+                issuer.send(request).await
+            }
+        };
+        Ok(Client::new(tower::service_fn(send), key.namespace))
+    }
+
     pub fn forget(&self, key: &Key) {
         lock(&self.accounts).remove(key);
     }

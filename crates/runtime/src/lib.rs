@@ -25,7 +25,7 @@ pub use events::{Event, announce, record_event};
 pub use freshness::Freshness;
 pub use key::Key;
 pub use permits::{Permit, Permits, Urgency};
-pub use queue::{Inbox, Next, Queue, Reconciler};
+pub use queue::{Dispatcher, Inbox, Next, Queue, Reconciler};
 pub use raw::Raw;
 pub use raw::{FIELD_MANAGER, post_params, version_of};
 pub use shard::Shard;

@@ -34,6 +34,7 @@ const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
 
 pub struct Watch<K, H> {
     api: Api<K>,
+    selector: Option<String>,
     handle: H,
     freshness: Freshness,
     behind: Option<Behind>,
@@ -47,7 +48,19 @@ where
     H: FnMut(Event<K>),
 {
     pub fn new(client: Client, freshness: Freshness, handle: H) -> Self {
-        Self { api: Api::all(client), handle, behind: Some(freshness.behind()), freshness, position: None }
+        Self {
+            api: Api::all(client),
+            selector: None,
+            handle,
+            behind: Some(freshness.behind()),
+            freshness,
+            position: None,
+        }
+    }
+
+    /// Follows only the objects that match a label selector, if one is given.
+    pub fn labelled(self, selector: Option<&str>) -> Self {
+        Self { selector: selector.map(Into::into), ..self }
     }
 
     /// Never returns.
@@ -93,6 +106,7 @@ where
     async fn list(&mut self) -> Result<(), kube::Error> {
         (self.handle)(Event::Init);
         let mut params = ListParams::default().limit(PAGE_SIZE);
+        params.label_selector.clone_from(&self.selector);
         loop {
             let page = self.api.list(&params).await?;
             self.behind.get_or_insert_with(|| self.freshness.behind());
@@ -124,6 +138,7 @@ where
 
     async fn follow_once(&mut self) -> Result<(), kube::Error> {
         let (params, from) = (WatchParams::default().timeout(WATCH_SECONDS), self.position.unwrap_or(0).to_string());
+        let params = WatchParams { label_selector: self.selector.clone(), ..params };
         let mut events = pin!(self.api.watch(&params, &from).await?);
         while let Some(event) = events.try_next().await? {
             let (version, event) = match event {

@@ -2,7 +2,6 @@
 
 mod dependencies;
 mod rbac;
-mod rights;
 mod values;
 mod write;
 
@@ -13,6 +12,7 @@ use davit_api::version::parse_tag;
 use davit_api::{
     Approval, DriftPolicy, GoDuration, InstallRef, InstallValues, KeyRef, OnFailure, Package, PackageInstall,
 };
+use davit_model::account::account_name;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
@@ -131,10 +131,6 @@ impl Change {
         }
         Ok(())
     }
-}
-
-fn account_name(install: &str) -> String {
-    fitted(format!("{install}-installer"), 253)
 }
 
 impl Session {

@@ -1,19 +1,19 @@
 //! The account, roles and bindings that give an install its rights.
 
-use std::collections::BTreeSet;
-
 use davit_fetch::Logins;
+use davit_model::account::role_name;
+use davit_model::rights::{Grants, RBAC_GROUP, Rights};
+use davit_pipeline::rights;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::api::{Patch, PatchParams};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::rights::{self, Grants, Placement, Resources, Rights};
 use super::{Change, account_name};
-use crate::created::{self, RBAC_GROUP};
+use crate::created;
 use crate::error::{Attempt, Error, Result, Tolerate};
-use crate::session::{FIELD_MANAGER, Session, checked};
+use crate::session::{FIELD_MANAGER, Session};
 
 pub struct Rbac {
     namespace: String,
@@ -36,7 +36,7 @@ impl Rbac {
     }
 
     fn role_name(&self) -> String {
-        format!("davit:{}:{}", self.namespace, self.install)
+        role_name(&self.namespace, &self.install)
     }
 
     pub fn manifests(&self) -> Vec<Value> {
@@ -84,15 +84,6 @@ impl Session {
     pub async fn least_rights(&self, change: &Change, logins: Logins) -> Result<Rbac> {
         let pipeline = self.pipeline_with(logins).await?;
         let render = self.render(&pipeline, change).await?;
-        let documents = render.render.documents()?;
-        let objects = rights::objects(&documents);
-        let mut resources = self.served(&objects).await?;
-        resources.extend(rights::defined_by(&objects));
-        let mut kapp = render.app.spec.deploy.first().and_then(|step| step.kapp.clone()).unwrap_or_default();
-        kapp.raw_options =
-            pipeline.defaults.delivery(&render.app.spec).map(|it| it.kapp.raw_options).unwrap_or_default();
-        let placement =
-            Placement { home: &self.namespace, default_namespace: &render.target.default_namespace, kapp: &kapp };
         let reads = [&change.far_providers[..], &change.install.spec.change.depends_on].concat();
         let mut rbac = Rbac {
             namespace: self.namespace.clone(),
@@ -100,7 +91,7 @@ impl Session {
             account: Some(change.install.spec.service_account_name.clone())
                 .filter(|account| !account.is_empty())
                 .unwrap_or_else(|| account_name(&change.before.name)),
-            rights: rights::needed(&objects, &resources, &placement, &reads)?,
+            rights: rights::needs(&render.render, &render.app.spec, &render.target, &reads).await?.all(),
             is_granted: true,
             warnings: render.warnings,
         };
@@ -118,24 +109,6 @@ impl Session {
             rbac.is_granted &= earlier == *grants;
         }
         Ok(rbac)
-    }
-
-    async fn served(&self, objects: &[&Value]) -> Result<Resources> {
-        let mut resources = Resources::new();
-        for version in objects.iter().filter_map(|object| object["apiVersion"].as_str()).collect::<BTreeSet<_>>() {
-            checked(&version.replacen('/', ".", 1))?;
-            let (group, found) = match version.split_once('/') {
-                Some((group, _)) => (group, self.client.list_api_group_resources(version).await),
-                None => ("", self.client.list_core_api_resources(version).await),
-            };
-            let found = match found {
-                Err(kube::Error::Api(status)) if status.code == 404 => continue,
-                found => found.to(format!("look up the kinds in {version}"))?,
-            };
-            let kinds = found.resources.into_iter().filter(|resource| !resource.name.contains('/'));
-            resources.extend(kinds.map(|it| ((group.to_owned(), it.kind), (it.name, it.namespaced))));
-        }
-        Ok(resources)
     }
 
     /// Checks all of it first, so that a refusal leaves nothing behind.

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use super::journal::Step;
 use super::run::{FIRST_REPORT_AFTER, Planned, Run, Stop};
 use super::supervise::{Meanwhile, supervise};
-use super::{destination, gates, orphans, record, renders, repair, report, secrecy};
+use super::{destination, gates, orphans, record, renders, repair, report, rights, secrecy};
 use crate::finalizer;
 use crate::status::step_result;
 
@@ -65,10 +65,15 @@ pub(super) async fn make_plan(run: &mut Run<'_>, render: &Render, mode: Mode) ->
         let permit = run.context.app_permits.wait(&run.key.namespace, Urgency::New);
         run.permit = Some(supervise(run, permit, Meanwhile::RepairDrift).await?);
     }
-    let options = secrecy::options(run, render)?;
+    rights::require_granted(run, render, &target).await?;
+    let is_going_back = !render.record.applied && run.spec.is_rollback(&render.record);
+    let options = secrecy::options(run, render)?.with_unsticking(is_going_back);
     let planning = render.plan(target.clone(), options, mode);
     let plan = supervise(run, planning, Meanwhile::Nothing).await?;
-    Ok((target, plan.inspect_err(|error| gates::await_kinds(run, error))?))
+    let plan = plan.inspect_err(|error| gates::await_kinds(run, error)).map_err(Stop::from);
+    let plan = rights::explained(run, render, &target, plan).await?;
+    rights::require_for_new_kinds(run, render, &target, plan.footprint()).await?;
+    Ok((target, plan))
 }
 
 fn take_plan(run: &mut Run<'_>) -> Result<Planned, Failure> {
@@ -121,6 +126,7 @@ pub(super) async fn apply(run: &mut Run<'_>, mode: DeployMode) -> Result<Outcome
     let execution = plan.execute(connection.write_slots(&run.key.namespace), sender);
     let result = supervise(run, execution, Meanwhile::Follow(&progress)).await;
     let result = result.and_then(|result| Ok(result.inspect_err(|error| gates::await_kinds(run, error))?));
+    let result = rights::explained(run, &render, &target, result).await;
     orphans::announce(run, &progress).await;
     let outcome = match result {
         Ok(outcome) => outcome,

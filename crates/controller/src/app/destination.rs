@@ -88,6 +88,11 @@ fn leave(run: &mut Run<'_>, former: &Destination) -> Result<(), Failure> {
 
 pub(super) async fn target(run: &Run<'_>, connection: &Connection, default_namespace: &str) -> Result<Target, Failure> {
     let (client, state_namespace) = match (access(run)?, &connection.remote) {
+        (Access::Account(name), None)
+            if run.app.metadata.deletion_timestamp.is_some() && run.context.held.keeps(run.key, name) =>
+        {
+            (run.context.accounts.departing(Key::new(&run.key.namespace, name)).await?, run.key.namespace.clone())
+        }
         (Access::Account(name), None) => {
             (run.context.accounts.client(Key::new(&run.key.namespace, name)).await?, run.key.namespace.clone())
         }

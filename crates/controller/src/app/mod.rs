@@ -15,6 +15,8 @@ mod render;
 mod renders;
 mod repair;
 mod report;
+mod revisions;
+mod rights;
 mod run;
 mod secrecy;
 mod start;

@@ -9,8 +9,8 @@ use davit_runtime::Event;
 use kube::ResourceExt;
 
 use super::journal::{Journal, Step};
-use super::report;
 use super::run::Run;
+use super::{report, revisions};
 use crate::metrics::{Kind, Operation};
 use crate::runs::{History, Output, completion};
 
@@ -29,6 +29,13 @@ pub(super) fn measure(run: &Run<'_>, operation: Operation, succeeded: bool) {
 
 /// Makes the AppRun ahead of the changes, so that a crash leaves a trace.
 pub(super) async fn open(run: &mut Run<'_>) {
+    create(run).await;
+    if run.journal.opened.is_some() {
+        revisions::attempted(run).await.unwrap_or_else(|failure| unrecorded(run, &failure));
+    }
+}
+
+async fn create(run: &mut Run<'_>) {
     let spec = AppRunSpec {
         app_name: run.key.name.clone(),
         trigger: Some(run.journal.trigger),
@@ -47,6 +54,13 @@ pub(super) async fn open(run: &mut Run<'_>) {
 }
 
 pub(super) async fn close(run: &mut Run<'_>, ending: Result<RunResult, &Failure>) {
+    complete(run, ending).await;
+    if ending == Ok(RunResult::Succeeded) && run.journal.trigger != Trigger::Drift {
+        revisions::succeeded(run).await.unwrap_or_else(|failure| unrecorded(run, &failure));
+    }
+}
+
+async fn complete(run: &mut Run<'_>, ending: Result<RunResult, &Failure>) {
     let is_news = (run.journal.is_news && !run.memory.is_unreported) || run.journal.changed_objects();
     if run.journal.opened.is_none() && !is_news && ending.is_ok() {
         return;
@@ -58,7 +72,8 @@ pub(super) async fn close(run: &mut Run<'_>, ending: Result<RunResult, &Failure>
             let counted = history(run).count_again(&earlier).await;
             return counted.unwrap_or_else(|failure| tracing::warn!("{}", failure.cause()));
         }
-        open(run).await;
+        // A success that planned nothing is for the render in force.
+        if ending.is_ok() && run.journal.render_digest.is_empty() { create(run).await } else { open(run).await }
     }
     let Some(name) = run.journal.opened.take() else { return };
     let mut log = std::mem::take(&mut run.journal.log);

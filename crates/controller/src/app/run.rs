@@ -107,6 +107,7 @@ pub(super) fn spec_of(app: &App, config: &Config) -> Spec {
         is_diff_run: config.pipeline.deploy_options(spec).is_ok_and(|options| options.is_diff_run()),
         approval: spec.change.approval.unwrap_or(Approval::Automatic),
         approved_plan: spec.change.approved_plan.clone(),
+        ways_back: davit_model::revision::ways_back(app),
         on_failure: spec.change.on_failure.unwrap_or(OnFailure::Retry),
         drift_policy: defaults.drift_policy(spec),
         sync_period,

@@ -1,6 +1,7 @@
 //! Reconciles a PackageInstall: selects a version, writes the App, and reports on it.
 
 mod chart;
+mod failing_repositories;
 mod hold_back;
 mod mirror;
 mod owned_app;
@@ -23,6 +24,7 @@ use kube::ResourceExt;
 use kube::api::{DeleteParams, Preconditions};
 
 use self::chart::Progress;
+pub(crate) use self::failing_repositories::wake_those_lacking_packages;
 use self::hold_back::hold_back;
 use crate::context::Context;
 use crate::dependencies::Graph;
@@ -127,6 +129,7 @@ impl Pass<'_> {
 
     async fn install(&mut self) -> Result<(), Failure> {
         let result = self.write_app().await;
+        let result = result.map_err(|failure| failing_repositories::explain(self.context, self.install, failure));
         let app = self.app().filter(|app| owned_app::is_ours(app));
         if let Some(running) = app.as_deref().map_or(Some(String::new()), mirror::running_version) {
             self.status.running_version = running;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use davit_api::{APP_LABEL, App, AppRun, AppRunSpec, AppRunStatus, Timestamp};
 use davit_model::names::derived_name;
+use davit_model::revision::run_number;
 use davit_model::{Failure, status_code};
 use davit_runtime::{Key, Part};
 use kube::api::{DeleteParams, ObjectMeta};
@@ -24,7 +25,7 @@ pub(crate) struct History<'a> {
 }
 
 fn number(run_name: &str) -> u64 {
-    run_name.rsplit('-').next().and_then(|digits| digits.parse::<u32>().ok()).map_or(0, u64::from)
+    run_number(run_name).into()
 }
 
 impl History<'_> {

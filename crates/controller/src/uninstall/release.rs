@@ -44,6 +44,15 @@ pub(crate) trait Releasable: Stored {
 /// Its objects and its state ConfigMap have no owner reference, so they stay.
 impl Releasable for App {
     const FINALIZERS: &[&str] = &[finalizer::APP];
+
+    /// With davit gone, nobody would let its account be deleted.
+    async fn disown(client: &Client, metadata: &ObjectMeta) -> Result<(), Failure> {
+        let (namespace, name) = place(metadata);
+        if let Err(failure) = crate::held::release_all(client, namespace, name).await {
+            tracing::warn!(namespace, name, "its account keeps davit's finalizer: {}", failure.cause());
+        }
+        Ok(())
+    }
 }
 
 /// Its Packages have no owner reference, so they stay.

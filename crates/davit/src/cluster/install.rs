@@ -3,7 +3,7 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use davit_api::{Approval, DriftPolicy, GoDuration, InstallRef, OnFailure};
 use davit_author::docker_logins;
-use davit_client::{Access, Change, InstallState, Rbac, Reason, Request, Session};
+use davit_client::{Access, Change, InstallState, Rbac, Reason, Request, Session, subject_of};
 use serde::de::DeserializeOwned;
 
 use super::flags::{ClusterFlags, Consent, DryRun, Output, Wait, name};
@@ -219,21 +219,7 @@ fn show_rights(rbac: &Rbac) {
     note(format!("ServiceAccount {} gets these rights:", rbac.account()));
     let mut table = Table::new(["  NAMESPACE", "RESOURCES", "VERBS"]);
     for (namespace, rule) in rbac.rules() {
-        let group = rule.api_groups.iter().flatten().find(|group| !group.is_empty());
-        let qualified = |resource: String| group.map_or(resource.clone(), |group| format!("{resource}.{group}"));
-        let resources: Vec<_> = rule
-            .resources
-            .into_iter()
-            .flatten()
-            .map(qualified)
-            .chain(rule.non_resource_urls.into_iter().flatten())
-            .collect();
-        let names = rule.resource_names.map(|names| format!(" named {}", names.join(", "))).unwrap_or_default();
-        table.row([
-            format!("  {}", namespace.unwrap_or("(whole cluster)")),
-            resources.join(", ") + &names,
-            rule.verbs.join(", "),
-        ]);
+        table.row([format!("  {}", namespace.unwrap_or("(whole cluster)")), subject_of(&rule), rule.verbs.join(", ")]);
     }
     table.note();
 }

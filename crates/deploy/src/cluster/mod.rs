@@ -129,6 +129,13 @@ impl Cluster {
         self.0.discovery.api_kinds(Duration::from_secs(5)).await.map_err(|refusal| refusal.during("list the kinds"))
     }
 
+    /// The plural of a kind, and whether it is namespaced. `None` if it is not served.
+    pub async fn plural(&self, api_version: &str, kind: &str) -> Result<Option<(String, bool)>, Error> {
+        let found = self.0.discovery.resource(api_version, kind).await;
+        let found = found.map_err(|refusal| refusal.during(format!("look up the kind {kind} in {api_version}")))?;
+        Ok(found.map(|resource| (resource.plural.clone(), resource.namespaced)))
+    }
+
     /// Whether deploying the same input again would do nothing: the last deploy succeeded, and live watches show that
     /// no object has moved, may have lost its readiness, or is due for renewal. Makes no request.
     pub fn is_settled(&self, app: &AppId) -> bool {

@@ -63,6 +63,7 @@ impl ManagedBy {
 pub struct Options {
     pub(crate) managed_by: ManagedBy,
     pub(crate) on_drift: OnDrift,
+    pub(crate) unsticks: bool,
     pub(crate) repair_scope: RepairScope,
     pub(crate) secrecy: Secrecy,
     pub(crate) digest_key: Option<DigestKey>,
@@ -114,6 +115,7 @@ impl Default for Options {
         Self {
             managed_by: ManagedBy::default(),
             on_drift: OnDrift::default(),
+            unsticks: false,
             repair_scope: RepairScope::All,
             secrecy: Secrecy::default(),
             digest_key: None,
@@ -198,6 +200,12 @@ impl Options {
     #[must_use]
     pub fn with_on_drift(self, on_drift: OnDrift) -> Self {
         Self { on_drift, ..self }
+    }
+
+    /// Deletes the Pods that hold a StatefulSet up, as a rollback does.
+    #[must_use]
+    pub fn with_unsticking(self, unsticks: bool) -> Self {
+        Self { unsticks, ..self }
     }
 
     /// Only for [`Mode::Repair`](crate::Mode::Repair).

@@ -12,7 +12,8 @@ impl Run {
     /// In a rollback, deletes the unready Pods that the bad version's template made.
     pub(super) async fn unstick(&self, set: &Value) {
         let rolls = set.is(names::STATEFUL_SET) && set["spec"]["updateStrategy"]["type"] == "RollingUpdate";
-        if self.policy.mode != Mode::Rollback || !rolls || readiness::unobserved(set).is_some() {
+        let goes_back = self.policy.mode == Mode::Rollback || self.policy.options.unsticks;
+        if !goes_back || !rolls || readiness::unobserved(set).is_some() {
             return;
         }
         let good = ["currentRevision", "updateRevision"].map(|field| set["status"][field].text());

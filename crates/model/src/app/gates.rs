@@ -42,7 +42,7 @@ pub(super) fn dependencies(situation: &Situation<'_>) -> Option<Shut> {
 
 fn approval(situation @ Situation { spec, state, found, .. }: &Situation<'_>, offer: &Offer) -> Option<Shut> {
     // A diff run changes nothing, so there is nothing to approve.
-    if spec.approval == Approval::Automatic || spec.is_diff_run {
+    if spec.approval == Approval::Automatic || spec.is_diff_run || spec.is_rollback(&offer.render) {
         return None;
     }
     let is_named = spec.approved_plan == spec.plan_digest(state.release.in_force(), &offer.render);

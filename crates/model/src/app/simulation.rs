@@ -112,6 +112,7 @@ impl World {
             on_failure: OnFailure::Rollback,
             drift_policy: DriftPolicy::Repair,
             sync_period: Duration::from_secs(600),
+            ways_back: Vec::new(),
             jitter: Duration::ZERO,
         };
         Self {

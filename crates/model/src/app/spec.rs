@@ -22,6 +22,8 @@ pub struct Spec {
     pub is_diff_run: bool,
     pub approval: Approval,
     pub approved_plan: String,
+    /// See [`crate::revision::ways_back`].
+    pub ways_back: Vec<String>,
     pub on_failure: OnFailure,
     pub drift_policy: DriftPolicy,
     pub sync_period: Duration,
@@ -38,6 +40,11 @@ pub enum Deletion {
 }
 
 impl Spec {
+    /// Whether someone asked to go back, and `render` is from input that has run before.
+    pub fn is_rollback(&self, render: &StoredRender) -> bool {
+        self.ways_back.contains(&render.revision_digest)
+    }
+
     /// Names the step from the render in force to `next`, so an approval fits no other App and no later state.
     pub fn plan_digest(&self, in_force: Option<&StoredRender>, next: &StoredRender) -> String {
         format!("sha256:{}", digest(&(&self.uid, in_force.map(|render| &render.digest), &next.digest)))

@@ -4,6 +4,7 @@ mod candidate;
 mod chart;
 mod desired;
 mod placeholders;
+pub mod repositories;
 mod select;
 mod values;
 

@@ -1,4 +1,6 @@
-//! The least rights that deploying some objects takes. No I/O.
+//! The least rights that deploying some objects takes.
+
+mod grants;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -7,78 +9,67 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::created::RBAC_GROUP;
-use crate::error::{Error, Result};
+pub use self::grants::{Grants, Right, subject_of};
+use crate::{Failure, Reason};
 
+pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+/// Of a StatefulSet's Pods, those that a rule names.
+const PODS_NAMED: u64 = 100;
 const DEPLOY: [&str; 5] = ["get", "list", "create", "patch", "delete"];
 const MAKE_PODS: [&str; 6] = ["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob"];
 
 /// By group and kind: the plural, and whether it is namespaced.
-pub(super) type Resources = HashMap<(String, String), (String, bool)>;
-
-/// Verbs, by what they are granted on.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Grants(BTreeMap<Object, BTreeSet<String>>);
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Object {
-    Resource { group: String, names: Vec<String>, plural: String },
-    Url(String),
-}
-
-impl Grants {
-    fn add(&mut self, verbs: &[&str], group: &str, plural: &str, name: Option<&str>) {
-        let names = name.into_iter().map(Into::into).collect();
-        let object = Object::Resource { group: group.into(), names, plural: plural.into() };
-        self.0.entry(object).or_default().extend(verbs.iter().map(|verb| verb.to_string()));
-    }
-
-    pub fn add_rule(&mut self, rule: &PolicyRule) {
-        let names = rule.resource_names.clone().unwrap_or_default();
-        let resources = rule.api_groups.iter().flatten().flat_map(|group| {
-            let object = |plural: &String| Object::Resource {
-                group: group.clone(),
-                names: names.clone(),
-                plural: plural.clone(),
-            };
-            rule.resources.iter().flatten().map(object)
-        });
-        for object in resources.chain(rule.non_resource_urls.iter().flatten().cloned().map(Object::Url)) {
-            self.0.entry(object).or_default().extend(rule.verbs.iter().cloned());
-        }
-    }
-
-    /// Resources of one group with the same verbs share a rule.
-    pub fn rules(&self) -> Vec<PolicyRule> {
-        let mut rules = BTreeMap::<_, PolicyRule>::new();
-        for (object, verbs) in &self.0 {
-            let key = match object {
-                Object::Resource { group, names, .. } => Some((group, names)),
-                Object::Url(_) => None,
-            };
-            let rule = rules.entry((key, verbs)).or_insert_with(|| PolicyRule {
-                api_groups: key.map(|(group, _)| vec![group.clone()]),
-                resource_names: key.map(|(_, names)| names.clone()).filter(|names| !names.is_empty()),
-                verbs: verbs.iter().cloned().collect(),
-                ..PolicyRule::default()
-            });
-            match object {
-                Object::Resource { plural, .. } => rule.resources.get_or_insert_default().push(plural.clone()),
-                Object::Url(url) => rule.non_resource_urls.get_or_insert_default().push(url.clone()),
-            }
-        }
-        rules.into_values().collect()
-    }
-}
+pub type Resources = HashMap<(String, String), (String, bool)>;
 
 /// By namespace; `None` is the whole cluster.
-pub(super) type Rights = BTreeMap<Option<String>, Grants>;
+pub type Rights = BTreeMap<Option<String>, Grants>;
 
-pub(super) struct Placement<'a> {
+/// What deploying a render takes.
+#[derive(Debug, Default)]
+pub struct Needs {
+    /// Without one of these a deploy, its rollback or the deletion fails.
+    pub required: Rights,
+    /// These let davit find the cause of a failure, or spare a person some work.
+    pub helpful: Rights,
+    /// The name of one object of each kind in each namespace, apart from namespaces that the render makes.
+    pub writes: BTreeMap<Place, String>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub namespace: Option<String>,
+    pub group: String,
+    pub kind: String,
+    pub plural: String,
+}
+
+impl Needs {
+    pub fn all(self) -> Rights {
+        let mut all = self.required;
+        for (scope, extras) in self.helpful {
+            let grants = all.entry(scope).or_default();
+            extras.beyond(grants).into_iter().for_each(|right| grants.insert(right));
+        }
+        all
+    }
+}
+
+/// A phrase for each rule, such as `create, get on services in namespace team`.
+pub fn describe(rights: &Rights) -> Vec<String> {
+    let phrase = |scope: &Option<String>, rule: PolicyRule| {
+        let place = scope.as_ref().map_or("the whole cluster".to_owned(), |namespace| format!("namespace {namespace}"));
+        format!("{} on {} in {place}", rule.verbs.join(", "), subject_of(&rule))
+    };
+    rights.iter().flat_map(|(scope, grants)| grants.rules().into_iter().map(|rule| phrase(scope, rule))).collect()
+}
+
+pub struct Placement<'a> {
     /// Holds the App's state.
     pub home: &'a str,
     pub default_namespace: &'a str,
     pub kapp: &'a Kapp,
+    /// A failed upgrade is undone with nobody there.
+    pub rolls_back: bool,
 }
 
 impl Placement<'_> {
@@ -96,7 +87,7 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-pub(super) fn group_of(object: &Value) -> &str {
+pub fn group_of(object: &Value) -> &str {
     text(&object["apiVersion"]).rsplit_once('/').map_or("", |(group, _)| group)
 }
 
@@ -105,7 +96,7 @@ fn has_annotation(object: &Value, name: &str) -> bool {
 }
 
 /// The objects in `documents`, without Lists, kapp's Config and what a deploy ignores.
-pub(super) fn objects(documents: &[Value]) -> Vec<&Value> {
+pub fn objects(documents: &[Value]) -> Vec<&Value> {
     let mut found = Vec::new();
     for document in documents {
         let (kind, items) = (text(&document["kind"]), document["items"].as_array());
@@ -121,7 +112,7 @@ pub(super) fn objects(documents: &[Value]) -> Vec<&Value> {
 }
 
 /// The kinds that the CRDs among `objects` define.
-pub(super) fn defined_by(objects: &[&Value]) -> Resources {
+pub fn defined_by(objects: &[&Value]) -> Resources {
     let specs = objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition").map(|crd| &crd["spec"]);
     let entry = |spec: &Value| {
         let kind = (text(&spec["group"]).to_owned(), text(&spec["names"]["kind"]).to_owned());
@@ -130,18 +121,20 @@ pub(super) fn defined_by(objects: &[&Value]) -> Resources {
     specs.map(entry).collect()
 }
 
-pub(super) fn needed(
+pub fn needed(
     objects: &[&Value],
     resources: &Resources,
     placement: &Placement<'_>,
     reads: &[InstallRef],
-) -> Result<Rights> {
-    let mut rights = Rights::new();
+) -> Result<Needs, Failure> {
+    let Needs { required: mut rights, mut helpful, mut writes } = Needs::default();
     let is_namespace = |object: &&&Value| {
         object["kind"] == "Namespace" && group_of(object).is_empty() && !has_annotation(object, "exists")
     };
     let own_namespaces: BTreeSet<_> =
         objects.iter().filter(is_namespace).map(|it| text(&it["metadata"]["name"])).collect();
+    let plain_roles = objects.iter().filter(|it| group_of(it) == RBAC_GROUP && it["aggregationRule"].is_null());
+    let own_roles: BTreeSet<_> = plain_roles.map(|it| (text(&it["kind"]), text(&it["metadata"]["name"]))).collect();
     let home = rights.entry(Some(placement.home.to_owned())).or_default();
     home.add(&[&DEPLOY[..], &["update"]].concat(), "", "configmaps", None);
     for InstallRef { name, namespace } in reads.iter().filter(|it| !["", placement.home].contains(&&*it.namespace)) {
@@ -155,51 +148,101 @@ pub(super) fn needed(
     for object in objects {
         let (group, kind, name) = (group_of(object), text(&object["kind"]), text(&object["metadata"]["name"]));
         let (plural, is_namespaced) = resources.get(&(group.to_owned(), kind.to_owned())).ok_or_else(|| {
-            Error::new(format!(
-                "the cluster does not serve kind {kind} in {}; install what provides it first",
-                object["apiVersion"]
-            ))
+            Failure::new(
+                Reason::UnknownKind,
+                format!(
+                    "the cluster does not serve kind {kind} in {}; install what provides it first",
+                    object["apiVersion"]
+                ),
+            )
         })?;
         // A Role cannot stand in a namespace that the package has yet to create, or outlast its deletion.
         let namespace = Some(placement.namespace_of(object)).filter(|_| *is_namespaced);
         let scope = namespace.filter(|namespace| *namespace == placement.home || !own_namespaces.contains(namespace));
         let grants = rights.entry(scope.map(Into::into)).or_default();
+        let extras = helpful.entry(scope.map(Into::into)).or_default();
         if has_annotation(object, "exists") {
             grants.add(&["get", "list"], group, plural, None);
             continue;
         }
         grants.add(&DEPLOY, group, plural, None);
-        if matches!(group, "apps" | "batch") && MAKE_PODS.contains(&kind) {
-            // So that a wait can say which Pod is stuck.
-            grants.add(&["list"], "", "pods", None);
+        if scope == namespace {
+            let (namespace, group, kind) = (namespace.map(Into::into), group.into(), kind.into());
+            writes.entry(Place { namespace, group, kind, plural: plural.clone() }).or_insert_with(|| name.to_owned());
+        }
+        if matches!(group, "apps" | "batch") && MAKE_PODS.contains(&kind) || (group, kind) == ("", "Pod") {
+            // So that a wait can say which Pod is stuck, and what it last wrote.
+            extras.add(&["list"], "", "pods", None);
+            extras.add(&["get"], "", "pods/log", None);
+            // A log is shown only once these values are masked in it. Whoever may make the Pod can read them anyway.
+            secrets_named(&object["spec"]).into_iter().for_each(|name| extras.add(&["get"], "", "secrets", Some(name)));
+        }
+        // A StatefulSet replaces no Pod that never became ready, so going back has to delete it.
+        if (group, kind) == ("apps", "StatefulSet") && placement.rolls_back {
+            grants.add(&["list", "delete"], "", "pods", None);
+        } else if (group, kind) == ("apps", "StatefulSet") {
+            extras.add_rule(&deleting_pods_of(object));
         }
         let claims = object["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten();
         match (group, kind) {
-            ("apps", "Deployment") => grants.add(&["list"], "apps", "replicasets", None),
+            ("apps", "Deployment") => extras.add(&["list"], "apps", "replicasets", None),
             ("apps", "StatefulSet") if claims.into_iter().any(|claim| has_annotation(claim, "owned-for-deletion")) => {
                 grants.add(&["get", "list", "delete"], "", "persistentvolumeclaims", None);
             }
             // A CRD is only deleted once the account has seen that nobody else uses it.
             ("apiextensions.k8s.io", "CustomResourceDefinition") => {
                 let spec = &object["spec"];
-                grants.add(&["list"], text(&spec["group"]), text(&spec["names"]["plural"]), None);
+                extras.add(&["list"], text(&spec["group"]), text(&spec["names"]["plural"]), None);
             }
             // Kubernetes lets an account grant only what it holds.
             (RBAC_GROUP, "Role" | "ClusterRole") if object["aggregationRule"].is_null() => {
                 let rules = Option::<Vec<PolicyRule>>::deserialize(&object["rules"]);
-                let rules = rules.map_err(|_| Error::new(format!("{kind} {name} has malformed rules")))?;
+                let rules = rules
+                    .map_err(|_| Failure::new(Reason::InvalidManifest, format!("{kind} {name} has malformed rules")))?;
                 rules.iter().flatten().for_each(|rule| grants.add_rule(rule));
             }
             (RBAC_GROUP, "ClusterRole") => grants.add(&["escalate"], group, plural, Some(name)),
             (RBAC_GROUP, "RoleBinding" | "ClusterRoleBinding") => {
                 let role = &object["roleRef"];
                 let plural = if role["kind"] == "Role" { "roles" } else { "clusterroles" };
+                // The rules of a role in the render are held already, and that is as good as `bind`.
+                let is_held = own_roles.contains(&(text(&role["kind"]), text(&role["name"])));
+                let grants = if is_held { extras } else { grants };
                 grants.add(&["bind"], group, plural, Some(text(&role["name"])));
             }
             _ => {}
         }
     }
-    Ok(rights)
+    Ok(Needs { required: rights, helpful, writes })
+}
+
+/// The Secrets that the Pods of this spec mount, or read into their environment.
+fn secrets_named(spec: &Value) -> BTreeSet<&str> {
+    let (mut names, mut pending) = (BTreeSet::new(), vec![spec]);
+    while let Some(value) = pending.pop() {
+        let references = ["secret", "secretRef", "secretKeyRef"].map(|field| &value[field]);
+        names.extend(references.into_iter().flat_map(|it| [text(&it["name"]), text(&it["secretName"])]));
+        pending.extend(
+            value.as_object().into_iter().flat_map(|it| it.values()).chain(value.as_array().into_iter().flatten()),
+        );
+    }
+    names.remove("");
+    names
+}
+
+/// For `davit rollback`, which every install may need. It reaches no Pod of anyone else.
+fn deleting_pods_of(set: &Value) -> PolicyRule {
+    let (name, spec) = (text(&set["metadata"]["name"]), &set["spec"]);
+    let first = spec["ordinals"]["start"].as_u64().unwrap_or(0);
+    // With no name, a rule would cover every Pod.
+    let count = spec["replicas"].as_u64().unwrap_or(1).clamp(1, PODS_NAMED);
+    PolicyRule {
+        api_groups: Some(vec![String::new()]),
+        resources: Some(vec!["pods".into()]),
+        resource_names: Some((0..count).map(|index| format!("{name}-{}", first.saturating_add(index))).collect()),
+        verbs: vec!["delete".into()],
+        ..PolicyRule::default()
+    }
 }
 
 #[cfg(test)]
@@ -217,9 +260,13 @@ mod tests {
         ];
         let resources = kinds
             .map(|(group, kind, namespaced)| ((group.into(), kind.into()), (kind.to_lowercase() + "s", namespaced)));
-        let placement =
-            Placement { home: "home", default_namespace: "usual", kapp: &serde_json::from_value(kapp).unwrap() };
-        let rights = needed(&objects(documents.as_array().unwrap()), &resources.into(), &placement, &[]).unwrap();
+        let placement = Placement {
+            home: "home",
+            default_namespace: "usual",
+            kapp: &serde_json::from_value(kapp).unwrap(),
+            rolls_back: false,
+        };
+        let rights = needed(&objects(documents.as_array().unwrap()), &resources.into(), &placement, &[]).unwrap().all();
         let line = |scope: &Option<String>, rule: PolicyRule| {
             let (on, names) = (rule.resources.unwrap().join(","), rule.resource_names.unwrap_or_default().join(","));
             format!("{} {on}{names} {}", scope.as_deref().unwrap_or("*"), rule.verbs.len())
@@ -244,6 +291,21 @@ mod tests {
         assert_eq!(rights(json!([list]), moved), ["home configmaps 6", "y secrets 5"]);
         let own = json!([object("Namespace", "", "new"), object("Secret", "new", "a")]);
         assert_eq!(rights(own, json!({})), ["* namespaces,secrets 5", "home configmaps 6"]);
+    }
+
+    #[test]
+    fn only_an_automatic_rollback_may_delete_any_pod() {
+        let set = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db"}, "spec": {"replicas": 2}});
+        let resources = Resources::from([(("apps".into(), "StatefulSet".into()), ("statefulsets".into(), true))]);
+        let needs = |rolls_back| {
+            let placement = Placement { home: "a", default_namespace: "a", kapp: &Kapp::default(), rolls_back };
+            needed(&[&set], &resources, &placement, &[]).unwrap()
+        };
+        let any = "delete, list on pods in namespace a".to_owned();
+        assert!(describe(&needs(true).required).contains(&any));
+        assert!(!describe(&needs(false).required).concat().contains("pods"));
+        let helpful = ["get on pods/log", "list on pods", "delete on pods named db-0, db-1"];
+        assert_eq!(describe(&needs(false).helpful), helpful.map(|it| format!("{it} in namespace a")));
     }
 
     #[test]

@@ -1,0 +1,114 @@
+//! Keeps the version and a copy of the values of each run, so that `davit rollback` can go back to them.
+
+use davit_api::{Revision, StoredRender, Trigger};
+use davit_model::digest::{digest, values_digest};
+use davit_model::names::{derived_name, is_object_name};
+use davit_model::{Failure, revision};
+use davit_pipeline::stored::{self, PART, PART_BYTES};
+use davit_pipeline::stored_values;
+use davit_runtime::{FIELD_MANAGER, Raw};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::core::PartialObjectMeta;
+use kube::{Api, ResourceExt};
+
+use super::run::Run;
+use crate::owned_secrets;
+
+const SECRET_TYPE: &str = "davit.dev/revision";
+
+/// For a run that has just got its AppRun.
+pub(super) async fn attempted(run: &mut Run<'_>) -> Result<(), Failure> {
+    let render = run.status.render.clone().filter(|render| render.digest == run.journal.render_digest);
+    let Some(key) = run.memory.digest_key else { return Ok(()) };
+    let render = render.unwrap_or_else(|| {
+        // It failed before it had a render in force, so the version and the values stand for it.
+        let mut input = StoredRender { package_version: run.journal.package_version.clone(), ..Default::default() };
+        input.values_digest = values_digest(&run.app.spec, &run.inputs, &key);
+        StoredRender { revision_digest: revision::digest_of(&run.app, &run.inputs, &input, &key), ..input }
+    });
+    if extend_last(run, &render).is_some() || run.journal.trigger == Trigger::Drift {
+        return Ok(());
+    }
+    add(run, &render, false).await
+}
+
+/// For a sync that ends well. It also takes in what was deployed with no revision, and values that change no object.
+pub(super) async fn succeeded(run: &mut Run<'_>) -> Result<(), Failure> {
+    let Some(render) = run.status.render.clone().filter(|render| render.applied) else { return Ok(()) };
+    if run.status.revisions.last().is_some_and(|last| last.digest == render.revision_digest && !last.succeeded) {
+        extend_last(run, &render).into_iter().for_each(|last| last.succeeded = true);
+        trim(run).await;
+    } else if revision::last_success(&run.status.revisions).is_none_or(|last| last.digest != render.revision_digest) {
+        add(run, &render, true).await?;
+    }
+    Ok(())
+}
+
+fn extend_last<'a>(run: &'a mut Run<'_>, render: &StoredRender) -> Option<&'a mut Revision> {
+    let last = run.status.revisions.last_mut().filter(|last| last.digest == render.revision_digest)?;
+    last.last_run = revision::run_number(&run.status.last_run);
+    Some(last)
+}
+
+async fn add(run: &mut Run<'_>, render: &StoredRender, succeeded: bool) -> Result<(), Failure> {
+    let (digest, Some(key)) = (render.revision_digest.clone(), run.memory.digest_key) else { return Ok(()) };
+    let secrets = match run.status.revisions.iter().rfind(|earlier| earlier.digest == digest) {
+        _ if digest.is_empty() => return Ok(()),
+        Some(earlier) => earlier.secrets.clone(),
+        None if render.values_digest == values_digest(&run.app.spec, &run.inputs, &key) => store_values(run).await?,
+        // The render is from values that are gone.
+        None => return Ok(()),
+    };
+    let (number, package_version) = (revision::run_number(&run.status.last_run), render.package_version.clone());
+    run.status.revisions.push(Revision { run: number, last_run: number, package_version, digest, succeeded, secrets });
+    trim(run).await;
+    Ok(())
+}
+
+fn api(run: &Run<'_>) -> Api<Raw<PartialObjectMeta<Secret>>> {
+    Api::namespaced(run.context.client.clone(), &run.key.namespace)
+}
+
+/// With the uid in it, a name is nobody else's.
+fn marker(run: &Run<'_>) -> String {
+    format!("-revision-{}-", run.app.uid().unwrap_or_default().chars().take(8).collect::<String>())
+}
+
+/// The names come from the content, so revisions with the same values share them, and a retry leaves no stray.
+async fn store_values(run: &Run<'_>) -> Result<Vec<String>, Failure> {
+    let values: Vec<_> = revision::sources(&run.app.spec).into_iter().map(|it| it.read(&run.inputs)).collect();
+    if values.is_empty() {
+        return Ok(Vec::new());
+    }
+    let bytes = tokio::task::spawn_blocking(|| stored_values::encode(values)).await.map_err(Failure::internal)??;
+    let id = digest(&run.digest_key()?.keyed(&stored::checksum(&bytes)));
+    let mut names = Vec::new();
+    for (index, part) in bytes.chunks(PART_BYTES).enumerate() {
+        let name = derived_name(&run.key.name, &format!("{}{}{index}", marker(run), &id[..10]));
+        if run.status.revisions.iter().all(|earlier| !earlier.secrets.contains(&name)) {
+            let secret = Secret {
+                metadata: owned_secrets::metadata(&*run.app, &name),
+                type_: Some(SECRET_TYPE.to_owned()),
+                data: Some([(PART.to_owned(), ByteString(part.to_vec()))].into()),
+                ..Secret::default()
+            };
+            let written =
+                api(run).patch(&name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(&secret)).await;
+            written.map_err(|error| Failure::request(format!("keep the values in Secret {name}"), &error))?;
+        }
+        names.push(name);
+    }
+    Ok(names)
+}
+
+/// A Secret that cannot be deleted now goes with the App.
+async fn trim(run: &mut Run<'_>) {
+    for name in revision::trim(&mut run.status.revisions) {
+        // Whoever may write a status must not get to delete any Secret.
+        if is_object_name(&name) && name.contains(&marker(run)) {
+            let _ = api(run).delete(&name, &DeleteParams::default()).await;
+        }
+    }
+}
