@@ -56,7 +56,7 @@ fn a_bad_spec_or_render_deletes_nothing() {
         (merged(good(), stolen), &["no valid name"]),
         (merged(good(), json!({"serviceAccountName": ""})), &["serviceAccountName"]),
         (merged(good(), json!({"deploy": []})), &["deploy step"]),
-        (merged(good(), json!({"template": [{"kustomize": {}}]})), &["kustomize"]),
+        (merged(good(), json!({"template": [{"jsonnet": {}}]})), &["jsonnet"]),
     ];
     for (spec, parts) in cases {
         tenant.failed(&tenant.app("app", spec), parts);

@@ -205,3 +205,26 @@ fn in_another_cluster_the_release_is_in_that_clusters_namespace() {
     tenant.running(&tenant.install_chart(&repository.url(), "", spec), "1.0.0");
     assert_eq!(tenant.get(&object("ConfigMap", &far, "web")).unwrap()["data"]["namespace"], far);
 }
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn patches_change_a_chart_its_hooks_and_a_package() {
+    let hook = json!({"metadata": {"annotations": {"helm.sh/hook": "pre-install"}}});
+    let chart = Chart::web("1.0.0").with("templates/hook.yaml", &merged(config_map("hook", "a"), hook).to_string());
+    let (tenant, repository) = (Tenant::new("chart-patches"), ChartRepository::of(&[chart]));
+    let patch = |value: &str| {
+        let patch = format!("- {{op: replace, path: /data/value, value: {value}}}");
+        json!({"patches": [{"patch": patch, "target": {"kind": "ConfigMap"}}]})
+    };
+    let chart = |spec| tenant.apply(&tenant.chart_manifest("db", &repository.url(), "", spec));
+    tenant.running(&chart(patch("patched")), "1.0.0");
+    assert_eq!(["db", "hook"].map(|name| tenant.value(name).unwrap()), ["patched", "patched"]);
+    chart(json!({}));
+    tenant.await_value("db", "1.0.0 plain");
+
+    tenant.release("1.0.0");
+    tenant.running(&tenant.install("", patch("mine")), "1.0.0");
+    let misfit = json!({"patches": [{"patch": config_map("absent", "a").to_string()}]});
+    tenant.says(&tenant.install("", misfit), "TemplateFailed", &["kustomize", "no resource matches"]);
+    assert_eq!(tenant.value("release").unwrap(), "mine");
+}

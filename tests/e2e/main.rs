@@ -17,6 +17,7 @@ mod author_render;
 mod bad_input;
 mod charts;
 mod cli;
+mod cli_charts;
 mod cli_migrate;
 mod deletion;
 mod dependencies;

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::app::LABEL_VALUE;
 use crate::wire::{any_object, exactly_one_of};
 use crate::{
-    ChangePolicy, DriftPolicy, GoDuration, KeyRef, LocalRef, PendingPlan, RawOptions, RemoteCluster, Rollback, Summary,
-    ValuesValidation, Verify, VersionSelection,
+    ChangePolicy, DriftPolicy, GoDuration, KeyRef, KustomizePatch, LocalRef, PendingPlan, RawOptions, RemoteCluster,
+    Rollback, Summary, ValuesValidation, Verify, VersionSelection,
 };
 
 wire_structs! {
@@ -36,6 +36,9 @@ wire_structs! {
         pub chart: Option<ChartRef>,
         /// Values for the package's first ytt or helmTemplate step. Later entries override earlier ones.
         pub values: Vec<InstallValues>,
+        /// Kustomize patches for what the package or chart renders, hooks included, applied in order.
+        #[schemars(length(max = 256))]
+        pub patches: Vec<KustomizePatch>,
         /// Service account in this namespace whose rights the deploy uses. Wins over cluster; one is needed.
         pub service_account_name: String,
         /// Another cluster to deploy to.

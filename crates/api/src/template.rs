@@ -18,8 +18,8 @@ wire_structs! {
         pub sops: Option<SopsStep>,
         /// Exports a CUE package.
         pub cue: Option<CueStep>,
-        /// Reserved. A run that uses it fails.
-        pub kustomize: Option<ReservedStep>,
+        /// Builds a kustomization, or patches the previous step's output.
+        pub kustomize: Option<KustomizeStep>,
         /// Reserved. A run that uses it fails.
         pub jsonnet: Option<ReservedStep>,
     }
@@ -94,6 +94,43 @@ wire_structs! {
         pub input_expression: String,
         /// The expression to export. Default: everything.
         pub output_expression: String,
+    }
+
+    /// Builds a kustomization, or patches the previous step's output.
+    pub struct KustomizeStep {
+        /// A fetched directory with a kustomization, which gets the previous step's output as one more resource; or "-"
+        /// for that output alone. Default: "-" if there are patches and a previous step, else the top directory.
+        pub path: String,
+        /// Applied to the result, in order.
+        #[schemars(length(max = 256))]
+        pub patches: Vec<KustomizePatch>,
+    }
+
+    /// A patch, as in a kustomization.
+    #[schemars(extend("required" = ["patch"]))]
+    pub struct KustomizePatch {
+        /// A strategic merge patch, or a list of JSON Patch operations, as YAML or JSON.
+        pub patch: String,
+        /// The objects to patch. Default: the one that a strategic merge patch names.
+        pub target: Option<PatchTarget>,
+    }
+
+    /// Selects the objects that match all that is given. All but the selectors are regular expressions.
+    pub struct PatchTarget {
+        /// API group, such as apps.
+        pub group: String,
+        /// API version, such as v1.
+        pub version: String,
+        /// Kind, such as Deployment.
+        pub kind: String,
+        /// Name of the object.
+        pub name: String,
+        /// Namespace, as the manifest has it.
+        pub namespace: String,
+        /// A selector on labels, such as tier=web.
+        pub label_selector: String,
+        /// A selector on annotations, written as one on labels.
+        pub annotation_selector: String,
     }
 
     /// One source of values.

@@ -1,12 +1,14 @@
 //! `davit render`.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use davit_api::{App, Package, Prereleases};
-use davit_client::Values;
-use davit_pipeline::Pipeline;
+use davit_api::{App, LocalRef, Package, Prereleases, Reference};
+use davit_client::{ChartAddress, Values};
+use davit_model::Failure;
+use davit_model::install::{Catalog, checks_kubernetes};
+use davit_pipeline::{ChartQuery, Pipeline};
 use davit_template::Rendered;
 use serde_json::Value;
 
@@ -19,6 +21,8 @@ use crate::{Author, Error, Result, Surroundings, documents, published};
 pub struct RenderRequest {
     /// A package's or a repository's folder, a folder of templates, or a file of Packages or with an App.
     pub source: PathBuf,
+    /// In place of the source: `REPOSITORY/CHART`, or the folder of a chart.
+    pub chart: Option<String>,
     /// Picks among several Packages, as does `version`.
     pub package: Option<String>,
     pub version: Option<String>,
@@ -34,6 +38,8 @@ enum Source {
     Folder(Box<Folder>),
     Packages(Vec<Package>),
     App(Box<App>),
+    /// The scenario's install names it.
+    Chart,
 }
 
 impl Author {
@@ -45,6 +51,7 @@ impl Author {
         let metadata = &mut scenario.install.metadata;
         metadata.name = request.name.clone().or(metadata.name.take());
         metadata.namespace = request.namespace.clone().or(metadata.namespace.take());
+        scenario.has_helm_values = request.chart.is_some() || matches!(source, Source::Chart);
         scenario.add_values(&request.values)?;
 
         let pipeline = self.pipeline(request.resolve_images || !matches!(source, Source::Folder(_)))?;
@@ -52,6 +59,10 @@ impl Author {
             Source::Folder(mut folder) => render_folder(&pipeline, &mut folder, &scenario).await?,
             Source::Packages(packages) => {
                 let package = choose(packages, request, &scenario)?;
+                self.render_app(&pipeline, &scenario.app(&pipeline, &package)?, &scenario).await?
+            }
+            Source::Chart => {
+                let package = choose_chart(&pipeline, request, &mut scenario).await?;
                 self.render_app(&pipeline, &scenario.app(&pipeline, &package)?, &scenario).await?
             }
             Source::App(app) => self.render_app(&pipeline, &standalone(*app, &scenario)?, &scenario).await?,
@@ -72,6 +83,16 @@ impl Author {
 
     async fn read_source(&self, request: &RenderRequest, scenario: &mut Scenario) -> Result<Source> {
         let RenderRequest { source, version, package, .. } = request;
+        let source = match &request.chart {
+            Some(folder) if Path::new(folder).join("Chart.yaml").is_file() => &PathBuf::from(folder),
+            Some(address) => {
+                let address: ChartAddress = address.parse().map_err(Error::new)?;
+                scenario.install.spec.package_ref = None;
+                address.set(scenario.install.spec.chart.get_or_insert_default());
+                return Ok(Source::Chart);
+            }
+            None => source,
+        };
         let is_package_file = source.ends_with(PACKAGE_FILE) && source.with_file_name(crate::folder::BUNDLE).is_dir();
         let root = if is_package_file { &source.with_file_name("") } else { source };
         let folder = if is_package_file || (root.is_dir() && root.join(PACKAGE_FILE).exists()) {
@@ -111,6 +132,7 @@ impl Author {
                 Err(Error::new(format!("{file} holds an App, which takes neither --package nor --version")))
             }
             (true, Some(app), true) => Ok(Source::App(app)),
+            (true, None, _) if scenario.install.spec.chart.is_some() => Ok(Source::Chart),
             (true, None, _) => {
                 Err(Error::new(format!("{file} holds no Package or App; for templates, name their folder")))
             }
@@ -155,6 +177,7 @@ pub(crate) fn objects(rendered: &Rendered) -> Result<Vec<Value>> {
 fn choose(mut packages: Vec<Package>, request: &RenderRequest, scenario: &Scenario) -> Result<Arc<Package>> {
     const NAMESPACE: &str = "default";
     let mut install = scenario.install.clone();
+    install.spec.chart = None;
     let wanted = install.spec.package_ref.get_or_insert_default();
     let names: BTreeSet<_> = packages.iter().map(|package| package.spec.ref_name.clone()).collect();
     let named = request.package.as_ref().or(Some(&wanted.ref_name).filter(|name| !name.is_empty()));
@@ -183,8 +206,36 @@ fn choose(mut packages: Vec<Package>, request: &RenderRequest, scenario: &Scenar
     )?)
 }
 
+/// The version that the scenario's install would select, as the Package that installs it.
+async fn choose_chart(pipeline: &Pipeline, request: &RenderRequest, scenario: &mut Scenario) -> Result<Arc<Package>> {
+    let Scenario { install, inputs, .. } = scenario;
+    let selection = install.spec.version_selection_mut();
+    selection.constraints = request.version.clone().unwrap_or(selection.constraints.clone());
+    let chart = install.spec.chart.get_or_insert_default();
+    // A registry Secret that only the cluster has gives way to Docker's credentials.
+    let is_missing = |secret: &mut LocalRef| inputs.get(&Reference::Secret(secret.name.clone())).is_err();
+    if chart.repository.starts_with("oci://") {
+        chart.secret_ref.take_if(is_missing);
+    }
+    let chart = chart.clone();
+    install.metadata.name.get_or_insert_with(|| crate::folder::label(&chart.name));
+    let namespace = install.metadata.namespace.get_or_insert_with(|| "default".into()).clone();
+    let remote = install.spec.cluster.as_ref().filter(|_| install.spec.service_account_name.is_empty());
+    let home = remote.map(|cluster| &cluster.namespace).filter(|it| !it.is_empty()).unwrap_or(&namespace);
+
+    let kubernetes = request.surroundings.kubernetes_version.as_deref();
+    let kubernetes = Some(kubernetes.unwrap_or(Surroundings::DEFAULT_KUBERNETES_VERSION));
+    let kubernetes = kubernetes.filter(|_| checks_kubernetes(install));
+    let query = ChartQuery { kubernetes: kubernetes.map(str::to_owned), ..ChartQuery::default() };
+    let listed = pipeline.chart_versions(install, inputs, &query).await.map_err(Failure::from)?;
+    Ok(Catalog::of_chart(&chart, &listed.versions).select(install, kubernetes)?.to_package(install, home))
+}
+
 /// An App has no install to take values from.
 fn standalone(mut app: App, scenario: &Scenario) -> Result<App> {
+    if !scenario.install.spec.patches.is_empty() {
+        return Err(Error::new("an App takes no install's patches; give it a kustomize step"));
+    }
     if !scenario.install.spec.values.is_empty() {
         return Err(Error::new("an App names its own values in valuesFrom; give their Secrets with --with FILE"));
     }

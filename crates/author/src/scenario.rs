@@ -38,6 +38,8 @@ impl Surroundings {
 pub(crate) struct Scenario {
     pub(crate) install: PackageInstall,
     pub(crate) inputs: Inputs,
+    /// Whether the flags that give values mean what they do to Helm.
+    pub(crate) has_helm_values: bool,
     surroundings: Surroundings,
     /// What messages call each values file, and its path.
     values_files: Vec<(String, String)>,
@@ -89,7 +91,9 @@ impl Scenario {
         if values.is_empty() {
             return Ok(());
         }
-        let data = values.over(Default::default()).map_err(Error::new)?;
+        let data =
+            if self.has_helm_values { values.as_helm(Default::default()) } else { values.over(Default::default()) };
+        let data = data.map_err(Error::new)?;
         let sources = values.files.iter().map(|path| path.display().to_string()).chain(["--set".to_owned()]);
         self.values_files = data.keys().map(|key| format!("configmap/{NAME}/{key}")).zip(sources).collect();
         self.inputs.insert(Reference::ConfigMap(NAME.into()), Content { data, ..Content::default() });

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use davit_api::version::parse_tag;
+use davit_api::version::{parse_loose, parse_tag};
 use davit_api::{AppRun, RunResult};
 use davit_model::Reason;
 use kube::ResourceExt;
@@ -71,6 +71,13 @@ impl Session {
                 Error::new(format!("the history of {subject} has no earlier version that ran; name one with --to"))
             })?,
         };
+        if install.spec.chart.is_some() {
+            parse_loose(&version).ok_or_else(|| Error::new(format!("{version:?} is not a version such as 1.2.3")))?;
+            let mut pinned = install.clone();
+            pinned.spec.version_selection_mut().constraints.clone_from(&version);
+            let found = self.choose_chart(&mut pinned, subject, false).await?;
+            return Ok(found.map_or(version, |package| package.spec.version.clone()));
+        }
         let parsed =
             parse_tag(&version).ok_or_else(|| Error::new(format!("{version:?} is not a version such as 1.2.3")))?;
         let version = parsed.to_string();
@@ -88,9 +95,10 @@ impl Session {
     pub async fn pin(&self, subject: &Subject, version: &str, dry_run: bool) -> Result<()> {
         let generation = subject.meta().and_then(|meta| meta.generation).unwrap_or_default()
             + i64::from(subject.constraints() != version);
+        let source = if subject.ref_name().is_empty() { "chart" } else { "packageRef" };
         let patch = json!({
             "metadata": {"annotations": {DOWNGRADE_AT: generation.to_string()}},
-            "spec": {"packageRef": {"versionSelection": {"constraints": version}}},
+            "spec": {source: {"versionSelection": {"constraints": version}}},
         });
         let write = async |version| {
             let mut patch = patch.clone();
@@ -120,8 +128,8 @@ fn earlier_version(running: &str, tried: &str, runs: &[AppRun]) -> Option<String
     let succeeded =
         |run: &&AppRun| run.status.as_ref().is_some_and(|status| status.result == Some(RunResult::Succeeded));
     let ran = runs.iter().rev().filter(succeeded).map(|run| run.spec.package_version.as_str());
-    let tried = parse_tag(tried)?;
-    [running].into_iter().chain(ran).find(|version| parse_tag(version).is_some_and(|it| it < tried)).map(Into::into)
+    let tried = parse_loose(tried)?;
+    [running].into_iter().chain(ran).find(|version| parse_loose(version).is_some_and(|it| it < tried)).map(Into::into)
 }
 
 #[cfg(test)]

@@ -26,7 +26,7 @@ pub use davit_model::rights::subject_of;
 pub use error::{Error, Result};
 pub use follow::{Ending, Update};
 pub use history::{RunOutput, run_number};
-pub use install::{Access, Change, Rbac, Request, Values};
+pub use install::{Access, Change, ChartAddress, Rbac, Request, Values};
 pub use migrate::{Finding, Migration};
 pub use objects::Objects;
 pub use removal::Removal;

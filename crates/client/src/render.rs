@@ -157,7 +157,9 @@ impl Session {
     pub async fn diff(&self, request: &Request, logins: Logins, starting: impl FnOnce()) -> Result<Difference> {
         let pipeline = self.pipeline_with(logins).await?;
         let alone = self.find(&self.namespace, &request.name).await?.filter(|subject| subject.install.is_none());
-        let Some(app) = alone.and_then(|subject| subject.app).filter(|_| request.package.is_none()) else {
+        let Some(app) =
+            alone.and_then(|subject| subject.app).filter(|_| request.package.is_none() && request.chart.is_none())
+        else {
             let change = self.prepare(request).await?;
             starting();
             return preview(&pipeline, self.render(&pipeline, &change).await?, change.version().to_owned()).await;

@@ -30,6 +30,8 @@ pub struct Connection {
     /// Default: the controller's.
     pub global_namespace: Option<String>,
     pub parse_flags: FlagParser,
+    /// Gives the user's own registry logins, for listing a chart's versions.
+    pub logins: fn() -> davit_fetch::Logins,
 }
 
 /// Gives the settings of a controller that is started with these arguments and environment variables.

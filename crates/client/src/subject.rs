@@ -62,13 +62,19 @@ impl Subject {
         self.install.as_ref().map(|install| &install.spec.change).or(self.app.as_ref().map(|app| &app.spec.change))
     }
 
+    /// The name of its package or chart.
     pub fn package(&self) -> &str {
+        self.install.as_ref().map_or("", |install| install.spec.source_name())
+    }
+
+    /// Empty for a chart, which meets no package dependency.
+    pub(crate) fn ref_name(&self) -> &str {
         self.install.as_ref().and_then(|install| install.spec.package_ref.as_ref()).map_or("", |it| &it.ref_name)
     }
 
     pub fn constraints(&self) -> &str {
-        let selection = || self.install.as_ref()?.spec.package_ref.as_ref()?.version_selection.as_ref();
-        selection().map_or("", |selection| &selection.constraints)
+        let selection = self.install.as_ref().and_then(|install| install.spec.version_selection());
+        selection.map_or("", |selection| &selection.constraints)
     }
 
     pub fn running_version(&self) -> &str {

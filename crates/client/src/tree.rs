@@ -48,7 +48,7 @@ pub(crate) fn needs(subject: &Subject, all: &[Subject]) -> Vec<Result<usize, Str
         let range = dependency.constraints.parse::<Range>().ok();
         let fits = |version| parse_tag(version).zip(range.as_ref()).is_some_and(|(it, range)| range.accepts(&it));
         let providers = all.iter().enumerate().filter(|(_, other)| {
-            other.package() == dependency.ref_name && (fits(other.running_version()) || fits(other.wanted_version()))
+            other.ref_name() == dependency.ref_name && (fits(other.running_version()) || fits(other.wanted_version()))
         });
         let nearest = providers
             .min_by_key(|(_, other)| (other.namespace != subject.namespace, other.state() != InstallState::Ready));

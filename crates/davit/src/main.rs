@@ -7,6 +7,7 @@ mod crds;
 mod manifests;
 mod terminal;
 mod usage;
+mod values;
 mod ytt;
 
 use std::process::ExitCode;

@@ -23,6 +23,20 @@ pub struct ChartQuery {
     pub max_age: Duration,
 }
 
+pub enum ChartError {
+    Fetch(davit_fetch::Error),
+    Install(Failure),
+}
+
+impl From<ChartError> for Failure {
+    fn from(error: ChartError) -> Self {
+        match error {
+            ChartError::Fetch(error) => Self::from(error).during("Listing versions"),
+            ChartError::Install(failure) => failure,
+        }
+    }
+}
+
 impl Pipeline {
     /// `inputs` holds the chart's Secret.
     pub async fn chart_versions(
@@ -30,25 +44,24 @@ impl Pipeline {
         install: &PackageInstall,
         inputs: &Inputs,
         query: &ChartQuery,
-    ) -> Result<ChartVersions, Failure> {
-        let selection = wanted(install)?;
-        let chart = install.spec.chart.as_ref().ok_or_else(|| Failure::invalid_spec("spec.chart is not set"))?;
+    ) -> Result<ChartVersions, ChartError> {
+        let selection = wanted(install).map_err(ChartError::Install)?;
+        let chart = &install.spec.chart.clone().unwrap_or_default();
         let at = |version: &str| HelmChartSource { version: version.to_owned(), ..chart_source(chart) };
-        let failed = |error| Failure::from(error).during("Listing versions");
         let listed = self.fetcher.chart_versions(&at(&selection.constraints), inputs, query.max_age).await;
-        let mut listed = listed.map_err(failed)?;
+        let mut listed = listed.map_err(ChartError::Fetch)?;
         for _ in 0..MAX_DESCRIBED {
             let catalog = Catalog::of_chart(chart, &listed.versions);
             let Some(version) = catalog.undescribed(install, query.kubernetes.as_deref(), query.detailed_from.as_ref())
             else {
                 return Ok(listed);
             };
-            let details = self.fetcher.chart_details(&at(&version), inputs).await.map_err(failed)?;
+            let details = self.fetcher.chart_details(&at(&version), inputs).await.map_err(ChartError::Fetch)?;
             for each in listed.versions.iter_mut().filter(|each| each.version == version) {
                 each.details = Some(details.clone());
             }
         }
         let message = format!("Over {MAX_DESCRIBED} tags of {} would have to be read; narrow the range", chart.name);
-        Err(Failure::new(Reason::NoMatchingVersion, message))
+        Err(ChartError::Install(Failure::new(Reason::NoMatchingVersion, message)))
     }
 }

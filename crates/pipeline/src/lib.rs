@@ -15,7 +15,7 @@ mod steps;
 pub mod stored;
 pub mod stored_values;
 
-pub use charts::ChartQuery;
+pub use charts::{ChartError, ChartQuery};
 pub use render::Render;
 pub use request::RenderRequest;
 pub use settings::Settings;

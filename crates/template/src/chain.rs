@@ -13,7 +13,7 @@ use crate::secrecy::Secrecy;
 use crate::stream::Stream;
 use crate::values::Sources;
 use crate::workers::Workers;
-use crate::{Context, Error, ErrorKind, Image, Limits, Rendered, cue, helm, kbld, sops, ytt};
+use crate::{Context, Error, ErrorKind, Image, Limits, Rendered, cue, helm, kbld, kustomize, sops, ytt};
 
 const MAX_STEPS: usize = 100;
 const MAX_LOG_BYTES: usize = 16 << 10;
@@ -35,6 +35,7 @@ enum Step {
     Helm(helm::Step),
     Sops(sops::Step),
     Cue(cue::Step),
+    Kustomize(kustomize::Step),
 }
 
 impl Input for Step {
@@ -45,6 +46,7 @@ impl Input for Step {
             Self::Helm(step) => chunks.variant(2, step),
             Self::Sops(step) => chunks.variant(3, step),
             Self::Cue(step) => chunks.variant(4, step),
+            Self::Kustomize(step) => chunks.variant(5, step),
         }
     }
 }
@@ -144,6 +146,7 @@ impl Plan {
                 Step::Helm(step) => step.run(state, tools).await,
                 Step::Sops(step) => step.run(state, tools).await,
                 Step::Cue(step) => step.run(state, tools).await,
+                Step::Kustomize(step) => step.run(state, tools).await,
             };
             state = next.map_err(|error| error.within(name))?;
         }
@@ -188,6 +191,7 @@ fn plan_step(step: &TemplateStep, sources: &mut Sources<'_>, context: &Context) 
         TemplateStep { helm_template: Some(spec), .. } => helm::Step::new(spec, sources, context).map(Step::Helm),
         TemplateStep { sops: Some(spec), .. } => sops::Step::new(spec, sources).map(Step::Sops),
         TemplateStep { cue: Some(spec), .. } => cue::Step::new(spec, sources).map(Step::Cue),
+        TemplateStep { kustomize: Some(spec), .. } => kustomize::Step::new(spec).map(Step::Kustomize),
         _ => Err(Error::new(ErrorKind::Unsupported, "this step is not supported: the API only reserves its name")),
     }
 }

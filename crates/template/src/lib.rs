@@ -13,6 +13,7 @@ mod error;
 mod helm;
 mod input_digest;
 mod kbld;
+mod kustomize;
 mod paths;
 mod program;
 mod rendered;

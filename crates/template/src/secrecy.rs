@@ -10,7 +10,7 @@ use davit_yaml::Value;
 const MIN_VALUE_BYTES: usize = 4;
 
 /// The files that the chain has read so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Secrecy {
     /// By where the content is in memory, so that a file read twice counts once.
     files: HashMap<usize, File>,

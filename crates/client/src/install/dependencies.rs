@@ -98,7 +98,7 @@ impl Resolver<'_> {
         let need = need.trim_end();
         constraints.parse::<Range>().map_err(|error| Error::new(format!("{need}: {error}")))?;
         let is_local = |install: &&Subject| install.namespace == self.session.namespace;
-        let installs = || self.existing.iter().filter(|install| install.package() == ref_name);
+        let installs = || self.existing.iter().filter(|install| install.ref_name() == ref_name);
         let suits = |it: &&Subject| fits(constraints, it.running_version()) || fits(constraints, it.wanted_version());
         if let Some(provider) = installs().filter(suits).max_by_key(is_local) {
             let Subject { namespace, name, .. } = provider.clone();

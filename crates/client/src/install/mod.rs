@@ -1,6 +1,9 @@
 //! Creating or updating an install: first all that would change, as a value, and then the writes.
 
+mod chart;
+mod chart_address;
 mod dependencies;
+mod helm_set;
 mod rbac;
 mod values;
 mod write;
@@ -8,14 +11,15 @@ mod write;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use davit_api::version::parse_tag;
+use davit_api::version::parse_loose;
 use davit_api::{
-    Approval, DriftPolicy, GoDuration, InstallRef, InstallValues, KeyRef, OnFailure, Package, PackageInstall,
+    Approval, DriftPolicy, GoDuration, InstallRef, InstallValues, KeyRef, LocalRef, OnFailure, Package, PackageInstall,
 };
 use davit_model::account::account_name;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
+pub use self::chart_address::ChartAddress;
 pub use self::rbac::Rbac;
 use self::values::Data;
 pub use self::values::Values;
@@ -30,6 +34,9 @@ use crate::subject::Subject;
 pub struct Request {
     pub name: String,
     pub package: Option<String>,
+    pub chart: Option<ChartAddress>,
+    /// The Secret with the credentials for the chart's repository.
+    pub chart_secret: Option<String>,
     /// A version or a range. A new install is otherwise pinned to the newest release.
     pub version: Option<String>,
     pub values: Values,
@@ -73,12 +80,12 @@ impl Change {
     }
 
     pub fn package_name(&self) -> &str {
-        self.install.spec.package_ref.as_ref().map_or("", |package| &package.ref_name)
+        self.install.spec.source_name()
     }
 
     /// The version that it selects, or else its constraints.
     pub fn version(&self) -> &str {
-        let selection = self.install.spec.package_ref.as_ref().and_then(|package| package.version_selection.as_ref());
+        let selection = self.install.spec.version_selection();
         self.package.as_ref().map_or(selection.map_or("", |it| &it.constraints), |package| &package.spec.version)
     }
 
@@ -113,14 +120,12 @@ impl Change {
         {
             return refusal(format!("{before} deploys to another cluster, and an account would move it to this one"));
         }
-        if before.package() != self.package_name() {
-            return refusal(format!(
-                "{before} runs package {}; delete it first, or use another name",
-                before.package()
-            ));
+        if before.package() != self.package_name() || old.spec.chart.is_some() != spec.chart.is_some() {
+            let kind = if old.spec.chart.is_some() { "chart" } else { "package" };
+            return refusal(format!("{before} runs {kind} {}; delete it first, or use another name", before.package()));
         }
         let (version, tried) = (self.version(), old.status.as_ref().map_or("", |it| &it.last_attempted_version));
-        let is_lower = parse_tag(version).zip(parse_tag(tried)).is_some_and(|(new, old)| new < old);
+        let is_lower = parse_loose(version).zip(parse_loose(tried)).is_some_and(|(new, old)| new < old);
         let is_allowed =
             version == before.running_version() || old.annotations().contains_key("packaging.carvel.dev/downgradable");
         if is_lower && !is_allowed {
@@ -143,14 +148,23 @@ impl Session {
             before.install.clone().unwrap_or_else(|| PackageInstall::new(&request.name, Default::default()));
         install.metadata.namespace = Some(self.namespace.clone());
         request.apply_to(&mut install);
-        let package = install.spec.package_ref.get_or_insert_default().ref_name.clone();
+        let package = install.spec.source_name().to_owned();
         if package.is_empty() {
             let Subject { namespace, name, .. } = before;
             return Err(Error::new(format!(
-                "no install named {name} in namespace {namespace}; a new one needs --package"
+                "no install named {name} in namespace {namespace}; a new one needs --package or --chart"
             )));
         }
+        if request.chart_secret.is_some() && install.spec.chart.is_none() {
+            return Err(Error::new(format!("--chart-secret is for a chart, and {package} is a package")));
+        }
         let new_values = self.place_values(&mut install, &request.values).await?;
+        let pins = before.install.is_none() && request.version.is_none();
+        let creates_account = request.access == Access::Created;
+        if install.spec.chart.is_some() {
+            let package = self.choose_chart(&mut install, &before, pins).await?;
+            return Ok(Change { before, creates_account, install, package, new_values, far_providers: Vec::new() });
+        }
         let mut catalog = self.catalog(Some(&package)).await?;
         // The controller knows of dependents that hold a newer version back.
         let wanted = before.wanted_version();
@@ -160,9 +174,7 @@ impl Session {
         {
             listing.versions.retain(|offered| offered.version == wanted);
         }
-        let pins = before.install.is_none() && request.version.is_none();
         let package = self.choose(&mut install, &catalog, pins).await?;
-        let creates_account = request.access == Access::Created;
         Ok(Change { before, creates_account, install, package, new_values, far_providers: Vec::new() })
     }
 
@@ -214,7 +226,7 @@ impl Session {
             .flatten()
             .map(|(key, value)| (key.clone(), value.0.clone()))
             .collect();
-        let data = values.over(old.clone())?;
+        let data = if install.spec.chart.is_some() { values.as_helm(old.clone()) } else { values.over(old.clone()) }?;
         let mut entry = own.map(|(index, _)| entries.remove(index)).unwrap_or_default();
         if values.reset {
             entries.clear();
@@ -238,11 +250,20 @@ impl Session {
 impl Request {
     fn apply_to(&self, install: &mut PackageInstall) {
         let spec = &mut install.spec;
-        let package = spec.package_ref.get_or_insert_default();
         let replace =
             |slot: &mut String, value: &Option<String>| slot.clone_from(value.as_ref().unwrap_or(&slot.clone()));
-        replace(&mut package.ref_name, &self.package);
-        replace(&mut package.version_selection.get_or_insert_default().constraints, &self.version);
+        if let Some(package) = &self.package {
+            spec.chart = None;
+            spec.package_ref.get_or_insert_default().ref_name.clone_from(package);
+        }
+        if let Some(address) = &self.chart {
+            spec.package_ref = None;
+            address.set(spec.chart.get_or_insert_default());
+        }
+        if let Some((chart, name)) = spec.chart.as_mut().zip(self.chart_secret.clone()) {
+            chart.secret_ref = Some(LocalRef { name });
+        }
+        replace(&mut spec.version_selection_mut().constraints, &self.version);
         replace(&mut spec.default_namespace, &self.default_namespace);
         match &self.access {
             Access::Unchanged => {}

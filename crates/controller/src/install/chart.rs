@@ -203,7 +203,7 @@ impl Pass<'_> {
         let (install, inputs, key) = (self.install.clone(), inputs.clone(), self.key.clone());
         let ((sender, result), mut task) = (oneshot::channel(), JoinSet::new());
         task.spawn(async move {
-            let _ = sender.send(config.pipeline.chart_versions(&install, &inputs, &query).await);
+            let _ = sender.send(config.pipeline.chart_versions(&install, &inputs, &query).await.map_err(Failure::from));
             queue.wake(&key, Cause::Unblocked);
         });
         Reading { result, awaited_until: until, _task: task }

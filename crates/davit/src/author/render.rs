@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use davit_author::RenderRequest;
-use davit_client::Values;
 
 use super::session::{self, ClusterFlags, Format, RegistryFlags};
+use crate::values::ValueFlags;
 
 #[derive(clap::Args)]
 #[command(after_help = "It needs no cluster. Secrets are printed as they are.
@@ -13,20 +13,18 @@ use super::session::{self, ClusterFlags, Format, RegistryFlags};
 Examples:
   davit render web --values production.yml --set replicas=3
   davit render catalog --package web.example.com --version '^1.2'
+  davit render --chart oci://example.com/charts/db --version 2.1.0 --set 'users[0].name=shop'
   kubectl get package web.example.com.1.2.0 -o yaml | davit render -")]
 pub(crate) struct RenderArgs {
-    /// The folder of a package, a repository, a chart or ytt templates; or a file of Packages or with an App, or -
+    /// The folder of a package, a repository, a chart or ytt templates; or a file of Packages, with an App
+    /// or with the install of a chart, or -
     #[arg(default_value = ".")]
     source: PathBuf,
-    /// A values file. Later ones win
-    #[arg(long, short = 'f', value_name = "FILE")]
-    values: Vec<PathBuf>,
-    /// One value, such as image.tag=v2 or replicas=3. It wins over the files
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
-    /// Like --set, and the value is always a string
-    #[arg(long, value_name = "KEY=TEXT")]
-    set_string: Vec<String>,
+    /// A Helm chart instead, such as https://charts.example.com/web, oci://example.com/charts/web or a folder
+    #[arg(long, value_name = "REPOSITORY/CHART", conflicts_with_all = ["source", "package"])]
+    chart: Option<String>,
+    #[command(flatten)]
+    values: ValueFlags,
     /// The package, where the source has several
     #[arg(long, short, value_name = "NAME")]
     package: Option<String>,
@@ -58,11 +56,12 @@ impl RenderArgs {
     pub fn run(self) -> crate::Outcome {
         let request = RenderRequest {
             source: self.source,
+            chart: self.chart,
             package: self.package,
             version: self.version,
             name: self.name,
             namespace: self.namespace,
-            values: Values { files: self.values, set: self.set, set_string: self.set_string, reset: false },
+            values: self.values.values(false),
             resolve_images: self.resolve_images,
             surroundings: self.cluster.into(),
         };

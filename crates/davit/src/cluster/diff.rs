@@ -19,7 +19,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     request: RequestFlags,
     /// Shows the plan that awaits approval, as the controller made it. It needs no right to write
-    #[arg(long, conflicts_with_all = ["package", "version", "values", "set", "set_string", "reset_values", "default_namespace"])]
+    #[arg(long, conflicts_with_all = ["package", "chart", "chart_secret", "version", "value_flags", "reset_values", "default_namespace"])]
     pending: bool,
     #[command(flatten)]
     output: Output,

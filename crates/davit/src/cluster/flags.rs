@@ -39,6 +39,7 @@ impl ClusterFlags {
             system_namespace: self.system_namespace.clone(),
             global_namespace: self.packaging_global_namespace.clone(),
             parse_flags: |args, env| Some(crate::controller::Args::of_container(args, env)?.settings().pipeline),
+            logins: davit_author::docker_logins,
         };
         Ok(Session::connect(connection).await?)
     }

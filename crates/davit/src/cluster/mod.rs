@@ -39,6 +39,7 @@ impl PackageCommand {
 pub(crate) enum Command {
     /// Creates or updates an install, and follows it to the result
     #[command(after_help = "Examples:\n  davit install web --package web.example.com --create-rbac -f values.yml\n  \
+        davit install db --chart oci://example.com/charts/db --version '^2' --create-rbac\n  \
         davit install web --version 1.3.0 --set replicas=3")]
     Install(install::Args),
     /// Shows how an install is doing, or lists the installs

@@ -1,10 +1,9 @@
 //! The flags that say what an install should be, shared by `install` and `diff`.
 
-use std::path::PathBuf;
-
-use davit_client::{Request, Values};
+use davit_client::{ChartAddress, Request};
 
 use super::flags::name;
+use crate::values::ValueFlags;
 
 #[derive(clap::Args)]
 pub(super) struct RequestFlags {
@@ -14,18 +13,17 @@ pub(super) struct RequestFlags {
     /// The package, such as web.example.com. Only a new install needs it
     #[arg(long, short, value_name = "NAME", value_parser = name)]
     package: Option<String>,
+    /// A Helm chart instead, such as https://charts.example.com/web or oci://example.com/charts/web
+    #[arg(long, value_name = "REPOSITORY/CHART", conflicts_with = "package")]
+    chart: Option<ChartAddress>,
+    /// The Secret with the credentials for the chart's repository
+    #[arg(long, value_name = "NAME", value_parser = name, conflicts_with = "package")]
+    chart_secret: Option<String>,
     /// A version, or a range such as ^1.2 to follow [default: as it is; for a new install, the newest release]
     #[arg(long, value_parser = range)]
     version: Option<String>,
-    /// A values file, or - for standard input. Files replace what earlier commands gave, and later ones win
-    #[arg(long, short = 'f', value_name = "FILE")]
-    values: Vec<PathBuf>,
-    /// One value, such as image.tag=v2 or replicas=3. The others stay
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
-    /// Like --set, and the value is always a string
-    #[arg(long, value_name = "KEY=TEXT")]
-    set_string: Vec<String>,
+    #[command(flatten)]
+    values: ValueFlags,
     /// First drops all of the install's values, also those that davit did not put there
     #[arg(long)]
     reset_values: bool,
@@ -35,6 +33,9 @@ pub(super) struct RequestFlags {
 }
 
 fn range(text: &str) -> Result<String, davit_api::version::RangeError> {
+    if davit_api::version::parse_loose(text).is_some() {
+        return Ok(text.to_owned());
+    }
     text.parse::<davit_api::version::Range>().map(|_| text.to_owned())
 }
 
@@ -43,13 +44,10 @@ impl RequestFlags {
         Request {
             name: self.name.clone(),
             package: self.package.clone(),
+            chart: self.chart.clone(),
+            chart_secret: self.chart_secret.clone(),
             version: self.version.clone(),
-            values: Values {
-                files: self.values.clone(),
-                set: self.set.clone(),
-                set_string: self.set_string.clone(),
-                reset: self.reset_values,
-            },
+            values: self.values.values(self.reset_values),
             default_namespace: self.default_namespace.clone(),
             ..Request::default()
         }

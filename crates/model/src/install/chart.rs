@@ -9,6 +9,9 @@ use kube::ResourceExt;
 
 use super::candidate::Candidate;
 
+/// The key of a values Secret that holds what Helm's `--set` gave. Its whole numbers are integers, and not floats.
+pub const HELM_SET_KEY: &str = "values-set.helm.yml";
+
 /// One version that a repository lists.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ChartVersion {

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use davit_api::{App, AppSpec, ChosenSyncPeriod, LocalRef, Package, PackageInstall, Reference};
+use davit_api::{
+    App, AppSpec, ChosenSyncPeriod, KustomizeStep, LocalRef, Package, PackageInstall, Reference, TemplateStep,
+};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
@@ -57,6 +59,10 @@ pub fn desired_app(install: &PackageInstall, package: &Package, defaults: &Defau
 
     spec.dependencies.extend(package.spec.dependencies.iter().cloned());
     values::apply(&mut spec, install, package)?;
+    if !install.spec.patches.is_empty() {
+        let kustomize = Some(KustomizeStep { path: "-".into(), patches: install.spec.patches.clone() });
+        spec.template.push(TemplateStep { kustomize, ..TemplateStep::default() });
+    }
     apply_fetch_annotations(&mut spec, install);
     let placeholders = assign_placeholders(&mut spec.fetch, &install.name_any());
     let annotations = [(REF_NAME_ANNOTATION, &package.spec.ref_name), (VERSION_ANNOTATION, &package.spec.version)];

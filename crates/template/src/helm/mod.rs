@@ -2,6 +2,7 @@
 
 mod chart_values;
 mod hook;
+mod integers;
 mod needs;
 mod order;
 
@@ -69,6 +70,7 @@ impl Step {
         let mut args = vec!["template".to_owned(), "--include-crds".to_owned()];
         args.extend(self.flags);
         args.extend(helm.workspace.values().map(|path| format!("--values={path}")));
+        args.extend(integers::flags(&self.values, helm.limits())?);
         args.extend(["--".to_owned(), self.name, chart.to_owned()]);
         let mut documents = helm.run(&args, &mut state)?;
 

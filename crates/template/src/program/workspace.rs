@@ -75,14 +75,18 @@ impl Workspace {
 
     /// `path` is from the directory that the program starts in.
     pub(crate) fn add_file(&mut self, path: &str, file: &File, secrecy: &mut Secrecy) -> Result<(), Error> {
-        self.bytes += file.content().len().next_multiple_of(PAGE_BYTES);
-        memory::reach(Peak::Child, self.bytes)?;
         secrecy.note(file);
-        self.names.push(path.to_owned());
         self.public.extend((!file.is_secret()).then(|| file.clone()));
+        self.add_generated(path, file.content())
+    }
+
+    /// Messages may quote its name, and nothing else on its account.
+    pub(crate) fn add_generated(&mut self, path: &str, content: &[u8]) -> Result<(), Error> {
+        self.bytes += content.len().next_multiple_of(PAGE_BYTES);
+        memory::reach(Peak::Child, self.bytes)?;
+        self.names.push(path.to_owned());
         let target = self.files_dir().join(path);
-        let written =
-            target.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&target, file.content()));
+        let written = target.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&target, content));
         written.map_err(|error| Error::new(ErrorKind::Program, format!("writing {path:?} to disk: {error}")))
     }
 

@@ -108,10 +108,8 @@ async fn the_first_line_of_an_error_stands_alone() {
     ] {
         app.fails(&steps, expected).await;
     }
-    for kind in ["kustomize", "jsonnet"] {
-        let error = app.fails(&json!([{"ytt": {}}, {kind: {}}]), &format!("{kind}: this step is not supported")).await;
-        assert_eq!(error.kind(), ErrorKind::Unsupported);
-    }
+    let error = app.fails(&json!([{"ytt": {}}, {"jsonnet": {}}]), "jsonnet: this step is not supported").await;
+    assert_eq!(error.kind(), ErrorKind::Unsupported);
 }
 
 #[tokio::test]

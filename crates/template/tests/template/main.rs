@@ -12,6 +12,7 @@ mod helm;
 mod helm_hooks;
 mod kbld;
 mod kbld_registry;
+mod kustomize;
 mod limits;
 mod memory;
 mod packages;
