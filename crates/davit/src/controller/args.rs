@@ -128,7 +128,7 @@ struct TemplateArgs {
     #[arg(long, env = "DAVIT_TEMPLATE_TIMEOUT", value_name = "DURATION", value_parser = duration,
         default_value = GoDuration::from(defaults().pipeline.template.limits.time).to_string())]
     template_timeout: Duration,
-    /// Directory that holds helm and cue [default: those in PATH]
+    /// Directory that holds helm, kustomize and cue [default: those in PATH]
     #[arg(long, env = "DAVIT_TEMPLATE_PROGRAM_DIR", value_name = "DIR")]
     template_program_dir: Option<std::path::PathBuf>,
 }

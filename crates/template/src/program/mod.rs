@@ -1,4 +1,4 @@
-//! Running `helm` and `cue` on a package's files, which are not trusted.
+//! Running `helm`, `kustomize` and `cue` on a package's files, which are not trusted.
 
 mod confine;
 mod report;

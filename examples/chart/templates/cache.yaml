@@ -1,0 +1,14 @@
+{{- $live := lookup "v1" "Secret" .Release.Namespace .Release.Name }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ .Release.Name }}
+data:
+  password: {{ dig "data" "password" (randAlphaNum 16 | b64enc) $live | quote }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .Release.Name }}
+data:
+  megabytes: {{ .Values.megabytes | quote }}
