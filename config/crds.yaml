@@ -808,8 +808,53 @@ spec:
                           type: array
                       type: object
                     kustomize:
-                      description: Reserved. A run that uses it fails.
+                      description: Builds a kustomization, or patches the previous step's output.
                       nullable: true
+                      properties:
+                        patches:
+                          description: Applied to the result, in order.
+                          items:
+                            description: A patch, as in a kustomization.
+                            properties:
+                              patch:
+                                description: A strategic merge patch, or a list of JSON Patch operations, as YAML or JSON.
+                                type: string
+                              target:
+                                description: "The objects to patch. Default: the one that a strategic merge patch names."
+                                nullable: true
+                                properties:
+                                  annotationSelector:
+                                    description: A selector on annotations, written as one on labels.
+                                    type: string
+                                  group:
+                                    description: API group, such as apps.
+                                    type: string
+                                  kind:
+                                    description: Kind, such as Deployment.
+                                    type: string
+                                  labelSelector:
+                                    description: A selector on labels, such as tier=web.
+                                    type: string
+                                  name:
+                                    description: Name of the object.
+                                    type: string
+                                  namespace:
+                                    description: Namespace, as the manifest has it.
+                                    type: string
+                                  version:
+                                    description: API version, such as v1.
+                                    type: string
+                                type: object
+                            required:
+                            - patch
+                            type: object
+                          maxItems: 256
+                          type: array
+                        path:
+                          description: |-
+                            A fetched directory with a kustomization, which gets the previous step's output as one more resource; or "-"
+                            for that output alone. Default: "-" if there are patches and a previous step, else the top directory.
+                          type: string
                       type: object
                     sops:
                       description: Decrypts files named *.sops.yml or *.sops.yaml.
@@ -1940,6 +1985,47 @@ spec:
                 - refName
                 - versionSelection
                 type: object
+              patches:
+                description: >-
+                  Kustomize patches for what the package or chart renders, hooks included,
+                  applied in order.
+                items:
+                  description: A patch, as in a kustomization.
+                  properties:
+                    patch:
+                      description: A strategic merge patch, or a list of JSON Patch operations, as YAML or JSON.
+                      type: string
+                    target:
+                      description: "The objects to patch. Default: the one that a strategic merge patch names."
+                      nullable: true
+                      properties:
+                        annotationSelector:
+                          description: A selector on annotations, written as one on labels.
+                          type: string
+                        group:
+                          description: API group, such as apps.
+                          type: string
+                        kind:
+                          description: Kind, such as Deployment.
+                          type: string
+                        labelSelector:
+                          description: A selector on labels, such as tier=web.
+                          type: string
+                        name:
+                          description: Name of the object.
+                          type: string
+                        namespace:
+                          description: Namespace, as the manifest has it.
+                          type: string
+                        version:
+                          description: API version, such as v1.
+                          type: string
+                      type: object
+                  required:
+                  - patch
+                  type: object
+                maxItems: 256
+                type: array
               paused:
                 description: >-
                   Starts no new run and repairs no drift. A run under way finishes, and deletion
@@ -3665,8 +3751,53 @@ spec:
                                   type: array
                               type: object
                             kustomize:
-                              description: Reserved. A run that uses it fails.
+                              description: Builds a kustomization, or patches the previous step's output.
                               nullable: true
+                              properties:
+                                patches:
+                                  description: Applied to the result, in order.
+                                  items:
+                                    description: A patch, as in a kustomization.
+                                    properties:
+                                      patch:
+                                        description: A strategic merge patch, or a list of JSON Patch operations, as YAML or JSON.
+                                        type: string
+                                      target:
+                                        description: "The objects to patch. Default: the one that a strategic merge patch names."
+                                        nullable: true
+                                        properties:
+                                          annotationSelector:
+                                            description: A selector on annotations, written as one on labels.
+                                            type: string
+                                          group:
+                                            description: API group, such as apps.
+                                            type: string
+                                          kind:
+                                            description: Kind, such as Deployment.
+                                            type: string
+                                          labelSelector:
+                                            description: A selector on labels, such as tier=web.
+                                            type: string
+                                          name:
+                                            description: Name of the object.
+                                            type: string
+                                          namespace:
+                                            description: Namespace, as the manifest has it.
+                                            type: string
+                                          version:
+                                            description: API version, such as v1.
+                                            type: string
+                                        type: object
+                                    required:
+                                    - patch
+                                    type: object
+                                  maxItems: 256
+                                  type: array
+                                path:
+                                  description: |-
+                                    A fetched directory with a kustomization, which gets the previous step's output as one more resource; or "-"
+                                    for that output alone. Default: "-" if there are patches and a previous step, else the top directory.
+                                  type: string
                               type: object
                             sops:
                               description: Decrypts files named *.sops.yml or *.sops.yaml.

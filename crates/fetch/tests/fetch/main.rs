@@ -11,6 +11,7 @@ mod faults;
 mod git;
 mod git_ssh;
 mod helm;
+mod helm_versions;
 mod http;
 mod inline;
 mod layers;

@@ -13,6 +13,7 @@ pub struct Request {
     pub method: String,
     pub target: String,
     pub authorization: Option<String>,
+    pub if_modified_since: Option<String>,
     pub body: String,
 }
 
@@ -141,5 +142,12 @@ async fn read_request(stream: &mut BufReader<TcpStream>) -> Option<Request> {
     stream.read_exact(&mut body).await.ok()?;
     let mut words = head.split(' ').map(str::to_owned);
     let authorization = header("authorization").map(str::to_owned);
-    Some(Request { method: words.next()?, target: words.next()?, authorization, body: String::from_utf8(body).ok()? })
+    let if_modified_since = header("if-modified-since").map(str::to_owned);
+    Some(Request {
+        method: words.next()?,
+        target: words.next()?,
+        authorization,
+        if_modified_since,
+        body: String::from_utf8(body).ok()?,
+    })
 }
