@@ -60,6 +60,18 @@ spec:
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
 ---
+# For the push endpoint, which is off until the Secret davit-push exists. From outside, route only /push/ here.
+apiVersion: v1
+kind: Service
+metadata:
+  name: davit-push
+  namespace: davit-system
+  labels: {app.kubernetes.io/name: davit}
+spec:
+  selector: {app.kubernetes.io/name: davit}
+  ports:
+  - {name: http, port: 80, targetPort: http}
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:

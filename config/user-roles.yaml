@@ -16,7 +16,7 @@ rules:
   resources: [packages, packagemetadatas]
   verbs: [get, list, watch]
 - apiGroups: [davit.dev]
-  resources: [appruns]
+  resources: [appruns, notifiers]
   verbs: [get, list, watch]
 ---
 # An App can use any account and Secret in its namespace, as can whoever has edit there. Status and AppRuns are the
@@ -36,4 +36,7 @@ rules:
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 - apiGroups: [data.packaging.carvel.dev]
   resources: [packages, packagemetadatas]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [davit.dev]
+  resources: [notifiers]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]

@@ -15,10 +15,12 @@ mod duration;
 mod fetch;
 mod inputs;
 mod install;
+mod notifier;
 mod open_api;
 mod package;
 mod repository;
 mod run;
+mod selector;
 mod status;
 mod template;
 mod time;
@@ -32,10 +34,12 @@ pub use duration::{DurationError, GoDuration};
 pub use fetch::*;
 pub use inputs::*;
 pub use install::*;
+pub use notifier::*;
 pub use open_api::OpenApiSchema;
 pub use package::*;
 pub use repository::*;
 pub use run::*;
+pub use selector::*;
 pub use status::HasStatus;
 pub use template::*;
 pub use time::Timestamp;
@@ -52,5 +56,6 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         Package::crd(),
         PackageMetadata::crd(),
         AppRun::crd(),
+        Notifier::crd(),
     ]
 }

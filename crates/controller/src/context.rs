@@ -4,18 +4,20 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
-use davit_api::{App, AppRun, Package, PackageInstall, PackageMetadata, PackageRepository};
+use davit_api::{App, AppRun, Notifier, Package, PackageInstall, PackageMetadata, PackageRepository};
 use davit_model::Failure;
 use davit_model::schedule::Cause;
 use davit_pipeline::Pipeline;
 use davit_runtime::{Accounts, Egress, Freshness, Key, Permits, Queue, Store, lock};
 use kube::{Client, Resource, ResourceExt};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use crate::Settings;
 use crate::clusters::Clusters;
 use crate::held::Held;
 use crate::metrics::Metrics;
+use crate::notify::Outboxes;
+use crate::push;
 use crate::references::{Reader, References};
 
 pub(crate) struct Context {
@@ -33,6 +35,11 @@ pub(crate) struct Context {
     pub package_metadata: Arc<Store<PackageMetadata>>,
     pub repositories: Arc<Store<PackageRepository>>,
     pub runs: Arc<Store<AppRun>>,
+    pub notifiers: Arc<Store<Notifier>>,
+    pub outboxes: Outboxes,
+    pub push_users: push::Users,
+    /// Tells of each change to a CRD of davit's own group.
+    pub crd_changes: watch::Sender<()>,
     pub references: References,
     pub reviews: Mutex<Reviews>,
     /// The API groups in which each App is waiting for a CRD.
@@ -43,6 +50,7 @@ pub(crate) struct Context {
     pub install_queue: Queue,
     pub repository_queue: Queue,
     pub run_queue: Queue,
+    pub notifier_queue: Queue,
     /// Bounds how many renders are in memory while they are planned and applied.
     pub app_permits: Permits,
     pub install_permits: Permits,
@@ -76,6 +84,7 @@ pub(crate) struct Stores {
     pub package_metadata: Arc<Store<PackageMetadata>>,
     pub repositories: Arc<Store<PackageRepository>>,
     pub runs: Arc<Store<AppRun>>,
+    pub notifiers: Arc<Store<Notifier>>,
 }
 
 pub(crate) struct Queues {
@@ -83,6 +92,7 @@ pub(crate) struct Queues {
     pub installs: Queue,
     pub repositories: Queue,
     pub runs: Queue,
+    pub notifiers: Queue,
     pub config: Queue,
 }
 
@@ -99,10 +109,11 @@ impl Context {
             (Reader::App, queues.apps.clone()),
             (Reader::Install, queues.installs.clone()),
             (Reader::Repository, queues.repositories.clone()),
+            (Reader::Notifier, queues.notifiers.clone()),
             (Reader::Config, queues.config.clone()),
         ];
         Arc::new_cyclic(|context| {
-            let Stores { apps, installs, packages, package_metadata, repositories, runs } = stores(context);
+            let Stores { apps, installs, packages, package_metadata, repositories, runs, notifiers } = stores(context);
             Self {
                 freshness: egress.freshness.clone(),
                 own_crd_deleted: Notify::new(),
@@ -120,6 +131,11 @@ impl Context {
                 package_metadata,
                 repositories,
                 runs,
+                notifiers,
+                notifier_queue: queues.notifiers,
+                outboxes: Outboxes::default(),
+                push_users: push::Users::default(),
+                crd_changes: watch::Sender::default(),
                 reviews: Mutex::default(),
                 awaited_groups: Mutex::default(),
                 awaiting_dependencies: Mutex::default(),
@@ -165,7 +181,7 @@ impl Context {
 
     /// Until now wake-ups were dropped, or a standby would keep one for each resource that ever was.
     pub fn start_working(&self) {
-        [&self.app_queue, &self.install_queue, &self.repository_queue, &self.run_queue]
+        [&self.app_queue, &self.install_queue, &self.repository_queue, &self.run_queue, &self.notifier_queue]
             .into_iter()
             .for_each(Queue::open);
         self.wake_all();
@@ -173,6 +189,7 @@ impl Context {
     }
 
     fn wake_all(&self) {
+        self.notifiers.keys().iter().for_each(|key| self.notifier_queue.wake(key, Cause::Changed));
         self.installs.keys().iter().for_each(|key| self.install_queue.wake(key, Cause::Changed));
         self.repositories.keys().iter().for_each(|key| self.repository_queue.wake(key, Cause::Changed));
         self.apps.keys().iter().for_each(|key| self.app_queue.wake(key, Cause::Changed));

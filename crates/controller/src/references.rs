@@ -31,6 +31,8 @@ pub(crate) enum Reader {
     Install,
     Repository,
     Config,
+    Notifier,
+    Push,
 }
 
 type Target = (Kind, Key);

@@ -14,7 +14,7 @@ use crate::context::{Config, Context, Queues};
 use crate::metrics::Metrics;
 use crate::server::{self, Readiness};
 use crate::stores::stores;
-use crate::{Settings, app, install, predecessor, repository, runs, uninstall, watches};
+use crate::{Settings, app, install, notify, predecessor, repository, runs, uninstall, watches};
 
 /// How long a leader that is told to stop waits for its last writes to be answered.
 const DRAIN: Duration = Duration::from_millis(800);
@@ -120,8 +120,8 @@ async fn serve(
     let accounts = Accounts::new(client.clone(), cluster, egress.clone()).map_err(no_cluster)?;
     let ((apps, app_workers), (installs, install_workers)) = (Queue::closed(), Queue::closed());
     let ((repositories, repository_workers), (config, config_worker)) = (Queue::closed(), Queue::new());
-    let (runs, run_workers) = Queue::closed();
-    let queues = Queues { apps, installs, repositories, runs, config };
+    let ((runs, run_workers), (notifiers, notifier_workers)) = (Queue::closed(), Queue::closed());
+    let queues = Queues { apps, installs, repositories, runs, notifiers, config };
     let context = Context::new(
         settings,
         initial_config,
@@ -161,6 +161,7 @@ async fn serve(
             app_workers.run(app::Apps(context.clone()), panics),
             install_workers.run(install::Installs(context.clone()), panics),
             repository_workers.run(repository::Repositories::new(context.clone()), panics),
+            notifier_workers.run(notify::Notifiers(context.clone()), panics),
             run_workers.run(runs::Expiry(context.clone()), panics),
         );
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use davit_api::{App, AppRun, AppRunStatus, Package, PackageInstall, PackageMetadata, Phase};
+use davit_api::{App, AppRun, AppRunStatus, Package, PackageInstall, PackageMetadata, Phase, Trigger};
 use davit_model::conditions::DRIFTED;
 use davit_runtime::{Freshness, Layout, Store, Stored};
 use kube::Client;
@@ -25,6 +25,7 @@ pub(crate) fn stores(context: &Weak<Context>, client: &Client, freshness: &Fresh
         packages: store(with, Layout { index_keys: ref_name, slim: slim_package, ..Layout::default() }, wakes::package),
         package_metadata: store(with, Layout { slim: slim_spec, ..Layout::default() }, wakes::package_metadata),
         repositories: store(with, Layout::default(), wakes::repository),
+        notifiers: store(with, Layout::default(), wakes::notifier),
         runs: store(with, Layout { index_keys: owners, slim: slim_run, may_be_packed: |_| true }, wakes::run),
     }
 }
@@ -55,7 +56,11 @@ fn slim_run(run: &mut AppRun) {
     (run.metadata.labels, run.metadata.annotations, run.spec.sources) = Default::default();
     if let Some(status) = &mut run.status {
         let conditions = std::mem::take(&mut status.conditions);
-        *status = AppRunStatus { conditions, count: status.count, ..Default::default() };
+        // Notifiers tell of a repair in the words of its run.
+        let is_repair = run.spec.trigger == Some(Trigger::Drift);
+        let description = if is_repair { std::mem::take(&mut status.description) } else { String::new() };
+        let result = status.result.filter(|_| is_repair);
+        *status = AppRunStatus { conditions, count: status.count, description, result, ..Default::default() };
     }
 }
 

@@ -1,6 +1,6 @@
 //! Which change to a stored resource wakes which worker.
 
-use davit_api::{App, AppRun, Package, PackageInstall, PackageMetadata, PackageRepository};
+use davit_api::{App, AppRun, Notifier, Package, PackageInstall, PackageMetadata, PackageRepository};
 use davit_model::conditions::is_held_back;
 use davit_model::schedule::Cause;
 use davit_runtime::Key;
@@ -8,6 +8,7 @@ use kube::Resource;
 
 use crate::context::Context;
 use crate::dependencies::{needs_in_force, wake_dependents, wake_needed};
+use crate::notify;
 use crate::repository::owner_of;
 
 /// The key, if more than the status changed. Deletion raises the generation too.
@@ -19,7 +20,9 @@ fn edited<K: Resource>(old: Option<&K>, new: Option<&K>) -> Option<Key> {
 
 pub(crate) fn app(context: &Context, old: Option<&App>, new: Option<&App>) {
     new.or(old).into_iter().for_each(|app| context.held.wake(&Key::of(app)));
+    notify::changed(context, old, new);
     if let Some(key) = edited(old, new) {
+        context.push_users.spec_changed();
         context.app_queue.wake(&key, Cause::Changed);
         crate::app::follow_inputs_on_standby(context, &key, new);
     }
@@ -33,8 +36,10 @@ pub(crate) fn app(context: &Context, old: Option<&App>, new: Option<&App>) {
 }
 
 pub(crate) fn install(context: &Context, old: Option<&PackageInstall>, new: Option<&PackageInstall>) {
+    notify::changed(context, old, new);
     if let Some(key) = edited(old, new) {
         context.held.wake(&key);
+        context.push_users.spec_changed();
         context.install_queue.wake(&key, Cause::Changed);
         // Its labels decide its App's shard, and its annotations can end that App's wait for dependents.
         if context.apps.get(&key).is_some() {
@@ -49,13 +54,22 @@ pub(crate) fn install(context: &Context, old: Option<&PackageInstall>, new: Opti
 }
 
 pub(crate) fn repository(context: &Context, old: Option<&PackageRepository>, new: Option<&PackageRepository>) {
+    notify::changed(context, old, new);
     if let Some(key) = edited(old, new) {
+        context.push_users.spec_changed();
         context.repository_queue.wake(&key, Cause::Changed);
     }
     crate::install::wake_those_lacking_packages(context, old, new);
 }
 
+pub(crate) fn notifier(context: &Context, old: Option<&Notifier>, new: Option<&Notifier>) {
+    if let Some(key) = edited(old, new) {
+        context.notifier_queue.wake(&key, Cause::Changed);
+    }
+}
+
 pub(crate) fn run(context: &Context, old: Option<&AppRun>, new: Option<&AppRun>) {
+    new.into_iter().for_each(|run| notify::run_changed(context, old, run));
     if let Some(run) = new.into_iter().chain(old).find(|run| run.completed().is_some()) {
         context.run_queue.wake(&Key::of(run), Cause::Changed);
     }

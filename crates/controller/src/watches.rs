@@ -19,6 +19,9 @@ use crate::context::Context;
 use crate::references::{Kind, Seen};
 use crate::uninstall::is_own_crd;
 
+const OWN_GROUP: &str = "davit.dev";
+/// The controller runs without these, so a cluster whose CRDs are those of an earlier release is still served.
+const OPTIONAL_KINDS: [&str; 1] = ["Notifier"];
 const EXCLUDE_GLOBAL_PACKAGES: &str = "kapp-controller.carvel.dev/exclude-global-packages";
 
 /// Starts every watch, and returns once each has listed what exists. They run until the result is dropped.
@@ -37,9 +40,10 @@ pub(crate) async fn start(context: &Arc<Context>) -> JoinSet<()> {
         fill(tasks, context, context.package_metadata.clone(), None),
         fill(tasks, context, context.repositories.clone(), None),
         fill(tasks, context, context.runs.clone(), None),
-        track::<Secret>(tasks, context.clone(), Kind::Secret),
-        track::<ConfigMap>(tasks, context.clone(), Kind::ConfigMap),
-        track::<ServiceAccount>(tasks, context.clone(), Kind::ServiceAccount),
+        fill(tasks, context, context.notifiers.clone(), Some(context.settings.pipeline.system_namespace.clone())),
+        track::<Secret>(tasks, context.clone(), Kind::Secret, crate::push::secret_changed),
+        track::<ConfigMap>(tasks, context.clone(), Kind::ConfigMap, |_, _| ()),
+        track::<ServiceAccount>(tasks, context.clone(), Kind::ServiceAccount, |_, _| ()),
         track_namespaces(tasks, context.clone()),
     ];
     futures::future::join_all(listed.into_iter().chain(accounts)).await;
@@ -72,7 +76,8 @@ where
         handle(event);
         sender.take_if(|_| ends_list).map(|sender| sender.send(()));
     };
-    tasks.spawn(Watch::new(context.client.clone(), context.freshness.clone(), handle).labelled(selector).run());
+    let crd_changes = OPTIONAL_KINDS.contains(&&*K::kind(&())).then(|| context.crd_changes.subscribe());
+    tasks.spawn(Watch::new(context.client.clone(), context.freshness.clone(), handle).labelled(selector).optional(crd_changes).run());
     listed
 }
 
@@ -103,7 +108,12 @@ fn fill<K: Stored>(tasks: &mut JoinSet<()>, context: &Context, store: Arc<Store<
     })
 }
 
-fn track<K>(tasks: &mut JoinSet<()>, context: Arc<Context>, kind: Kind) -> Listed
+fn track<K>(
+    tasks: &mut JoinSet<()>,
+    context: Arc<Context>,
+    kind: Kind,
+    on_change: fn(&Arc<Context>, &Raw<PartialObjectMeta<K>>),
+) -> Listed
 where
     K: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
 {
@@ -120,6 +130,9 @@ where
             context.accounts.forget(&key);
         }
         context.references.observed(kind, key, version_of(&object), seen);
+        if seen == Seen::Changed {
+            on_change(&context, &object);
+        }
     })
 }
 
@@ -133,6 +146,9 @@ fn track_crds(tasks: &mut JoinSet<()>, context: Arc<Context>) -> Listed {
             context.own_crd_deleted.notify_one();
         }
         let group = name.split_once('.').map_or("", |(_, group)| group);
+        if group == OWN_GROUP {
+            context.crd_changes.send_replace(());
+        }
         for (key, _) in lock(&context.awaited_groups).iter().filter(|(_, groups)| groups.iter().any(|it| it == group)) {
             tracing::debug!(resource = %key, crd = name, "a CRD that the App awaits has changed");
             context.app_queue.wake(key, Cause::Unblocked);

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::hash::Hash;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use quick_cache::Weighter;
@@ -57,20 +58,37 @@ impl<K: Hash + Eq + Clone, V: Clone> Cache<K, V> {
     }
 }
 
+/// The time between two pushes. What a source answered in one may be out of date in the next.
+#[derive(Clone, Default)]
+pub(crate) struct Era(Arc<AtomicU64>);
+
+impl Era {
+    pub(crate) fn end(&self) {
+        self.0.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// Flights that are shared only by callers of one era.
+    pub(crate) fn flights<K, V>(&self) -> InFlight<K, V> {
+        InFlight { running: Mutex::default(), era: self.clone() }
+    }
+}
+
 /// Lets concurrent callers with one key share one result. Nothing is kept once they have it.
 pub struct InFlight<K, V> {
-    running: Mutex<HashMap<K, Arc<OnceCell<V>>>>,
+    running: Mutex<HashMap<(K, u64), Arc<OnceCell<V>>>>,
+    era: Era,
 }
 
 impl<K, V> Default for InFlight<K, V> {
     fn default() -> Self {
-        Self { running: Mutex::default() }
+        Era::default().flights()
     }
 }
 
 impl<K: Hash + Eq + Clone, V: Clone> InFlight<K, V> {
     /// Runs `work`, or waits for the caller that is running its own. If that one is cancelled, another takes over.
     pub async fn share(&self, key: K, work: impl Future<Output = V>) -> V {
+        let key = (key, self.era.0.load(Ordering::SeqCst));
         let cell = lock(&self.running).entry(key.clone()).or_default().clone();
         let seat = Seat { flights: self, key, cell };
         let work = || async {
@@ -84,7 +102,7 @@ impl<K: Hash + Eq + Clone, V: Clone> InFlight<K, V> {
 
 struct Seat<'a, K: Hash + Eq, V> {
     flights: &'a InFlight<K, V>,
-    key: K,
+    key: (K, u64),
     cell: Arc<OnceCell<V>>,
 }
 
@@ -115,6 +133,16 @@ mod tests {
         cache.insert("c", 3, 4);
         cache.insert("huge", 4, 11);
         assert_eq!(["a", "b", "c", "huge"].map(|key| cache.get(&key)), [Some(1), None, Some(3), None]);
+    }
+
+    #[tokio::test]
+    async fn work_from_before_a_push_is_not_shared_after_it() {
+        let era = Era::default();
+        let flights = era.flights();
+        let mut earlier = Box::pin(flights.share("key", std::future::pending()));
+        assert_eq!((&mut earlier).now_or_never(), None);
+        era.end();
+        assert_eq!(flights.share("key", async { 2 }).now_or_never(), Some(2));
     }
 
     #[tokio::test]

@@ -42,7 +42,7 @@ pub(crate) struct Downloads<V> {
 
 impl<V: Downloadable> Downloads<V> {
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, flights: InFlight::default() }
+        Self { flights: shared.era.flights(), shared }
     }
 
     /// With an `expected` SHA-256, a cached copy costs no request.

@@ -10,6 +10,7 @@ use crate::error::{Cause, Error};
 use crate::helm::ChartVersions;
 use crate::layout;
 use crate::lock_config;
+use crate::net::{Recipient, Undelivered};
 use crate::oci::{Logins, Platform, Reference, RepositoryClient};
 use crate::settings::Settings;
 use crate::shared::Shared;
@@ -134,6 +135,21 @@ impl Fetcher {
     pub async fn chart_details(&self, source: &HelmChartSource, inputs: &Inputs) -> Result<ChartDetails, Error> {
         let attempt = || Box::pin(self.sources.for_chart(source, self.sources.charts.details(source, inputs)));
         self.shared.settings.memory.run(attempt).await.map_err(|error| Error::new("fetch", Cause::NeverFits(error)))?
+    }
+
+    /// Has later fetches ask their source themselves, and not wait for an answer that may be older than a push.
+    pub fn outdate_requests(&self) {
+        self.shared.era.end();
+    }
+
+    /// Sends a message, with the proxies, certificates and address rules of a fetch.
+    pub async fn post(
+        &self,
+        to: &Recipient,
+        headers: &[(&'static str, &str)],
+        body: Vec<u8>,
+    ) -> Result<(), Undelivered> {
+        self.shared.network.post(to, headers, body).await
     }
 
     /// Hits and misses of the cache so far.

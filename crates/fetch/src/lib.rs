@@ -37,7 +37,7 @@ pub use fingerprint::fingerprint;
 pub use git::{read_git_pack, unknown_ssh_host};
 pub use helm::ChartVersions;
 pub use inline::inline_files;
-pub use net::{Upload, leads_to_link_local};
+pub use net::{Recipient, Undelivered, Upload, leads_to_link_local};
 pub use oci::{Logins, Platform, Reference, RepositoryClient, without_login};
 pub use path::clean_path;
 pub use settings::Settings;

@@ -1,5 +1,6 @@
 //! What every source works with.
 
+use crate::cache::Era;
 use crate::error::Cause;
 use crate::net::Network;
 use crate::oci::Logins;
@@ -11,12 +12,13 @@ pub(crate) struct Shared {
     pub(crate) network: std::sync::Arc<Network>,
     pub(crate) store: Store,
     pub(crate) logins: Option<Logins>,
+    pub(crate) era: Era,
 }
 
 impl Shared {
     pub(crate) fn new(settings: Settings, logins: Option<Logins>) -> Result<Self, Cause> {
         let (network, store) = (Network::new(&settings)?.into(), Store::new(settings.cache_bytes));
-        Ok(Self { network, store, settings, logins })
+        Ok(Self { network, store, settings, logins, era: Era::default() })
     }
 
     /// Holds `work` to the time limit of one step.

@@ -46,7 +46,7 @@ reasons! {
         AwaitingApproval DependencyCycle DependencyForbidden DependencyMissing DependencyNotReady HeldBack
         NoMatchingVersion PackageNotFound RollingBack ServiceAccountNotFound Unhealthy UnknownKind;
     Transient:
-        ClusterUnavailable FetchFailed RequestRefused Unauthorized;
+        ClusterUnavailable DeliveryFailed FetchFailed RequestRefused Unauthorized;
 }
 
 impl Reason {

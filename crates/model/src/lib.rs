@@ -10,10 +10,13 @@ mod failure;
 pub mod fights;
 pub mod install;
 pub mod names;
+pub mod notices;
+pub mod push;
 pub mod recipe;
 pub mod revision;
 pub mod rights;
 pub mod schedule;
+pub mod signing;
 pub mod takeover;
 pub mod text;
 

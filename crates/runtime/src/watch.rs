@@ -14,6 +14,7 @@ use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::runtime::watcher::Event;
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::freshness::{Behind, Freshness};
@@ -32,6 +33,9 @@ const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
     .with_jitter()
     .without_max_times();
 
+/// For a kind whose CRD is not installed. They start over when a CRD changes.
+const ABSENT_PAUSES: ExponentialBuilder = PAUSES.with_max_delay(Duration::from_secs(3600));
+
 pub struct Watch<K, H> {
     api: Api<K>,
     selector: Option<String>,
@@ -40,6 +44,8 @@ pub struct Watch<K, H> {
     behind: Option<Behind>,
     /// The resource version up to which `handle` has heard everything, once there has been a list.
     position: Option<u64>,
+    /// For a kind that the cluster need not have.
+    crd_changes: Option<watch::Receiver<()>>,
 }
 
 impl<K, H> Watch<K, H>
@@ -55,6 +61,7 @@ where
             behind: Some(freshness.behind()),
             freshness,
             position: None,
+            crd_changes: None,
         }
     }
 
@@ -63,9 +70,15 @@ where
         Self { selector: selector.map(Into::into), ..self }
     }
 
+    /// With no CRD there are no objects, and nothing waits for it. `crd_changes` tells when to look again.
+    pub fn optional(self, crd_changes: Option<watch::Receiver<()>>) -> Self {
+        Self { crd_changes, ..self }
+    }
+
     /// Never returns.
     pub async fn run(mut self) {
         let (plural, mut pauses, mut last_warning) = (K::plural(&()), PAUSES.build(), None);
+        let mut absent_pauses = ABSENT_PAUSES.build();
         loop {
             match self.list().await {
                 Ok(()) => {
@@ -84,6 +97,16 @@ where
                     }
                     if started.elapsed() > STABLE {
                         pauses = PAUSES.build();
+                    }
+                }
+                Err(error) if status_code(&error) == Some(404) && self.crd_changes.is_some() => {
+                    (self.handle)(Event::Init);
+                    (self.handle)(Event::InitDone);
+                    self.behind = None;
+                    if let Some((changes, pause)) = self.crd_changes.as_mut().zip(absent_pauses.next())
+                        && let Ok(Ok(())) = tokio::time::timeout(pause, changes.changed()).await
+                    {
+                        absent_pauses = ABSENT_PAUSES.build();
                     }
                 }
                 Err(error) => {

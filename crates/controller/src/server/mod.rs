@@ -1,6 +1,7 @@
-//! Probes and metrics over HTTP.
+//! Probes, metrics and the push endpoint over HTTP.
 
 mod levels;
+mod push;
 
 use std::sync::{Arc, Mutex};
 
@@ -42,6 +43,7 @@ pub(crate) async fn serve(
     context: Arc<Context>,
     stop: oneshot::Receiver<()>,
 ) {
+    let pushes = push::routes(context.clone(), readiness.clone());
     let ready = async move || match *lock(&readiness.0) {
         None => (StatusCode::OK, "ok\n".to_owned()),
         Some(obstacle) => (StatusCode::SERVICE_UNAVAILABLE, format!("{obstacle}\n")),
@@ -53,7 +55,8 @@ pub(crate) async fn serve(
     let routes = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
-        .route("/metrics", get(scrape));
+        .route("/metrics", get(scrape))
+        .merge(pushes);
     if let Err(error) = axum::serve(listener, routes).with_graceful_shutdown(async { _ = stop.await }).await {
         tracing::error!("the HTTP server stopped: {error}");
     }

@@ -63,7 +63,7 @@ pub(crate) struct Repositories {
 
 impl Repositories {
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, flights: InFlight::default() }
+        Self { flights: shared.era.flights(), shared }
     }
 
     pub(crate) async fn fetch(&self, source: &GitSource, inputs: &Inputs) -> Result<Commit, Cause> {

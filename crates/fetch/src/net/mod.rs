@@ -2,6 +2,7 @@
 
 mod client;
 mod guard;
+mod post;
 mod remote;
 mod trust;
 
@@ -18,6 +19,7 @@ use reqwest::{Method, Response, StatusCode, Url};
 use self::client::Clients;
 pub(crate) use self::guard::is_loopback;
 pub use self::guard::leads_to_link_local;
+pub use self::post::{Recipient, Undelivered};
 pub(crate) use self::remote::{Remote, expect_ok, is_ambiguous, shown};
 use crate::error::{Cause, one_line};
 use crate::memory;

@@ -56,9 +56,9 @@ impl Registries {
             sessions: Cache::new(SESSION_CACHE_BYTES),
             verifications: InFlight::default(),
             downloads: InFlight::default(),
-            pulls_by_tag: InFlight::default(),
-            tag_checks: InFlight::default(),
-            tag_lists: InFlight::default(),
+            pulls_by_tag: shared.era.flights(),
+            tag_checks: shared.era.flights(),
+            tag_lists: shared.era.flights(),
             shared,
         }
     }

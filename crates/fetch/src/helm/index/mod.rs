@@ -66,7 +66,7 @@ pub(super) struct Indexes {
 
 impl Indexes {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, flights: InFlight::default() }
+        Self { flights: shared.era.flights(), shared }
     }
 
     /// Asks the server, unless a copy that has the chart was confirmed within `max_age`.
