@@ -57,12 +57,17 @@ impl Controller {
         std::fs::read_to_string(self.log.path()).unwrap()
     }
 
-    /// The status and body of a page that it serves.
-    pub fn get(&self, path: &str) -> (u16, String) {
+    /// The host and port that it listens on.
+    pub fn address(&self) -> String {
         let log = self.log();
         let line: Value = serde_json::from_str(log.lines().rfind(|line| line.contains("listening")).unwrap()).unwrap();
+        line["address"].as_str().unwrap().to_owned()
+    }
+
+    /// The status and body of a page that it serves.
+    pub fn get(&self, path: &str) -> (u16, String) {
         block_on(async {
-            let url = format!("http://{}{path}", line["address"].as_str().unwrap());
+            let url = format!("http://{}{path}", self.address());
             let reply = super::registry::http().get(url).send().await.unwrap();
             (reply.status().as_u16(), reply.text().await.unwrap())
         })

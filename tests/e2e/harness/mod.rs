@@ -6,6 +6,7 @@ mod controller;
 mod kubelet;
 mod manifests;
 mod private;
+mod receiver;
 mod registry;
 mod tenant;
 
@@ -18,6 +19,7 @@ pub use charts::*;
 pub use controller::{Controller, davit};
 pub use manifests::*;
 pub use private::PrivateCluster;
+pub use receiver::Receiver;
 pub use registry::*;
 pub use serde_json::{Value, json};
 pub use tenant::*;

@@ -118,7 +118,7 @@ impl Server {
         })
     }
 
-    fn start(command: impl FnOnce(&str) -> Command) -> Self {
+    pub fn start(command: impl FnOnce(&str) -> Command) -> Self {
         let host = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
         let child = command(&host).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         let mut server = Self { host, child };
