@@ -4335,3 +4335,307 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: notifiers.davit.dev
+spec:
+  group: davit.dev
+  names:
+    kind: Notifier
+    plural: notifiers
+    singular: notifier
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.sent
+      name: Sent
+      type: integer
+    - jsonPath: .status.friendlyDescription
+      name: Description
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Notifier sends a message when an install in its namespace changes state.
+        properties:
+          spec:
+            description: Where messages go, and which.
+            properties:
+              allNamespaces:
+                description: Tells of every namespace. Only a Notifier in the controller's namespace may.
+                type: boolean
+              events:
+                description: "What to tell of. Default: everything."
+                items:
+                  description: What a notice tells of.
+                  enum:
+                  - Upgraded
+                  - Failed
+                  - Recovered
+                  - RolledBack
+                  - AwaitingApproval
+                  - Drift
+                  - NewerVersion
+                  - VersionWithdrawn
+                  type: string
+                maxItems: 32
+                type: array
+              secretRef:
+                description: >-
+                  Secret with the key address, and optionally hmacKey, with which each message is
+                  signed.
+                properties:
+                  name:
+                    description: Name of the object.
+                    type: string
+                type: object
+              selector:
+                description: "Tells only of resources with these labels. Default: all."
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: Further requirements.
+                    items:
+                      description: A requirement on one label.
+                      properties:
+                        key:
+                          description: The label.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values, and Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                          size(self.values) > 0)
+                    maxItems: 32
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must have these values.
+                    maxProperties: 64
+                    type: object
+                type: object
+              type:
+                description: "The format: Webhook for CloudEvents, Slack, Teams or Alertmanager."
+                enum:
+                - Webhook
+                - Slack
+                - Teams
+                - Alertmanager
+                type: string
+            required:
+            - secretRef
+            - type
+            type: object
+          status:
+            description: How delivery goes, and what a restart must not forget.
+            nullable: true
+            properties:
+              conditions:
+                description: Carvel's condition, then Ready, then any others.
+                items:
+                  description: One fact about the resource.
+                  properties:
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that the condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one CamelCase word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: |-
+                        First one of Reconciling, ReconcileSucceeded, ReconcileFailed, Deleting and DeleteFailed; then Ready;
+                        then Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              dropped:
+                default: 0
+                description: Notices that were refused, grew too old, or found the queue full.
+                format: int64
+                type: integer
+              friendlyDescription:
+                description: The state in one line.
+                type: string
+              lastError:
+                description: Why a delivery last failed. It stays after a success.
+                type: string
+              lastErrorAt:
+                description: When that was.
+                format: date-time
+                nullable: true
+                type: string
+              lastSentAt:
+                description: When the last notice was delivered.
+                format: date-time
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              pending:
+                description: Notices that wait to be delivered, oldest first.
+                items:
+                  description: One thing that happened to one resource.
+                  properties:
+                    event:
+                      description: What happened.
+                      enum:
+                      - Upgraded
+                      - Failed
+                      - Recovered
+                      - RolledBack
+                      - AwaitingApproval
+                      - Drift
+                      - NewerVersion
+                      - VersionWithdrawn
+                      type: string
+                    id:
+                      description: The same in every attempt to deliver it.
+                      type: string
+                    isOver:
+                      description: Whether it only ends an alert.
+                      type: boolean
+                    message:
+                      description: What happened, for people.
+                      type: string
+                    reason:
+                      description: The cause, as one CamelCase word.
+                      type: string
+                    subject:
+                      description: The resource that it happened to.
+                      properties:
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace.
+                          type: string
+                      type: object
+                    time:
+                      description: When it was seen.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    version:
+                      description: The version that it is about.
+                      type: string
+                  required:
+                  - event
+                  - subject
+                  type: object
+                type: array
+              retryAt:
+                description: When a failed delivery is tried again.
+                format: date-time
+                nullable: true
+                type: string
+              sent:
+                default: 0
+                description: Notices delivered.
+                format: int64
+                type: integer
+              told:
+                description: States that last, and that are not told of again.
+                items:
+                  description: A state that lasts.
+                  properties:
+                    digests:
+                      description: A digest of each form of it that was told of.
+                      items:
+                        type: string
+                      type: array
+                    event:
+                      description: The event that told of it.
+                      enum:
+                      - Upgraded
+                      - Failed
+                      - Recovered
+                      - RolledBack
+                      - AwaitingApproval
+                      - Drift
+                      - NewerVersion
+                      - VersionWithdrawn
+                      type: string
+                    subject:
+                      description: The resource that is in it.
+                      properties:
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace.
+                          type: string
+                      type: object
+                  required:
+                  - event
+                  - subject
+                  type: object
+                type: array
+              toldIsPartial:
+                description: Whether there are more such states than are listed.
+                type: boolean
+              usefulErrorMessage:
+                description: The last failure in full. Cleared on success.
+                type: string
+            type: object
+        required:
+        - spec
+        title: Notifier
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

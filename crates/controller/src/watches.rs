@@ -77,7 +77,12 @@ where
         sender.take_if(|_| ends_list).map(|sender| sender.send(()));
     };
     let crd_changes = OPTIONAL_KINDS.contains(&&*K::kind(&())).then(|| context.crd_changes.subscribe());
-    tasks.spawn(Watch::new(context.client.clone(), context.freshness.clone(), handle).labelled(selector).optional(crd_changes).run());
+    tasks.spawn(
+        Watch::new(context.client.clone(), context.freshness.clone(), handle)
+            .labelled(selector)
+            .optional(crd_changes)
+            .run(),
+    );
     listed
 }
 
