@@ -172,6 +172,13 @@ wire_structs! {
         pub revision_digest: String,
         /// If a rollback restored it, the spec that gives it, as JSON. Newer values are rendered with that.
         pub restored_spec: String,
+        /// The revision of the chart's release, as Helm would count it. Unset if the App has no chart.
+        #[serde(default, skip_serializing_if = "is_zero")]
+        pub revision: i64,
+        /// Whether the chart was rendered as an upgrade, and not as an install.
+        pub is_upgrade: bool,
+        /// What the chart's render looked up, encrypted. A sync checks that, and starts no helm if nothing changed.
+        pub receipt: String,
         /// Whether a deploy of this render has succeeded.
         pub applied: bool,
         /// Whether none has, and the last one failed.
@@ -181,6 +188,10 @@ wire_structs! {
         /// The Secrets that hold it, in order.
         pub secrets: Vec<String>,
     }
+}
+
+fn is_zero(number: &i64) -> bool {
+    *number == 0
 }
 
 impl StoredRender {

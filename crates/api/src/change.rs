@@ -93,6 +93,8 @@ wire_structs! {
         pub input_digest: String,
         /// Digest of the failed render, which is not tried again.
         pub render_digest: String,
+        /// What the failed render of a chart looked up, encrypted.
+        pub receipt: String,
         /// Digest of the failed package, which new values alone do not bring back while the restored one takes them.
         pub package_digest: String,
         /// Keyed digest of the values that were last tried.

@@ -6,7 +6,7 @@ use davit_api::{App, Content, Inputs, Package, PackageInstall, Reference};
 use davit_deploy::{AppId, Cluster, Footprint, Mode, Preview, Secrecy, Target};
 use davit_fetch::Logins;
 use davit_model::install::{desired_app, placeholder};
-use davit_pipeline::{Pipeline, Render, Settings, config, context, stored};
+use davit_pipeline::{Pipeline, Render, Settings, Templated, config, context, stored};
 use kube::ResourceExt;
 
 use crate::defaults::later_changes;
@@ -18,6 +18,8 @@ pub(crate) struct Rendered {
     pub app: App,
     pub target: Target,
     pub render: Render,
+    /// What its charts read of objects that it does not deploy.
+    pub lookups: Vec<davit_model::chart::Lookup>,
     pub warnings: Vec<String>,
 }
 
@@ -139,8 +141,8 @@ impl Session {
         self.read_into(&mut inputs, &self.namespace, app.spec.references()).await?;
         let target = self.target(&app).await?;
         let fetched = pipeline.fetch(&app.spec, &inputs).await?;
-        let request = stored::request_for(&self.client, app.clone(), inputs).await;
-        let render = pipeline.render(&request, &fetched, &target.cluster).await?;
+        let request = stored::request_for(&self.client, app.clone(), inputs, &target).await;
+        let render = pipeline.render_if_new(&request, &fetched, &target.cluster).await?;
         pipeline.enforce_values(&app.spec, render.values_problems())?;
         let problems = render.values_problems().iter();
         let mut warnings: Vec<_> = problems.map(|problem| format!("the values break the schema: {problem}")).collect();
@@ -148,8 +150,15 @@ impl Session {
             let context = context::in_cluster(&app, &target.cluster).await?;
             warnings.extend(later_changes(pipeline, &app, (&fetched, &request.inputs), &context).await?);
         }
-        let render = stored::kept(&self.client, &request, &render).await.unwrap_or(render);
-        Ok(Rendered { app, target, render, warnings })
+        let lookups = render.lookups();
+        let render = match render {
+            Templated::Made(render) => stored::kept(&self.client, &request, &render).await.unwrap_or(render),
+            Templated::Kept(kept) => match stored::load(&self.client, &self.namespace, &kept.record).await {
+                Ok(Some(render)) => render,
+                _ => pipeline.render(&request, &fetched, &target.cluster).await?,
+            },
+        };
+        Ok(Rendered { app, target, render, lookups, warnings })
     }
 
     /// What `request` would do, by a server-side dry run. For an App that has no install, what its next sync would do.
@@ -173,7 +182,7 @@ impl Session {
 }
 
 async fn preview(pipeline: &Pipeline, rendered: Rendered, version: String) -> Result<Difference> {
-    let Rendered { app, target, render, mut warnings } = rendered;
+    let Rendered { app, target, render, mut warnings, .. } = rendered;
     let options = render.options(pipeline.defaults.drift_policy(&app.spec))?.with_secrecy(Secrecy::Nothing);
     let plan = render.plan(target, options, Mode::Preview).await?;
     warnings.extend(plan.tolerated());

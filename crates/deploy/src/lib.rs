@@ -27,6 +27,7 @@ mod handback;
 mod handover;
 mod inspect;
 mod leftovers;
+mod look_up;
 mod names;
 mod object;
 mod options;

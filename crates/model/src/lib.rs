@@ -2,6 +2,7 @@
 
 pub mod account;
 pub mod app;
+pub mod chart;
 pub mod conditions;
 pub mod defaults;
 pub mod destination;

@@ -2,10 +2,12 @@
 //!
 //! Nothing here writes to a cluster.
 
+mod chart;
 mod charts;
 pub mod config;
 pub mod context;
 pub mod kubeconfig;
+mod receipt;
 mod render;
 mod request;
 pub mod rights;
@@ -15,6 +17,7 @@ mod steps;
 pub mod stored;
 pub mod stored_values;
 
+pub use chart::{ChartRequest, Kept, Templated};
 pub use charts::{ChartError, ChartQuery};
 pub use render::Render;
 pub use request::RenderRequest;

@@ -38,26 +38,18 @@ pub(crate) enum Documents {
 
 impl Render {
     pub(crate) fn new(request: &RenderRequest, fetched: &Fetched, rendered: Arc<Rendered>, delivery: Delivery) -> Self {
-        let mut spec = request.app.spec.clone();
-        pin(&mut spec.fetch, fetched);
-        let (recipe, [digest, input_digest]) = (Recipe::of(spec), digests(&rendered, &delivery, &request.key));
-        let mut record = StoredRender {
-            digest,
-            input_digest,
-            package_digest: recipe.package_digest(&request.inputs),
-            values_digest: request.values_digest(),
-            spec_digest: request.spec_digest.clone(),
-            package_version: package_version(&request.app).to_owned(),
-            input_versions: request.input_versions.clone(),
-            dependencies: request.app.spec.dependencies.clone(),
-            sources: sources(fetched, &request.key),
-            ..StoredRender::default()
-        };
-        record.revision_digest = revision::digest_of(&request.app, &request.inputs, &record, &request.key);
+        let [digest, input_digest] = digests(&rendered, &delivery, &request.key);
+        let mut record = StoredRender { digest, input_digest, ..StoredRender::default() };
+        let recipe = describe_input(&mut record, request, fetched);
+        if request.chart.is_some() {
+            let receipt = rendered.receipt();
+            (record.revision, record.is_upgrade) = (receipt.history.revision, receipt.history.is_upgrade);
+            record.receipt = crate::receipt::seal(&receipt, &request.key).unwrap_or_default();
+        }
         Self { record, delivery, recipe: Some(recipe.into()), documents: Documents::Rendered(rendered) }
     }
 
-    fn rendered(&self) -> Option<&Rendered> {
+    pub(crate) fn rendered(&self) -> Option<&Rendered> {
         if let Documents::Rendered(rendered) = &self.documents { Some(rendered) } else { None }
     }
 
@@ -126,12 +118,35 @@ impl Render {
     }
 }
 
+/// Fills in what a record says of its input, and gives the recipe.
+pub(crate) fn describe_input(record: &mut StoredRender, request: &RenderRequest, fetched: &Fetched) -> Recipe {
+    let mut spec = request.app.spec.clone();
+    pin(&mut spec.fetch, fetched);
+    let recipe = Recipe::of(spec);
+    *record = StoredRender {
+        package_digest: recipe.package_digest(&request.inputs),
+        values_digest: request.values_digest(),
+        spec_digest: request.spec_digest.clone(),
+        package_version: package_version(&request.app).to_owned(),
+        input_versions: request.input_versions.clone(),
+        dependencies: request.app.spec.dependencies.clone(),
+        sources: sources(fetched, &request.key),
+        ..std::mem::take(record)
+    };
+    record.revision_digest = revision::digest_of(&request.app, &request.inputs, record, &request.key);
+    recipe
+}
+
 /// The digests of a render and of its input.
 fn digests(rendered: &Rendered, delivery: &Delivery, key: &DigestKey) -> [String; 2] {
+    let output = format!("sha256:{}", digest(&(rendered.digest(), delivery)));
+    [key.keyed(&output), keyed_input_digest(rendered.input_digest(), delivery, key)]
+}
+
+pub(crate) fn keyed_input_digest(input_digest: &str, delivery: &Delivery, key: &DigestKey) -> String {
     // This names the format. Were it to follow the release, each release would make every chart render again.
     const INPUT_FORMAT: &str = "0.1.0";
-    let output = format!("sha256:{}", digest(&(rendered.digest(), delivery)));
-    [key.keyed(&output), key.keyed(&digest(&(rendered.input_digest(), delivery, INPUT_FORMAT))[..32])]
+    key.keyed(&digest(&(input_digest, delivery, INPUT_FORMAT))[..32])
 }
 
 pub(crate) fn deploy_options(delivery: &Delivery, policy: DriftPolicy) -> Result<Options, Failure> {

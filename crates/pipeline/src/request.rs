@@ -7,12 +7,16 @@ use davit_model::digest::DigestKey;
 use davit_model::install::package_version;
 use davit_model::takeover;
 
+use crate::ChartRequest;
+
 pub struct RenderRequest {
     pub app: Arc<App>,
     /// The content of all that the App's spec refers to.
     pub inputs: Inputs,
     pub key: DigestKey,
     pub taken_over: Option<TakenOver>,
+    /// An App that has a chart needs it.
+    pub chart: Option<ChartRequest>,
     /// These two go into the render's record as they are.
     pub spec_digest: String,
     pub input_versions: String,

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use davit_api::{AppSpec, InstallRef, OnFailure};
 use davit_deploy::Target;
 use davit_model::Failure;
-use davit_model::rights::{self, Needs, Placement};
+use davit_model::chart::Lookup;
+use davit_model::rights::{self, Needs, Placement, Rights};
 
 use crate::render::Render;
 
@@ -30,4 +31,14 @@ pub async fn needs(render: &Render, spec: &AppSpec, target: &Target, reads: &[In
         rolls_back: spec.change.on_failure == Some(OnFailure::Rollback),
     };
     rights::needed(&objects, &resources, &placement, reads)
+}
+
+/// Adds what it takes to render a chart that makes these lookups.
+pub async fn add_lookups(rights: &mut Rights, lookups: &[Lookup], target: &Target) -> Result<(), Failure> {
+    for lookup in lookups {
+        if let Some((plural, is_namespaced)) = target.cluster.plural(&lookup.api_version, &lookup.kind).await? {
+            rights::add_lookup(rights, lookup, &plural, is_namespaced);
+        }
+    }
+    Ok(())
 }

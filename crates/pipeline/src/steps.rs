@@ -5,6 +5,7 @@ use std::sync::Arc;
 use davit_api::{AppSpec, Inputs, ValuesValidation};
 use davit_deploy::{Cluster, Options};
 use davit_fetch::{Fetched, Fetcher, Logins};
+use davit_model::chart::has_chart;
 use davit_model::defaults::Defaults;
 use davit_model::{Failure, Reason};
 use davit_template::{Context, Rendered, Renderer};
@@ -48,10 +49,23 @@ impl Pipeline {
         fetched: &Fetched,
         cluster: &Cluster,
     ) -> Result<Render, Failure> {
-        let (spec, delivery) = (&request.app.spec, self.defaults.delivery(&request.app.spec)?);
         let mut context = context::in_cluster(&request.app, cluster).await?;
         context.withholds_defaults = request.withholds_defaults();
-        let rendered = self.renderer.render(spec, fetched, &request.inputs, &context).await?;
+        if has_chart(&request.app.spec) {
+            let chart = request.chart.as_ref().ok_or_else(|| Failure::internal("the chart has no account"))?;
+            chart.complete(&mut context, request).await?;
+        }
+        self.render_with(request, fetched, &context).await
+    }
+
+    pub(crate) async fn render_with(
+        &self,
+        request: &RenderRequest,
+        fetched: &Fetched,
+        context: &Context,
+    ) -> Result<Render, Failure> {
+        let (spec, delivery) = (&request.app.spec, self.defaults.delivery(&request.app.spec)?);
+        let rendered = self.renderer.render(spec, fetched, &request.inputs, context).await?;
         Ok(Render::new(request, fetched, rendered, delivery))
     }
 

@@ -8,6 +8,8 @@ use std::io::{BufReader, Write};
 use std::sync::Arc;
 
 use davit_api::{App, AppStatus, Inputs, StoredRender};
+use davit_deploy::Target;
+use davit_model::chart::has_chart;
 use davit_model::defaults::Delivery;
 use davit_model::digest::DigestKey;
 use davit_model::install::package_version;
@@ -23,6 +25,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use crate::ChartRequest;
 use crate::render::{Documents, Render};
 use crate::request::RenderRequest;
 
@@ -116,14 +119,16 @@ pub async fn load(client: &Client, namespace: &str, record: &StoredRender) -> Re
 
 /// For a command that shows what the controller would do. A caller who may not read the App's key cannot compare
 /// values, and takes them to be the ones that the App was taken over with.
-pub async fn request_for(client: &Client, app: App, inputs: Inputs) -> RenderRequest {
-    let status = app.status.clone().unwrap_or_default();
+pub async fn request_for(client: &Client, app: App, inputs: Inputs, target: &Target) -> RenderRequest {
+    let mut status = app.status.clone().unwrap_or_default();
     let key = load_key(client, &app.namespace().unwrap_or_default(), &status).await.ok().flatten();
-    let mut taken_over = takeover::found(&status, package_version(&app)).or(status.taken_over);
+    let mut taken_over = takeover::found(&status, package_version(&app)).or(status.taken_over.clone());
     taken_over.iter_mut().filter(|_| key.is_none()).for_each(|taken_over| taken_over.values_digest.clear());
     // With no key the digests are plain or lost, and any key will do to compare them.
     let key = key.unwrap_or(DigestKey([0; 32]));
+    key.migrate(&mut status);
     RenderRequest {
+        chart: has_chart(&app.spec).then(|| ChartRequest::new(target.clone(), &status, false)),
         app: app.into(),
         inputs,
         key,

@@ -1,6 +1,7 @@
 //! Planning the steps, and running one after the other.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
 
 use davit_api::{AppSpec, Inputs, OpenApiSchema, TemplateStep};
 use davit_fetch::{Fetcher, Tree};
@@ -26,13 +27,15 @@ pub(crate) struct Tools {
     pub(crate) fetcher: Fetcher,
     pub(crate) workers: Workers,
     pub(crate) look_up_images: bool,
+    /// What helm assumes of a cluster, once it has been asked.
+    pub(crate) helm_built_in: Arc<OnceLock<helm::Capabilities>>,
 }
 
 /// A step with all its input but the fetched files. Its digest covers everything that affects its output.
 enum Step {
     Ytt(ytt::Step),
     Kbld(kbld::Step),
-    Helm(helm::Step),
+    Helm(Box<helm::Step>),
     Sops(sops::Step),
     Cue(cue::Step),
     Kustomize(kustomize::Step),
@@ -43,7 +46,7 @@ impl Input for Step {
         match self {
             Self::Ytt(step) => chunks.variant(0, step),
             Self::Kbld(step) => chunks.variant(1, step),
-            Self::Helm(step) => chunks.variant(2, step),
+            Self::Helm(step) => chunks.variant(2, &**step),
             Self::Sops(step) => chunks.variant(3, step),
             Self::Cue(step) => chunks.variant(4, step),
             Self::Kustomize(step) => chunks.variant(5, step),
@@ -66,6 +69,12 @@ pub(crate) struct StepData {
     pub(crate) secrecy: Secrecy,
     /// Whether the stream stems from a Helm chart.
     pub(crate) may_hold_hooks: bool,
+    /// What the charts' `NOTES.txt` gave.
+    pub(crate) notes: String,
+    /// The kind and name of each document from a chart's `crds/`.
+    pub(crate) chart_crds: BTreeSet<(String, String)>,
+    /// What the charts looked up.
+    pub(crate) reads: helm::Reads,
     /// For the next step to take, if the values schema applies to it.
     pub(crate) values_job: Option<Job>,
     pub(crate) images: Vec<Image>,
@@ -133,7 +142,19 @@ impl Plan {
         findings: &Findings,
     ) -> Result<Rendered, Error> {
         let (secrecy, images, log) = (Secrecy::default(), Vec::new(), String::new());
-        let mut state = StepData { files, stream: None, secrecy, may_hold_hooks: false, values_job: None, images, log };
+        let (notes, chart_crds, reads) = Default::default();
+        let mut state = StepData {
+            files,
+            stream: None,
+            secrecy,
+            may_hold_hooks: false,
+            notes,
+            chart_crds,
+            reads,
+            values_job: None,
+            images,
+            log,
+        };
         for (index, (name, step)) in self.steps.into_iter().enumerate() {
             state.values_job = self.schema.as_ref().and_then(|(schema, roles)| {
                 let role = roles.get(index).copied().filter(|role| role.fills)?;
@@ -153,14 +174,20 @@ impl Plan {
         let limits = tools.limits.clone();
         let pack = move || {
             let none = || Error::invalid("at least one step is needed that makes objects, such as `ytt: {}`");
-            let mut stream = state.stream.ok_or_else(none)?;
-            if state.may_hold_hooks
-                && let Some(ordered) = helm::order_hooks(stream.to_json(&mut Budget::new(&limits))?)
-            {
-                stream = Stream::Json(ordered);
+            let mut stream = state.stream.take().ok_or_else(none)?;
+            if state.may_hold_hooks {
+                let mut documents = stream.to_json(&mut Budget::new(&limits))?;
+                let count = documents.len();
+                documents.retain(helm::is_deployed);
+                if documents.len() < count {
+                    state.log(&format!("helm: left out {} test, delete or rollback hooks", count - documents.len()));
+                }
+                stream = Stream::Json(helm::order_hooks(documents.clone()).unwrap_or(documents));
             }
             state.log.shrink_to_fit();
-            Rendered::pack(&stream, &state.secrecy, state.log, state.images, &limits)
+            let mut rendered = Rendered::pack(&stream, &state.secrecy, state.log, state.images, &limits)?;
+            rendered.basis.reads = state.reads;
+            Ok(rendered)
         };
         tools.workers.run(pack).await.map_err(|error| error.within("template"))
     }
@@ -188,7 +215,9 @@ fn plan_step(step: &TemplateStep, sources: &mut Sources<'_>, context: &Context) 
     match step {
         TemplateStep { ytt: Some(spec), .. } => ytt::Step::new(spec, sources).map(Step::Ytt),
         TemplateStep { kbld: Some(spec), .. } => Ok(Step::Kbld(kbld::Step::new(spec))),
-        TemplateStep { helm_template: Some(spec), .. } => helm::Step::new(spec, sources, context).map(Step::Helm),
+        TemplateStep { helm_template: Some(spec), .. } => {
+            helm::Step::new(spec, sources, context).map(|step| Step::Helm(step.into()))
+        }
         TemplateStep { sops: Some(spec), .. } => sops::Step::new(spec, sources).map(Step::Sops),
         TemplateStep { cue: Some(spec), .. } => cue::Step::new(spec, sources).map(Step::Cue),
         TemplateStep { kustomize: Some(spec), .. } => kustomize::Step::new(spec).map(Step::Kustomize),

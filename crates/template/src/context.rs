@@ -3,6 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use davit_api::{ApisOverride, TemplateStep, VersionOverride};
+use davit_model::chart::History;
+
+use crate::Account;
+use crate::input_digest::digest;
 
 /// The source of `downwardAPI` values. Only what the steps read affects the render cache.
 #[derive(Debug, Clone, Default)]
@@ -13,19 +17,33 @@ pub struct Context {
     pub uid: String,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
-    /// As the API server reports it, such as `v1.34.3+k3s1`. Needed only if [`cluster_needs`] says so.
+    /// As the API server reports it, such as `v1.34.3+k3s1`. [`cluster_needs`] says whether a step asks for this
+    /// and the next two. A chart is told them in any case, or else helm's own.
     pub kubernetes_version: Option<String>,
-    /// Each served `group/version`, or `v1`. Needed only if [`cluster_needs`] says so.
+    /// Each served `group/version`, or `v1`.
     pub group_versions: Option<Vec<String>>,
-    /// Each served `group/version/Kind`, or `v1/Kind`, for Helm charts. Needed only if [`cluster_needs`] says so.
+    /// Each served `group/version/Kind`, or `v1/Kind`.
     pub group_version_kinds: Vec<String>,
     /// What `kappControllerVersion` gives.
     pub controller_version: String,
     /// The values get none of the schema's defaults, as under kapp-controller. They are still checked against it.
     pub withholds_defaults: bool,
+    /// What a chart is told of its release.
+    pub history: History,
+    /// Without one, a chart's `lookup` finds nothing. It needs the cluster's APIs and kinds.
+    pub account: Option<Account>,
 }
 
 impl Context {
+    /// Covers what a chart sees beside its input, and whose render it is, since no other App or account may get it.
+    pub(crate) fn chart_digest(&self) -> [u8; 32] {
+        let account = self.account.as_ref().map(|it| (&it.name, (&it.app_label, &it.default_namespace)));
+        let apis = (self.group_versions.iter().flatten()).chain(&self.group_version_kinds);
+        let capabilities = (&self.kubernetes_version, BTreeSet::from_iter(apis));
+        let history = (self.history.revision.to_string(), self.history.is_upgrade);
+        digest(&(((&self.uid, &self.namespace), (&self.name, account)), (capabilities, history)))
+    }
+
     /// The given version, or else the cluster's without its suffixes, which would fail most version ranges.
     pub(crate) fn version_or<'a>(&'a self, given: &'a VersionOverride) -> Result<&'a str, &'static str> {
         if !given.version.is_empty() {
@@ -45,7 +63,7 @@ impl Context {
     }
 }
 
-/// Which parts of a [`Context`] have to be asked of the cluster.
+/// Which parts of a [`Context`] the steps ask for. These count as input.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ClusterNeeds {

@@ -24,6 +24,8 @@ pub enum ErrorKind {
     Registry,
     /// `helm` or `cue` is missing, or cannot be run. The same input may work later.
     Program,
+    /// The cluster refused a chart's lookup, or did not answer it.
+    Cluster(davit_model::Reason),
     /// A bug in davit.
     Internal,
 }
@@ -73,6 +75,15 @@ impl From<davit_yaml::Error> for Error {
 
 impl From<Error> for davit_model::Failure {
     fn from(error: Error) -> Self {
-        Self::new(davit_model::Reason::TemplateFailed, error)
+        match error.kind {
+            ErrorKind::Cluster(reason) => Self::new(reason, error),
+            _ => Self::new(davit_model::Reason::TemplateFailed, error),
+        }
+    }
+}
+
+impl From<davit_model::Failure> for Error {
+    fn from(failure: davit_model::Failure) -> Self {
+        Self::new(ErrorKind::Cluster(failure.reason), failure.message)
     }
 }

@@ -27,6 +27,7 @@ pub struct Rendered {
     pub(crate) values_problems: Vec<String>,
     pub(crate) input_digest: String,
     pub(crate) is_repeatable: bool,
+    pub(crate) basis: crate::receipt::Basis,
 }
 
 /// An image that a kbld step found.
@@ -78,6 +79,7 @@ impl Rendered {
             values_problems: Vec::new(),
             input_digest: String::new(),
             is_repeatable: false,
+            basis: Default::default(),
         })
     }
 

@@ -8,13 +8,16 @@ use std::sync::Arc;
 use davit_api::{AppSpec, Inputs};
 use davit_fetch::memory::{NeverFits, Pool};
 use davit_fetch::{Cache, Fetched, Fetcher, InFlight};
+use davit_model::Class;
 
 pub use self::by_file::ByFile;
 use crate::budget::share_memory;
 use crate::chain::{Plan, Tools};
+use crate::helm::Reads;
 use crate::input_digest::digest;
 use crate::kbld::Lookups;
 use crate::program::Host;
+use crate::receipt::{Receipt, input_digest};
 use crate::schema::Findings;
 use crate::workers::Workers;
 use crate::{Context, Error, ErrorKind, Limits, Rendered};
@@ -89,7 +92,8 @@ impl Renderer {
         let templates = Arc::new(davit_ytt::Cache::new(settings.template_cache_bytes));
         let host = Host { program_dirs: settings.program_dirs, scratch_dir: settings.scratch_dir };
         let (workers, look_up_images) = (Workers::new(settings.concurrency), settings.look_up_images);
-        let tools = Tools { limits: settings.limits, host, templates, fetcher, workers, look_up_images };
+        let helm_built_in = Arc::default();
+        let tools = Tools { limits: settings.limits, host, templates, fetcher, workers, look_up_images, helm_built_in };
         Self(Arc::new(Shared {
             tools,
             memory: settings.memory,
@@ -103,7 +107,37 @@ impl Renderer {
         self.0.outputs.lookups()
     }
 
-    /// Runs the steps, unless the same input was rendered before and every tag that it resolved still stands.
+    /// The digest that the input has now, if the steps, values and files are those of `receipt`. It asks registries and
+    /// the cluster again for what that render read, and runs no step.
+    pub async fn input_digest(
+        &self,
+        receipt: &Receipt,
+        spec: &AppSpec,
+        fetched: &Fetched,
+        inputs: &Inputs,
+        context: &Context,
+    ) -> Result<Option<String>, Error> {
+        let plan = Plan::new(spec, inputs, context)?;
+        let plan_digest = plan.digest(fetched.tree());
+        if hex::encode(plan.cache_key(plan_digest)) != receipt.plan {
+            return Ok(None);
+        }
+        let Some(images) = Lookups::answering(&receipt.images, &self.0.tools.fetcher).await else { return Ok(None) };
+        let Some(account) = &context.account else { return Ok(None) };
+        match Reads::input_now(&receipt.lookups, account).await {
+            Ok(reads) => Ok(Some(input_digest(plan_digest, &images, &reads))),
+            // The cause may quote a name, and only a render knows which names are secret.
+            Err(error)
+                if let ErrorKind::Cluster(reason) = error.kind()
+                    && reason.class() == Class::Transient =>
+            {
+                Err(Error::new(error.kind(), "helmTemplate: the cluster does not answer the chart's lookups"))
+            }
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// Runs the steps, unless the same input was rendered before and all that it looked up still stands.
     pub async fn render(
         &self,
         spec: &AppSpec,
@@ -113,13 +147,14 @@ impl Renderer {
     ) -> Result<Arc<Rendered>, Error> {
         let plan = Plan::new(spec, inputs, context)?;
         let (plan_digest, is_repeatable) = (plan.digest(fetched.tree()), plan.is_repeatable());
-        let key = plan.cache_key(plan_digest);
+        let plan_key = plan.cache_key(plan_digest);
+        let key = if is_repeatable { plan_key } else { digest(&(plan_key, context.chart_digest())) };
         let Shared { tools, memory, outputs, in_flight } = &*self.0;
         let work = || async {
             let mut lookups = Lookups::default();
             if let Some(entry) = outputs.get(&key) {
                 lookups = entry.lookups.repeat(&tools.fetcher).await;
-                if lookups == *entry.lookups {
+                if lookups == *entry.lookups && entry.rendered.basis.reads.still_hold(context.account.as_ref()).await {
                     return Ok(entry.rendered);
                 }
             }
@@ -140,10 +175,14 @@ impl Renderer {
             }
             let mut rendered = result.map_err(|error| error.with_values_problems(&findings.problems()))?;
             rendered.values_problems = findings.problems();
-            rendered.input_digest = hex::encode(digest(&(plan_digest, lookups.resolved())));
+            rendered.input_digest = input_digest(plan_digest, &lookups, &rendered.basis.reads.input());
+            if !is_repeatable {
+                let basis = &mut rendered.basis;
+                (basis.plan, basis.images, basis.history) = (plan_key, lookups.questions(), context.history);
+            }
             rendered.is_repeatable = is_repeatable;
             let rendered = Arc::new(rendered);
-            let size = ENTRY_BYTES + rendered.footprint() + lookups.footprint();
+            let size = ENTRY_BYTES + rendered.footprint() + lookups.footprint() + rendered.basis.reads.footprint();
             Ok(outputs.insert(key, Entry { rendered, lookups: Arc::new(lookups) }, size).rendered)
         };
         in_flight.share(key, async { memory.run(work).await.map_err(never_fits)? }).await

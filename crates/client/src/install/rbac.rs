@@ -95,6 +95,7 @@ impl Session {
             is_granted: true,
             warnings: render.warnings,
         };
+        rights::add_lookups(&mut rbac.rights, &render.lookups, &render.target).await?;
         let name = rbac.role_name();
         for (namespace, grants) in &mut rbac.rights {
             let role = self.created_api(role_kind(namespace), namespace.as_deref())?.get(&name).await;

@@ -10,7 +10,7 @@ use super::supervise::{Meanwhile, supervise};
 use super::{deploy, renders};
 
 pub(super) async fn propose(run: &mut Run<'_>, record: &StoredRender) -> Result<Outcome, Stop> {
-    let render = renders::offered(run, record)?;
+    let Some(render) = renders::find(run, record).await? else { return Ok(Outcome::Lost(record.clone())) };
     let previewed = async {
         let (_, plan) = deploy::make_plan(run, &render, Mode::Preview).await?;
         Ok::<_, Stop>(supervise(run, async move { plan.preview().await }, Meanwhile::Nothing).await??)

@@ -2,22 +2,23 @@
 
 use std::sync::Arc;
 
-use davit_api::{App, Inputs, StoredRender};
+use davit_api::{App, Inputs, OnFailure, StoredRender};
 use davit_fetch::Fetched;
 use davit_model::app::{Outcome, Source};
+use davit_model::chart::has_chart;
 use davit_model::conditions::{ExtraCondition, VALUES_VALID};
 use davit_model::digest::versions_digest;
 use davit_model::install::VERSION_ANNOTATION;
 use davit_model::recipe::Recipe;
 use davit_model::text::{MESSAGE_LIMIT, one_line};
 use davit_model::{Failure, Reason};
-use davit_pipeline::{Render, RenderRequest, sources};
+use davit_pipeline::{ChartRequest, Kept, RenderRequest, Templated, sources, stored};
 use kube::ResourceExt;
 
 use super::journal::Step;
 use super::run::{Run, Stop};
 use super::supervise::{Meanwhile, supervise};
-use super::{record, report, secrecy};
+use super::{destination, record, report, secrecy};
 use crate::status::step_result;
 
 pub(super) async fn render(run: &mut Run<'_>, source: Source) -> Result<Outcome, Stop> {
@@ -27,16 +28,33 @@ pub(super) async fn render(run: &mut Run<'_>, source: Source) -> Result<Outcome,
     };
     secrecy::note_secrets(run, &render);
     let offer = render.offer();
-    run.renders.push(render);
+    match render {
+        Templated::Made(render) => run.renders.push(render),
+        Templated::Kept(kept) => renew_recipe(run, kept).await?,
+    }
     Ok(Outcome::Rendered(offer))
 }
 
-async fn of_spec(run: &mut Run<'_>) -> Result<Render, Stop> {
+/// Where a source has moved on with the same files, the render is stored again with the recipe that gives it now.
+async fn renew_recipe(run: &mut Run<'_>, Kept { record, recipe, .. }: Kept) -> Result<(), Failure> {
+    let has_moved =
+        |held: &StoredRender| held.secrets == record.secrets && held.package_digest != record.package_digest;
+    if record.is_stored()
+        && stored::held(&run.status).any(has_moved)
+        && let Some(mut render) = stored::load(&run.context.client, &run.key.namespace, &record).await?
+    {
+        render.recipe = Some(recipe);
+        run.renders.push(render);
+    }
+    Ok(())
+}
+
+async fn of_spec(run: &mut Run<'_>) -> Result<Templated, Stop> {
     if let Err(failure) = run.config.pipeline.deploy_options(&run.app.spec) {
         report::deploy_ended(run, "", Err(&failure));
         return Err(failure.into());
     }
-    let request = request(run, run.app.clone(), run.inputs.clone(), &run.memory.input_versions)?;
+    let request = request(run, Source::Spec, run.app.clone(), run.inputs.clone(), &run.memory.input_versions).await?;
 
     let step = Step::start("fetch");
     let fetched = fetch(run, &request).await?;
@@ -52,28 +70,30 @@ async fn of_spec(run: &mut Run<'_>) -> Result<Render, Stop> {
 
     let step = Step::start("template");
     let render = template(run, &request, fetched).await?;
-    let log = render.as_ref().map(Render::log);
+    let log = render.as_ref().map(Templated::log);
     run.status.run.template = Some(step_result(step.started_at.clone(), "", log));
     run.journal.log.push_str(log.unwrap_or_default());
     record::step_ended(run, step);
     run.conditions.extra.retain(|condition| condition.kind != VALUES_VALID);
-    let render = render?;
+    let mut render = render?;
 
     if !render.values_problems().is_empty() {
         let (reason, message) = (Reason::ValuesInvalid.to_string(), render.values_problems().join("; "));
         run.conditions.extra.push(ExtraCondition { kind: VALUES_VALID.into(), holds: false, reason, message });
     }
     run.config.pipeline.enforce_values(&run.app.spec, render.values_problems())?;
-    render.migrate_digests(&mut run.status, &request);
+    if let Templated::Made(render) = &render {
+        render.migrate_digests(&mut run.status, &request);
+    }
     // The first values that are read after a takeover are the ones that it was made with.
     if let Some(taken_over) = run.status.taken_over.as_mut().filter(|_| request.withholds_defaults()) {
-        taken_over.values_digest.clone_from(&render.record.values_digest);
+        taken_over.values_digest.clone_from(&render.record_mut().values_digest);
     }
     Ok(render)
 }
 
 /// The steps in the status stay those of the spec.
-async fn of_restored(run: &mut Run<'_>, source: Source) -> Result<Render, Stop> {
+async fn of_restored(run: &mut Run<'_>, source: Source) -> Result<Templated, Stop> {
     let running = run.status.render.clone().unwrap_or_default();
     let mut recipe = Recipe::from_status(&running.restored_spec)?;
     if source == Source::RestoredWithNewValues {
@@ -89,14 +109,15 @@ async fn of_restored(run: &mut Run<'_>, source: Source) -> Result<Render, Stop> 
     if restored_spec.is_empty() || recipe.package_digest(&snapshot.inputs) != running.package_digest {
         return Err(changed().into());
     }
-    let request = request(run, app.into(), snapshot.inputs, &snapshot.versions)?;
+    let request = request(run, source, app.into(), snapshot.inputs, &snapshot.versions).await?;
     let fetched = fetch(run, &request).await??;
     let mut render = template(run, &request, fetched).await??;
     run.config.pipeline.enforce_values(&request.app.spec, render.values_problems())?;
-    if !has_same_downloads(&request.app, &render.record, &running) {
+    let record = render.record_mut();
+    if !has_same_downloads(&request.app, record, &running) {
         return Err(changed().into());
     }
-    (render.record.restored_spec, render.record.package_digest) = (restored_spec, running.package_digest);
+    (record.restored_spec, record.package_digest) = (restored_spec, running.package_digest);
     Ok(render)
 }
 
@@ -106,8 +127,22 @@ fn has_same_downloads(app: &App, now: &StoredRender, before: &StoredRender) -> b
     downloads.all(|(index, _)| now.sources.get(index) == before.sources.get(index))
 }
 
-fn request(run: &Run<'_>, app: Arc<App>, inputs: Inputs, versions: &[u64]) -> Result<Arc<RenderRequest>, Failure> {
+async fn request(
+    run: &Run<'_>,
+    source: Source,
+    app: Arc<App>,
+    inputs: Inputs,
+    versions: &[u64],
+) -> Result<Arc<RenderRequest>, Failure> {
+    let mut chart = None;
+    if has_chart(&app.spec) {
+        let target = destination::target(run, &*run.connection()?, &app.spec.default_namespace).await?;
+        let refuses_rejected =
+            source == Source::Spec && run.spec.on_failure == OnFailure::Rollback && !run.spec.is_diff_run;
+        chart = Some(ChartRequest::new(target, &run.status, refuses_rejected));
+    }
     Ok(Arc::new(RenderRequest {
+        chart,
         app,
         inputs,
         key: run.digest_key()?,
@@ -127,9 +162,9 @@ async fn template(
     run: &mut Run<'_>,
     request: &Arc<RenderRequest>,
     fetched: Fetched,
-) -> Result<Result<Render, Failure>, Stop> {
+) -> Result<Result<Templated, Failure>, Stop> {
     let (config, request, connection) = (run.config.clone(), request.clone(), run.connection()?);
-    let step = async move { config.pipeline.render(&request, &fetched, &connection.cluster).await };
+    let step = async move { config.pipeline.render_if_new(&request, &fetched, &connection.cluster).await };
     let render = supervise(run, step, Meanwhile::RepairDrift).await?;
     Ok(render.map_err(|failure| failure.during("Templating dir")))
 }

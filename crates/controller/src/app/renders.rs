@@ -44,7 +44,7 @@ fn api(run: &Run<'_>) -> Api<Raw<PartialObjectMeta<Secret>>> {
 }
 
 /// The render that this run made with the digest of `record`.
-pub(super) fn offered(run: &Run<'_>, record: &StoredRender) -> Result<Render, Failure> {
+fn offered(run: &Run<'_>, record: &StoredRender) -> Result<Render, Failure> {
     let found = run.renders.iter().find(|render| render.record.digest == record.digest);
     let found = found.ok_or_else(|| Failure::internal("the run did not make this render"))?;
     let mut render = found.clone();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use davit_deploy::{Options, Secrecy};
 use davit_model::Failure;
 use davit_model::app::Release;
-use davit_pipeline::Render;
+use davit_pipeline::{Render, Templated};
 
 use super::renders;
 use super::run::Run;
@@ -27,7 +27,7 @@ pub(super) fn options(run: &Run<'_>, render: &Render) -> Result<Options, Failure
 }
 
 /// Once true it stays so, since a value can outlive its render: in an old ReplicaSet, or by a rebase rule.
-pub(super) fn note_secrets(run: &mut Run<'_>, offered: &Render) {
+pub(super) fn note_secrets(run: &mut Run<'_>, offered: &Templated) {
     if offered.reads_secrets() {
         if run.status.reads_secrets.replace(true).is_none() {
             // An earlier release may have shown values here.

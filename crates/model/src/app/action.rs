@@ -135,7 +135,7 @@ pub struct Started {
 /// A render that was just made.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Offer {
-    /// It names no Secrets yet.
+    /// It names no Secrets, unless it stands for a stored render whose input has not changed.
     pub render: StoredRender,
     /// The same input is sure to give the same objects, so other objects are a real change.
     pub is_repeatable: bool,

@@ -87,7 +87,8 @@ fn go_back(Attempt { render, rejected, .. }: &Attempt, good: &StoredRender, caus
         Some(rejected) => Rollback { values_problem: one_line(&cause.message, MESSAGE_LIMIT), ..rejected.clone() },
         None => rejection::of(render, good, cause),
     };
-    Release::RollingBack { rejected, good: StoredRender { spec_digest: render.spec_digest.clone(), ..good.clone() } }
+    let good = StoredRender { spec_digest: render.spec_digest.clone(), ..crate::chart::restored(good, render) };
+    Release::RollingBack { rejected, good }
 }
 
 fn take_note(state: &mut AppState, note: &Note) {

@@ -78,6 +78,12 @@ impl Findings {
             }
             (Action::Apply(mode), Outcome::Failed(failure)) => self.stage = Stage::Broken(*mode, failure),
             (_, Outcome::Failed(failure)) => self.stage = Stage::Over(Ending::Failed(failure)),
+            // An offer that only stood for the lost render has to be made after all.
+            (_, Outcome::Lost(lost)) if lost.is_stored() => {
+                for found in &mut self.renders {
+                    found.take_if(|found| found.as_ref().is_ok_and(|offer| offer.render.secrets == lost.secrets));
+                }
+            }
             (_, Outcome::Lost(_)) => {}
             (Action::Plan(_, mode), _) => self.stage = Stage::Planned(*mode),
             (Action::Commit(mode), _) => self.stage = Stage::Committed(*mode),

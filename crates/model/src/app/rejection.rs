@@ -24,6 +24,7 @@ pub(super) fn standing_for(bad: &StoredRender, rollback: &Rollback) -> Rollback 
     Rollback {
         render_digest: bad.digest.clone(),
         input_digest: bad.input_digest.clone(),
+        receipt: bad.receipt.clone(),
         package_digest: bad.package_digest.clone(),
         values_digest: bad.values_digest.clone(),
         ..rollback.clone()

@@ -109,6 +109,8 @@ fn unchanged(situation @ Situation { state, .. }: &Situation<'_>, render: &Store
 
 /// Brings the record of the render in force up to date with an offer that matches it.
 fn confirm(render: &StoredRender, Offer { render: offered, .. }: &Offer) -> Option<Action> {
+    // The same objects are no new revision.
+    let offered = &StoredRender { revision: render.revision, is_upgrade: render.is_upgrade, ..offered.clone() };
     if !render.is_stored() {
         return Some(Action::Store(offered.clone()));
     }

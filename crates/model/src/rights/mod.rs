@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::grants::{Grants, Right, subject_of};
+use crate::chart::Lookup;
 use crate::{Failure, Reason};
 
 pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
@@ -242,6 +243,17 @@ fn deleting_pods_of(set: &Value) -> PolicyRule {
         resource_names: Some((0..count).map(|index| format!("{name}-{}", first.saturating_add(index))).collect()),
         verbs: vec!["delete".into()],
         ..PolicyRule::default()
+    }
+}
+
+/// Adds what a chart's lookup takes: one object by its name, or a list.
+pub fn add_lookup(rights: &mut Rights, lookup: &Lookup, plural: &str, is_namespaced: bool) {
+    let namespace = Some(lookup.namespace.clone()).filter(|namespace| is_namespaced && !namespace.is_empty());
+    match lookup.name.as_str() {
+        "" => rights.entry(namespace).or_default().add(&["list"], lookup.group(), plural, None),
+        // With no namespace it finds nothing, and asks for nothing.
+        _ if is_namespaced && namespace.is_none() => {}
+        name => rights.entry(namespace).or_default().add(&["get"], lookup.group(), plural, Some(name)),
     }
 }
 

@@ -1,20 +1,36 @@
 //! The `helmTemplate` step.
 
+mod capabilities;
+mod chart_files;
 mod chart_values;
+mod dry_run;
+mod gateway;
 mod hook;
 mod integers;
+mod lookup;
 mod needs;
 mod order;
+mod schema_refs;
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use davit_api::HelmTemplateStep;
+use davit_model::chart::History;
+use tokio::runtime::Handle;
 
-use self::hook::Phase;
+pub(crate) use self::capabilities::Capabilities;
+use self::capabilities::Choice;
+use self::chart_files::{ARCHIVE, ChartFiles};
+use self::dry_run::{Output, Release};
+use self::gateway::Gateway;
+use self::lookup::Deployed;
+pub(crate) use self::lookup::Reads;
+pub use self::lookup::{Account, Reader};
 pub(crate) use self::order::order_hooks;
 use crate::budget::Budget;
 use crate::chain::{StepData, Tools};
-use crate::input_digest::input_fields;
+use crate::input_digest::{Chunks, Input};
 use crate::paths::{self, Selection};
 use crate::program::{self, Program};
 use crate::schema::{Job, Layers};
@@ -26,63 +42,106 @@ pub(crate) struct Step {
     name: String,
     path: String,
     values: Vec<Values>,
-    /// Each is `--flag=value`, so that no value can be read as a flag.
-    flags: Vec<String>,
+    /// The namespace, and the capabilities that the step itself asks for, as the digest of the input has them.
+    options: Vec<String>,
+    namespace: String,
+    capabilities: Choice,
+    history: History,
+    account: Option<Account>,
 }
 
-input_fields!(Step: name, path, values, flags);
+impl Input for Step {
+    fn write(&self, chunks: &mut Chunks) {
+        let Self { name, path, values, options, namespace: _, capabilities: _, history: _, account: _ } = self;
+        ((name, path), (values, options)).write(chunks);
+    }
+}
+
+pub(crate) fn is_deployed(document: &serde_json::Value) -> bool {
+    document["metadata"]["annotations"][hook::EVENTS].as_str().is_none_or(|events| hook::Phase::of(events).is_some())
+}
 
 impl Step {
     pub(crate) fn new(spec: &HelmTemplateStep, sources: &mut Sources<'_>, context: &Context) -> Result<Self, Error> {
         let HelmTemplateStep { name, namespace, path, values_from, kubernetes_version, kubernetes_apis } = spec;
         let or = |given: &str, default: &str| if given.is_empty() { default } else { given }.to_owned();
-        let mut flags = vec![format!("--namespace={}", or(namespace, &context.namespace))];
+        let namespace = or(namespace, &context.namespace);
+        let mut options = vec![format!("--namespace={namespace}")];
         if let Some(given) = kubernetes_version {
-            flags.push(format!("--kube-version={}", context.version_or(given).map_err(Error::invalid)?));
+            options.push(format!("--kube-version={}", context.version_or(given).map_err(Error::invalid)?));
         }
         if let Some(given) = kubernetes_apis {
             let mut apis = BTreeSet::from_iter(context.apis_or(given).map_err(Error::invalid)?);
             if given.group_versions.is_empty() {
                 apis.extend(context.group_version_kinds.iter().map(String::as_str));
             }
-            // helm would split the flag at a comma.
             if let Some(bad) = apis.iter().find(|api| api.is_empty() || api.contains([',', '"', '\n', '\0'])) {
                 return Err(Error::invalid(format!("kubernetesAPIs: {bad:?} is not a group/version")));
             }
-            flags.extend(apis.iter().map(|api| format!("--api-versions={api}")));
+            options.extend(apis.iter().map(|api| format!("--api-versions={api}")));
         }
-        Ok(Self { name: or(name, &context.name), path: or(path, "."), values: sources.values(values_from)?, flags })
+        let capabilities = Choice::new(kubernetes_version.as_ref(), kubernetes_apis.as_ref(), context);
+        Ok(Self {
+            name: or(name, &context.name),
+            path: or(path, "."),
+            values: sources.values(values_from)?,
+            options,
+            namespace,
+            capabilities: capabilities.map_err(Error::invalid)?,
+            history: context.history,
+            account: context.account.clone(),
+        })
     }
 
     pub(crate) async fn run(self, state: StepData, tools: &Tools) -> Result<StepData, Error> {
-        program::with("helm", tools, move |helm| self.render(state, helm)).await
+        let (built_in, runtime) = (tools.helm_built_in.clone(), Handle::current());
+        program::with("helm", tools, move |helm| self.render(state, helm, &built_in, runtime)).await
     }
 
-    fn render(self, mut state: StepData, mut helm: Program) -> Result<StepData, Error> {
-        let chart = self.write_chart(&mut state, &mut helm)?;
+    fn render(
+        mut self,
+        mut state: StepData,
+        mut helm: Program,
+        built_in: &OnceLock<Capabilities>,
+        runtime: Handle,
+    ) -> Result<StepData, Error> {
+        let (chart, survey) = self.chart(&state)?.self_contained(&mut Budget::new(helm.limits()))?;
+        chart.0.iter().try_for_each(|(path, file)| helm.workspace.add_file(path, file, &mut state.secrecy))?;
+        for schema in &survey.loosened {
+            state.log(&format!("warning: {schema} refers to a URL; the values are not checked against that part"));
+        }
         let previous = state.stream.take();
         helm.workspace.add_values(&self.values, &[], previous.as_ref(), &mut state)?;
         if let Some(job) = state.values_job.take() {
             self.add_defaults(job, previous.as_ref(), &mut state, &mut helm)?;
         }
-        helm.workspace.add_public_text(&format!("{} {}", self.name, self.flags.join(" ")));
+        let version = self.capabilities.version();
+        helm.workspace.add_public_text(&format!("{} {} {version:?}", self.name, self.options.join(" ")));
 
-        let mut args = vec!["template".to_owned(), "--include-crds".to_owned()];
-        args.extend(self.flags);
-        args.extend(helm.workspace.values().map(|path| format!("--values={path}")));
-        args.extend(integers::flags(&self.values, helm.limits())?);
-        args.extend(["--".to_owned(), self.name, chart.to_owned()]);
-        let mut documents = helm.run(&args, &mut state)?;
-
-        let count = documents.len();
-        documents.retain(|document| {
-            let events =
-                ["metadata", "annotations", hook::EVENTS].iter().try_fold(document, |value, key| value.get(key));
-            events.and_then(|events| events.as_str()).is_none_or(|events| Phase::of(events).is_some())
-        });
-        if documents.len() < count {
-            state.log(&format!("helm: left out {} test, delete or rollback hooks", count - documents.len()));
+        let integers = integers::flags(&self.values, helm.limits())?;
+        let release = Release { name: &self.name, namespace: &self.namespace, history: self.history, integers };
+        let mut documents = Vec::new();
+        if survey.has_crds {
+            documents = release.crds(&chart, version, &mut helm, &mut state)?;
+            let mut budget = Budget::new(helm.limits());
+            documents.iter().try_for_each(|crd| budget.json(crd).map(|crd| self.capabilities.add_crd(&crd)))?;
+            state.chart_crds.extend(documents.iter().map(dry_run::kind_and_name));
         }
+        let capabilities = self.capabilities.resolve(|| match built_in.get() {
+            Some(known) => Ok(known.clone()),
+            None => dry_run::built_in(&mut helm, &mut state).map(|found| built_in.get_or_init(|| found).clone()),
+        })?;
+
+        let mut gateway = Gateway::new(&capabilities, self.account.as_ref().zip(self.capabilities.served()), runtime);
+        // The path starts with a dot, so that helm never takes it for a repository's name or a URL.
+        let Output { documents: rendered, notes } =
+            release.render((chart.argument("."), survey.bytes), &mut gateway, &mut helm, &mut state)?;
+        documents.extend(rendered);
+        if let Some(account) = self.account.as_ref().filter(|_| !gateway.answers.is_empty()) {
+            let deployed = Deployed::of(&documents, &account.default_namespace);
+            gateway.answers.into_iter().for_each(|(lookup, answer)| state.reads.add(lookup, &answer.seen, &deployed));
+        }
+        state.notes.push_str(&notes);
         state.stream = Some(Stream::Yaml(documents));
         state.may_hold_hooks = true;
         Ok(state)
@@ -117,9 +176,7 @@ impl Step {
         helm.workspace.add_values(&[defaults], &[], None, state)
     }
 
-    /// Gives its path, which starts with a dot so that helm never takes it for a repository's name or a URL.
-    fn write_chart(&self, state: &mut StepData, helm: &mut Program) -> Result<&'static str, Error> {
-        const ARCHIVE: &str = "./chart.tgz";
+    fn chart(&self, state: &StepData) -> Result<ChartFiles, Error> {
         let no_chart =
             || Error::invalid(format!("path {:?} is neither a directory with a Chart.yaml nor a .tgz", self.path));
         if self.path == paths::PREVIOUS {
@@ -127,11 +184,10 @@ impl Step {
         }
         match paths::select(&self.path, &state.files, None)? {
             Selection::Directory(files) if files.iter().any(|(path, _)| *path == "Chart.yaml") => {
-                files.iter().try_for_each(|(path, file)| helm.workspace.add_file(path, file, &mut state.secrecy))?;
-                Ok(".")
+                Ok(ChartFiles(files.into_iter().map(|(path, file)| (path.to_owned(), file.clone())).collect()))
             }
             Selection::File(name, file) if paths::has_extension(&name, &["tgz", "gz"]) => {
-                helm.workspace.add_file(ARCHIVE, file, &mut state.secrecy).map(|()| ARCHIVE)
+                Ok(ChartFiles(vec![(ARCHIVE.to_owned(), file.clone())]))
             }
             _ => Err(no_chart()),
         }

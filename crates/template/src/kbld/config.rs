@@ -63,14 +63,14 @@ pub(super) struct TagSelection {
     pub(super) semver: Semver,
 }
 
-#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Semver {
     pub(super) constraints: String,
     pub(super) prereleases: Option<Prereleases>,
 }
 
-#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Prereleases {
     pub(super) identifiers: Vec<String>,

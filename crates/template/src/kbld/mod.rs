@@ -16,8 +16,8 @@ use davit_api::KbldStep;
 use serde_json::{Value, json};
 
 use self::config::Config;
-pub(crate) use self::resolve::Lookups;
 use self::resolve::{Lookup, Resolution, Route};
+pub(crate) use self::resolve::{Lookups, Question};
 use crate::budget::Budget;
 use crate::chain::{StepData, Tools};
 use crate::input_digest::input_fields;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use davit_api::{Prereleases, VersionSelection};
 use davit_fetch::{Fetcher, Platform, Reference};
 use futures::{StreamExt, stream};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::config::{Config, Semver};
 use super::origin::Origin;
@@ -24,6 +24,14 @@ pub(super) struct Lookup {
     /// As written, which the annotation records.
     text: String,
     reference: Reference,
+    tags: Option<Semver>,
+    platform: Option<Platform>,
+}
+
+/// A [`Lookup`] as it is stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Question {
+    text: String,
     tags: Option<Semver>,
     platform: Option<Platform>,
 }
@@ -126,6 +134,23 @@ impl Lookups {
         // A failure is kept for the render that follows, which knows what it may say about the image.
         let _ = Box::pin(fresh.ask(self.answers.keys().cloned().collect(), fetcher)).await;
         fresh
+    }
+
+    /// In a stable order.
+    pub(crate) fn questions(&self) -> Vec<Question> {
+        let asked = self.answers.keys().cloned();
+        let mut all: Vec<_> =
+            asked.map(|Lookup { text, tags, platform, .. }| Question { text, tags, platform }).collect();
+        all.sort_by_cached_key(|question| serde_json::to_string(question).unwrap_or_default());
+        all
+    }
+
+    /// `None` if any of them gets no answer.
+    pub(crate) async fn answering(questions: &[Question], fetcher: &Fetcher) -> Option<Self> {
+        let lookup =
+            |Question { text, tags, platform }| Some(Lookup { reference: parse(&text).ok()?, text, tags, platform });
+        let (mut lookups, wanted) = (Self::default(), questions.iter().cloned().map(lookup).collect::<Option<_>>()?);
+        Box::pin(lookups.ask(wanted, fetcher)).await.ok().map(|()| lookups)
     }
 
     /// Gets every answer not yet known, and stops at the first failure.

@@ -1,18 +1,20 @@
 //! Running `helm`, `kustomize` and `cue` on a package's files, which are not trusted.
 
 mod confine;
+mod line;
 mod report;
 mod supervise;
 mod workspace;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::{Arc, Weak};
 
 use davit_fetch::memory::{self, Peak};
 use davit_yaml::Value;
 
+pub(crate) use self::line::Line;
 pub(crate) use self::workspace::Workspace;
 use crate::budget::Budget;
 use crate::chain::{StepData, Tools};
@@ -36,6 +38,21 @@ pub(crate) struct Program {
     /// Dead once the render is dropped.
     wanted: Weak<()>,
     pub(crate) workspace: Workspace,
+}
+
+/// One run of a program.
+pub(crate) struct Call<'a> {
+    pub(crate) args: &'a [String],
+    pub(crate) env: &'a [(&'a str, &'a str)],
+    /// Without one, the program can connect to nothing.
+    pub(crate) line: Option<&'a Line>,
+    /// The bytes that it prints beside what the output limit is for.
+    pub(crate) more_output: usize,
+}
+
+pub(crate) struct Finished {
+    output: Output,
+    files_are_fenced: bool,
 }
 
 /// Does `job` on a worker. The workspace is removed when the job ends, however it does.
@@ -72,37 +89,71 @@ impl Program {
 
     /// Runs it among the workspace's files, and gives the documents that it prints, without the null ones.
     pub(crate) fn run(&self, args: &[String], state: &mut StepData) -> Result<Vec<Value>, Error> {
+        let (output, warnings) = self.outcome(self.execute(Call::of(args))?, state)?;
+        state.log(&warnings);
+        self.documents(&output)
+    }
+
+    pub(crate) fn execute(&self, call: Call<'_>) -> Result<Finished, Error> {
         let Self { name, path, limits, wanted, workspace } = self;
+        let cannot_run = |error| Error::new(ErrorKind::Program, format!("the program `{name}` cannot run: {error}"));
         let mut command = Command::new(path);
-        command.args(args).current_dir(workspace.files_dir()).env_clear();
+        command.args(call.args).current_dir(workspace.files_dir()).env_clear().envs(call.env.iter().copied());
         // Without a home, helm would look for plugins among the package's files.
         command.env("HOME", workspace.home_dir()).env("TMPDIR", workspace.home_dir()).env("CUE_REGISTRY", "none");
         // Go collects garbage harder near this size, so that only memory in use meets the limit.
         command.env("GOMEMLIMIT", (limits.memory_bytes / 4 * 3).to_string()).env("GOMAXPROCS", "2");
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let stdin = call.line.map_or(Ok(Stdio::null()), Line::stdin).map_err(cannot_run)?;
+        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
 
-        let cannot_run = |error| Error::new(ErrorKind::Program, format!("the program `{name}` cannot run: {error}"));
         memory::reach(Peak::Child, workspace.bytes() + STARTING_BYTES)?;
-        let confined = confine::spawn(&mut command, path, workspace.root()).map_err(cannot_run)?;
-        let output =
-            supervise::finish(confined.child, limits, wanted, workspace.bytes()).map_err(|stop| match stop {
-                supervise::Stop::Limit(limit) => Error::new(ErrorKind::Limit, format!("{name} exceeded the {limit}")),
-                supervise::Stop::NoRoom(error) => error.into(),
-                supervise::Stop::Io(error) => cannot_run(error),
-            })?;
+        let confined = confine::spawn(&mut command, path, workspace.root(), call.line.is_some()).map_err(cannot_run)?;
+        let output = supervise::finish(confined.child, limits, call.more_output, wanted, workspace.bytes());
+        let output = output.map_err(|stop| match stop {
+            supervise::Stop::Limit(limit) => Error::new(ErrorKind::Limit, format!("{name} exceeded the {limit}")),
+            supervise::Stop::NoRoom(error) => error.into(),
+            supervise::Stop::Io(error) => cannot_run(error),
+        })?;
+        Ok(Finished { output, files_are_fenced: confined.files_are_fenced })
+    }
 
-        let said = workspace.with_users_names(&String::from_utf8_lossy(&output.stderr));
-        let said = report::without_secrets(&said, workspace.public_texts(), &state.secrecy);
+    /// What a run that succeeded printed, and its warnings.
+    pub(crate) fn outcome(&self, finished: Finished, state: &StepData) -> Result<(Vec<u8>, String), Error> {
+        let (name, Finished { output, files_are_fenced }) = (self.name, finished);
+        let said = self.workspace.with_users_names(&String::from_utf8_lossy(&output.stderr));
+        let mut said = self.without_secrets(&report::without_verdict(&said), state);
         if !output.status.success() {
             return Err(Error::invalid(report::failure(&said).unwrap_or_else(|| format!("{name}: {}", output.status))));
         }
-        if !confined.files_are_fenced {
-            state.log(&format!("warning: without Landlock in the kernel, {name} can read the controller's files"));
+        if !files_are_fenced {
+            said = format!("warning: without Landlock in the kernel, {name} can read the controller's files\n{said}");
         }
-        state.log(&said);
-        let documents = Budget::new(limits).read_yaml(&output.stdout);
-        let mut documents = documents.map_err(|error| error.within(format!("the output of {name}")))?;
+        Ok((output.stdout, said))
+    }
+
+    pub(crate) fn without_secrets(&self, message: &str, state: &StepData) -> String {
+        report::without_secrets(message, self.workspace.public_texts(), &state.secrecy)
+    }
+
+    /// Leaves out the null ones.
+    pub(crate) fn documents(&self, output: &[u8]) -> Result<Vec<Value>, Error> {
+        let documents = Budget::new(&self.limits).read_yaml(output);
+        let mut documents = documents.map_err(|error| error.within(format!("the output of {}", self.name)))?;
         documents.retain(|document| !document.is_null());
         Ok(documents)
+    }
+}
+
+impl<'a> Call<'a> {
+    pub(crate) fn of(args: &'a [String]) -> Self {
+        Self { args, env: &[], line: None, more_output: 0 }
+    }
+}
+
+impl Finished {
+    /// Whether the program printed `text`.
+    pub(crate) fn mentions(&self, text: &str) -> bool {
+        let finder = memchr::memmem::Finder::new(text);
+        finder.find(&self.output.stdout).or_else(|| finder.find(&self.output.stderr)).is_some()
     }
 }

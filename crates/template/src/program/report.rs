@@ -69,6 +69,11 @@ fn place(piece: &str) -> Option<&str> {
     (is_position && file.contains('/') && file.contains('.')).then_some(file)
 }
 
+/// helm renders in a dry run, so no install or upgrade has failed, whatever it says.
+pub(super) fn without_verdict(message: &str) -> String {
+    message.replace("Error: INSTALLATION FAILED: ", "Error: ").replace("Error: UPGRADE FAILED: ", "Error: ")
+}
+
 /// Puts the cause on the first line. Both programs spread it over several, and helm prints warnings ahead of it.
 pub(super) fn failure(message: &str) -> Option<String> {
     let lines: Vec<_> =

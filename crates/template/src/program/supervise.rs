@@ -39,7 +39,14 @@ impl Drop for Running {
 }
 
 /// `file_bytes` is the size of the child's files, which counts against the shared budget along with the child.
-pub(super) fn finish(child: Child, limits: &Limits, wanted: &Weak<()>, file_bytes: usize) -> Result<Output, Stop> {
+pub(super) fn finish(
+    child: Child,
+    limits: &Limits,
+    more_output: usize,
+    wanted: &Weak<()>,
+    file_bytes: usize,
+) -> Result<Output, Stop> {
+    let most_output = limits.output_bytes.saturating_add(more_output);
     let held = AtomicUsize::new(file_bytes);
     thread::scope(|scope| {
         let mut child = Running(child);
@@ -47,7 +54,7 @@ pub(super) fn finish(child: Child, limits: &Limits, wanted: &Weak<()>, file_byte
         let (stdout, mut stderr) = pipes.ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
         // Past the limit the pipe closes, which ends the child.
         let stdout = thread::Builder::new()
-            .spawn_scoped(scope, || head(Counted(stdout, &held), limits.output_bytes as u64 + 1))?;
+            .spawn_scoped(scope, || head(Counted(stdout, &held), (most_output as u64).saturating_add(1)))?;
         let stderr = thread::Builder::new().spawn_scoped(scope, move || {
             let mut kept = head(&mut stderr, MAX_STDERR_BYTES)?;
             if io::copy(&mut stderr, &mut io::sink())? > 0 {
@@ -58,7 +65,7 @@ pub(super) fn finish(child: Child, limits: &Limits, wanted: &Weak<()>, file_byte
         })?;
         let status = watch(child, limits, wanted, &held)?;
         let output = Output { status, stdout: joined(stdout)?, stderr: joined(stderr)? };
-        if output.stdout.len() > limits.output_bytes {
+        if output.stdout.len() > most_output {
             return Err(Stop::Limit(format!("output limit of {} bytes", limits.output_bytes)));
         }
         Ok(output)

@@ -10,6 +10,7 @@ mod cue;
 mod defaults;
 mod helm;
 mod helm_hooks;
+mod helm_release;
 mod kbld;
 mod kbld_registry;
 mod kustomize;

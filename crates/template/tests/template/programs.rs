@@ -85,9 +85,12 @@ async fn a_schema_reaches_neither_the_network_nor_other_files() {
         let Some(app) = chart("{}", &[("values.schema.json", &json!({"$ref": url}).to_string())]) else { return };
         match app.render(&helm(json!({}))).await {
             Ok(rendered) => {
-                assert!(url.starts_with("file") && rendered.log().contains("without Landlock"), "{url} was read")
+                let warning = if url.starts_with("file") { "without Landlock" } else { "refers to a URL" };
+                assert!(rendered.log().contains(warning), "{url} was read")
             }
-            Err(error) => assert!(error.to_string().contains("permission denied"), "{error}"),
+            Err(error) => {
+                assert!(url.starts_with("file") && error.to_string().contains("permission denied"), "{error}")
+            }
         }
     }
     assert!(listener.accept().is_err());
