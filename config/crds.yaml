@@ -1329,6 +1329,9 @@ spec:
                       Digest of the resource versions of the Secrets and ConfigMaps that it was last
                       checked against.
                     type: string
+                  isUpgrade:
+                    description: Whether the chart was rendered as an upgrade, and not as an install.
+                    type: boolean
                   packageDigest:
                     description: >-
                       Digest of its pinned sources, template steps and deploy options, leaving out
@@ -1337,11 +1340,22 @@ spec:
                   packageVersion:
                     description: The Package version that it was rendered from.
                     type: string
+                  receipt:
+                    description: >-
+                      What the chart's render looked up, encrypted. A sync checks that, and starts no
+                      helm if nothing changed.
+                    type: string
                   restoredSpec:
                     description: >-
                       If a rollback restored it, the spec that gives it, as JSON. Newer values are
                       rendered with that.
                     type: string
+                  revision:
+                    description: >-
+                      The revision of the chart's release, as Helm would count it. Unset if the App
+                      has no chart.
+                    format: int64
+                    type: integer
                   revisionDigest:
                     description: The digest of its entry in status.revisions.
                     type: string
@@ -1477,6 +1491,9 @@ spec:
                       Digest of the resource versions of the Secrets and ConfigMaps that it was last
                       checked against.
                     type: string
+                  isUpgrade:
+                    description: Whether the chart was rendered as an upgrade, and not as an install.
+                    type: boolean
                   packageDigest:
                     description: >-
                       Digest of its pinned sources, template steps and deploy options, leaving out
@@ -1485,11 +1502,22 @@ spec:
                   packageVersion:
                     description: The Package version that it was rendered from.
                     type: string
+                  receipt:
+                    description: >-
+                      What the chart's render looked up, encrypted. A sync checks that, and starts no
+                      helm if nothing changed.
+                    type: string
                   restoredSpec:
                     description: >-
                       If a rollback restored it, the spec that gives it, as JSON. Newer values are
                       rendered with that.
                     type: string
+                  revision:
+                    description: >-
+                      The revision of the chart's release, as Helm would count it. Unset if the App
+                      has no chart.
+                    format: int64
+                    type: integer
                   revisionDigest:
                     description: The digest of its entry in status.revisions.
                     type: string
@@ -1567,6 +1595,9 @@ spec:
                       Digest of the resource versions of the Secrets and ConfigMaps that it was last
                       checked against.
                     type: string
+                  isUpgrade:
+                    description: Whether the chart was rendered as an upgrade, and not as an install.
+                    type: boolean
                   packageDigest:
                     description: >-
                       Digest of its pinned sources, template steps and deploy options, leaving out
@@ -1575,11 +1606,22 @@ spec:
                   packageVersion:
                     description: The Package version that it was rendered from.
                     type: string
+                  receipt:
+                    description: >-
+                      What the chart's render looked up, encrypted. A sync checks that, and starts no
+                      helm if nothing changed.
+                    type: string
                   restoredSpec:
                     description: >-
                       If a rollback restored it, the spec that gives it, as JSON. Newer values are
                       rendered with that.
                     type: string
+                  revision:
+                    description: >-
+                      The revision of the chart's release, as Helm would count it. Unset if the App
+                      has no chart.
+                    format: int64
+                    type: integer
                   revisionDigest:
                     description: The digest of its entry in status.revisions.
                     type: string
@@ -1666,6 +1708,9 @@ spec:
                     description: >-
                       Digest of the failed package, which new values alone do not bring back while
                       the restored one takes them.
+                    type: string
+                  receipt:
+                    description: What the failed render of a chart looked up, encrypted.
                     type: string
                   renderDigest:
                     description: Digest of the failed render, which is not tried again.
@@ -2280,6 +2325,9 @@ spec:
                     description: >-
                       Digest of the failed package, which new values alone do not bring back while
                       the restored one takes them.
+                    type: string
+                  receipt:
+                    description: What the failed render of a chart looked up, encrypted.
                     type: string
                   renderDigest:
                     description: Digest of the failed render, which is not tried again.

@@ -91,6 +91,41 @@ fn lists_what_lacks_a_host_key(cluster: &Cluster, dry_run: impl Fn() -> String) 
     objects.iter().for_each(|object| cluster.delete(object));
 }
 
+/// The ConfigMaps stand for what Helm 3 rendered, which keeps a chart's null defaults.
+fn lists_charts_that_render_differently(cluster: &Cluster, dry_run: impl Fn() -> String) {
+    let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }} }, \
+                    data: {value: {{ toJson .Values | quote }} } }";
+    let mut objects = Vec::new();
+    for (name, label, defaults) in [("nulls", "1", r#"{"a":{"b":null}}"#), ("same", "2", r#"{"a":{"b":1}}"#)] {
+        let metadata = "{apiVersion: v2, name: web, version: 1.0.0}";
+        let files = json!({"Chart.yaml": metadata, "values.yaml": defaults, "templates/a.yaml": template});
+        let steps = json!({"fetch": [{"inline": {"paths": files}}], "template": [{"helmTemplate": {}}]});
+        let spec = merged(merged(inline(""), steps), json!({"serviceAccountName": "installer"}));
+        let recorded = |name| {
+            let all = RECORDED.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+            all.into_iter().find(|it| it["kind"] == "ConfigMap" && it["metadata"]["name"] == name).unwrap()
+        };
+        let record = json!({"labelKey": "kapp.k14s.io/app", "labelValue": label, "usedGKs": [{"Group": "", "Kind": "ConfigMap"}]});
+        let state = json!({"metadata": {"name": format!("{name}.app")}, "data": {"spec": record.to_string()}});
+        let association = hex::encode(<md5::Md5 as md5::Digest>::digest(format!("team//ConfigMap/{name}")));
+        let labels = json!({"kapp.k14s.io/app": label, "kapp.k14s.io/association": format!("v1.{association}")});
+        let original = merged(config_map(name, defaults), json!({"metadata": {"namespace": "team", "labels": labels}}));
+        let annotations = json!({
+            "kapp.k14s.io/identity": format!("v1;team//ConfigMap/{name};v1"),
+            "kapp.k14s.io/original": original.to_string(),
+            "kapp.k14s.io/original-diff-md5": "c6e94dc94aed3401b5d0f26ed6c0bff3",
+        });
+        let deployed = merged(original, json!({"metadata": {"annotations": annotations}}));
+        objects.push(merged(object("App", "team", name), json!({"spec": spec})));
+        objects.extend([merged(recorded("web.app"), state), deployed]);
+    }
+    objects.iter().for_each(|object| drop(cluster.apply(object)));
+    let said = dry_run();
+    assert_mentions(&said, &["App team/nulls: its chart will render differently", "null defaults"]);
+    assert!(!said.contains("team/same"), "{said}");
+    objects.iter().for_each(|object| cluster.delete(object));
+}
+
 #[test]
 #[ignore = "needs a cluster: run hack/test"]
 fn a_migration_survives_a_stop_at_each_step_and_restarts_nothing() {
@@ -116,6 +151,7 @@ fn a_migration_survives_a_stop_at_each_step_and_restarts_nothing() {
     assert_mentions(&exits(&desk, 1, "davit migrate --yes"), &["App team/odd", "--unheard-of", "nothing was changed"]);
     cluster.delete(&odd);
     lists_what_lacks_a_host_key(&cluster, || exits(&desk, 0, "davit migrate --dry-run"));
+    lists_charts_that_render_differently(&cluster, || exits(&desk, 0, "davit migrate --dry-run"));
     assert_mentions(
         &exits(&desk, 0, "davit migrate --dry-run"),
         &["Apps: 1, installs: 1, repositories: 1, Packages: 2"],

@@ -15,6 +15,7 @@ mod author_push;
 mod author_release;
 mod author_render;
 mod bad_input;
+mod chart_render;
 mod charts;
 mod cli;
 mod cli_charts;

@@ -167,6 +167,8 @@ fn nothing_that_the_release_deployed_changes_and_its_plans_and_renders_still_ser
         assert!(reads || is_dry || before.iter().all(|it| it[0] != name), "{request}");
     }
     assert_eq!(t.value("settings").unwrap(), "from the schema");
+    let render = t.succeeded(&t.app("chart", chart("chart", "two")))["status"]["render"].clone();
+    assert_eq!([&render["revision"], &render["isUpgrade"]], [&json!(2), &json!(true)]);
     assert_eq!(t.history("rolled-back"), ["Install:Succeeded", "SpecChange:Failed", "Rollback:Succeeded"]);
 
     assert_eq!(t.says(&app("pending"), "AwaitingApproval", &[])["status"]["pendingPlan"]["digest"], plan);

@@ -137,8 +137,9 @@ impl Session {
         self.render_app(pipeline, app, inputs).await
     }
 
-    async fn render_app(&self, pipeline: &Pipeline, app: App, mut inputs: Inputs) -> Result<Rendered> {
-        self.read_into(&mut inputs, &self.namespace, app.spec.references()).await?;
+    pub(crate) async fn render_app(&self, pipeline: &Pipeline, app: App, mut inputs: Inputs) -> Result<Rendered> {
+        let namespace = app.namespace().unwrap_or_else(|| self.namespace.clone());
+        self.read_into(&mut inputs, &namespace, app.spec.references()).await?;
         let target = self.target(&app).await?;
         let fetched = pipeline.fetch(&app.spec, &inputs).await?;
         let request = stored::request_for(&self.client, app.clone(), inputs, &target).await;
@@ -153,7 +154,7 @@ impl Session {
         let lookups = render.lookups();
         let render = match render {
             Templated::Made(render) => stored::kept(&self.client, &request, &render).await.unwrap_or(render),
-            Templated::Kept(kept) => match stored::load(&self.client, &self.namespace, &kept.record).await {
+            Templated::Kept(kept) => match stored::load(&self.client, &namespace, &kept.record).await {
                 Ok(Some(render)) => render,
                 _ => pipeline.render(&request, &fetched, &target.cluster).await?,
             },
@@ -181,7 +182,7 @@ impl Session {
     }
 }
 
-async fn preview(pipeline: &Pipeline, rendered: Rendered, version: String) -> Result<Difference> {
+pub(crate) async fn preview(pipeline: &Pipeline, rendered: Rendered, version: String) -> Result<Difference> {
     let Rendered { app, target, render, mut warnings, .. } = rendered;
     let options = render.options(pipeline.defaults.drift_policy(&app.spec))?.with_secrecy(Secrecy::Nothing);
     let plan = render.plan(target, options, Mode::Preview).await?;

@@ -13,7 +13,7 @@ use crate::defaults::later_changes;
 use crate::error::Result;
 use crate::session::Session;
 
-const RENDERS_AT_ONCE: usize = 4;
+pub(super) const RENDERS_AT_ONCE: usize = 4;
 
 impl Session {
     /// None of these stops the move, which itself changes no object.

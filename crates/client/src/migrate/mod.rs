@@ -1,6 +1,7 @@
 //! Moves a cluster from kapp-controller. Each step can be repeated, and the cluster itself shows how far it has come.
 
 mod backup;
+mod charts;
 mod checks;
 mod defaults;
 mod host_keys;
@@ -74,7 +75,7 @@ impl Session {
             stored: self.stored_packages().await?,
         };
         let (checks, defaults) = (self.check(&migration).await?, self.check_defaults(&migration).await?);
-        migration.findings = checks.into_iter().chain(defaults).collect();
+        migration.findings = checks.into_iter().chain(defaults).chain(self.check_charts(&migration).await?).collect();
         Ok(Some(migration))
     }
 

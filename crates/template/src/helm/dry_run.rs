@@ -147,7 +147,7 @@ impl Release<'_> {
         state.log(&warnings);
         // The error could quote the output.
         let unreadable =
-            |_| Error::new(ErrorKind::Program, "the program `helm` printed no release; davit needs helm 4");
+            |_| Error::new(ErrorKind::Program, "the program `helm` printed no release that davit can read");
         let Record { mut manifest, hooks, info } = serde_json::from_slice(&output).map_err(unreadable)?;
         drop(output);
         for hook in hooks {

@@ -169,6 +169,7 @@ impl Step {
             state.log("values: no defaults are filled in, as the chart's own values could not be read");
         }
         let mut layers = Layers::new(own, is_secret);
+        layers.null_removes = true;
         layers.add(&self.values, &[], (&state.files, previous, &state.secrecy), helm.limits())?;
         let outcome = job.examine(&layers, false, &mut |_, _| is_known);
         let Some(defaults) = job.conclude(outcome, &layers, state).last else { return Ok(()) };

@@ -18,6 +18,8 @@ pub(crate) struct Layers {
     /// What the templates would see without defaults.
     pub(crate) all: Value,
     pub(crate) is_secret: bool,
+    /// Whether a null that the consumer gives removes the key, as it does for a chart.
+    pub(crate) null_removes: bool,
     /// The name of a file that could not be read.
     pub(super) unreadable: Option<String>,
 }
@@ -27,7 +29,7 @@ impl Layers {
     pub(crate) fn new(own: Option<Value>, is_secret: bool) -> Self {
         let empty = || Value::Mapping(Nodes::default());
         let own = own.filter(|own| !own.is_null()).unwrap_or_else(empty);
-        Self { all: own.clone(), own, given: empty(), is_secret, unreadable: None }
+        Self { all: own.clone(), own, given: empty(), is_secret, null_removes: false, unreadable: None }
     }
 
     pub(crate) fn add_given(&mut self, document: &Value) {

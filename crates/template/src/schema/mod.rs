@@ -137,6 +137,9 @@ impl Job {
         }
         if let Some(name) = &layers.unreadable {
             walk.problems.push(format!("{name} cannot be checked, as it is not plain YAML").into());
+        } else if self.role.checks && layers.null_removes {
+            let [filled, given] = [&filled, &layers.given].map(|values| tree::without_nulls(values, &layers.given));
+            walk.check(&schema, &filled, Some(&given));
         } else if self.role.checks {
             walk.check(&schema, &filled, Some(&layers.given));
         }

@@ -25,6 +25,17 @@ pub(crate) fn difference(new: &Value, old: &Value) -> Option<Value> {
     non_empty(entries.iter().filter_map(changed).collect())
 }
 
+/// `value` without the keys that are null in `given`.
+pub(super) fn without_nulls(value: &Value, given: &Value) -> Value {
+    let (Value::Mapping(entries), Value::Mapping(given)) = (value, given) else { return value.clone() };
+    let kept = entries.iter().filter_map(|node| match given.lookup(&node.key) {
+        Some(Value::Null) => None,
+        Some(given) => Some(Node::entry(node.key.clone(), without_nulls(&node.value, given))),
+        None => Some(node.clone()),
+    });
+    Value::Mapping(kept.collect())
+}
+
 pub(super) fn non_empty(entries: Nodes) -> Option<Value> {
     (!entries.is_empty()).then_some(Value::Mapping(entries))
 }
