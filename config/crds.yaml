@@ -77,7 +77,7 @@ spec:
                 description: "Namespace for objects that name none. Default: the App's namespace."
                 type: string
               dependencies:
-                description: Packages that must have a Ready install before a change is applied.
+                description: Packages that must have a healthy install before a change is applied.
                 items:
                   description: A package that must be installed first.
                   properties:
@@ -97,8 +97,8 @@ spec:
                 type: array
               dependsOn:
                 description: >-
-                  Installs that must be Ready before a change is applied, and that are not
-                  deleted before this one.
+                  Installs that must be running and healthy before a change is applied, and that
+                  are not deleted before this one.
                 items:
                   description: Names a PackageInstall, or an App that has none.
                   properties:
@@ -471,6 +471,45 @@ spec:
                     rule: "(has(self.inline) ? 1 : 0) + (has(self.image) ? 1 : 0) + (has(self.imgpkgBundle) ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.git) ? 1 : 0) + (has(self.helmChart) ? 1 : 0) == 1"
                 maxItems: 256
                 type: array
+              healthCheckExprs:
+                description: >-
+                  When objects of a kind are ready, as CEL expressions. A kapp wait rule that
+                  matches an object wins.
+                items:
+                  description: |-
+                    CEL expressions that say when objects of a kind are ready. The object's top-level fields are the variables. The
+                    first that is true of inProgress, failed and current decides; if none is, the wait goes on.
+                  properties:
+                    apiVersion:
+                      description: The kind's API version. Only the group counts.
+                      maxLength: 320
+                      minLength: 1
+                      type: string
+                    current:
+                      description: True once it is ready.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                    failed:
+                      description: True if it has failed, which fails the run.
+                      maxLength: 4096
+                      type: string
+                    inProgress:
+                      description: True while the object is on its way.
+                      maxLength: 4096
+                      type: string
+                    kind:
+                      description: The kind.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                  required:
+                  - apiVersion
+                  - current
+                  - kind
+                  type: object
+                maxItems: 128
+                type: array
               managedBy:
                 description: |-
                   Value of the label app.kubernetes.io/managed-by on deployed objects, replacing the manifest's own.
@@ -497,6 +536,9 @@ spec:
                   Starts no new run and repairs no drift. A run under way finishes, and deletion
                   still happens.
                 type: boolean
+              protected:
+                description: Makes the API server refuse to delete this resource, until it is set to false.
+                type: boolean
               requiredSignatures:
                 description: |-
                   Signatures that the content of every fetch step must carry. Each entry must be met, and a step other than
@@ -516,6 +558,12 @@ spec:
                       type: object
                   type: object
                 type: array
+              restartOnConfigChange:
+                description: |-
+                  Restarts a workload when a ConfigMap or Secret of this App that it reads changes. Turning it on restarts
+                  nothing. Without it, the condition RestartNeeded names such workloads. Default: false.
+                nullable: true
+                type: boolean
               rollbackFromRun:
                 description: |-
                   Set by davit rollback, to the run of the App's last revision that succeeded. Until another one does, going
@@ -1109,7 +1157,7 @@ spec:
                     type:
                       description: |-
                         First one of Reconciling, ReconcileSucceeded, ReconcileFailed, Deleting and DeleteFailed; then Ready;
-                        then Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
+                        then Stalled, RestartNeeded, Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
                       type: string
                   required:
                   - status
@@ -1248,6 +1296,12 @@ spec:
               friendlyDescription:
                 description: The state in one line.
                 type: string
+              healthy:
+                description: |-
+                  Whether the objects are those of the last good render, and were ready when they were last looked at. If
+                  so, the App meets a dependency even while a change waits or is refused.
+                nullable: true
+                type: boolean
               inspect:
                 description: The deployed objects, if spec.deploy asks for them.
                 nullable: true
@@ -1925,8 +1979,8 @@ spec:
                 type: string
               dependsOn:
                 description: >-
-                  Installs that must be Ready before a change is applied, and that are not
-                  deleted before this one.
+                  Installs that must be running and healthy before a change is applied, and that
+                  are not deleted before this one.
                 items:
                   description: Names a PackageInstall, or an App that has none.
                   properties:
@@ -1974,6 +2028,45 @@ spec:
                 - null
                 nullable: true
                 type: string
+              healthCheckExprs:
+                description: |-
+                  When objects of a kind are ready, as CEL expressions. An entry replaces the Package's for the same kind. A
+                  kapp wait rule that matches an object wins.
+                items:
+                  description: |-
+                    CEL expressions that say when objects of a kind are ready. The object's top-level fields are the variables. The
+                    first that is true of inProgress, failed and current decides; if none is, the wait goes on.
+                  properties:
+                    apiVersion:
+                      description: The kind's API version. Only the group counts.
+                      maxLength: 320
+                      minLength: 1
+                      type: string
+                    current:
+                      description: True once it is ready.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                    failed:
+                      description: True if it has failed, which fails the run.
+                      maxLength: 4096
+                      type: string
+                    inProgress:
+                      description: True while the object is on its way.
+                      maxLength: 4096
+                      type: string
+                    kind:
+                      description: The kind.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                  required:
+                  - apiVersion
+                  - current
+                  - kind
+                  type: object
+                maxItems: 64
+                type: array
               managedBy:
                 description: |-
                   Value of the label app.kubernetes.io/managed-by on deployed objects, replacing the manifest's own.
@@ -1985,6 +2078,16 @@ spec:
               noopDelete:
                 description: Deleting the install leaves its objects and state behind.
                 type: boolean
+              offerTo:
+                description: |-
+                  Namespaces whose installs may depend on this one with no right to read it; * stands for all. Every user then
+                  sees its name, package and version, in an InstallOffer.
+                items:
+                  maxLength: 63
+                  pattern: ^([*]|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                  type: string
+                maxItems: 1000
+                type: array
               onFailure:
                 description: |-
                   What follows a failed upgrade. Retry tries it again, with backoff. Rollback applies the last good render,
@@ -2075,6 +2178,15 @@ spec:
                 description: >-
                   Starts no new run and repairs no drift. A run under way finishes, and deletion
                   still happens.
+                type: boolean
+              protected:
+                description: Makes the API server refuse to delete this resource, until it is set to false.
+                type: boolean
+              restartOnConfigChange:
+                description: |-
+                  Restarts a workload when a ConfigMap or Secret of this install that it reads changes. Turning it on restarts
+                  nothing. Without it, the condition RestartNeeded names such workloads. Default: the Package's, else false.
+                nullable: true
                 type: boolean
               rollbackFromRun:
                 description: |-
@@ -2232,7 +2344,7 @@ spec:
                     type:
                       description: |-
                         First one of Reconciling, ReconcileSucceeded, ReconcileFailed, Deleting and DeleteFailed; then Ready;
-                        then Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
+                        then Stalled, RestartNeeded, Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
                       type: string
                   required:
                   - status
@@ -2250,6 +2362,9 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              offered:
+                description: Whether the install has an InstallOffer.
+                type: boolean
               pendingPlan:
                 description: The change that awaits approval.
                 nullable: true
@@ -2726,7 +2841,7 @@ spec:
                     type:
                       description: |-
                         First one of Reconciling, ReconcileSucceeded, ReconcileFailed, Deleting and DeleteFailed; then Ready;
-                        then Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
+                        then Stalled, RestartNeeded, Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
                       type: string
                   required:
                   - status
@@ -3068,7 +3183,7 @@ spec:
                         description: "Namespace for objects that name none. Default: the App's namespace."
                         type: string
                       dependencies:
-                        description: Packages that must have a Ready install before a change is applied.
+                        description: Packages that must have a healthy install before a change is applied.
                         items:
                           description: A package that must be installed first.
                           properties:
@@ -3088,8 +3203,8 @@ spec:
                         type: array
                       dependsOn:
                         description: >-
-                          Installs that must be Ready before a change is applied, and that are not
-                          deleted before this one.
+                          Installs that must be running and healthy before a change is applied, and that
+                          are not deleted before this one.
                         items:
                           description: Names a PackageInstall, or an App that has none.
                           properties:
@@ -3462,6 +3577,45 @@ spec:
                             rule: "(has(self.inline) ? 1 : 0) + (has(self.image) ? 1 : 0) + (has(self.imgpkgBundle) ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.git) ? 1 : 0) + (has(self.helmChart) ? 1 : 0) == 1"
                         maxItems: 256
                         type: array
+                      healthCheckExprs:
+                        description: >-
+                          When objects of a kind are ready, as CEL expressions. A kapp wait rule that
+                          matches an object wins.
+                        items:
+                          description: |-
+                            CEL expressions that say when objects of a kind are ready. The object's top-level fields are the variables. The
+                            first that is true of inProgress, failed and current decides; if none is, the wait goes on.
+                          properties:
+                            apiVersion:
+                              description: The kind's API version. Only the group counts.
+                              maxLength: 320
+                              minLength: 1
+                              type: string
+                            current:
+                              description: True once it is ready.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                            failed:
+                              description: True if it has failed, which fails the run.
+                              maxLength: 4096
+                              type: string
+                            inProgress:
+                              description: True while the object is on its way.
+                              maxLength: 4096
+                              type: string
+                            kind:
+                              description: The kind.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                          required:
+                          - apiVersion
+                          - current
+                          - kind
+                          type: object
+                        maxItems: 128
+                        type: array
                       managedBy:
                         description: |-
                           Value of the label app.kubernetes.io/managed-by on deployed objects, replacing the manifest's own.
@@ -3488,6 +3642,9 @@ spec:
                           Starts no new run and repairs no drift. A run under way finishes, and deletion
                           still happens.
                         type: boolean
+                      protected:
+                        description: Makes the API server refuse to delete this resource, until it is set to false.
+                        type: boolean
                       requiredSignatures:
                         description: |-
                           Signatures that the content of every fetch step must carry. Each entry must be met, and a step other than
@@ -3507,6 +3664,12 @@ spec:
                               type: object
                           type: object
                         type: array
+                      restartOnConfigChange:
+                        description: |-
+                          Restarts a workload when a ConfigMap or Secret of this App that it reads changes. Turning it on restarts
+                          nothing. Without it, the condition RestartNeeded names such workloads. Default: false.
+                        nullable: true
+                        type: boolean
                       rollbackFromRun:
                         description: |-
                           Set by davit rollback, to the run of the App's last revision that succeeded. Until another one does, going
@@ -4298,7 +4461,7 @@ spec:
                     type:
                       description: |-
                         First one of Reconciling, ReconcileSucceeded, ReconcileFailed, Deleting and DeleteFailed; then Ready;
-                        then Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
+                        then Stalled, RestartNeeded, Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
                       type: string
                   required:
                   - status
@@ -4534,7 +4697,7 @@ spec:
                     type:
                       description: |-
                         First one of Reconciling, ReconcileSucceeded, ReconcileFailed, Deleting and DeleteFailed; then Ready;
-                        then Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
+                        then Stalled, RestartNeeded, Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
                       type: string
                   required:
                   - status
@@ -4687,3 +4850,66 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: installoffers.davit.dev
+spec:
+  group: davit.dev
+  names:
+    kind: InstallOffer
+    plural: installoffers
+    singular: installoffer
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.refName
+      name: Package
+      type: string
+    - jsonPath: .spec.runningVersion
+      name: Version
+      type: string
+    - jsonPath: .spec.namespaces
+      name: To
+      type: string
+    - jsonPath: .spec.usable
+      name: Usable
+      type: boolean
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          An InstallOffer shows every user that the PackageInstall of the same name has
+          spec.offerTo. The controller writes it, and never reads it.
+        properties:
+          spec:
+            description: What the install runs, and who may rely on it.
+            properties:
+              namespaces:
+                description: The namespaces that may rely on it; * stands for all.
+                items:
+                  type: string
+                type: array
+              refName:
+                description: The package that is installed. Empty for a chart.
+                type: string
+              runningVersion:
+                description: The version of the last successful deploy.
+                type: string
+              usable:
+                description: "Whether it meets a dependency now: it is neither installing, changing nor unhealthy."
+                type: boolean
+              version:
+                description: The version that the install selects.
+                type: string
+            type: object
+        required:
+        - spec
+        title: InstallOffer
+        type: object
+    served: true
+    storage: true

@@ -5,4 +5,5 @@ resources:
 - crds.yaml
 - rbac.yaml
 - user-roles.yaml
+- protection.yaml
 - deployment.yaml

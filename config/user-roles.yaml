@@ -40,3 +40,21 @@ rules:
 - apiGroups: [davit.dev]
   resources: [notifiers]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+---
+# An install with spec.offerTo shows its name, package and version to everyone, so that their CLI finds it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: davit-offers
+rules:
+- apiGroups: [davit.dev]
+  resources: [installoffers]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: davit-offers
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: davit-offers}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}

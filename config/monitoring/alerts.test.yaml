@@ -57,3 +57,31 @@ tests:
       exp_annotations:
         summary: 2 of kind App in ReconcileFailed
         description: "`kubectl get App --all-namespaces` shows each cause."
+- name: each install in trouble fires one alert that names it, though its reason changes and two replicas report it
+  interval: 1m
+  input_series:
+  - {series: 'davit_leader{job="davit"}', values: 1x1500}
+  - {series: 'davit_install_info{job="davit", namespace="a", name="fine", package="p", ready="True", stalled="False"}', values: 1x1500}
+  - {series: 'davit_install_info{job="davit", namespace="a", name="brief", package="p", ready="False", stalled="False"}', values: _x15 1x20 stale}
+  - {series: 'davit_install_info{job="davit", pod="x", namespace="a", name="bad", package="p", ready="False", stalled="True"}', values: 1x50}
+  - {series: 'davit_install_info{job="davit", pod="y", namespace="a", name="bad", package="p", ready="False", stalled="True"}', values: 1x50}
+  - {series: 'davit_install_info{job="davit", namespace="b", name="slow", package="p", ready="False", stalled="False", reason="FetchFailed"}', values: 1x19 stale}
+  - {series: 'davit_install_info{job="davit", namespace="b", name="slow", package="p", ready="False", stalled="False", reason="Reconciling"}', values: _x20 1x30}
+  - {series: 'davit_install_info{job="davit", namespace="c", name="held", package="p", ready="False", stalled="False", reason="AwaitingApproval"}', values: 1x1500}
+  promql_expr_test:
+  - expr: count by (alertname, namespace, name) (ALERTS{alertstate="firing"})
+    eval_time: 35m
+    exp_samples:
+    - {labels: '{alertname="DavitInstallStalled", namespace="a", name="bad"}', value: 1}
+    - {labels: '{alertname="DavitInstallNotReady", namespace="b", name="slow"}', value: 1}
+  - expr: count by (alertname, namespace, name) (ALERTS{alertstate="firing"})
+    eval_time: 1445m
+    exp_samples: [{labels: '{alertname="DavitInstallAwaitsApproval", namespace="c", name="held"}', value: 1}]
+  alert_rule_test:
+  - alertname: DavitInstallStalled
+    eval_time: 6m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: a, name: bad, package: p}
+      exp_annotations:
+        summary: Install a/bad has failed, and needs a person
+        description: "`davit status bad --namespace a` shows the cause."

@@ -16,6 +16,29 @@ groups:
     annotations:
       summary: "{{ $value }} of kind {{ $labels.kind }} in {{ $labels.state }}"
       description: "`kubectl get {{ $labels.kind }} --all-namespaces` shows each cause."
+  - alert: DavitInstallStalled
+    expr: max by (namespace, name, package) (davit_install_info{job="davit", stalled="True"})
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: Install {{ $labels.namespace }}/{{ $labels.name }} has failed, and needs a person
+      description: "`davit status {{ $labels.name }} --namespace {{ $labels.namespace }}` shows the cause."
+  - alert: DavitInstallNotReady
+    expr: |
+      max by (namespace, name, package) (
+        davit_install_info{job="davit", ready!="True", stalled!="True", reason!="AwaitingApproval"})
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: Install {{ $labels.namespace }}/{{ $labels.name }} has not been ready for 30 minutes
+      description: "`davit status {{ $labels.name }} --namespace {{ $labels.namespace }}` shows what it waits for."
+  - alert: DavitInstallAwaitsApproval
+    expr: max by (namespace, name, package) (davit_install_info{job="davit", reason="AwaitingApproval"})
+    for: 1d
+    labels: {severity: info}
+    annotations:
+      summary: A change to install {{ $labels.namespace }}/{{ $labels.name }} has awaited approval for a day
+      description: "`davit approve {{ $labels.name }} --namespace {{ $labels.namespace }}` shows it, and asks."
   - alert: DavitQueueStalled
     expr: max by (shard, kind) (davit_queue_age_seconds{job="davit"}) > 120
     for: 10m

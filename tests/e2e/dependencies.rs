@@ -29,7 +29,7 @@ fn an_app_waits_for_the_current_generation_across_a_restart() {
 
     // What runs stays Ready and repaired; only a change waits.
     tenant.succeeded(&web);
-    tenant.failed(&tenant.app("db", inline("a: #@ 1 // 0")), &[]);
+    tenant.says(&tenant.app("db", inline(&stream(&[deployment("next-db")]))), "Reconciling", &["next-db"]);
     assert_eq!(phase(&tenant.get(&web).unwrap()), "ReconcileSucceeded");
     tenant.says(&tenant.app("web", needing("next", json!([{"name": "db"}]))), "DependencyNotReady", &[]);
     tenant.delete(&tenant.object("ConfigMap", "web"));

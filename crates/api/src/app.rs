@@ -55,7 +55,13 @@ wire_structs! {
         /// Empty adds no label. Default: the controller's, which is davit where the manifest sets none.
         #[schemars(length(max = 63), regex(pattern = LABEL_VALUE))]
         pub managed_by: Option<String>,
-        /// Packages that must have a Ready install before a change is applied.
+        /// When objects of a kind are ready, as CEL expressions. A kapp wait rule that matches an object wins.
+        #[schemars(length(max = 128))]
+        pub health_check_exprs: Vec<crate::HealthCheck>,
+        /// Restarts a workload when a ConfigMap or Secret of this App that it reads changes. Turning it on restarts
+        /// nothing. Without it, the condition RestartNeeded names such workloads. Default: false.
+        pub restart_on_config_change: Option<bool>,
+        /// Packages that must have a healthy install before a change is applied.
         #[schemars(length(max = 200))]
         pub dependencies: Vec<Dependency>,
         /// The schema that gives the values their defaults, and that they are checked against.

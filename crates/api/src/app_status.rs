@@ -44,6 +44,9 @@ wire_structs! {
         /// Whether a render of this App has ever read a Secret or a sops file. Unless it is false, this status shows no
         /// value of a deployed object.
         pub reads_secrets: Option<bool>,
+        /// Whether the objects are those of the last good render, and were ready when they were last looked at. If
+        /// so, the App meets a dependency even while a change waits or is refused.
+        pub healthy: Option<bool>,
         /// The newest AppRun, which may have expired.
         pub last_run: String,
         /// The versions and values of recent runs, oldest first. They outlast the AppRuns, for davit rollback.

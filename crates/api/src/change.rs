@@ -8,7 +8,7 @@ use crate::RunTemplate;
 wire_structs! {
     /// What the consumer decides about each change.
     pub struct ChangePolicy {
-        /// Installs that must be Ready before a change is applied, and that are not deleted before this one.
+        /// Installs that must be running and healthy before a change is applied, and that are not deleted before this one.
         #[schemars(length(max = 100))]
         pub depends_on: Vec<InstallRef>,
         /// What follows a failed upgrade. Retry tries it again, with backoff. Rollback applies the last good render,
@@ -23,6 +23,8 @@ wire_structs! {
         /// Set by davit rollback, to the run of the App's last revision that succeeded. Until another one does, going
         /// back to exactly what an earlier revision deployed needs no approval.
         pub rollback_from_run: Option<u32>,
+        /// Makes the API server refuse to delete this resource, until it is set to false.
+        pub protected: bool,
         /// What each AppRun gets.
         pub run_template: Option<RunTemplate>,
     }

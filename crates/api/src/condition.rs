@@ -6,7 +6,7 @@ wire_structs! {
     /// One fact about the resource.
     pub struct Condition {
         /// First one of Reconciling, ReconcileSucceeded, ReconcileFailed, Deleting and DeleteFailed; then Ready;
-        /// then Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
+        /// then Stalled, RestartNeeded, Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
         #[serde(rename = "type")]
         #[serde_with(skip_apply)]
         pub kind: String,

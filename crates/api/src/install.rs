@@ -67,6 +67,17 @@ wire_structs! {
         /// Empty adds no label. Default: the controller's, which is davit where the manifest sets none.
         #[schemars(length(max = 63), regex(pattern = LABEL_VALUE))]
         pub managed_by: Option<String>,
+        /// When objects of a kind are ready, as CEL expressions. An entry replaces the Package's for the same kind. A
+        /// kapp wait rule that matches an object wins.
+        #[schemars(length(max = 64))]
+        pub health_check_exprs: Vec<crate::HealthCheck>,
+        /// Restarts a workload when a ConfigMap or Secret of this install that it reads changes. Turning it on restarts
+        /// nothing. Without it, the condition RestartNeeded names such workloads. Default: the Package's, else false.
+        pub restart_on_config_change: Option<bool>,
+        /// Namespaces whose installs may depend on this one with no right to read it; * stands for all. Every user then
+        /// sees its name, package and version, in an InstallOffer.
+        #[schemars(length(max = 1000), inner(length(max = 63), regex(pattern = "^([*]|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$")))]
+        pub offer_to: Vec<String>,
         /// What happens when the values break the schema. Warn sets the condition ValuesValid to False and goes on.
         /// Enforce fails the run. Default: the controller's, which is Warn.
         pub values_validation: Option<ValuesValidation>,
@@ -129,6 +140,8 @@ wire_structs! {
         pub last_attempted_version: String,
         /// The version of the last successful deploy.
         pub running_version: String,
+        /// Whether the install has an InstallOffer.
+        pub offered: bool,
         /// The sync period in force, and who chose it.
         pub sync_period: Option<ChosenSyncPeriod>,
         /// The change that awaits approval.

@@ -13,9 +13,11 @@ mod change;
 mod condition;
 mod duration;
 mod fetch;
+mod health;
 mod inputs;
 mod install;
 mod notifier;
+mod offer;
 mod open_api;
 mod package;
 mod repository;
@@ -32,9 +34,11 @@ pub use change::*;
 pub use condition::*;
 pub use duration::{DurationError, GoDuration};
 pub use fetch::*;
+pub use health::*;
 pub use inputs::*;
 pub use install::*;
 pub use notifier::*;
+pub use offer::*;
 pub use open_api::OpenApiSchema;
 pub use package::*;
 pub use repository::*;
@@ -57,5 +61,6 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         PackageMetadata::crd(),
         AppRun::crd(),
         Notifier::crd(),
+        InstallOffer::crd(),
     ]
 }

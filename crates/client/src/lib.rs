@@ -10,6 +10,7 @@ mod history;
 mod install;
 mod migrate;
 mod objects;
+mod providers;
 mod removal;
 mod render;
 mod schema;

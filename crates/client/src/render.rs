@@ -185,6 +185,7 @@ impl Session {
 pub(crate) async fn preview(pipeline: &Pipeline, rendered: Rendered, version: String) -> Result<Difference> {
     let Rendered { app, target, render, mut warnings, .. } = rendered;
     let options = render.options(pipeline.defaults.drift_policy(&app.spec))?.with_secrecy(Secrecy::Nothing);
+    let options = options.with_restarts(app.spec.restart_on_config_change);
     let plan = render.plan(target, options, Mode::Preview).await?;
     warnings.extend(plan.tolerated());
     Ok(Difference { version, preview: plan.preview().await?, warnings })

@@ -2,12 +2,15 @@
 
 use std::collections::HashSet;
 
-use davit_api::version::{Range, parse_tag};
+use davit_api::version::Range;
+use davit_model::Reason;
+use davit_model::dependencies::{Provider, Reach};
 use futures::future::LocalBoxFuture;
 use serde::Serialize;
 
 use crate::error::{Result, Tolerate};
 use crate::objects::Objects;
+use crate::providers::offered_subject;
 use crate::session::Session;
 use crate::subject::{InstallState, Subject};
 
@@ -46,12 +49,15 @@ pub(crate) fn needs(subject: &Subject, all: &[Subject]) -> Vec<Result<usize, Str
     }
     for dependency in subject.app.iter().flat_map(|app| &app.spec.dependencies) {
         let range = dependency.constraints.parse::<Range>().ok();
-        let fits = |version| parse_tag(version).zip(range.as_ref()).is_some_and(|(it, range)| range.accepts(&it));
-        let providers = all.iter().enumerate().filter(|(_, other)| {
-            other.ref_name() == dependency.ref_name && (fits(other.running_version()) || fits(other.wanted_version()))
+        // Only the controller knows whether the account may read an install that is not offered.
+        let is_missing = subject.reason() == Some(Reason::DependencyMissing);
+        let providers = all.iter().enumerate().filter_map(|(position, other)| {
+            let provider = Provider::from(other.install.as_ref().filter(|_| other.ref_name() == dependency.ref_name)?);
+            let reach = provider.reach_from(&subject.namespace);
+            let counts = provider.suits(range.as_ref()?) && !(is_missing && reach == Reach::IfReadable);
+            counts.then_some((position, (reach, other.state() != InstallState::Ready)))
         });
-        let nearest = providers
-            .min_by_key(|(_, other)| (other.namespace != subject.namespace, other.state() != InstallState::Ready));
+        let nearest = providers.min_by_key(|(_, distance)| *distance);
         let wanted = || format!("package {} {}", dependency.ref_name, dependency.constraints).trim_end().to_owned();
         needs.push(nearest.map(|(position, _)| position).ok_or_else(wanted));
     }
@@ -59,11 +65,15 @@ pub(crate) fn needs(subject: &Subject, all: &[Subject]) -> Vec<Result<usize, Str
 }
 
 impl Session {
-    /// The installs of the whole cluster, or those of the namespace if that is all that the user may list.
+    /// The installs of the whole cluster, or those of the namespace and the offered ones if the user may list no more.
     pub(crate) async fn visible_subjects(&self) -> Result<Vec<Subject>> {
         match self.subjects(true).await.unless(&[403])? {
             Some(all) => Ok(all),
-            None => self.subjects(false).await,
+            None => {
+                let offered = self.offers().await?.into_iter().map(offered_subject);
+                let own = self.subjects(false).await?.into_iter();
+                Ok(own.chain(offered.filter(|it| it.namespace != self.namespace)).collect())
+            }
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::object::Object;
+use crate::render::restart::Reads;
 use crate::{Options, handover, names, options};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +59,8 @@ pub(crate) struct Annotations {
     pub minimum_replicas: Option<MinimumReplicas>,
     /// The label of a child App that has the object, and that this run prunes. The plan sets it.
     pub inherited_from: Option<String>,
+    /// What a workload reads, as the inventory is to have it. The plan sets it.
+    pub reads: Option<Box<Reads>>,
 }
 
 impl Annotations {
@@ -98,6 +101,7 @@ impl Annotations {
             versions_kept: versions_kept.unwrap_or(5),
             minimum_replicas,
             inherited_from: None,
+            reads: None,
         })
     }
 }

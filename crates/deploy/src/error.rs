@@ -25,6 +25,9 @@ pub enum Error {
     #[error("{object}: {problem}")]
     InvalidManifest { object: String, problem: String },
 
+    #[error("healthCheckExprs for {kind}: {problem}")]
+    InvalidHealthCheck { kind: String, problem: String },
+
     #[error("kapp Config: {0}")]
     InvalidConfig(String),
 
@@ -107,6 +110,7 @@ impl Error {
             Self::InvalidOption { .. } | Self::InvalidManagedBy(_) => Reason::InvalidOption,
             Self::InvalidManifest { .. } => Reason::InvalidManifest,
             Self::InvalidConfig(_) | Self::OrderCycle(_) => Reason::InvalidDeployConfig,
+            Self::InvalidHealthCheck { .. } => Reason::InvalidSpec,
             Self::EmptyRender => Reason::EmptyRender,
             Self::UnknownKind { .. } => Reason::UnknownKind,
             Self::Owned { .. } => Reason::OwnershipConflict,

@@ -38,8 +38,8 @@ pub enum Health {
 }
 
 impl LiveObject {
-    fn new(Found { key, live, .. }: &Found, depth: usize, policy: &Policy, redactor: &Redactor) -> Self {
-        let (health, why) = match readiness::judge(live, &policy.config) {
+    fn new(Found { key, live, resource }: &Found, depth: usize, policy: &Policy, redactor: &Redactor) -> Self {
+        let (health, why) = match readiness::judge_any(live, resource, &policy.config) {
             Readiness::Ready => (Health::Ready, String::new()),
             Readiness::Waiting(why) | Readiness::Underway(why) | Readiness::Failing { why, .. } => {
                 (Health::Waiting, why)

@@ -33,6 +33,7 @@ mod object;
 mod options;
 mod path;
 mod plan;
+mod pod_log;
 mod policy;
 mod readiness;
 mod redact;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::annotations::UpdateStrategy;
+use crate::annotations::{Role, UpdateStrategy};
 use crate::cluster::Interest;
 use crate::config::Config;
 use crate::object::Object;
@@ -91,10 +91,17 @@ impl Policy {
         self.options.wait && !object.has_annotation(names::DISABLE_WAIT)
     }
 
+    /// Whether the object has to become ready, and not only to exist.
+    pub(crate) fn awaits(&self, Desired { body, resource, notes, .. }: &Desired) -> bool {
+        let by_convention = notes.role == Role::Deployed && readiness::follows_conventions(resource);
+        self.waits_for(body) && (by_convention || readiness::has_rule(body, &self.config))
+    }
+
     pub(crate) fn interest(&self, desired: &Desired, entry: &Entry) -> Interest {
         Interest {
             guarded: desired.notes.update != UpdateStrategy::Skip && entry.ending.is_none(),
-            awaited: self.waits_for(&desired.body) && readiness::has_rule(&desired.body, &self.config),
+            awaited: self.awaits(desired),
+            stale: desired.notes.reads.as_ref().is_some_and(|reads| reads.stale.is_some()),
         }
     }
 }

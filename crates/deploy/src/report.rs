@@ -14,6 +14,8 @@ pub struct Progress {
     pub log: String,
     /// One line, such as `waiting for Deployment team/web: 0 of 2 replicas are ready`, while the run waits.
     pub waiting: Option<String>,
+    /// The ends of the logs of Pods that a wait failed on. They are for the run's output, and not for a status.
+    pub pod_logs: String,
     /// What the run has done so far, as in [`Outcome`]. These only grow, in place: borrow to read them.
     pub created: Vec<ObjectRef>,
     pub updated: Vec<ObjectRef>,
@@ -54,6 +56,8 @@ pub struct Outcome {
     pub repaired: Vec<Drift>,
     /// Fields that were added by hand before that was drift. They stay until their object's manifest changes.
     pub tolerated: Vec<Drift>,
+    /// The workloads whose Pods are from before a change to a ConfigMap or Secret that they read.
+    pub stale: Vec<ObjectRef>,
     /// Dropped unknown fields, the API server's own warnings, and the like: at most 50, each a line.
     pub warnings: Vec<String>,
     pub log: String,

@@ -11,7 +11,9 @@ pub const DRIFTED: &str = "Drifted";
 pub const VALUES_VALID: &str = "ValuesValid";
 pub const HELD_BACK: &str = "HeldBack";
 pub const SOURCE_UNAVAILABLE: &str = "SourceUnavailable";
-pub const EXTRA: [&str; 2] = [VALUES_VALID, HELD_BACK];
+pub const STALLED: &str = "Stalled";
+pub const RESTART_NEEDED: &str = "RestartNeeded";
+pub const EXTRA: [&str; 3] = [VALUES_VALID, HELD_BACK, RESTART_NEEDED];
 
 /// Each text is one line that says more, and may be empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -147,6 +149,9 @@ impl Conditions {
             conditions.push(condition(DRIFTED, true, &drifted.reason, &drifted.message));
         }
         conditions.extend(self.extra.iter().map(|it| condition(&it.kind, it.holds, &it.reason, &it.message)));
+        if let Some(failure) = failure.filter(|failure| failure.reason.needs_person()) {
+            conditions.push(condition(STALLED, true, reason, failure.cause()));
+        }
         let description = match (succeeded || detail.is_empty(), &self.drifted) {
             (true, Some(drifted)) => format!("{}, but drifted: {}", title(phase), drifted.message),
             (true, None) => title(phase).to_owned(),
@@ -212,6 +217,23 @@ mod tests {
         let since = |summary: &Summary| summary.condition(READY).unwrap().last_transition_time.clone().unwrap();
         assert_eq!([&working, &failed, &ready].map(since), [at(1), at(1), at(3)]);
         assert_eq!(step(SyncState::Succeeded(String::new()), &ready, 4), ready);
+    }
+
+    #[test]
+    fn only_a_failure_that_needs_a_person_is_stalled() {
+        let stalled = |state| {
+            let summary = Conditions::from(state).summary(Some(1), &Summary::default(), &at(0));
+            assert!(summary.condition(STALLED).is_none() || summary.condition("Reconciling").is_none());
+            summary.condition(STALLED).map(|it| it.reason.clone())
+        };
+        for reason in [Reason::TemplateFailed, Reason::RolledBack, Reason::Forbidden, Reason::DependencyCycle] {
+            assert_eq!(stalled(SyncState::Failed(Failure::new(reason, "x"))).as_deref(), Some(reason.as_str()));
+        }
+        for reason in [Reason::FetchFailed, Reason::RollingBack, Reason::PackageNotFound, Reason::WebhookFailed] {
+            assert_eq!(stalled(SyncState::Failed(Failure::new(reason, "x"))), None);
+        }
+        assert!(stalled(SyncState::DeleteFailed(Failure::new(Reason::Forbidden, "x"))).is_some());
+        assert_eq!(stalled(SyncState::Working(String::new())), None);
     }
 
     #[test]

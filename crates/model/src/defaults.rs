@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use davit_api::{
-    AppSpec, ChosenSyncPeriod, DriftPolicy, GoDuration, Kapp, PackageRepositorySpec, RemoteCluster, Source,
-    ValuesValidation,
+    AppSpec, ChosenSyncPeriod, DriftPolicy, GoDuration, HealthCheck, Kapp, PackageRepositorySpec, RemoteCluster,
+    Source, ValuesValidation,
 };
 use serde::{Deserialize, Serialize};
 
@@ -86,6 +86,7 @@ impl Defaults {
             default_namespace: spec.default_namespace.clone(),
             managed_by: spec.managed_by.clone().or_else(|| self.managed_by.clone()),
             cluster: spec.cluster.clone().filter(|_| spec.service_account_name.is_empty()),
+            health_check_exprs: spec.health_check_exprs.clone(),
         };
         Ok(delivery.without_kubeconfig())
     }
@@ -104,6 +105,15 @@ pub(crate) fn layer_options(weaker: &[String], stronger: &[String]) -> Vec<Strin
     weaker.iter().filter(|option| !beaten(option_name(option))).chain(stronger).cloned().collect()
 }
 
+/// The author's health checks, with the consumer's in place of those for the same kinds.
+pub(crate) fn layer_health_checks(weaker: &[HealthCheck], stronger: &[HealthCheck]) -> Vec<HealthCheck> {
+    fn kind(check: &HealthCheck) -> (&str, &str) {
+        (check.api_version.split_once('/').map_or("", |(group, _)| group), &check.kind)
+    }
+    let stays = |check: &&HealthCheck| stronger.iter().all(|other| kind(other) != kind(check));
+    weaker.iter().filter(stays).chain(stronger).cloned().collect()
+}
+
 /// All that decides what a render becomes in the cluster. It is stored with the render, so the format is a promise.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -113,6 +123,8 @@ pub struct Delivery {
     pub default_namespace: String,
     pub managed_by: Option<String>,
     pub cluster: Option<RemoteCluster>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub health_check_exprs: Vec<HealthCheck>,
 }
 
 impl Delivery {

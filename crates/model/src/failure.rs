@@ -50,6 +50,16 @@ reasons! {
 }
 
 impl Reason {
+    /// Whether a failure with this reason lasts until someone acts. It then sets the condition `Stalled`.
+    pub fn needs_person(self) -> bool {
+        match self {
+            // A webhook that the same change brings may yet come up.
+            Self::WebhookFailed => false,
+            Self::DependencyCycle => true,
+            _ => self.class() == Class::Terminal,
+        }
+    }
+
     /// The one place that turns a stored condition's reason back into a type.
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|reason| reason.as_str() == name)

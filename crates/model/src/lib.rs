@@ -5,6 +5,7 @@ pub mod app;
 pub mod chart;
 pub mod conditions;
 pub mod defaults;
+pub mod dependencies;
 pub mod destination;
 pub mod digest;
 mod failure;

@@ -18,7 +18,7 @@ impl Recipe {
     /// The fetch steps of `spec` must be pinned to what they gave.
     pub fn of(spec: AppSpec) -> Self {
         let AppSpec { fetch, template, deploy, default_namespace, managed_by, dependencies, values_schema, .. } = spec;
-        let rest = AppSpec::default();
+        let rest = AppSpec { health_check_exprs: spec.health_check_exprs, ..AppSpec::default() };
         Self(AppSpec { fetch, template, deploy, default_namespace, managed_by, dependencies, values_schema, ..rest })
     }
 
@@ -42,15 +42,16 @@ impl Recipe {
         let maps = sources.flat_map(|source| &source.config_map_ref);
         let files: Vec<_> =
             maps.map(|it| inputs.entries(&Reference::ConfigMap(it.name.clone()), &it.key).ok()).collect();
-        digest(&(&self.0.fetch, files, template, deploy, &self.0.default_namespace, &self.0.managed_by))[..32]
-            .to_owned()
+        let plain = digest(&(&self.0.fetch, files, template, deploy, &self.0.default_namespace, &self.0.managed_by));
+        let checks = &self.0.health_check_exprs;
+        (if checks.is_empty() { plain } else { digest(&(plain, checks)) })[..32].to_owned()
     }
 
     /// The spec to render. Identity, policies and demands for signatures are those of `current`.
     pub fn within(self, current: &AppSpec) -> AppSpec {
         let AppSpec { fetch, template, deploy, default_namespace, managed_by, dependencies, values_schema, .. } =
             self.0;
-        let rest = current.clone();
+        let rest = AppSpec { health_check_exprs: self.0.health_check_exprs, ..current.clone() };
         AppSpec { fetch, template, deploy, default_namespace, managed_by, dependencies, values_schema, ..rest }
     }
 

@@ -159,5 +159,7 @@ pub(crate) fn deploy_options(delivery: &Delivery, policy: DriftPolicy) -> Result
         DriftPolicy::Ignore => OnDrift::Ignore,
     };
     let managed_by = ManagedBy::new(delivery.managed_by.as_deref())?;
-    Ok(Options::parse(Scope::Deploy, &delivery.kapp, &[])?.with_managed_by(managed_by).with_on_drift(on_drift))
+    let options = Options::parse(Scope::Deploy, &delivery.kapp, &[])?;
+    let options = options.with_health_checks(delivery.health_check_exprs.clone());
+    Ok(options.with_managed_by(managed_by).with_on_drift(on_drift))
 }

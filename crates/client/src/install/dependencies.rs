@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use davit_api::version::{Range, parse_tag};
 use davit_api::{Dependency, InstallRef, PackageInstall};
+use davit_model::dependencies::{Provider, Reach};
 use futures::future::LocalBoxFuture;
-use kube::api::ListParams;
 
 use super::{Access, Change, Request};
-use crate::error::{Error, Result, Tolerate};
+use crate::error::{Error, Result};
 use crate::session::Session;
 use crate::subject::Subject;
 
@@ -16,7 +16,7 @@ const MAX_PACKAGES: usize = 200;
 
 struct Resolver<'a> {
     session: &'a Session,
-    existing: Vec<Subject>,
+    existing: Vec<Provider>,
     /// What each new install is made from.
     template: Request,
     root: String,
@@ -40,16 +40,6 @@ impl Session {
         if dependencies(change).is_empty() || change.install.spec.cluster.is_some() {
             return Ok(Vec::new());
         }
-        let existing = match self.list::<PackageInstall>(None, ListParams::default()).await.unless(&[403])? {
-            Some(everywhere) => everywhere,
-            None => self.list(Some(&self.namespace), ListParams::default()).await?,
-        };
-        let subject = |install: PackageInstall| Subject {
-            namespace: install.metadata.namespace.clone().unwrap_or_default(),
-            name: install.metadata.name.clone().unwrap_or_default(),
-            install: Some(install),
-            app: None,
-        };
         // An account that was made for one package does not suit another.
         let access = match change.creates_account || self.has_created_account(change).await? {
             true => Access::Created,
@@ -57,7 +47,7 @@ impl Session {
         };
         let mut resolver = Resolver {
             session: self,
-            existing: existing.into_iter().map(subject).collect(),
+            existing: self.providers().await?,
             template: Request { access, ..Request::default() },
             root: change.before.name.clone(),
             demands: HashMap::new(),
@@ -85,30 +75,54 @@ impl Resolver<'_> {
             self.path.push(change.package_name().to_owned());
             change.far_providers.clear();
             for dependency in dependencies(change) {
-                change.far_providers.extend(self.meet(&dependency).await?);
+                let far = self.meet(change, &dependency).await?;
+                change.far_providers.extend(far);
             }
             self.path.pop();
             Ok(())
         })
     }
 
-    /// Returns the install that meets it, if that is in another namespace.
-    async fn meet(&mut self, Dependency { ref_name, constraints }: &Dependency) -> Result<Option<InstallRef>> {
+    /// Whether the account of `change` will be able to get an install that is neither local nor offered.
+    async fn will_read(&self, change: &Change, provider: &Provider) -> Result<bool> {
+        let account = &change.install.spec.service_account_name;
+        // The rights that davit works out include that one.
+        if change.creates_account || account.is_empty() {
+            return Ok(true);
+        }
+        Ok(self.session.may_read(account, provider).await? != Some(false))
+    }
+
+    /// Returns the install that meets it, if it takes the right to read that.
+    async fn meet(
+        &mut self,
+        change: &Change,
+        Dependency { ref_name, constraints }: &Dependency,
+    ) -> Result<Option<InstallRef>> {
         let need = format!("{} needs {ref_name} {constraints}", self.path.last().map_or("", String::as_str));
         let need = need.trim_end();
-        constraints.parse::<Range>().map_err(|error| Error::new(format!("{need}: {error}")))?;
-        let is_local = |install: &&Subject| install.namespace == self.session.namespace;
-        let installs = || self.existing.iter().filter(|install| install.ref_name() == ref_name);
-        let suits = |it: &&Subject| fits(constraints, it.running_version()) || fits(constraints, it.wanted_version());
-        if let Some(provider) = installs().filter(suits).max_by_key(is_local) {
-            let Subject { namespace, name, .. } = provider.clone();
-            return Ok((!is_local(&provider)).then_some(InstallRef { name, namespace }));
+        let range = constraints.parse::<Range>().map_err(|error| Error::new(format!("{need}: {error}")))?;
+        let reach = |provider: &&Provider| provider.reach_from(&self.session.namespace);
+        let is_other = |it: &&Provider| reach(it) != Reach::SameNamespace || it.name != change.before.name;
+        let mut installs: Vec<_> =
+            self.existing.iter().filter(|it| it.ref_name == *ref_name).filter(is_other).collect();
+        installs.sort_by_key(reach);
+        for provider in installs.iter().filter(|provider| provider.suits(&range)) {
+            if reach(provider) != Reach::IfReadable {
+                return Ok(None);
+            } else if self.will_read(change, provider).await? {
+                return Ok(Some(InstallRef { name: provider.name.clone(), namespace: provider.namespace.clone() }));
+            }
         }
-        if let Some(other) = installs().find(is_local) {
-            return Err(Error::new(format!(
-                "{need}, but {other} asks for {:?}; change that one first",
-                other.constraints()
-            )));
+        if let Some(other @ Provider { namespace, name, .. }) =
+            installs.iter().find(|it| reach(it) != Reach::IfReadable)
+        {
+            let runs = other.running.as_ref().map_or("no such version".into(), ToString::to_string);
+            let advice = match reach(other) {
+                Reach::SameNamespace => "change that one first",
+                _ => "ask its owner for another version, or install one here yourself",
+            };
+            return Err(Error::new(format!("{need}, but PackageInstall {namespace}/{name} runs {runs}; {advice}")));
         }
         if self.path.contains(ref_name) {
             return Err(Error::new(format!("the dependencies form a cycle: {} -> {ref_name}", self.path.join(" -> "))));

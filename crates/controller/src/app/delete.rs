@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::run::{Run, Stop};
 use super::supervise::{Meanwhile, supervise};
-use super::{destination, gates, orphans, record, report, secrecy, start};
+use super::{destination, gates, orphans, record, repair, report, secrecy, start};
 use crate::clusters::Connection;
 use crate::metrics::Operation;
 use crate::status::count_run;
@@ -63,6 +63,7 @@ async fn try_delete(
     {
         start::read_inputs(run).await?;
         if let Some(obstacle) = gates::remaining_dependents(run).await? {
+            repair::go_on(run).await;
             return Ok(Some(obstacle));
         }
         destination::connect(run).await.map_err(with_way_out)?;

@@ -139,6 +139,8 @@ pub(super) async fn apply(run: &mut Run<'_>, mode: DeployMode) -> Result<Outcome
         run.journal.is_news |= mode == DeployMode::Rollback || run.state().release.attempt().is_some();
         report::set_footprint(run, &outcome.footprint);
         report::now_running(run);
+        super::stale::show(run, &outcome.stale);
+        run.status.healthy = Some(true);
         run.conditions.drifted =
             run.memory.fights.contested(Instant::now()).or_else(|| repair::left_in_place(&outcome.tolerated));
     }
@@ -160,6 +162,7 @@ pub(super) async fn roll_back(run: &Run<'_>, good: &StoredRender) -> Result<Outc
 fn stopped(run: &mut Run<'_>, step: Step, stop: Stop, progress: &Progress) -> Stop {
     record::step_ended(run, step);
     run.journal.stopped_at(progress);
+    super::health::follow(run, progress);
     let stop = stop.during(DEPLOYING);
     if let Stop::Failed(failure) = &stop {
         report::deploy_ended(run, &progress.log, Err(failure));

@@ -34,6 +34,7 @@ pub(super) async fn finish(run: &mut Run<'_>, ending: &Ending) -> Result<Outcome
         let (version, values) = (&running.package_version, &running.values_digest);
         run.status.taken_over.take_if(|taken_over| !takeover::withholds_defaults(taken_over, version, values));
     }
+    super::health::review(run, ending).await;
     record::close(run, failure.map_or(Ok(RunResult::Succeeded), Err)).await;
     if !matches!(ending, Ending::Waiting(_)) {
         count_run(&mut run.status.run, *ending == Ending::Deployed);

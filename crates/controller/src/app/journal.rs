@@ -73,6 +73,7 @@ impl Journal {
     pub fn stopped_at(&mut self, progress: &Progress) {
         self.changes = [&progress.created, &progress.updated, &progress.deleted].map(Vec::clone);
         self.log.push_str(&progress.log);
+        self.log.push_str(&progress.pod_logs);
     }
 
     pub fn changed_objects(&self) -> bool {

@@ -7,6 +7,7 @@ use davit_deploy::{Drift, Mode, Plan, Progress};
 use davit_model::app::{Outcome, RepairScope};
 use davit_model::conditions::{Drifted, SyncState};
 use davit_model::fights::TRUCE;
+use davit_model::schedule::Cause;
 use davit_model::{Reason, Waiting};
 use davit_pipeline::Render;
 use davit_runtime::Event;
@@ -14,7 +15,7 @@ use tokio::sync::watch;
 
 use super::journal::Step;
 use super::run::{Run, Stop};
-use super::{destination, record, renders, report, secrecy};
+use super::{destination, digest_key, record, renders, report, secrecy};
 
 /// Between checks that repair nothing, however often an object changes.
 const PAUSE: Duration = Duration::from_millis(500);
@@ -63,6 +64,7 @@ pub(super) async fn repair(run: &mut Run<'_>, passes: &Passes) -> Result<Outcome
         if run.spec.drift_policy == DriftPolicy::Report {
             if *scope == RepairScope::All {
                 unready = unless_interrupted(run, plan.unready()).await??;
+                run.status.healthy = Some(unready.is_none());
             }
             reported.extend_from_slice(plan.drift());
             // Executing a plan that is empty only records that all is well.
@@ -84,8 +86,20 @@ pub(super) async fn repair(run: &mut Run<'_>, passes: &Passes) -> Result<Outcome
     Ok(Outcome::Checked(unready))
 }
 
+/// Has drift repaired while a deletion waits. After a restart, no sync will connect or start the watches.
+pub(super) async fn go_on(run: &mut Run<'_>) {
+    if run.memory.is_watching || run.spec.is_paused {
+        return;
+    }
+    let prepared = async { digest_key::find_or_make(run).await.and(destination::connect(run).await) };
+    match prepared.await {
+        Ok(_) => run.memory.observed.causes.add(Cause::Drift),
+        Err(failure) => tracing::warn!("drift is not repaired: {}", failure.cause()),
+    }
+}
+
 /// `None` if the spec has moved the App's state, and no sync has followed yet.
-async fn plan(run: &mut Run<'_>, render: &Render, scope: RepairScope) -> Result<Option<Plan>, Stop> {
+pub(super) async fn plan(run: &mut Run<'_>, render: &Render, scope: RepairScope) -> Result<Option<Plan>, Stop> {
     if run.config.pipeline.defaults.delivery(&run.app.spec).is_ok_and(|asked| asked.cluster != render.delivery.cluster)
     {
         return Ok(None);
@@ -112,13 +126,14 @@ async fn execute(
     let slots = run.connection()?.write_slots(&run.key.namespace);
     let outcome = unless_interrupted(run, plan.execute(slots, watch::channel(Progress::default()).0)).await??;
     count_repairs(run, &drift);
+    super::stale::show(run, &outcome.stale);
     record::repair(run, from, (step, diff), &outcome).await;
     run.memory.observed.drift_pause.take_if(|_| !drift.is_empty());
     tolerated.extend(outcome.tolerated);
     Ok(None)
 }
 
-async fn unless_interrupted<T>(run: &mut Run<'_>, step: impl Future<Output = T>) -> Result<T, Stop> {
+pub(super) async fn unless_interrupted<T>(run: &mut Run<'_>, step: impl Future<Output = T>) -> Result<T, Stop> {
     let interruption = async {
         while run.catch_up().is_ok() && run.pause_requested().is_none() {
             run.inbox.filled().await;

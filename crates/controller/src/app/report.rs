@@ -71,6 +71,7 @@ pub(super) fn deploy_ended(run: &mut Run<'_>, log: &str, result: Result<&str, &F
 }
 
 pub(super) fn show_progress(run: &mut Run<'_>, progress: &Progress) {
+    super::health::follow(run, progress);
     let deploy = deploy_status(run);
     deploy.step.stdout = cut(&progress.log, OUTPUT_LIMIT);
     deploy.step.updated_at = Some(Timestamp::now());

@@ -22,7 +22,7 @@ pub(super) fn of(run: &Run<'_>, secret_values: Option<Arc<[String]>>) -> Secrecy
 
 /// The options of every plan, which keep the render's secrets out of all that the plan shows and stores.
 pub(super) fn options(run: &Run<'_>, render: &Render) -> Result<Options, Failure> {
-    let options = render.options(run.spec.drift_policy)?;
+    let options = render.options(run.spec.drift_policy)?.with_restarts(run.app.spec.restart_on_config_change);
     Ok(options.with_secrecy(of(run, render.secret_values())).with_digest_key(run.digest_key()?))
 }
 

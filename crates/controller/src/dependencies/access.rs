@@ -1,14 +1,14 @@
-//! Whether an App's account may read an install in another namespace.
+//! Whether an App may rely on an install in another namespace: it is offered, or the App's account may read it.
 
 use std::time::{Duration, Instant};
 
 use davit_api::App;
 use davit_model::Failure;
+use davit_model::dependencies::{Provider, Reach};
 use davit_runtime::{Key, lock};
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use kube::Api;
 use kube::api::PostParams;
-use serde_json::json;
 
 use super::Graph;
 
@@ -16,10 +16,14 @@ use super::Graph;
 const ANSWER_LASTS: Duration = Duration::from_secs(5);
 
 impl Graph<'_> {
-    pub(super) async fn may_read(self, reader: &App, target: &Key) -> Result<bool, Failure> {
+    pub(super) async fn may_rely_on(self, reader: &App, target: &Key) -> Result<bool, Failure> {
         let account = Key::new(&Key::of(reader).namespace, &reader.spec.service_account_name);
-        if account.namespace == target.namespace || account.name.is_empty() {
-            return Ok(account.namespace == target.namespace);
+        let provider = self.0.installs.get(target).map(|install| Provider::from(&*install));
+        let provider = provider.unwrap_or_else(|| Provider::at(&target.namespace, &target.name));
+        if provider.reach_from(&account.namespace) != Reach::IfReadable {
+            return Ok(true);
+        } else if account.name.is_empty() {
+            return Ok(false);
         }
         let (answers, question) = (&self.0.reviews, (account, target.clone()));
         if let Some((_, allowed)) = lock(answers).get(&question).filter(|(at, _)| at.elapsed() < ANSWER_LASTS) {
@@ -34,21 +38,13 @@ impl Graph<'_> {
         Ok(allowed)
     }
 
-    async fn review(self, Key { namespace, name }: &Key, target: &Key) -> Result<bool, Failure> {
-        let (group, resource) = match self.node(target) {
-            Some(node) if !node.is_install => ("kappctrl.k14s.io", "apps"),
-            _ => ("packaging.carvel.dev", "packageinstalls"),
-        };
-        let review = json!({"spec": {
-            "user": format!("system:serviceaccount:{namespace}:{name}"),
-            "groups": ["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{namespace}")],
-            "resourceAttributes": {
-                "verb": "get", "group": group, "resource": resource, "namespace": target.namespace, "name": target.name,
-            },
-        }});
-        let review: SubjectAccessReview = serde_json::from_value(review).map_err(Failure::internal)?;
-        let answer = Api::all(self.0.client.clone()).create(&PostParams::default(), &review).await;
+    async fn review(self, account: &Key, target: &Key) -> Result<bool, Failure> {
+        let is_install = self.node(target).is_none_or(|node| node.is_install);
+        let review =
+            Provider::at(&target.namespace, &target.name).access_review(is_install, &account.namespace, &account.name);
+        let answer =
+            Api::<SubjectAccessReview>::all(self.0.client.clone()).create(&PostParams::default(), &review).await;
         let answer = answer.map_err(|error| Failure::request(format!("check the right to read {target}"), &error))?;
-        Ok(serde_json::to_value(answer.status).is_ok_and(|status| status["allowed"] == true))
+        Ok(answer.status.is_some_and(|status| status.allowed))
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use davit_api::version::Range;
 use davit_api::{App, Dependency};
 use davit_model::Failure;
+use davit_model::dependencies::Standing;
 use davit_runtime::Key;
 
 use super::needs::range_of;
-use super::node::{Node, Standing};
+use super::node::Node;
 use super::{Graph, NAMES_SHOWN, is_set, needs_in_force, some_of};
 
 const DELETE_ANYWAY: &str = "davit.dev/delete-despite-dependents";
@@ -26,13 +27,14 @@ impl Graph<'_> {
     /// The package dependencies that the version running at `node` is in range of, whether or not it is within reach.
     fn claims(self, node: &Node, is_deletion: bool) -> Vec<(Arc<App>, Dependency, Range)> {
         let mut claims = Vec::new();
-        for dependent in self.0.apps.indexed(&node.ref_name) {
+        for dependent in self.0.apps.indexed(&node.provider.ref_name) {
             // An App that is on its way to a newer version must not wait for what its older one holds back.
             let (older, stays) = needs_in_force(&dependent);
             let older = older.iter().filter(|it| (stays || is_deletion) && !dependent.spec.dependencies.contains(it));
-            for dependency in dependent.spec.dependencies.iter().chain(older).filter(|it| it.ref_name == node.ref_name)
+            for dependency in
+                dependent.spec.dependencies.iter().chain(older).filter(|it| it.ref_name == node.provider.ref_name)
             {
-                let range = range_of(dependency).ok().filter(|range| node.runs(range));
+                let range = range_of(dependency).ok().filter(|range| node.provider.runs(range));
                 claims.extend(range.map(|range| (dependent.clone(), dependency.clone(), range)));
             }
         }
@@ -43,7 +45,7 @@ impl Graph<'_> {
     async fn confirm(self, key: &Key, claim: (Arc<App>, Dependency, Range)) -> Result<Option<Demand>, Failure> {
         let (dependent, dependency, range) = claim;
         let providers = self.providers(&dependent, &dependency, &range).await?;
-        let is_met_elsewhere = providers.iter().any(|other| other.key != *key && other.standing == Standing::Ready);
+        let is_met_elsewhere = providers.iter().any(|other| other.key != *key && other.standing == Standing::Usable);
         let demand = Demand { dependent, constraints: dependency.constraints, range, is_met_elsewhere };
         Ok(providers.iter().any(|provider| provider.key == *key).then_some(demand))
     }
@@ -51,7 +53,7 @@ impl Graph<'_> {
     /// None if all accept `best`. Each costs an access review, so there are only enough of each range to name.
     pub async fn demands_on_upgrade(self, key: &Key, best: &str) -> Result<Vec<Demand>, Failure> {
         let (Some(node), Ok(best)) = (self.node(key), best.parse()) else { return Ok(Vec::new()) };
-        let is_a_change = node.running.as_ref().is_some_and(|running| *running != best);
+        let is_a_change = node.provider.running.as_ref().is_some_and(|running| *running != best);
         let claims = if is_a_change { self.claims(&node, false) } else { Vec::new() };
         let mut demands = Vec::<Demand>::new();
         if claims.iter().any(|(.., range)| !range.accepts(&best)) {
@@ -64,9 +66,19 @@ impl Graph<'_> {
         Ok(demands)
     }
 
-    /// Who must go before `app` does, in one line.
+    /// Whether any App names the one at `key`, or its package.
+    pub fn may_be_needed(self, key: &Key) -> bool {
+        let package = self.node(key).map(|node| node.provider.ref_name).filter(|name| !name.is_empty());
+        package.into_iter().chain([key.to_string()]).any(|index| !self.0.apps.indexed(&index).is_empty())
+    }
+
+    /// What must happen before `app` is deleted, in one line.
     pub async fn obstacle_to_deletion(self, app: &App) -> Result<Option<String>, Failure> {
         let key = Key::of(app);
+        // The admission policy refuses such a delete, where it is installed.
+        if app.spec.change.protected {
+            return Ok(Some("waiting for spec.protected to be set to false".into()));
+        }
         if is_set(app, DELETE_ANYWAY) || self.0.installs.get(&key).is_some_and(|it| is_set(&*it, DELETE_ANYWAY)) {
             return Ok(None);
         }
@@ -82,7 +94,7 @@ impl Graph<'_> {
             // Members of a cycle that are all being deleted would wait for each other forever.
             let is_deleting = dependent.metadata.deletion_timestamp.is_some();
             let deadlocked = is_deleting && self.path(&key, &other).await?.is_some();
-            if !deadlocked && self.may_read(&dependent, &key).await? {
+            if !deadlocked && self.may_rely_on(&dependent, &key).await? {
                 names.insert(other.to_string());
             }
         }

@@ -1,12 +1,13 @@
 //! Who needs whom. The stores are the graph: each App lists its needs, and an index finds the Apps that name a target.
 //!
-//! A need counts across namespaces only if the needing App's account may read the target. That holds in both
-//! directions, so a tenant can neither learn about nor hold back what it cannot see.
+//! A need counts across namespaces only if the target is offered there, or the needing App's account may read it. That
+//! holds in both directions, so a tenant can neither learn about nor hold back what it cannot see.
 
 mod access;
 mod dependents;
 mod needs;
 mod node;
+mod offer;
 mod wake;
 
 use davit_api::{App, Dependency};

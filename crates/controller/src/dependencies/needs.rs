@@ -4,10 +4,11 @@ use std::collections::{HashMap, VecDeque};
 
 use davit_api::version::Range;
 use davit_api::{App, Dependency};
+use davit_model::dependencies::Standing;
 use davit_model::{Failure, Reason, Waiting};
 use davit_runtime::Key;
 
-use super::node::{Node, Standing};
+use super::node::Node;
 use super::{Graph, named_by, some_of};
 
 pub(super) fn range_of(dependency: &Dependency) -> Result<Range, Failure> {
@@ -30,9 +31,9 @@ impl Graph<'_> {
         }
         let (mut awaited, mut missing) = (Vec::new(), false);
         for target in named_by(app) {
-            if !self.may_read(app, &target).await? {
+            if !self.may_rely_on(app, &target).await? {
                 let message = format!(
-                    "dependsOn {target}: that is in another namespace, and ServiceAccount {:?} may not get it",
+                    "dependsOn {target}: that is in another namespace, it is not offered to this one, and ServiceAccount {:?} may not get it",
                     app.spec.service_account_name
                 );
                 return Err(Failure::new(Reason::DependencyForbidden, message));
@@ -43,9 +44,12 @@ impl Graph<'_> {
         }
         for dependency in &app.spec.dependencies {
             let range = range_of(dependency)?;
-            if self.providers(app, dependency, &range).await?.iter().all(|node| node.standing != Standing::Ready) {
-                let installs = self.within_reach(app, &dependency.ref_name, |_| true).await?;
-                missing |= installs.iter().all(|node| node.running.is_some() && !node.runs(&range));
+            if self.providers(app, dependency, &range).await?.iter().all(|node| node.standing != Standing::Usable) {
+                let mut installs = self.within_reach(app, &dependency.ref_name, |it| it.provider.suits(&range)).await?;
+                if installs.is_empty() {
+                    missing = true;
+                    installs = self.within_reach(app, &dependency.ref_name, |_| true).await?;
+                }
                 awaited.push(describe_package(dependency, &range, &installs));
             }
         }
@@ -53,9 +57,9 @@ impl Graph<'_> {
         Ok((!awaited.is_empty()).then(|| Waiting { reason, message: format!("waiting for {}", some_of(awaited)) }))
     }
 
-    /// The installs that run a version in range: those in the App's own namespace, or else those that it may read.
+    /// The installs that run a version in range: those in the App's own namespace, or else those that it may rely on.
     pub(super) async fn providers(self, app: &App, of: &Dependency, range: &Range) -> Result<Vec<Node>, Failure> {
-        self.within_reach(app, &of.ref_name, |node| node.runs(range)).await
+        self.within_reach(app, &of.ref_name, |node| node.provider.runs(range)).await
     }
 
     async fn within_reach(self, app: &App, package: &str, suits: impl Fn(&Node) -> bool) -> Result<Vec<Node>, Failure> {
@@ -67,7 +71,7 @@ impl Graph<'_> {
         }
         let mut readable = Vec::new();
         for node in among(self.0.installs.indexed(package)) {
-            if self.may_read(app, &node.key).await? {
+            if self.may_rely_on(app, &node.key).await? {
                 readable.push(node);
             }
         }
@@ -78,13 +82,13 @@ impl Graph<'_> {
     async fn edges(self, app: &App) -> Result<Vec<Key>, Failure> {
         let mut targets = Vec::new();
         for target in named_by(app) {
-            if self.may_read(app, &target).await? {
+            if self.may_rely_on(app, &target).await? {
                 targets.push(target);
             }
         }
         for dependency in &app.spec.dependencies {
             let Ok(range) = range_of(dependency) else { continue };
-            if self.providers(app, dependency, &range).await?.iter().all(|node| node.standing != Standing::Ready) {
+            if self.providers(app, dependency, &range).await?.iter().all(|node| node.standing != Standing::Usable) {
                 let installs = self.within_reach(app, &dependency.ref_name, |_| true).await?;
                 targets.extend(installs.into_iter().map(|node| node.key));
             }
@@ -118,7 +122,7 @@ impl Graph<'_> {
 fn describe(key: &Key, standing: Option<Standing>) -> Option<String> {
     let state = match standing {
         None => "not found",
-        Some(Standing::Ready) => return None,
+        Some(Standing::Usable) => return None,
         Some(Standing::NotReady) => "not Ready",
         Some(Standing::Failed) => "failed",
         Some(Standing::Deleting) => "being deleted",
@@ -128,12 +132,14 @@ fn describe(key: &Key, standing: Option<Standing>) -> Option<String> {
 
 fn describe_package(Dependency { ref_name, constraints }: &Dependency, range: &Range, installs: &[Node]) -> String {
     let wanted = format!("{ref_name} {constraints}");
-    let found = installs.iter().filter_map(|node| match &node.running {
-        Some(version) if !node.runs(range) => Some(format!("{} (runs {version})", node.key)),
+    let found = installs.iter().filter_map(|node| match &node.provider.running {
+        Some(version) if !node.provider.runs(range) => Some(format!("{} (runs {version})", node.key)),
         _ => describe(&node.key, Some(node.standing)),
     });
     match installs {
-        [] => format!("package {}: install it", wanted.trim_end()),
+        [] => {
+            format!("package {}: install it, or have an install elsewhere offered to this namespace", wanted.trim_end())
+        }
         _ => format!("package {}: found {}", wanted.trim_end(), some_of(found)),
     }
 }

@@ -17,7 +17,7 @@ where
     let (old, new) = (old.map(Node::from), new.map(Node::from));
     let Some(key) = new.as_ref().or(old.as_ref()).map(|node| &node.key).filter(|_| old != new) else { return };
     let install = super::Graph(context).node(key);
-    let packages = [&old, &new, &install].into_iter().flatten().map(|node| node.ref_name.clone());
+    let packages = [&old, &new, &install].into_iter().flatten().map(|node| node.provider.ref_name.clone());
     for index in packages.chain([key.to_string()]).collect::<std::collections::BTreeSet<_>>() {
         let dependents = context.apps.indexed(&index);
         let awaiting = lock(&context.awaiting_dependencies);

@@ -321,6 +321,7 @@ impl Pass<'_> {
             summary.friendly_description = one_line(&description, DESCRIPTION_LIMIT);
         }
         self.status.summary = summary;
-        write_status(&self.context.client, &self.context.installs, self.install, &self.status).await
+        let offered = Graph(self.context).publish_offer(self.install, &mut self.status).await;
+        write_status(&self.context.client, &self.context.installs, self.install, &self.status).await.and(offered)
     }
 }

@@ -1,6 +1,7 @@
-//! Prometheus metrics. No `davit_` series is labelled by resource, so their number does not grow with the fleet.
+//! Prometheus metrics. Only `carvel` and `installs` have series for each resource.
 
 mod carvel;
+pub(crate) mod installs;
 
 use std::time::Duration;
 

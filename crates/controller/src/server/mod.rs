@@ -18,6 +18,7 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinError, spawn_blocking};
 
 use crate::context::Context;
+use crate::metrics::installs;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -67,7 +68,13 @@ async fn metrics_text(
     context: Arc<Context>,
 ) -> Result<impl Stream<Item = Result<String, JoinError>> + use<>, JoinError> {
     let registries = spawn_blocking(move || {
-        context.metrics.registries(context.settings.resource_metrics, |own| levels::register(own, &context))
+        let (settings, all) = (&context.settings, &context.installs);
+        let mut registries =
+            context.metrics.registries(settings.resource_metrics, |own| levels::register(own, &context));
+        if settings.resource_metrics {
+            registries.push(installs::registry(all.all().filter(|install| settings.shard.holds(&**install)).collect()));
+        }
+        registries
     })
     .await?;
     let pieces = stream::iter(registries).then(|registry| {

@@ -41,7 +41,7 @@ pub(crate) struct Args {
     /// Reconciles only the installs, Apps and repositories with these labels, such as shard=a or !shard [default: all]
     #[arg(long, env = "DAVIT_SHARD_SELECTOR", value_name = "SELECTOR")]
     shard_selector: Option<Shard>,
-    /// Leaves out the kappctrl_* metrics, which have series for each resource
+    /// Leaves out davit_install_info and the kappctrl_* metrics, which have series for each resource
     #[arg(long, env = "DAVIT_NO_RESOURCE_METRICS")]
     no_resource_metrics: bool,
     /// Apps that plan and apply at once; one that waits does not count

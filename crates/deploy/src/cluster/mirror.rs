@@ -63,6 +63,8 @@ pub(crate) struct Interest {
     pub guarded: bool,
     /// Any change to it may mean that it is no longer ready.
     pub awaited: bool,
+    /// Any change to it is reported, since it may be the restart that it needs.
+    pub stale: bool,
 }
 
 struct Expectation {
@@ -146,7 +148,8 @@ impl Contents {
             terminating: present && seen.terminating,
             expected: slot.expected.take(),
         };
-        let complainant = slot.complainant(self.revision).filter(|_| moved);
+        let curious = slot.expected.as_ref().filter(|expected| expected.interest.stale).map(|it| it.owner.clone());
+        let complainant = slot.complainant(self.revision).filter(|_| moved).or(curious);
         if !present && slot.expected.is_none() {
             self.slots.remove(&seen.id);
         }

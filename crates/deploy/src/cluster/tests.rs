@@ -48,7 +48,7 @@ impl Scene {
             &self.mirror,
             Stamp::of(&live),
             live.revision(),
-            Interest { guarded: true, awaited: false },
+            Interest { guarded: true, ..Interest::default() },
         );
     }
 

@@ -14,6 +14,7 @@ use serde_json::Value;
 pub(crate) use self::matcher::Matchers;
 use crate::object::Object;
 use crate::path::Path;
+use crate::readiness::health_checks::Check;
 use crate::{Error, digest, names, script};
 
 /// The kapp release whose behaviour this crate offers.
@@ -210,6 +211,7 @@ impl TryFrom<String> for ChangeRule {
 #[derive(Debug, Default)]
 pub(crate) struct Config {
     own: Vec<Document>,
+    pub health_checks: Vec<Check>,
 }
 
 impl Config {
@@ -263,6 +265,10 @@ impl Config {
         self.own.iter().flat_map(|document| &document.wait_rules).find(|rule| rule.matchers.matches(object))
     }
 
+    pub(crate) fn health_check(&self, object: &Value) -> Option<&Check> {
+        self.health_checks.iter().find(|check| check.is_for(object))
+    }
+
     /// The paths that the rules picked by `rules` give for `object`.
     pub(crate) fn paths(&self, object: &Value, rules: fn(&Document) -> &Vec<PathRule>) -> Vec<&Path> {
         let matching = self.documents().flat_map(rules).filter(|rule| rule.resource_matchers.matches(object));
@@ -284,7 +290,8 @@ impl Config {
     pub(crate) fn digest_for(&self, object: &Value) -> Option<u64> {
         let rebases = self.own.iter().flat_map(|document| &document.rebase_rules);
         let digests = rebases.filter(|rule| rule.matchers.matches(object)).map(|rule| rule.digest);
-        digests.chain(self.wait_rule(object).map(|rule| rule.digest)).reduce(digest::combine)
+        let check = self.health_check(object).map(|check| check.digest);
+        digests.chain(self.wait_rule(object).map(|rule| rule.digest)).chain(check).reduce(digest::combine)
     }
 
     /// Whether following these rules runs a package's code, which must stay off the async threads.

@@ -5,7 +5,7 @@ mod filter;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use davit_api::{GoDuration, Kapp};
+use davit_api::{GoDuration, HealthCheck, Kapp};
 use davit_model::app::RepairScope;
 use davit_model::defaults::option_name;
 use davit_model::digest::DigestKey;
@@ -102,6 +102,8 @@ pub struct Options {
     pub(crate) stop_on_wait_error: bool,
     pub(crate) logs: bool,
     pub(crate) logs_all: bool,
+    pub(crate) health_checks: Vec<HealthCheck>,
+    pub(crate) restart_on_config_change: bool,
 
     pub(crate) json: bool,
     pub(crate) columns: Vec<String>,
@@ -150,6 +152,8 @@ impl Default for Options {
             stop_on_wait_error: true,
             logs: true,
             logs_all: false,
+            health_checks: Vec::new(),
+            restart_on_config_change: false,
             json: false,
             columns: Vec::new(),
             raw: false,
@@ -206,6 +210,18 @@ impl Options {
     #[must_use]
     pub fn with_unsticking(self, unsticks: bool) -> Self {
         Self { unsticks, ..self }
+    }
+
+    /// A plan refuses those that are not valid.
+    #[must_use]
+    pub fn with_health_checks(self, health_checks: Vec<HealthCheck>) -> Self {
+        Self { health_checks, ..self }
+    }
+
+    /// Takes `spec.restartOnConfigChange`.
+    #[must_use]
+    pub fn with_restarts(self, on_config_change: Option<bool>) -> Self {
+        Self { restart_on_config_change: on_config_change == Some(true), ..self }
     }
 
     /// Only for [`Mode::Repair`](crate::Mode::Repair).

@@ -10,7 +10,7 @@ use crate::fields::is_left_to_others;
 use crate::object::{self, ANNOTATIONS, LABELS, METADATA, Object};
 use crate::path::{self, Path, Step};
 use crate::policy::Policy;
-use crate::render::{Desired, strip_server_fields};
+use crate::render::{Desired, restart, strip_server_fields};
 use crate::state::Entry;
 use crate::{Error, Mode, names, script};
 
@@ -47,6 +47,7 @@ pub(crate) fn compose(
         composed.keep_generated_secrets(live);
         restore_bookkeeping(&mut composed.body, desired);
         keep_immutable_labels(&mut composed.body, live);
+        restart::keep_live_mark(&mut composed.body, desired, live);
     }
     let body = &mut composed.body;
     if entry.unscoped {

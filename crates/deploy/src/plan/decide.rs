@@ -122,9 +122,10 @@ impl Case<'_> {
         let mut entry = self.entry.cloned().unwrap_or_default();
         if !self.same_manifest() {
             let content = if self.desired.versioned { self.desired.content } else { 0 };
-            let Entry { stamp, unscoped, arrival, leaving, defaulted, .. } = entry;
+            let Entry { stamp, unscoped, arrival, leaving, defaulted, reads, .. } = entry;
             let previous = if entry.digest == 0 { entry.previous } else { entry.digest };
-            entry = Entry { previous, content, stamp, unscoped, arrival, leaving, defaulted, ..Entry::default() };
+            entry =
+                Entry { previous, content, stamp, unscoped, arrival, leaving, defaulted, reads, ..Entry::default() };
         }
         entry
     }

@@ -38,6 +38,7 @@ pub(crate) use self::work::Work;
 use crate::annotations::Role;
 use crate::cluster::Tracker;
 use crate::policy::{Policy, compute};
+use crate::readiness::health_checks;
 use crate::redact::Redactor;
 use crate::render::{self, Desired, Render, versioned};
 use crate::state::{self, StateMap};
@@ -79,7 +80,8 @@ async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mo
     if !options.watches_drift() && mode != Mode::Preview {
         tracker.retain(&HashSet::new());
     }
-    let render = Render::split(documents)?;
+    let (mut render, checks) = (Render::split(documents)?, options.health_checks.clone());
+    render.config.health_checks = compute(!checks.is_empty(), move || health_checks::compile(&checks)).await?;
     if render.objects.is_empty() && !options.allow_empty {
         return Err(Error::EmptyRender);
     }
@@ -114,6 +116,7 @@ async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mo
     let (rules, inventory) = (policy.clone(), std::mem::take(&mut survey.inventory));
     let finish = move || {
         desired.iter_mut().for_each(|object| object.finish(&rules));
+        render::restart::mark(&mut desired, &inventory, &rules);
         scope::narrow(&mut desired, &inventory, rules.options.repair_scope);
         limit::check_render(&desired, &inventory, &rules)?;
         Ok((desired, inventory))

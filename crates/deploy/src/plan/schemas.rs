@@ -14,7 +14,7 @@ pub(crate) struct Schemas(Mutex<HashMap<String, Arc<Value>>>);
 
 impl Schemas {
     /// Null if no CRD defines the kind, or the account cannot see how.
-    pub(super) async fn of(&self, resource: &Resource, api: &Api) -> Result<Arc<Value>, Refusal> {
+    pub(crate) async fn of(&self, resource: &Resource, api: &Api) -> Result<Arc<Value>, Refusal> {
         let (mut known, name) = (self.0.lock().await, resource.collection(""));
         if let Some(schema) = known.get(&name) {
             return Ok(schema.clone());

@@ -66,6 +66,9 @@ impl Work {
             work.drift.extend(decision.drift);
             if let Some(mut entry) = decision.entry {
                 entry.keep = is_kept(&desired.body);
+                if policy.mode.is_full() {
+                    entry.reads.clone_from(&desired.notes.reads);
+                }
                 work.warnings.extend(entry.trimmed.iter().map(|complaint| trim_warning(&desired.key, complaint)));
                 work.inventory.insert(desired.key.clone(), entry);
             }

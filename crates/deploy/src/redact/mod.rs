@@ -92,6 +92,13 @@ impl Redactor {
         redactor
     }
 
+    /// Also hides the values of these Secrets.
+    pub(crate) fn also_hiding(&self, secrets: &[Value]) -> Self {
+        let mut redactor = Self { matcher: OnceLock::new(), ..self.clone() };
+        redactor.held.extend(secrets.iter().flat_map(secret_values));
+        redactor
+    }
+
     /// For those who may read the Secrets that were rendered from. It hides only the values of deployed Secrets.
     pub(crate) fn for_secret_readers(&self) -> Self {
         Self { held: self.held.clone(), ..Self::default() }

@@ -2,6 +2,7 @@
 
 mod labels;
 mod normalise;
+pub(crate) mod restart;
 pub(crate) mod versioned;
 
 use std::collections::hash_map::Entry;

@@ -18,7 +18,7 @@ use crate::object::Object;
 use crate::plan::step::{self, Step};
 use crate::plan::{Work, diff, tolerance};
 use crate::policy::compute;
-use crate::state::{Inventory, StateMap};
+use crate::state::{Entry, Inventory, StateMap};
 use crate::{Action, Error, Mode, Outcome, Plan, Progress, names};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(2);
@@ -75,7 +75,10 @@ impl Plan {
             never = run.repair_drift(&steps) => match never {},
         };
         if syncing && result.is_ok() {
-            run.ledger.edit_inventory(|inventory| inventory.values_mut().for_each(|entry| entry.arrival = None));
+            run.ledger.edit_inventory(|inventory| inventory.values_mut().for_each(Entry::succeeded));
+        }
+        if result.is_ok() {
+            run.review_stale(&steps).await;
         }
         if syncing && state.last_result() != Some(result.is_ok()) {
             state.finish_change(result.is_ok());

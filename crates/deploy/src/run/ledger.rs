@@ -6,7 +6,8 @@ use std::sync::Mutex;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use crate::report::one_line;
+use crate::names::Kind;
+use crate::report::{LOG_LIMIT, one_line};
 use crate::state::{Entry, Inventory};
 use crate::{ObjectRef, Orphan, Outcome, Progress, lock};
 
@@ -108,6 +109,17 @@ impl Ledger {
 
     pub(super) fn wait_message<'a>(&'a self, key: &'a ObjectRef) -> WaitMessage<'a> {
         WaitMessage { ledger: self, key, why: String::new() }
+    }
+
+    pub(super) fn waits_for(&self, kinds: &[Kind]) -> bool {
+        lock(&self.waits).keys().any(|key| kinds.iter().any(|kind| key.is(*kind)))
+    }
+
+    /// Returns whether there was room for it.
+    pub(super) fn keep_pod_log(&self, text: &str) -> bool {
+        let fits = self.progress.borrow().pod_logs.len() + text.len() < LOG_LIMIT;
+        self.progress.send_modify(|progress| progress.pod_logs.extend([text, "\n"].into_iter().filter(|_| fits)));
+        fits
     }
 
     fn publish_waits(&self) {

@@ -11,6 +11,8 @@ mod refusal;
 mod remove;
 mod repair;
 mod retry;
+mod silence;
+mod stale;
 mod unstick;
 mod upsert;
 mod wait;

@@ -120,22 +120,29 @@ impl Run {
         unblock: impl Fn(),
     ) -> Result<(), Error> {
         let desired = &upsert.desired;
-        let Desired { key, resource, body, .. } = desired;
+        let Desired { key, resource, .. } = desired;
         let mut waiter = Waiter::new(self, resource, key);
         while upsert.action == Action::Await && live.is_none() {
             live = waiter.next("someone else has yet to create it", None, LOOK_AT_LEAST_EVERY).await?;
         }
-        let awaited = self.policy.waits_for(body) && readiness::has_rule(body, &self.policy.config);
-        if !self.policy.mode.is_full() || !awaited || live.is_none() {
+        if !self.policy.mode.is_full() || !self.policy.awaits(desired) || live.is_none() {
             return Ok(());
         }
         let (mut pods, mut explain_at, mut explain_gap) =
             (None, Instant::now() + EXPLAIN_FIRST, Backoff::new(EXPLAIN_FIRST, EXPLAIN_SLOWEST));
         let mut doubt =
             Doubt::new(live.as_ref().filter(|_| upsert.action != Action::Create && self.ledger.has_written()));
+        let mut patience = self.patience(upsert);
         let verdict = loop {
             let why = match self.assess(desired, live.as_ref(), upsert.action, &mut doubt).await? {
-                Readiness::Ready => break Ok(()),
+                Readiness::Ready => {
+                    let Some((live, patience)) = live.as_ref().zip(patience.as_mut()) else { break Ok(()) };
+                    let Some((silence, until)) = self.expects_report(upsert, live, patience).await else {
+                        break Ok(());
+                    };
+                    doubt.until = Some(until);
+                    silence.as_str().to_owned()
+                }
                 Readiness::Failed(why) => break Err(why),
                 Readiness::Waiting(why) | Readiness::Failing { why, .. } => why,
                 Readiness::Underway(why) => {
@@ -160,6 +167,7 @@ impl Run {
                 Ok(now) => live = now,
                 Err(error) => {
                     self.show_logs(upsert, live.as_ref()).await;
+                    self.record_failed_pods(live.as_ref()).await;
                     return Err(error);
                 }
             }
@@ -167,6 +175,7 @@ impl Run {
         self.show_logs(upsert, live.as_ref()).await;
         self.note_ending(desired, live.as_ref(), verdict.is_ok());
         if let Err(mut why) = verdict {
+            self.record_failed_pods(live.as_ref()).await;
             if let Some(workload) = live.as_ref().filter(|live| super::explain::has_pods(live))
                 && let Some(pods) = self.pod_trouble(workload).await
             {
@@ -196,11 +205,11 @@ impl Run {
     ) -> Result<Readiness, Error> {
         let Some(live) = live else { return Ok(self.assess_absence(desired, action).await) };
         let config = self.policy.config.clone();
-        let readiness = if config.wait_rule(live).is_some_and(|rule| rule.script.is_some()) {
+        let readiness = if readiness::runs_code(live, &config) {
             let live = live.clone();
             compute(true, move || Ok(readiness::judge(&live, &config))).await?
         } else {
-            readiness::judge(live, &config)
+            readiness::judge_any(live, &desired.resource, &config)
         };
         Ok(match (doubt.weigh(readiness, live), desired.notes.minimum_replicas) {
             (Readiness::Waiting(_), Some(minimum)) if self.has_minimum_replicas(live, minimum).await => {

@@ -13,6 +13,7 @@ use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 
 use crate::fields::Stamp;
+use crate::render::restart::Reads;
 use crate::{ObjectRef, digest, names};
 
 const VERSION: u32 = 1;
@@ -82,6 +83,16 @@ pub(crate) struct Entry {
     /// The paths of fields that were added by hand before that was drift. They stay until the manifest changes.
     #[serde(skip_serializing_if = "is_default")]
     pub tolerated: Vec<String>,
+    #[serde(rename = "r", skip_serializing_if = "is_default")]
+    pub reads: Option<Box<Reads>>,
+}
+
+impl Entry {
+    /// Drops what only a rollback needs.
+    pub(crate) fn succeeded(&mut self) {
+        self.arrival = None;
+        self.reads.iter_mut().for_each(|reads| reads.succeeded());
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -2,6 +2,8 @@
 
 mod decisions;
 mod order;
+mod readiness;
+mod restarts;
 mod rules;
 mod settings;
 mod storage;

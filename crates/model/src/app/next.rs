@@ -44,7 +44,9 @@ fn between_syncs(spec: &Spec, state: &AppState, observed: &Observed, now: Instan
     if causes.has(Cause::Input) {
         return Action::CompareInputs;
     }
-    let [drift_due, tidy_at] = [observed.drift_due(now), observed.tidy_at].map(|due| due.filter(|_| !is_deleting));
+    // A deletion that waits for dependents has not begun, and they still need the objects.
+    let drift_due = observed.drift_due(now).filter(|_| !is_deleting || observed.is_blocked && !spec.is_paused);
+    let tidy_at = observed.tidy_at.filter(|_| !is_deleting);
     if drift_due.is_some_and(|due| due <= now) {
         Action::Repair(state.release.repairs(spec))
     } else if tidy_at.is_some_and(|due| due <= now) {

@@ -128,7 +128,7 @@ impl Observed {
                 if std::mem::replace(&mut self.generation, spec.generation) != spec.generation || self.is_unblocked() {
                     self.failures = 0;
                 }
-                let has_drift = self.causes.has(Cause::Drift) && *action != Action::Delete;
+                let has_drift = self.causes.has(Cause::Drift);
                 self.causes = Causes::default();
                 self.causes.extend(has_drift.then_some(Cause::Drift));
                 (self.last_sync, self.is_blocked, self.is_urgent) = (None, false, false);

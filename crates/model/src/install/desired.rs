@@ -10,7 +10,7 @@ use kube::api::ObjectMeta;
 
 use super::placeholders::assign_placeholders;
 use super::values::{self, extension};
-use crate::defaults::{Defaults, layer_options};
+use crate::defaults::{Defaults, layer_health_checks, layer_options};
 use crate::{Failure, Reason};
 
 pub const REF_NAME_ANNOTATION: &str = "packaging.carvel.dev/package-ref-name";
@@ -57,6 +57,8 @@ pub fn desired_app(install: &PackageInstall, package: &Package, defaults: &Defau
         kapp.raw_options = layer_options(&kapp.raw_options, &own.raw_options);
     }
 
+    spec.health_check_exprs = layer_health_checks(&spec.health_check_exprs, &install.spec.health_check_exprs);
+    spec.restart_on_config_change = install.spec.restart_on_config_change.or(spec.restart_on_config_change);
     spec.dependencies.extend(package.spec.dependencies.iter().cloned());
     values::apply(&mut spec, install, package)?;
     if !install.spec.patches.is_empty() {

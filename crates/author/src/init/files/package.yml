@@ -23,3 +23,4 @@ spec:
           paths: ["-", .imgpkg/images.yml]
       deploy:
       - kapp: {}
+      restartOnConfigChange: true # Pods restart when a ConfigMap or Secret that they read changes.

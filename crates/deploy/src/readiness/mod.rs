@@ -1,10 +1,17 @@
-//! When an object counts as ready: one small rule for each kind, or the package's own.
+//! When an object counts as ready: one small rule for each kind, the package's own, or the conventions of Kubernetes.
+
+mod conventions;
+mod cost;
+mod expression;
+pub(crate) mod health_checks;
 
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+pub(crate) use self::conventions::Silence;
+use crate::api::Resource;
 use crate::config::{ConditionMatcher, Config, WaitRule};
 use crate::names::{self, Kind};
 use crate::object::Object;
@@ -49,19 +56,39 @@ fn is_carvel(object: &Value) -> bool {
     CARVEL.iter().any(|kind| object.is(*kind))
 }
 
-/// Objects with no rule are ready as soon as they exist.
 pub(crate) fn has_rule(object: &Value, config: &Config) -> bool {
     let has_address_at_once = object.is(names::SERVICE) && object["spec"]["type"] != "LoadBalancer";
-    is_carvel(object) || config.wait_rule(object).is_some() || built_in(object).is_some() && !has_address_at_once
+    let has_own = config.wait_rule(object).is_some() || config.health_check(object).is_some();
+    has_own || is_carvel(object) || built_in(object).is_some() && !has_address_at_once
+}
+
+/// Whether a controller may report on objects of a kind. Any other kind without a rule is ready as soon as it exists.
+pub(crate) fn follows_conventions(resource: &Resource) -> bool {
+    resource.has_status && !names::is_kubernetes_group(&resource.group)
+}
+
+/// Whether judging `object` runs a package's code, which must stay off the async threads.
+pub(crate) fn runs_code(object: &Value, config: &Config) -> bool {
+    config.wait_rule(object).is_some_and(|rule| rule.script.is_some()) || config.health_check(object).is_some()
+}
+
+/// As [`judge`], and by the conventions if the object has no rule.
+pub(crate) fn judge_any(live: &Value, resource: &Resource, config: &Config) -> Readiness {
+    match judge(live, config) {
+        Ready if follows_conventions(resource) && !has_rule(live, config) => conventions::judge(live),
+        readiness => readiness,
+    }
 }
 
 pub(crate) fn judge(live: &Value, config: &Config) -> Readiness {
     if live.is_terminating() {
         Waiting("it is being deleted".into())
+    } else if let Some(rule) = config.wait_rule(live).filter(|_| !is_carvel(live)) {
+        custom(live, rule)
+    } else if let Some(check) = config.health_check(live) {
+        check.judge(live)
     } else if is_carvel(live) {
         carvel(live)
-    } else if let Some(rule) = config.wait_rule(live) {
-        custom(live, rule)
     } else {
         built_in(live).map_or(Ready, |rule| rule(live))
     }
@@ -206,11 +233,18 @@ pub(crate) fn pod_trouble(pod: &Value) -> Option<String> {
             _ if waiting.is_object() && waiting["reason"] != "PodInitializing" => explanation(waiting),
             _ => return None,
         };
-        Some(format!("container {}: {why}", container["name"].text()))
+        let before = last_ending(container).filter(|_| waiting.is_object()).map(|it| format!(", after {it}"));
+        Some(format!("container {}: {why}{}", container["name"].text(), before.unwrap_or_default()))
     });
     let unmet = |kind| pod.condition(kind).filter(|condition| condition["status"] == "False").map(describe);
     let own = || Some(explanation(status)).filter(|why| !why.is_empty());
     stuck.or_else(own).or_else(|| unmet("PodScheduled")).or_else(|| unmet("Ready"))
+}
+
+/// How a container ended before its last restart, such as `exit code 137 (OOMKilled)`.
+pub(crate) fn last_ending(container: &Value) -> Option<String> {
+    let ended = &container["lastState"]["terminated"];
+    Some(format!("exit code {} ({})", ended["exitCode"].as_i64()?, ended["reason"].text()))
 }
 
 fn service(live: &Value) -> Readiness {

@@ -1,0 +1,50 @@
+//! A delete that nobody meant.
+
+use crate::cli::{exits, operator};
+use crate::harness::*;
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn drift_is_repaired_while_a_deletion_waits_for_dependents() {
+    let mut tenant = Tenant::new("delete-waits");
+    tenant.release("1.0.0");
+    let install = tenant.running(&tenant.install("1.0.0", json!({})), "1.0.0");
+    let user = merged(inline(&stream(&[config_map("user", "1")])), json!({"dependsOn": [{"name": "web"}]}));
+    let user = tenant.succeeded(&tenant.app("user", user));
+    tenant.delete(&install);
+    tenant.says(&install, "Deleting", &["dependents"]);
+    let release = tenant.object("ConfigMap", "release");
+    tenant.edit(&release, json!({"data": {"value": "by hand"}}));
+    tenant.await_value("release", "1.0.0");
+    tenant.controller.restart();
+    tenant.delete(&release);
+    tenant.await_value("release", "1.0.0");
+    tenant.says(&install, "Deleting", &["dependents"]);
+
+    tenant.delete(&user);
+    tenant.gone(&install);
+    stays("nothing comes back", || tenant.value("release").is_none());
+}
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn the_api_server_refuses_to_delete_what_is_protected() {
+    let tenant = Tenant::new("protected");
+    tenant.release("1.0.0");
+    let install = tenant.running(&tenant.install("1.0.0", json!({"protected": true})), "1.0.0");
+    let (desk, app) = (operator(&tenant, &tenant.namespace), tenant.object("App", "web"));
+    let all = format!("/apis/packaging.carvel.dev/v1alpha1/namespaces/{}/packageinstalls", tenant.namespace);
+    let delete = |url: &str| tenant.request("DELETE", url, "application/json", &Value::Null);
+    // The server takes a moment to enforce a policy that was just installed.
+    until("the policy", || delete(&format!("{}?dryRun=All", url_of(&install))).is_err());
+    for url in [url_of(&install), url_of(&app), all] {
+        let (code, message) = delete(&url).unwrap_err();
+        assert_eq!(code, 403, "{message}");
+        assert_mentions(&message, &["web is protected; set spec.protected to false"]);
+    }
+    assert_mentions(&exits(&desk, 1, "davit delete web --yes"), &["web is protected"]);
+    assert!(tenant.get(&install).unwrap()["metadata"]["deletionTimestamp"].is_null());
+
+    tenant.remove(&tenant.edit(&install, json!({"spec": {"protected": false}})));
+    assert_eq!((tenant.get(&app), tenant.value("release")), (None, None));
+}
