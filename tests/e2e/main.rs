@@ -20,6 +20,7 @@ mod charts;
 mod cli;
 mod cli_charts;
 mod cli_migrate;
+mod day_two;
 mod day_two_dependencies;
 mod day_two_failures;
 mod day_two_metrics;

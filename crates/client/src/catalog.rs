@@ -59,6 +59,16 @@ impl Catalog {
         self.listings.iter().flat_map(|listing| &listing.versions).map(|offered| offered.package.clone()).collect()
     }
 
+    /// Adds Packages that are about to be applied, in place of those with the same version.
+    pub(crate) fn add(&mut self, packages: &[Arc<Package>]) {
+        let mut all: Vec<_> = packages.iter().chain(&self.packages()).map(|it| Package::clone(it)).collect();
+        let mut seen = HashSet::new();
+        all.retain(|it| seen.insert((it.namespace(), it.spec.ref_name.clone(), it.spec.version.clone())));
+        // Those of the global namespace count, even for a user who may not list the others there.
+        self.namespaces.extend(self.unreadable.clone());
+        self.listings = listings(all, Vec::new());
+    }
+
     pub fn listing(&self, name: &str) -> Result<&Listing> {
         self.listings.iter().find(|listing| listing.name == name).ok_or_else(|| {
             let advice = match &self.unreadable {
@@ -99,13 +109,13 @@ impl Session {
         Ok(Catalog { listings: listings(packages, metadata), unreadable, similar, namespaces })
     }
 
-    /// The packages of each namespace, none hiding another.
-    pub async fn catalog_of_cluster(&self) -> Result<Vec<Listing>> {
-        let (packages, metadata) = self.offered_in(None, None).await?;
+    /// The packages of each namespace, none hiding another. `None` if the user may not list them.
+    pub async fn catalog_of_cluster(&self) -> Result<Option<Vec<Listing>>> {
+        let Some((packages, metadata)) = self.offered_in(None, None).await.unless(&[403])? else { return Ok(None) };
         let mut namespaces = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
         packages.into_iter().for_each(|it| namespaces.entry(it.namespace()).or_default().0.push(it));
         metadata.into_iter().for_each(|it| namespaces.entry(it.namespace()).or_default().1.push(it));
-        Ok(namespaces.into_values().flat_map(|(packages, metadata)| listings(packages, metadata)).collect())
+        Ok(Some(namespaces.into_values().flat_map(|(packages, metadata)| listings(packages, metadata)).collect()))
     }
 
     async fn offered_in(

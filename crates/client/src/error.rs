@@ -17,6 +17,10 @@ impl Error {
         Self { message: message.to_string(), code: None }
     }
 
+    pub(crate) fn reworded(self, reword: impl FnOnce(&str) -> String) -> Self {
+        Self { message: reword(&self.message), ..self }
+    }
+
     pub(crate) fn is(&self, code: u16) -> bool {
         self.code == Some(code)
     }

@@ -29,30 +29,38 @@ pub enum Ending {
     TimedOut,
 }
 
+/// Looks until `check` has an answer or `patience` ends, and rides out a cluster that is briefly away.
+pub(crate) async fn poll<S, T>(
+    patience: Duration,
+    look: impl AsyncFn() -> Result<S>,
+    mut check: impl FnMut(S) -> Option<T>,
+) -> Result<Option<T>> {
+    let (start, mut outage) = (Instant::now(), None);
+    let looking = async {
+        loop {
+            match look().await {
+                Ok(now) => match check(now) {
+                    Some(answer) => return Ok(Some(answer)),
+                    None => outage = None,
+                },
+                Err(error) if error.may_pass() => outage = Some(error),
+                Err(error) => return Err(error),
+            }
+            sleep((start.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(1))).await;
+        }
+    };
+    let result = timeout(patience, looking).await;
+    result.unwrap_or_else(|_| outage.map_or(Ok(None), Err))
+}
+
 impl Session {
-    /// Looks at `subject` until `check` has an answer or `patience` ends, and rides out a cluster that is briefly away.
     pub(crate) async fn poll<T>(
         &self,
         subject: &Subject,
         patience: Duration,
-        mut check: impl FnMut(Option<Subject>) -> Option<T>,
+        check: impl FnMut(Option<Subject>) -> Option<T>,
     ) -> Result<Option<T>> {
-        let (start, mut outage) = (Instant::now(), None);
-        let looking = async {
-            loop {
-                match self.find(&subject.namespace, &subject.name).await {
-                    Ok(now) => match check(now) {
-                        Some(answer) => return Ok(Some(answer)),
-                        None => outage = None,
-                    },
-                    Err(error) if error.may_pass() => outage = Some(error),
-                    Err(error) => return Err(error),
-                }
-                sleep((start.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(1))).await;
-            }
-        };
-        let result = timeout(patience, looking).await;
-        result.unwrap_or_else(|_| outage.map_or(Ok(None), Err))
+        poll(patience, async || self.find(&subject.namespace, &subject.name).await, check).await
     }
 
     /// `before` is the subject as it was ahead of the change. Returns it as last seen.

@@ -13,11 +13,13 @@ use crate::subject::Subject;
 pub struct RunOutput {
     pub log: String,
     pub diff: String,
+    /// Why both are empty, if the user may not see them.
+    pub hidden: Option<String>,
 }
 
 /// The number that ends a run's name.
-pub fn run_number(run: &AppRun) -> u64 {
-    run.name_any().rsplit('-').next().and_then(|digits| digits.parse().ok()).unwrap_or_default()
+pub fn run_number(run: &AppRun) -> u32 {
+    davit_model::revision::run_number(&run.name_any())
 }
 
 impl Session {
@@ -47,9 +49,12 @@ impl Session {
         if name.is_empty() {
             return Ok(RunOutput::default());
         }
-        let content = self.content(&run.namespace().unwrap_or_default(), &Reference::Secret(name.into())).await?;
+        let content = self.content(&run.namespace().unwrap_or_default(), &Reference::Secret(name.into())).await;
+        let Some(content) = content.unless(&[403])? else {
+            return Ok(RunOutput { hidden: Some(format!("you may not read Secret {name}")), ..RunOutput::default() });
+        };
         let content = content.ok_or_else(|| Error::new(format!("Secret {name}, with the run's output, is gone")))?;
         let text = |key| content.data.get(key).map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-        Ok(RunOutput { log: text("log").unwrap_or_default(), diff: text("diff").unwrap_or_default() })
+        Ok(RunOutput { log: text("log").unwrap_or_default(), diff: text("diff").unwrap_or_default(), hidden: None })
     }
 }

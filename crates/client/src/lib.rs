@@ -1,24 +1,29 @@
 //! What the operators' commands do. Each acts with the caller's own rights, and none prints.
 
 mod catalog;
+mod claims;
 mod control;
 mod created;
 mod defaults;
+mod diff;
 mod error;
 mod follow;
 mod history;
 mod install;
+mod manifests;
 mod migrate;
 mod objects;
 mod providers;
 mod removal;
 mod render;
+mod repository;
 mod schema;
 mod session;
 mod setup;
 mod status;
 mod subject;
 mod tree;
+mod values;
 
 pub use catalog::{Catalog, Listing, Offered};
 pub use davit_deploy::{Health, LiveObject, PlannedRemoval};
@@ -27,13 +32,16 @@ pub use davit_model::rights::subject_of;
 pub use error::{Error, Result};
 pub use follow::{Ending, Update};
 pub use history::{RunOutput, run_number};
-pub use install::{Access, Change, ChartAddress, Rbac, Request, Values};
+pub use install::{Access, Change, ChartAddress, Destination, Rbac, Request, Values, WayBack};
+pub use manifests::Manifests;
 pub use migrate::{Finding, Migration};
 pub use objects::Objects;
 pub use removal::Removal;
 pub use render::Difference;
+pub use repository::Repository;
 pub use schema::{ValueRow, value_rows};
 pub use session::{Connection, Session, is_name};
 pub use status::{Setting, Status, Step};
 pub use subject::{InstallState, Subject};
 pub use tree::{Branch, Need};
+pub use values::ShownValues;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use davit_api::{App, PackageInstall};
-use davit_deploy::{Options, PlannedRemoval, Scope};
+use davit_deploy::{LiveObject, Options, PlannedRemoval, Scope};
 use kube::api::{DeleteParams, Preconditions};
 use serde_json::json;
 
@@ -20,6 +20,10 @@ pub struct Removal {
     pub subject: Option<Subject>,
     /// What becomes of each deployed object, or why they cannot be listed.
     pub objects: Result<Vec<PlannedRemoval>>,
+    /// In that case, what the user may see of them.
+    pub in_sight: Vec<LiveObject>,
+    /// The PersistentVolumeClaims that stay, each as `NAMESPACE/NAME`, or why they cannot be listed.
+    pub claims: Result<Vec<String>>,
     pub keeps_objects: bool,
     /// The installs that have to go first.
     pub dependents: Vec<String>,
@@ -43,11 +47,15 @@ impl Session {
             Some(app) => self.preview_deletion(app).await,
             None => Ok(Vec::new()),
         };
+        let (claims, in_sight) = match (&objects, app) {
+            (Err(_), Some(app)) => (Ok(Vec::new()), self.objects(app).await.items),
+            _ => (self.claims_left(objects.as_deref().unwrap_or_default()).await, Vec::new()),
+        };
         let all = self.visible_subjects().await.unless(&[403])?.unwrap_or_default();
         let own = all.iter().position(|other| other.namespace == self.namespace && other.name == name);
         let is_dependent = |other: &&Subject| own.is_some_and(|own| needs(other, &all).contains(&Ok(own)));
         let dependents = all.iter().filter(is_dependent).map(ToString::to_string).collect();
-        Ok(Removal { subject, objects, keeps_objects, dependents, created })
+        Ok(Removal { subject, objects, in_sight, claims, keeps_objects, dependents, created })
     }
 
     async fn preview_deletion(&self, app: &App) -> Result<Vec<PlannedRemoval>> {

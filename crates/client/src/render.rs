@@ -5,14 +5,18 @@ use std::collections::BTreeSet;
 use davit_api::{App, Content, Inputs, Package, PackageInstall, Reference};
 use davit_deploy::{AppId, Cluster, Footprint, Mode, Preview, Secrecy, Target};
 use davit_fetch::Logins;
-use davit_model::install::{desired_app, placeholder};
+use davit_model::install::{desired_app, placeholder, with_controls};
 use davit_pipeline::{Pipeline, Render, Settings, Templated, config, context, stored};
-use kube::ResourceExt;
+use davit_template::VALUES_TAG;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, ResourceExt};
 
 use crate::defaults::later_changes;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Tolerate};
 use crate::install::{Change, Request};
 use crate::session::{Session, client};
+
+const HIDDEN_FROM_VIEW: [&str; 5] = ["Secret", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"];
 
 pub(crate) struct Rendered {
     pub app: App,
@@ -117,24 +121,43 @@ impl Session {
     }
 
     pub(crate) async fn render(&self, pipeline: &Pipeline, change: &Change) -> Result<Rendered> {
-        let desired = desired_app(&change.install, change.package()?, &pipeline.defaults)?;
-        let (placeholders, mut app) = (desired.placeholders.clone(), desired.into_app(&change.install));
+        let (app, inputs) = self.app_after(pipeline, change, Inputs::default()).await?;
+        self.render_app(pipeline, app, inputs).await
+    }
+
+    /// The App that the controller would make of `change`, and `inputs` with what the cluster does not have yet.
+    pub(crate) async fn app_after(
+        &self,
+        pipeline: &Pipeline,
+        change: &Change,
+        mut inputs: Inputs,
+    ) -> Result<(App, Inputs)> {
+        let (placeholders, mut app) = match (change.package(), change.unchanged_app()) {
+            // A tenant may not see a global Package, but the App has all of it that matters.
+            (Err(_), Some(live)) => {
+                (BTreeSet::new(), App { spec: with_controls(live.spec.clone(), &change.install), ..live.clone() })
+            }
+            (package, _) => {
+                let desired = desired_app(&change.install, package?, &pipeline.defaults)?;
+                (desired.placeholders.clone(), desired.into_app(&change.install))
+            }
+        };
         if let Some(live) = change.before.app.clone() {
             let mut metadata = live.metadata;
             metadata.annotations.get_or_insert_default().append(app.annotations_mut());
             (app.metadata, app.status) = (metadata, live.status);
         }
-        let mut inputs = Inputs::default();
-        if let Some((name, data)) = change.new_values.clone() {
+        for (name, data) in change.new_values.clone() {
             inputs.insert(Reference::Secret(name), Content { secret_type: "Opaque".into(), data });
         }
-        self.read_into(&mut inputs, &self.namespace, placeholders.clone()).await?;
+        // A user who may not read these fetches with their own login.
+        self.read_into(&mut inputs, &self.namespace, placeholders.clone()).await.unless(&[403])?;
         for reference in placeholders {
             if inputs.get(&reference).is_err() {
                 inputs.insert(reference, placeholder());
             }
         }
-        self.render_app(pipeline, app, inputs).await
+        Ok((app, inputs))
     }
 
     pub(crate) async fn render_app(&self, pipeline: &Pipeline, app: App, mut inputs: Inputs) -> Result<Rendered> {
@@ -147,6 +170,7 @@ impl Session {
         pipeline.enforce_values(&app.spec, render.values_problems())?;
         let problems = render.values_problems().iter();
         let mut warnings: Vec<_> = problems.map(|problem| format!("the values break the schema: {problem}")).collect();
+        warnings.extend(render.log().lines().filter_map(|line| line.strip_prefix(VALUES_TAG)).map(Into::into));
         if request.withholds_defaults() {
             let context = context::in_cluster(&app, &target.cluster).await?;
             warnings.extend(later_changes(pipeline, &app, (&fetched, &request.inputs), &context).await?);
@@ -172,21 +196,40 @@ impl Session {
         else {
             let change = self.prepare(request).await?;
             starting();
-            return preview(&pipeline, self.render(&pipeline, &change).await?, change.version().to_owned()).await;
+            return preview(&pipeline, self.render(&pipeline, &change).await?, change.version().to_owned(), &[]).await;
         };
         if request.version.is_some() || request.default_namespace.is_some() || !request.values.is_empty() {
             return Err(Error::new(format!("App {} has no install, so it takes no version or values", request.name)));
         }
         starting();
-        preview(&pipeline, self.render_app(&pipeline, app, Inputs::default()).await?, String::new()).await
+        preview(&pipeline, self.render_app(&pipeline, app, Inputs::default()).await?, String::new(), &[]).await
     }
 }
 
-pub(crate) async fn preview(pipeline: &Pipeline, rendered: Rendered, version: String) -> Result<Difference> {
+/// `new_namespaces` may have yet to be created.
+pub(crate) async fn preview(
+    pipeline: &Pipeline,
+    rendered: Rendered,
+    version: String,
+    new_namespaces: &[String],
+) -> Result<Difference> {
     let Rendered { app, target, render, mut warnings, .. } = rendered;
     let options = render.options(pipeline.defaults.drift_policy(&app.spec))?.with_secrecy(Secrecy::Nothing);
     let options = options.with_restarts(app.spec.restart_on_config_change);
-    let plan = render.plan(target, options, Mode::Preview).await?;
+    let mut missing = Vec::new();
+    for name in new_namespaces {
+        let found = Api::<Namespace>::all(target.client.clone()).get_opt(name).await;
+        missing.extend(matches!(found, Ok(None)).then(|| name.clone()));
+    }
+    let plan = match render.plan(target.clone(), options.clone(), Mode::Preview).await {
+        // They are what the role `view` leaves out.
+        Err(error) if error.status_code() == Some(403) => {
+            warnings
+                .push("you may not read all of its objects, so Secrets, roles and bindings are not compared".into());
+            render.plan(target, options.without_kinds(&HIDDEN_FROM_VIEW), Mode::Preview).await?
+        }
+        plan => plan?,
+    };
     warnings.extend(plan.tolerated());
-    Ok(Difference { version, preview: plan.preview().await?, warnings })
+    Ok(Difference { version, preview: plan.preview_as_onlooker(&missing).await?, warnings })
 }

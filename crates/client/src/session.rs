@@ -37,6 +37,7 @@ pub struct Connection {
 /// Gives the settings of a controller that is started with these arguments and environment variables.
 pub type FlagParser = fn(&[String], &BTreeMap<String, String>) -> Option<Settings>;
 
+#[derive(Clone)]
 pub struct Session {
     pub namespace: String,
     /// The API server's URL.
@@ -47,6 +48,7 @@ pub struct Session {
     pub(crate) setup: OnceCell<Setup>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Setup {
     pub settings: Settings,
     /// Whether the settings come from the controller's Deployment. If not, they are the defaults.
@@ -125,6 +127,11 @@ impl Session {
         let client = client(config)?;
         let cluster = davit_deploy::Cluster::new(client.clone(), |_| {});
         Ok(Self { namespace, server, client, cluster, connection, setup: OnceCell::new() })
+    }
+
+    /// The same connection, for another namespace.
+    pub(crate) fn within(&self, namespace: &str) -> Self {
+        Self { namespace: namespace.to_owned(), ..self.clone() }
     }
 
     pub(crate) fn api<K: Kind>(&self, namespace: &str) -> Result<Api<K>> {

@@ -1,6 +1,6 @@
 //! All there is to say about one install.
 
-use davit_api::{Approval, Condition, OnFailure, PendingPlan, Rollback, Source, StepStatus, Timestamp};
+use davit_api::{Approval, Condition, OnFailure, PendingPlan, Rollback, RunStatus, Source, StepStatus, Timestamp};
 use davit_model::defaults::option_name;
 use davit_pipeline::Pipeline;
 use serde::Serialize;
@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::session::Session;
 use crate::subject::{InstallState, Subject};
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub kind: &'static str,
@@ -33,6 +33,8 @@ pub struct Status {
     pub rollback: Option<Rollback>,
     /// Where the values come from, in order.
     pub values: Vec<String>,
+    /// What looks wrong with them, though the schema allows it.
+    pub values_hints: Vec<String>,
     pub steps: Vec<Step>,
     pub settings: Vec<Setting>,
 }
@@ -56,9 +58,12 @@ pub struct Setting {
     pub chosen_by: &'static str,
 }
 
-/// Of the last run. Those after a failed one are left from an earlier run, and so are not listed.
 pub(crate) fn steps(subject: &Subject) -> Vec<Step> {
-    let Some(run) = subject.app_status().map(|status| &status.run) else { return Vec::new() };
+    subject.app_status().map(|status| steps_of(&status.run)).unwrap_or_default()
+}
+
+/// Of the last run. Those after a failed one are left from an earlier run, and so are not listed.
+pub(crate) fn steps_of(run: &RunStatus) -> Vec<Step> {
     let step = |name, status: &StepStatus, has_ended: bool| {
         let warning = status.stderr.lines().next().unwrap_or_default();
         let detail = [&status.error, &status.summary, warning].into_iter().find(|text| !text.is_empty());
@@ -98,9 +103,6 @@ impl Session {
     }
 
     async fn status_under(&self, pipeline: &Pipeline, subject: &Subject) -> Result<Status> {
-        let conditions = subject.summary().into_iter().flat_map(|summary| &summary.conditions);
-        let extra_conditions =
-            conditions.filter(|it| ["Drifted", "ValuesValid", "HeldBack"].contains(&it.kind.as_str()));
         Ok(Status {
             kind: subject.kind(),
             namespace: subject.namespace.clone(),
@@ -115,10 +117,11 @@ impl Session {
             error: subject.error().into(),
             paused: subject.is_paused(),
             created_at: subject.meta().and_then(|meta| meta.creation_timestamp.as_ref()).map(|time| time.0.into()),
-            extra_conditions: extra_conditions.cloned().collect(),
+            extra_conditions: subject.remarks().cloned().collect(),
             pending_plan: subject.pending_plan().cloned(),
             rollback: subject.app_status().and_then(|status| status.rollback.clone()),
             values: values(subject),
+            values_hints: subject.values_hints().map(Into::into).collect(),
             steps: steps(subject),
             settings: self.settings(pipeline, subject).await?,
         })

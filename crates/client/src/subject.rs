@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use davit_api::{App, AppStatus, ChangePolicy, PackageInstall, PendingPlan, Phase, Summary};
+use davit_api::{App, AppStatus, ChangePolicy, Condition, PackageInstall, PendingPlan, Phase, Summary};
 use davit_model::Reason;
+use davit_model::conditions::{PAUSED, READY, VALUES_VALID};
 use kube::ResourceExt;
 use kube::api::{ListParams, ObjectMeta};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Tolerate};
 use crate::session::Session;
 
 #[derive(Clone, Debug)]
@@ -21,9 +22,10 @@ pub struct Subject {
     pub app: Option<App>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub enum InstallState {
     /// The controller has yet to see the current spec.
+    #[default]
     Pending,
     Working,
     Waiting,
@@ -140,6 +142,28 @@ impl Subject {
         summary.condition("Ready").map_or(&summary.friendly_description, |ready| &ready.message)
     }
 
+    /// The conditions that are there only while they have something to say, such as `Drifted`.
+    pub fn remarks(&self) -> impl Iterator<Item = &Condition> {
+        // The first is Carvel's.
+        let conditions = self.summary().into_iter().flat_map(|summary| summary.conditions.iter().skip(1));
+        conditions.filter(|it| ![READY, PAUSED, "Stalled"].contains(&it.kind.as_str()))
+    }
+
+    /// What the last render doubted about the values, short of what breaks the schema.
+    pub(crate) fn values_hints(&self) -> impl Iterator<Item = &str> {
+        let log = self.app_status().and_then(|status| status.run.template.as_ref()).map_or("", |step| &step.stderr);
+        log.lines().filter_map(|line| line.strip_prefix(davit_template::VALUES_TAG))
+    }
+
+    /// A line for each thing that someone who has just changed it should hear of.
+    pub fn warnings(&self) -> Vec<String> {
+        let remark = |it: &Condition| match it.kind.as_str() {
+            VALUES_VALID => format!("the values break the schema: {}", it.message),
+            kind => format!("{kind}: {}", it.message),
+        };
+        self.remarks().map(remark).chain(self.values_hints().map(Into::into)).collect()
+    }
+
     /// The last failure in full.
     pub fn error(&self) -> &str {
         self.summary().filter(|_| self.is_observed()).map_or("", |summary| &summary.useful_error_message)
@@ -152,7 +176,7 @@ impl Session {
         self.find(&self.namespace, name).await?.ok_or_else(missing)
     }
 
-    pub(crate) async fn find(&self, namespace: &str, name: &str) -> Result<Option<Subject>> {
+    pub async fn find(&self, namespace: &str, name: &str) -> Result<Option<Subject>> {
         let (install, app) = futures::join!(self.get(namespace, name), self.get(namespace, name));
         let subject = Subject { namespace: namespace.into(), name: name.into(), install: install?, app: app? };
         Ok(subject.meta().is_some().then_some(subject))
@@ -177,6 +201,16 @@ impl Session {
             app,
         };
         Ok(pairs.into_iter().map(subject).collect())
+    }
+
+    /// Where the user may not list the whole cluster, this gives those of the namespace, and a warning.
+    pub async fn subjects_within_reach(&self, all_namespaces: bool) -> Result<(Vec<Subject>, Option<String>)> {
+        if all_namespaces && let Some(all) = self.subjects(true).await.unless(&[403])? {
+            return Ok((all, None));
+        }
+        let warning =
+            format!("you may not list the installs of the cluster, so only namespace {} is shown", self.namespace);
+        Ok((self.subjects(false).await?, all_namespaces.then_some(warning)))
     }
 
     /// Patches the install, or else the App.

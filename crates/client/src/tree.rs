@@ -2,13 +2,16 @@
 
 use std::collections::HashSet;
 
+use davit_api::PackageInstall;
 use davit_api::version::Range;
 use davit_model::Reason;
 use davit_model::dependencies::{Provider, Reach};
 use futures::future::LocalBoxFuture;
+use kube::Api;
+use kube::api::ListParams;
 use serde::Serialize;
 
-use crate::error::{Result, Tolerate};
+use crate::error::{Attempt, Result, Tolerate};
 use crate::objects::Objects;
 use crate::providers::offered_subject;
 use crate::session::Session;
@@ -25,6 +28,7 @@ pub struct Branch {
     pub state: InstallState,
     pub paused: bool,
     pub message: String,
+    pub warnings: Vec<String>,
     /// It came earlier in the tree, with its needs and objects.
     pub repeated: bool,
     pub needs: Vec<Need>,
@@ -35,8 +39,9 @@ pub struct Branch {
 #[serde(rename_all = "camelCase")]
 pub enum Need {
     Found(Box<Branch>),
-    /// No install that the user may see meets this need.
     Missing(String),
+    /// No install that the user may see meets this need, and there are others.
+    Hidden(String),
 }
 
 /// The installs that `subject` needs, as positions in `all`, or else what is missing.
@@ -75,6 +80,17 @@ impl Session {
                 Ok(own.chain(offered.filter(|it| it.namespace != self.namespace)).collect())
             }
         }
+    }
+
+    /// Whether a need of `subject` that nothing in sight meets may be met all the same.
+    async fn may_be_hidden(&self, subject: &Subject) -> bool {
+        let everywhere = Api::<PackageInstall>::all(self.client.clone());
+        subject.reason() != Some(Reason::DependencyMissing)
+            && everywhere
+                .list_metadata(&ListParams::default().limit(1))
+                .await
+                .to("list installs")
+                .is_err_and(|it| it.is(403))
     }
 
     /// A tree for each of `roots`. One that another needs is shown only under that one.
@@ -119,6 +135,7 @@ impl Walk<'_> {
                 state: subject.state(),
                 paused: subject.is_paused(),
                 message: subject.message().into(),
+                warnings: subject.warnings(),
                 repeated: !self.shown.insert(position),
                 needs: Vec::new(),
                 objects: Objects::default(),
@@ -129,6 +146,7 @@ impl Walk<'_> {
             for need in needs(subject, self.all) {
                 branch.needs.push(match need {
                     Ok(position) => Need::Found(Box::new(self.branch(position).await)),
+                    Err(need) if self.session.may_be_hidden(subject).await => Need::Hidden(need),
                     Err(missing) => Need::Missing(missing),
                 });
             }

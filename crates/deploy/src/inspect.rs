@@ -1,6 +1,6 @@
 //! Lists an App's live objects for its status.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use serde::Serialize;
@@ -14,7 +14,7 @@ use crate::readiness::{self, Readiness};
 use crate::redact::Redactor;
 use crate::report::one_line;
 use crate::state::{Found, Search, StateMap};
-use crate::{Error, Footprint, LOG_LIMIT, ObjectRef, Options, Target, delete, script};
+use crate::{Error, Footprint, LOG_LIMIT, ObjectRef, Options, Target, delete, names, script};
 
 const COLUMNS: [&str; 6] = ["namespace", "name", "kind", "owner", "state", "info"];
 
@@ -35,6 +35,8 @@ pub enum Health {
     Ready,
     Waiting,
     Failed,
+    /// The caller may not read it.
+    Hidden,
 }
 
 impl LiveObject {
@@ -59,7 +61,7 @@ pub async fn inspect(target: &Target, options: &Options) -> Result<String, Error
         let problem = format!("{unknown:?} is not one of {}", COLUMNS.join(", "));
         return Err(Error::InvalidOption { option: "--column".into(), problem });
     }
-    let (found, policy, redactor) = search(target, options).await?;
+    let (found, policy, redactor) = search(target, options, &StateMap::load(target).await?, false).await?;
     let mut text = if options.raw || options.status {
         documents(found, &policy, &redactor)
     } else {
@@ -73,20 +75,51 @@ pub async fn inspect(target: &Target, options: &Options) -> Result<String, Error
     Ok(text)
 }
 
-/// The objects that carry the App's label, each after the one that owns it.
+/// The objects that carry the App's label, each after the one that owns it. Then come those that the caller may not see.
 pub async fn live_objects(target: &Target) -> Result<Vec<LiveObject>, Error> {
-    let (found, policy, redactor) = search(target, &Options::default()).await?;
-    Ok(as_tree(&found).into_iter().map(|(depth, found)| LiveObject::new(found, depth, &policy, &redactor)).collect())
+    let state = StateMap::load(target).await?;
+    // With no inventory, nothing tells what a refusal leaves out.
+    let (found, policy, redactor) = search(target, &Options::default(), &state, state.inventory.is_some()).await?;
+    let live = as_tree(&found).into_iter().map(|(depth, found)| LiveObject::new(found, depth, &policy, &redactor));
+    let mut objects: Vec<_> = live.collect();
+    objects.extend(hidden(target, &state, &found).await);
+    Ok(objects)
 }
 
-async fn search(target: &Target, options: &Options) -> Result<(Vec<Found>, Policy, Redactor), Error> {
-    let state = StateMap::load(target).await?;
+/// What the inventory lists, and the caller may not.
+async fn hidden(target: &Target, state: &StateMap, found: &[Found]) -> Vec<LiveObject> {
+    let (api, seen) = (Api::new(target.client.clone()), found.iter().map(|it| &it.key).collect::<HashSet<_>>());
+    let mut unseen: Vec<_> = state.inventory.iter().flat_map(|it| it.keys()).filter(|it| !seen.contains(it)).collect();
+    unseen.sort();
+    let mut objects = Vec::new();
+    for alike in unseen.chunk_by(|a, b| (&a.group, &a.kind, &a.namespace) == (&b.group, &b.kind, &b.namespace)) {
+        let Some(first) = alike.first() else { continue };
+        let Ok(Some(resource)) = target.cluster.discovery().any_version(&first.group_kind()).await else { continue };
+        let listed = api.visit(&resource, &first.namespace, names::APP, Detail::Metadata, |_| false).await;
+        if listed.is_err_and(|refusal| refusal.code == 403) {
+            objects.extend(alike.iter().map(|&key| {
+                let (ObjectRef { kind, namespace, name, .. }, plural) = (key.clone(), &resource.plural);
+                let detail = format!("you may not list {plural}");
+                LiveObject { kind, namespace, name, depth: 0, health: Health::Hidden, detail }
+            }));
+        }
+    }
+    objects
+}
+
+async fn search(
+    target: &Target,
+    options: &Options,
+    state: &StateMap,
+    skips_forbidden: bool,
+) -> Result<(Vec<Found>, Policy, Redactor), Error> {
     let recorded = state.footprint(target).unwrap_or_default();
     let mut footprint = Footprint { group_kinds: delete::offspring(&recorded.group_kinds, true), ..recorded.clone() };
     footprint.widen(&recorded);
     let (cluster, api) = (&target.cluster, Api::new(target.client.clone()));
-    let scan =
+    let mut scan =
         Search { cluster, api: &api, footprint: &footprint, detail: Detail::Whole, by_namespace: true }.run().await?;
+    scan.unlisted.retain(|(_, error)| !skips_forbidden || error.status_code() != Some(403));
     scan.require(&recorded.group_kinds, options.ignore_failing_apis)?;
 
     let policy = Policy::without_render(options, &state.label_value);
@@ -156,7 +189,7 @@ fn hide_values(live: &mut Value) {
 
 /// Each object after the one that owns it, with its depth.
 fn as_tree(found: &[Found]) -> Vec<(usize, &Found)> {
-    let uids: std::collections::HashSet<&str> = found.iter().map(|found| found.live.uid()).collect();
+    let uids: HashSet<&str> = found.iter().map(|found| found.live.uid()).collect();
     let mut children: HashMap<&str, Vec<&Found>> = HashMap::new();
     for child in found.iter().rev() {
         let owner = child.live["metadata"]["ownerReferences"][0]["uid"].text();
@@ -182,6 +215,7 @@ fn table(found: &[Found], policy: &Policy, redactor: &Redactor) -> String {
             Health::Ready => "ok",
             Health::Waiting => "ongoing",
             Health::Failed => "fail",
+            Health::Hidden => "unknown",
         };
         let owner = if found.key.was_deployed(&found.live, &policy.label_value) { "app" } else { "cluster" };
         let name = if depth == 0 { name } else { format!("{}L {name}", "  ".repeat(depth.min(8) - 1)) };

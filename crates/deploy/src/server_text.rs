@@ -13,6 +13,8 @@ pub(crate) enum Complaint {
     /// A test in a JSON patch failed. The server gives no reason for that.
     PatchRejected,
     Immutable,
+    /// The caller lacks the right, which has the status code of a quota or a policy that says no.
+    NoRight,
     /// Admission has yet to learn of a Namespace or an account.
     NotFound,
     OverQuota,
@@ -31,6 +33,7 @@ impl Complaint {
             Self::NoDryRun => message.contains("does not support dry run"),
             Self::PatchRejected => message.starts_with("the server rejected our request"),
             Self::Immutable => has(message, &["immutable", "updates to"]),
+            Self::NoRight => has(message, &["is forbidden: User ", "attempting to grant RBAC permissions"]),
             Self::NotFound => message.contains("not found"),
             Self::OverQuota => message.contains("exceeded quota"),
             Self::Allocated => has(message, &["already allocated", "already marked"]),

@@ -106,7 +106,7 @@ pub fn digest_of(app: &App, inputs: &Inputs, render: &StoredRender, key: &Digest
     let StoredRender { package_version, package_digest, sources, values_digest, .. } = render;
     let input = (package_version, package_digest, sources, values_digest, values, directories, metadata, schema);
     // A status holds up to fifteen of these, so they are short.
-    digest(&key.keyed(&digest(&input)))[..32].to_owned()
+    digest(&key.keyed(&digest(&input)))[..24].to_owned()
 }
 
 /// The number that ends a run's name, or 0.

@@ -69,6 +69,18 @@ impl Pipeline {
         Ok(Render::new(request, fetched, rendered, delivery))
     }
 
+    /// What each step that takes values gets.
+    pub async fn values(
+        &self,
+        request: &RenderRequest,
+        fetched: &Fetched,
+        cluster: &Cluster,
+    ) -> Result<Vec<serde_json::Value>, Failure> {
+        let mut context = context::in_cluster(&request.app, cluster).await?;
+        context.withholds_defaults = request.withholds_defaults();
+        Ok(self.renderer.values(&request.app.spec, fetched, &request.inputs, &context).await?)
+    }
+
     /// Templates where there is no App to keep the result for, and enforces the schema.
     pub async fn template(
         &self,

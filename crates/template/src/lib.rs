@@ -34,3 +34,4 @@ pub use helm::{Account, Reader};
 pub use receipt::Receipt;
 pub use rendered::{Image, Rendered};
 pub use renderer::{ByFile, Renderer, Settings};
+pub use schema::VALUES_TAG;

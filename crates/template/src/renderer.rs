@@ -1,6 +1,7 @@
 //! Rendering each distinct input once.
 
 mod by_file;
+mod values;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -173,6 +173,6 @@ impl Resolver<'_> {
         let package = session.choose(&mut install, &catalog, true).await?;
         let before = Subject { namespace: session.namespace.clone(), name, install: None, app: None };
         let creates_account = self.template.access == Access::Created;
-        Ok(Change { before, creates_account, install, package, new_values: None, far_providers: Vec::new() })
+        Ok(Change { before, creates_account, install, package, new_values: Vec::new(), far_providers: Vec::new() })
     }
 }

@@ -5,6 +5,7 @@ mod chart_address;
 mod dependencies;
 mod helm_set;
 mod rbac;
+mod rollback;
 mod values;
 mod write;
 
@@ -13,16 +14,20 @@ use std::time::SystemTime;
 
 use davit_api::version::parse_loose;
 use davit_api::{
-    Approval, DriftPolicy, GoDuration, InstallRef, InstallValues, KeyRef, LocalRef, OnFailure, Package, PackageInstall,
+    App, AppSpec, Approval, DriftPolicy, GoDuration, InstallRef, InstallValues, KeyRef, LocalRef, OnFailure, Package,
+    PackageInstall,
 };
 use davit_model::account::account_name;
+use davit_model::install::package_version;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
 pub use self::chart_address::ChartAddress;
 pub use self::rbac::Rbac;
+pub use self::rollback::{Destination, WayBack};
 use self::values::Data;
 pub use self::values::Values;
+pub(crate) use self::values::{documents, merge};
 use crate::catalog::Catalog;
 use crate::created::{self, fitted, short_digest};
 use crate::error::{Error, Result};
@@ -69,7 +74,7 @@ pub struct Change {
     /// Why it is not known: the user may not see it, though the controller can.
     package: Result<Arc<Package>, String>,
     /// Values go into a new Secret, so that one write to the install changes them and the version together.
-    pub(crate) new_values: Option<(String, Data)>,
+    pub(crate) new_values: Vec<(String, Data)>,
     /// Installs in other namespaces that meet its package dependencies.
     pub far_providers: Vec<InstallRef>,
 }
@@ -77,6 +82,19 @@ pub struct Change {
 impl Change {
     pub(crate) fn package(&self) -> Result<&Package> {
         self.package.as_deref().map_err(Error::new)
+    }
+
+    /// The App, if it has the version and values that this asks for.
+    pub(crate) fn unchanged_app(&self) -> Option<&App> {
+        let (old, new) = (&self.before.install.as_ref()?.spec, &self.install.spec);
+        let is_same = (&old.package_ref, &old.chart, &old.values, &old.deploy)
+            == (&new.package_ref, &new.chart, &new.values, &new.deploy);
+        let app = self.before.app.as_ref().filter(|app| package_version(app) == self.before.wanted_version());
+        app.filter(|_| is_same && self.before.is_observed())
+    }
+
+    fn package_template(&self) -> Option<&AppSpec> {
+        self.package.as_ref().ok()?.spec.template.as_ref()?.spec.as_ref()
     }
 
     pub fn package_name(&self) -> &str {
@@ -138,6 +156,15 @@ impl Change {
     }
 }
 
+fn values_prefix(install: &str) -> String {
+    format!("{}-values-", fitted(install.to_owned(), 230))
+}
+
+/// A digest of the content would let anyone who sees the name test guesses at a password.
+fn fresh_suffix(count: usize) -> String {
+    short_digest(&format!("{:?} {} {count}", SystemTime::now(), std::process::id()))
+}
+
 impl Session {
     /// Writes nothing.
     pub async fn prepare(&self, request: &Request) -> Result<Change> {
@@ -158,24 +185,54 @@ impl Session {
         if request.chart_secret.is_some() && install.spec.chart.is_none() {
             return Err(Error::new(format!("--chart-secret is for a chart, and {package} is a package")));
         }
-        let new_values = self.place_values(&mut install, &request.values).await?;
+        let new_values = Vec::from_iter(self.place_values(&mut install, &request.values).await?);
         let pins = before.install.is_none() && request.version.is_none();
+        let package = self.package_for(&mut install, &before, pins, &[]).await?;
         let creates_account = request.access == Access::Created;
-        if install.spec.chart.is_some() {
-            let package = self.choose_chart(&mut install, &before, pins).await?;
-            return Ok(Change { before, creates_account, install, package, new_values, far_providers: Vec::new() });
-        }
-        let mut catalog = self.catalog(Some(&package)).await?;
-        // The controller knows of dependents that hold a newer version back.
-        let wanted = before.wanted_version();
-        let is_kept = request.version.is_none() && before.is_observed() && before.package() == package;
-        for listing in
-            catalog.listings.iter_mut().filter(|it| is_kept && it.versions.iter().any(|it| it.version == wanted))
-        {
-            listing.versions.retain(|offered| offered.version == wanted);
-        }
-        let package = self.choose(&mut install, &catalog, pins).await?;
         Ok(Change { before, creates_account, install, package, new_values, far_providers: Vec::new() })
+    }
+
+    /// For an install that is given whole, along with Packages that are `unpublished` as yet.
+    pub(crate) async fn change_to(
+        &self,
+        before: Subject,
+        mut install: PackageInstall,
+        unpublished: &[Arc<Package>],
+    ) -> Result<Change> {
+        let package = self.package_for(&mut install, &before, false, unpublished).await?;
+        Ok(Change {
+            before,
+            creates_account: false,
+            install,
+            package,
+            new_values: Vec::new(),
+            far_providers: Vec::new(),
+        })
+    }
+
+    async fn package_for(
+        &self,
+        install: &mut PackageInstall,
+        before: &Subject,
+        pins: bool,
+        unpublished: &[Arc<Package>],
+    ) -> Result<Result<Arc<Package>, String>> {
+        if install.spec.chart.is_some() {
+            return self.choose_chart(install, before, pins).await;
+        }
+        let mut catalog = self.catalog(Some(install.spec.source_name())).await?;
+        let mut unpublished = unpublished.to_vec();
+        unpublished.retain(|package| package.spec.ref_name == install.spec.source_name());
+        // The controller knows of dependents that hold a newer version back.
+        let (wanted, asked) = (before.wanted_version(), before.install.as_ref().map(|it| &it.spec.package_ref));
+        if !unpublished.is_empty() {
+            catalog.add(&unpublished);
+        } else if before.is_observed() && asked == Some(&install.spec.package_ref) {
+            for listing in catalog.listings.iter_mut().filter(|it| it.versions.iter().any(|it| it.version == wanted)) {
+                listing.versions.retain(|offered| offered.version == wanted);
+            }
+        }
+        self.choose(install, &catalog, pins).await
     }
 
     async fn choose(
@@ -197,7 +254,8 @@ impl Session {
                 Ok(Ok(package))
             }
             Err(error) if catalog.unreadable.is_some() && !pins => Ok(Err(error.to_string())),
-            selected => selected.map(Ok),
+            Err(error) => Err(self.with_faults(error).await),
+            Ok(package) => Ok(Ok(package)),
         }
     }
 
@@ -207,7 +265,7 @@ impl Session {
             return Ok(None);
         }
         let (name, mut own) = (install.name_any(), None);
-        let prefix = format!("{}-values-", fitted(name.clone(), 230));
+        let prefix = values_prefix(&name);
         let entries = &mut install.spec.values;
         for (index, entry) in entries.iter().enumerate() {
             if let Some(named) = entry.secret_ref.as_ref().filter(|secret| secret.name.starts_with(&prefix)) {
@@ -236,9 +294,7 @@ impl Session {
         }
         let mut created = None;
         if data != old {
-            // A digest of the content would let anyone who sees the name test guesses at a password.
-            let secret =
-                format!("{prefix}{}", short_digest(&format!("{:?} {}", SystemTime::now(), std::process::id())));
+            let secret = format!("{prefix}{}", fresh_suffix(0));
             entry = InstallValues { secret_ref: Some(KeyRef { name: secret.clone(), key: String::new() }), ..entry };
             created = Some((secret, data));
         }
@@ -248,6 +304,12 @@ impl Session {
 }
 
 impl Request {
+    /// Whether it leaves the package, its values and their namespace as they are.
+    pub fn is_empty(&self) -> bool {
+        let texts = [&self.package, &self.chart_secret, &self.version, &self.default_namespace];
+        texts.iter().all(|text| text.is_none()) && self.chart.is_none() && self.values.is_empty()
+    }
+
     fn apply_to(&self, install: &mut PackageInstall) {
         let spec = &mut install.spec;
         let replace =

@@ -116,12 +116,12 @@ impl Values {
     }
 }
 
-fn documents(text: &[u8]) -> Result<Vec<Value>, davit_yaml::Error> {
+pub(crate) fn documents(text: &[u8]) -> Result<Vec<Value>, davit_yaml::Error> {
     davit_yaml::parse(text, &Limits::default())?.iter().map(davit_yaml::Value::to_json).collect()
 }
 
 /// Maps are merged, and all else is replaced.
-fn merge(base: &mut Value, over: Value) {
+pub(crate) fn merge(base: &mut Value, over: Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => {
             over.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));

@@ -18,14 +18,13 @@ fn post_params(dry_run: bool) -> PostParams {
 }
 
 impl Change {
-    fn secret(&self) -> Option<Secret> {
-        let ((name, data), Subject { namespace, name: install, .. }) = (self.new_values.clone()?, &self.before);
-        let labels = Some(created::labels(namespace, install));
-        Some(Secret {
+    fn secrets(&self) -> impl Iterator<Item = Secret> {
+        let Subject { namespace, name: install, .. } = &self.before;
+        self.new_values.iter().cloned().map(|(name, data)| Secret {
             metadata: ObjectMeta {
                 name: Some(name),
                 namespace: Some(namespace.clone()),
-                labels,
+                labels: Some(created::labels(namespace, install)),
                 ..ObjectMeta::default()
             },
             data: Some(data.into_iter().map(|(key, value)| (key, ByteString(value))).collect()),
@@ -37,20 +36,21 @@ impl Change {
     pub fn manifests(&self) -> Vec<Value> {
         let ObjectMeta { name, namespace, labels, annotations, .. } = self.install.metadata.clone();
         let metadata = ObjectMeta { name, namespace, labels, annotations, ..ObjectMeta::default() };
-        let install = PackageInstall { metadata, spec: self.install.spec.clone(), status: None };
-        self.secret().map(|secret| json!(secret)).into_iter().chain([json!(install)]).collect()
+        let mut install = PackageInstall { metadata, spec: self.install.spec.clone(), status: None };
+        // It was for one rollback, and has no place in a file.
+        install.spec.change.rollback_from_run = None;
+        self.secrets().map(|secret| json!(secret)).chain([json!(install)]).collect()
     }
 }
 
-/// The JSON Patch that makes the spec `new` of `old`. A merge patch would drop each `null` from inline values.
-fn operations(old: &Value, new: &Value) -> Vec<Value> {
+/// The JSON Patch that makes the map at `path` `new` of `old`. A merge patch would drop each `null` from inline values.
+fn operations(path: &str, old: &Value, new: &Value) -> Vec<Value> {
     let [old, new] = [old, new].map(|spec| spec.as_object().cloned().unwrap_or_default());
+    let place = |key: &str| format!("{path}/{}", key.replace('/', "~1"));
     let dropped = old.keys().filter(|key| !new.contains_key(*key));
-    let dropped = dropped.map(|key| json!({"op": "remove", "path": format!("/spec/{key}")}));
+    let dropped = dropped.map(|key| json!({"op": "remove", "path": place(key)}));
     let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
-    dropped
-        .chain(changed.map(|(key, value)| json!({"op": "add", "path": format!("/spec/{key}"), "value": value})))
-        .collect()
+    dropped.chain(changed.map(|(key, value)| json!({"op": "add", "path": place(key), "value": value}))).collect()
 }
 
 impl Session {
@@ -78,17 +78,22 @@ impl Session {
 
     /// With `dry_run`, the server only checks it.
     pub async fn write(&self, change: &Change, dry_run: bool) -> Result<()> {
-        if let Some(secret) = change.secret() {
+        for secret in change.secrets() {
             let created = self.api(&self.namespace)?.create(&post_params(dry_run), &secret).await;
             created.to(format!("create Secret {}", secret.name_any()))?;
         }
         match &change.before.install {
-            Some(_) if !change.changes_spec() => Ok(()),
+            Some(old) if !change.changes_spec() && old.annotations() == change.install.annotations() => Ok(()),
             Some(old) => {
                 let write = async |version: Value| {
                     let mut patch =
                         vec![json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version})];
-                    patch.extend(operations(&json!(old.spec), &json!(change.install.spec)));
+                    patch.extend(operations("/spec", &json!(old.spec), &json!(change.install.spec)));
+                    let (before, after) = (json!(old.annotations()), json!(change.install.annotations()));
+                    if old.annotations().is_empty() && before != after {
+                        patch.push(json!({"op": "add", "path": "/metadata/annotations", "value": {}}));
+                    }
+                    patch.extend(operations("/metadata/annotations", &before, &after));
                     let (api, name) = (self.api::<PackageInstall>(&self.namespace)?, &change.before.name);
                     let patch = Patch::<()>::Json(serde_json::from_value(patch.into())?);
                     api.patch(name, &patch_params(dry_run), &patch)

@@ -44,7 +44,7 @@ impl Session {
         let rendered = self.render_app(pipeline, app, Inputs::default()).await?;
         let kinds: BTreeSet<_> = rendered.lookups.iter().map(|lookup| lookup.kind.as_str()).collect();
         let kinds = Vec::from_iter(kinds).join(", ");
-        let Preview { created, updated, deleted, .. } = preview(pipeline, rendered, String::new()).await?.preview;
+        let Preview { created, updated, deleted, .. } = preview(pipeline, rendered, String::new(), &[]).await?.preview;
         let all = [("create", created), ("update", updated), ("delete", deleted)].into_iter();
         let mut changes: Vec<_> =
             all.flat_map(|(verb, all)| all.into_iter().map(move |it| format!("{verb} {it}"))).collect();

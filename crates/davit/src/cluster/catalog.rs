@@ -1,6 +1,6 @@
 //! `davit package list` and `davit package show`.
 
-use davit_client::{Listing, Offered, ValueRow, value_rows};
+use davit_client::{Listing, Offered, Repository, ValueRow, value_rows};
 use serde_json::json;
 
 use super::flags::{ClusterFlags, Output, name};
@@ -35,9 +35,17 @@ pub(crate) struct ShowArgs {
 impl ListArgs {
     pub async fn run(self) -> Outcome {
         let session = self.cluster.connect().await?;
-        let (listings, searched) = if self.all_namespaces {
-            (session.catalog_of_cluster().await?, "any namespace".to_owned())
+        let everywhere = if self.all_namespaces { session.catalog_of_cluster().await? } else { None };
+        let failing = session.failing_repositories(self.all_namespaces).await?;
+        let (listings, searched) = if let Some(listings) = everywhere {
+            (listings, "any namespace".to_owned())
         } else {
+            if self.all_namespaces {
+                warn(format!(
+                    "you may not list the Packages of the cluster, so these are what {} can install",
+                    session.namespace
+                ));
+            }
             let catalog = session.catalog(None).await?;
             catalog
                 .unreadable
@@ -45,6 +53,7 @@ impl ListArgs {
                 .for_each(|global| warn(format!("you may not list the global Packages in {global}")));
             (catalog.listings, format!("namespace {}", catalog.namespaces.join(" or ")))
         };
+        failing.iter().filter_map(Repository::fault).for_each(warn);
         if self.output.is_data() {
             return self.output.print(&listings);
         }
@@ -76,7 +85,9 @@ fn versions(listing: &Listing) -> String {
 
 impl ShowArgs {
     pub async fn run(self) -> Outcome {
-        let catalog = self.cluster.connect().await?.catalog(Some(&self.package)).await?;
+        let session = self.cluster.connect().await?;
+        let catalog = session.catalog(Some(&self.package)).await?;
+        session.failing_repositories(false).await?.iter().filter_map(Repository::fault).for_each(warn);
         let listing = catalog.listing(&self.package)?;
         let chosen = match &self.version {
             Some(version) => listing.versions.iter().find(|offered| offered.version == *version),

@@ -1,23 +1,24 @@
-//! `davit pause`, `resume`, `kick`, `approve` and `rollback`.
+//! `davit pause`, `resume`, `kick` and `approve`.
 
 use std::time::Duration;
 
-use davit_client::{Session, Subject};
+use davit_client::Session;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::flags::{ClusterFlags, Consent, DryRun, Wait, name};
+use super::flags::{ClusterFlags, Consent, DryRun, Wait};
 use super::follow::follow;
+use super::repository::{self, Found, Named, named};
 use super::show;
-use crate::terminal::{Outcome, Progress, print};
+use crate::terminal::{Outcome, Progress, print, warn};
 
 /// A controller that is running shows a pause at once.
 const ANSWER_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub(crate) struct Target {
-    /// An install, or an App that has none
-    #[arg(value_parser = name)]
-    name: String,
+    /// An install, an App that has none, or a repository, also as repository/NAME
+    #[arg(value_parser = named)]
+    name: Named,
     #[command(flatten)]
     dry_run: DryRun,
     #[command(flatten)]
@@ -43,94 +44,90 @@ pub(crate) struct ApproveArgs {
     run: RunArgs,
 }
 
-#[derive(clap::Args)]
-pub(crate) struct RollbackArgs {
-    /// The version to pin [default: the last earlier one that ran]
-    #[arg(long, value_name = "VERSION")]
-    to: Option<String>,
-    #[command(flatten)]
-    run: RunArgs,
-}
-
 impl Target {
-    async fn open(&self) -> Outcome<(Session, Subject)> {
+    async fn open(&self) -> Outcome<(Session, Found)> {
         let session = self.cluster.connect().await?;
-        let subject = session.subject(&self.name).await?;
-        Ok((session, subject))
+        let found = self.name.find(&session).await?;
+        Ok((session, found))
     }
 
     pub async fn pause(self) -> Outcome {
-        let (session, subject) = self.open().await?;
-        self.dry_run.send(session.pause(&subject, self.dry_run.is_on())).await?;
-        Ok(print(format!("{subject} paused{}", self.dry_run.suffix()))?)
+        let (session, found) = self.open().await?;
+        self.dry_run.send(set_pause(&session, &found, true, self.dry_run.is_on())).await?;
+        Ok(print(format!("{found} paused{}", self.dry_run.suffix()))?)
     }
 }
 
-/// A signal in the middle must not leave the install paused.
-pub(super) async fn kick(session: &Session, subject: &Subject, timeout: Duration) -> Outcome {
+async fn set_pause(session: &Session, found: &Found, paused: bool, dry_run: bool) -> davit_client::Result<()> {
+    match found {
+        Found::Install(subject) if paused => session.pause(subject, dry_run).await,
+        Found::Install(subject) => session.resume(subject, dry_run).await,
+        Found::Repository(repository) => session.pause_repository(repository, paused, dry_run).await,
+    }
+}
+
+/// A signal in the middle must not leave it paused.
+pub(super) async fn kick(session: &Session, found: &Found, timeout: Duration) -> Outcome {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut stop = Box::pin(async move {
         tokio::select! { _ = interrupt.recv() => 130, _ = terminate.recv() => 143 }
     });
-    let _progress = Progress::start(format!("Starting a run of {}", subject.name));
-    session.kick(subject, timeout.min(ANSWER_PATIENCE), async { _ = (&mut stop).await }).await?;
+    let _progress = Progress::start(format!("Starting a run of {found}"));
+    let (patience, stopped) = (timeout.min(ANSWER_PATIENCE), async { _ = (&mut stop).await });
+    match found {
+        Found::Install(subject) => session.kick(subject, patience, stopped).await?,
+        Found::Repository(repository) => session.kick_repository(repository, patience, stopped).await?,
+    }
     // The handlers stay for good, so from here on they have to end the process.
     tokio::spawn(async move { std::process::exit(stop.await) });
     Ok(())
 }
 
 impl RunArgs {
-    async fn finish(&self, session: &Session, subject: &Subject, done: &str) -> Outcome {
-        print(format!("{subject} {done}{}", self.target.dry_run.suffix()))?;
-        if self.target.dry_run.is_on() {
-            Ok(())
-        } else {
-            follow(session, &self.target.cluster, subject, &self.wait).await
+    async fn finish(&self, session: &Session, found: &Found, done: &str) -> Outcome {
+        let Target { dry_run, cluster, .. } = &self.target;
+        print(format!("{found} {done}{}", dry_run.suffix()))?;
+        match found {
+            _ if dry_run.is_on() => Ok(()),
+            Found::Install(subject) => follow(session, cluster, subject, &self.wait).await,
+            Found::Repository(it) => repository::follow(session, cluster, it, &self.wait).await,
         }
     }
 
     pub async fn resume(self) -> Outcome {
-        let ((session, subject), dry_run) = (self.target.open().await?, &self.target.dry_run);
-        dry_run.send(session.resume(&subject, dry_run.is_on())).await?;
-        self.finish(&session, &subject, "resumed").await
+        let ((session, found), dry_run) = (self.target.open().await?, &self.target.dry_run);
+        dry_run.send(set_pause(&session, &found, false, dry_run.is_on())).await?;
+        self.finish(&session, &found, "resumed").await
     }
 
     pub async fn kick(self) -> Outcome {
-        let ((session, subject), dry_run) = (self.target.open().await?, &self.target.dry_run);
+        let ((session, found), dry_run) = (self.target.open().await?, &self.target.dry_run);
         match dry_run.is_on() {
-            true => dry_run.send(session.pause(&subject, true)).await?,
-            false => kick(&session, &subject, self.wait.timeout).await?,
+            true => dry_run.send(set_pause(&session, &found, true, true)).await?,
+            false => kick(&session, &found, self.wait.timeout).await?,
         }
-        self.finish(&session, &subject, "kicked").await
+        self.finish(&session, &found, "kicked").await
     }
 }
 
 impl ApproveArgs {
     pub async fn run(self) -> Outcome {
-        let ((session, subject), dry_run) = (self.run.target.open().await?, &self.run.target.dry_run);
+        let ((session, found), dry_run) = (self.run.target.open().await?, &self.run.target.dry_run);
+        let Found::Install(subject) = &found else { return Err(format!("{found} has no plans to approve").into()) };
         let plan =
             subject.pending_plan().ok_or_else(|| format!("{subject} has no plan to approve: {}", subject.message()))?;
         if self.plan.as_ref().is_some_and(|given| *given != plan.digest) {
             return Err(format!("the pending plan of {subject} is now {}; look at it again", plan.digest).into());
         }
-        show::diff(&show::plan_diff(&session, &subject, plan).await?)?;
+        show::diff(&show::plan_diff(&session, subject, plan).await?)?;
         show::field("Version", &plan.version)?;
         show::field("Changes", show::counts(plan.create, plan.update, plan.delete, plan.orphan))?;
         show::field("Plan", &plan.digest)?;
+        subject.warnings().iter().for_each(warn);
         if self.plan.is_none() && !dry_run.is_on() {
             self.consent.demand("Apply this plan?")?;
         }
-        dry_run.send(session.approve(&subject, &plan.digest, dry_run.is_on())).await?;
-        self.run.finish(&session, &subject, "approved").await
-    }
-}
-
-impl RollbackArgs {
-    pub async fn run(self) -> Outcome {
-        let ((session, subject), dry_run) = (self.run.target.open().await?, &self.run.target.dry_run);
-        let version = session.rollback_version(&subject, self.to.as_deref()).await?;
-        dry_run.send(session.pin(&subject, &version, dry_run.is_on())).await?;
-        let before = if subject.constraints().is_empty() { "any version" } else { subject.constraints() };
-        self.run.finish(&session, &subject, &format!("pinned to {version}, in place of {before}")).await
+        dry_run.send(session.approve(subject, &plan.digest, dry_run.is_on())).await?;
+        self.run.finish(&session, &found, "approved").await
     }
 }

@@ -1,6 +1,6 @@
 //! `davit delete`.
 
-use davit_client::{PlannedRemoval, Removal};
+use davit_client::{Health, LiveObject, PlannedRemoval, Removal};
 
 use super::flags::{ClusterFlags, Consent, DryRun, Wait, name};
 use super::follow::{conclude, tell};
@@ -47,7 +47,11 @@ impl Args {
                 return conclude(&self.cluster, ending, &subject);
             }
         }
-        Ok(print(format!("{} deleted{}", self.name, self.dry_run.suffix()))?)
+        print(format!("{} deleted{}", self.name, self.dry_run.suffix()))?;
+        for claim in removal.claims.iter().flatten().filter(|_| !self.dry_run.is_on()) {
+            print(format!("PersistentVolumeClaim {claim} stays, with its data"))?;
+        }
+        Ok(())
     }
 }
 
@@ -61,11 +65,26 @@ fn list(removal: &Removal) -> Outcome {
             PlannedRemoval::Orphan(orphan) => print(format!("  orphan {orphan}"))?,
         }
     }
+    for LiveObject { kind, namespace, name, health, detail, .. } in removal.in_sight.iter().filter(|it| it.depth == 0) {
+        let place = if namespace.is_empty() { String::new() } else { format!("{namespace}/") };
+        let mark = if *health == Health::Hidden { format!(" ({detail})") } else { String::new() };
+        print(format!("  delete or keep {kind} {place}{name}{mark}"))?;
+    }
     for own in removal.subject.iter().map(ToString::to_string).chain(removal.created()) {
         print(delete(own))?;
     }
+    let is_orphan = |claim: &&String| {
+        let title = format!("PersistentVolumeClaim {claim}");
+        planned.iter().any(|it| matches!(it, PlannedRemoval::Orphan(orphan) if orphan.object.to_string() == title))
+    };
+    for claim in removal.claims.iter().flatten().filter(|claim| !is_orphan(claim)) {
+        print(format!("  leave PersistentVolumeClaim {claim}, which a StatefulSet made"))?;
+    }
+    if let Err(error) = &removal.claims {
+        warn(format!("the claims of its StatefulSets stay, though they cannot be listed: {error}"));
+    }
     if let Err(error) = &removal.objects {
-        warn(format!("all that it deployed goes too, though it cannot be listed: {error}"));
+        warn(format!("all that it deployed goes too, unless it is to be kept, which cannot be checked: {error}"));
     }
     if removal.keeps_objects {
         note("The deployed objects stay.");

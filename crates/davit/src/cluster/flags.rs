@@ -85,6 +85,10 @@ impl Output {
         }
     }
 
+    pub fn is_json(&self) -> bool {
+        self.output == Some(Format::Json)
+    }
+
     pub fn is_data(&self) -> bool {
         matches!(self.output, Some(Format::Json | Format::Yaml))
     }

@@ -4,10 +4,10 @@ use davit_client::{Ending, Reason, Session, Subject, Update};
 
 use super::flags::{ClusterFlags, Wait};
 use super::show;
-use crate::terminal::{Exit, Outcome, Progress, Text, Tone, note, print};
+use crate::terminal::{Exit, Outcome, Progress, Text, Tone, note, print, warn};
 
 pub(super) const HELD: u8 = 3;
-const TIMED_OUT: u8 = 4;
+pub(super) const TIMED_OUT: u8 = 4;
 
 pub(super) fn tell(progress: &Progress, update: Update<'_>) {
     match update {
@@ -36,11 +36,17 @@ pub(super) async fn follow(session: &Session, cluster: &ClusterFlags, before: &S
 pub(super) fn conclude(cluster: &ClusterFlags, ending: Ending, subject: &Subject) -> Outcome {
     let (name, message) = (&subject.name, subject.message());
     let hint = |command: &str| cluster.hint(&format!("{command} {name}"));
+    if matches!(ending, Ending::Held | Ending::TimedOut) {
+        subject.warnings().iter().for_each(warn);
+    }
     match ending {
         Ending::Ready => {
             let version = Some(subject.running_version()).filter(|version| !version.is_empty());
             let version = version.map(|version| format!(": {} {version}", subject.package())).unwrap_or_default();
-            Ok(print(Tone::Good.of(format!("{name} is ready")) + version)?)
+            let warnings = subject.warnings();
+            warnings.iter().for_each(warn);
+            let proviso = Tone::Warn.of(if warnings.is_empty() { "" } else { ", with warnings" });
+            Ok(print(Tone::Good.of(format!("{name} is ready")) + version + proviso)?)
         }
         Ending::Failed => {
             let error = Some(subject.error().trim_end()).filter(|error| !error.is_empty()).unwrap_or(message);

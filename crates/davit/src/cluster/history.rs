@@ -1,6 +1,6 @@
 //! `davit history`.
 
-use davit_api::{AppRun, RunResult};
+use davit_api::{AppRun, Revision, RunResult};
 use davit_client::{Session, run_number};
 
 use super::flags::{ClusterFlags, Output, name};
@@ -24,7 +24,8 @@ pub(crate) struct Args {
 impl Args {
     pub async fn run(self) -> Outcome {
         let session = self.cluster.connect().await?;
-        let runs = session.runs(&session.subject(&self.name).await?).await?;
+        let subject = session.subject(&self.name).await?;
+        let runs = session.runs(&subject).await?;
         if let Some(wanted) = &self.run {
             let run = runs.iter().rfind(|run| wanted == "last" || wanted.parse() == Ok(run_number(run)));
             let all = self.cluster.hint(&format!("history {}", self.name));
@@ -35,7 +36,10 @@ impl Args {
         if self.output.is_data() {
             return self.output.print(&runs);
         }
-        if runs.is_empty() {
+        let is_listed = |it: &&Revision| runs.iter().any(|run| (it.run..=it.last_run).contains(&run_number(run)));
+        let mut expired: Vec<_> = subject.revisions().iter().filter(|it| !is_listed(it)).collect();
+        expired.dedup_by_key(|it| it.run);
+        if runs.is_empty() && expired.is_empty() {
             note(format!(
                 "{} has no recorded runs. A run is kept for a day, unless its runTemplate says otherwise.",
                 self.name
@@ -43,6 +47,11 @@ impl Args {
             return Ok(());
         }
         let mut table = Table::new(["RUN", "AGE", "TRIGGER", "VERSION", "RESULT", "DESCRIPTION"]);
+        for Revision { run, package_version, succeeded, .. } in expired {
+            let facts = [&run.to_string(), "-", "-", or_dash(package_version)].map(Text::from);
+            let result = if *succeeded { Tone::Good.of("Succeeded") } else { Tone::Bad.of("Failed") };
+            table.row(facts.into_iter().chain([result, "Expired; its version and values are kept".into()]));
+        }
         for run in &runs {
             let facts =
                 [run_number(run).to_string(), started(run), trigger(run), or_dash(&run.spec.package_version).into()];
@@ -55,7 +64,9 @@ impl Args {
     async fn describe(&self, session: &Session, run: &AppRun) -> Outcome {
         let (output, status) = (session.run_output(run).await?, run.status.clone().unwrap_or_default());
         if self.output.is_data() {
-            return self.output.print(&serde_json::json!({"run": run, "log": output.log, "diff": output.diff}));
+            let mut data = serde_json::json!({"run": run, "log": output.log, "diff": output.diff});
+            output.hidden.iter().for_each(|hidden| data["hidden"] = hidden.as_str().into());
+            return self.output.print(&data);
         }
         field("Run", format!("{}, {} ago", run_number(run), started(run)))?;
         field("Trigger", trigger(run))?;
@@ -64,6 +75,16 @@ impl Args {
         field("Result", result(run) + format!("  {}", status.description))?;
         let steps = status.steps.iter().filter_map(|step| Some(format!("{} {}", step.name, step.duration.as_ref()?)));
         field("Steps", steps.collect::<Vec<_>>().join(", "))?;
+        if let Some(hidden) = &output.hidden {
+            let cause = run.completed().filter(|_| status.result == Some(RunResult::Failed));
+            field("Cause", cause.map_or("", |completed| &completed.message))?;
+            for (label, objects) in
+                [("Created", &status.created), ("Updated", &status.updated), ("Deleted", &status.deleted)]
+            {
+                field(label, objects.join("\n"))?;
+            }
+            field("Log", Tone::Warn.of(format!("hidden, and so is the diff: {hidden}")))?;
+        }
         field("Log", &output.log)?;
         if !output.diff.is_empty() {
             print("")?;

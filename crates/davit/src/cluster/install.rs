@@ -8,11 +8,15 @@ use serde::de::DeserializeOwned;
 
 use super::flags::{ClusterFlags, Consent, DryRun, Output, Wait, name};
 use super::follow::follow;
+use super::repository::Found;
 use super::request::RequestFlags;
 use crate::terminal::{Exit, Outcome, Progress, Table, note, print, warn};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// The install
+    #[arg(value_parser = name)]
+    name: String,
     #[command(flatten)]
     request: RequestFlags,
     /// Deploys as an account that davit creates, with the least rights that the package needs
@@ -81,7 +85,9 @@ impl Args {
         let mut change = session.prepare(&self.request()).await?;
         if self.print_rbac {
             session.missing_dependencies(&mut change).await?;
-            return self.output.print_manifests(&rights(&session, &change).await?.manifests());
+            let rbac = rights(&session, &change).await?;
+            rbac.warnings.iter().for_each(warn);
+            return self.output.print_manifests(&[self.namespace(&session), rbac.manifests()].concat());
         }
         change.check()?;
         let lacks_namespace = session.lacks_namespace().await?;
@@ -115,7 +121,7 @@ impl Args {
             on_failure: self.on_failure,
             drift_policy: self.drift_policy,
             depends_on: self.depends_on.clone(),
-            ..self.request.request()
+            ..self.request.request(&self.name)
         }
     }
 
@@ -143,11 +149,19 @@ impl Args {
         Ok(Vec::new())
     }
 
+    /// The manifest, whether or not it exists, so that the output is the same each time.
+    fn namespace(&self, session: &Session) -> Vec<serde_json::Value> {
+        let namespace =
+            serde_json::json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": session.namespace}});
+        Vec::from_iter(self.create_namespace.then_some(namespace))
+    }
+
     async fn rehearse(&self, session: &Session, changes: &[Change], lacks_namespace: bool) -> Outcome {
-        let mut manifests = Vec::new();
+        let mut manifests = self.namespace(session);
         for change in changes {
             if change.creates_account {
                 let rbac = rights(session, change).await?;
+                rbac.warnings.iter().for_each(warn);
                 show_rights(&rbac);
                 manifests.extend(rbac.manifests());
             }
@@ -173,6 +187,8 @@ impl Args {
                     return Err(format!("stopped; {} was not changed", before.name).into());
                 }
             }
+            // Otherwise they come with the result.
+            rbac.warnings.iter().filter(|_| self.wait.no_wait).for_each(warn);
             session.grant(&rbac).await?;
         }
         session.write(change, false).await?;
@@ -182,7 +198,7 @@ impl Args {
         // Its last failure may have been fixed by something other than the spec.
         let is_stuck = before.state() == InstallState::Failed || before.reason() == Some(Reason::DependencyMissing);
         if is_stuck && !change.changes_spec() && !before.is_paused() {
-            super::control::kick(session, before, self.wait.timeout).await?;
+            super::control::kick(session, &Found::Install(before.clone().into()), self.wait.timeout).await?;
         }
         // The rights of the next one may name kinds that this one brings.
         let wait = Wait { no_wait: self.wait.no_wait && !(is_dependency && self.create_rbac), ..self.wait };
@@ -211,7 +227,6 @@ async fn rights(session: &Session, change: &Change) -> Outcome<Rbac> {
     let progress = Progress::start(format!("Rendering {} to see what it needs", change.package_name()));
     let rbac = session.least_rights(change, docker_logins()).await?;
     drop(progress);
-    rbac.warnings.iter().for_each(warn);
     Ok(rbac)
 }
 

@@ -9,10 +9,13 @@ mod follow;
 mod history;
 mod install;
 mod migrate;
+mod repository;
 mod request;
+mod rollback;
 mod show;
 mod status;
 mod tree;
+mod values;
 
 use crate::terminal::{Outcome, block_on};
 
@@ -42,14 +45,14 @@ pub(crate) enum Command {
         davit install db --chart oci://example.com/charts/db --version '^2' --create-rbac\n  \
         davit install web --version 1.3.0 --set replicas=3")]
     Install(install::Args),
-    /// Shows how an install is doing, or lists the installs
+    /// Shows how an install or a repository is doing, or lists the installs
     #[command(after_help = "Examples:\n  davit status web\n  davit status -A")]
     Status(status::Args),
     /// Shows installs, what they need, and their objects with their health
     #[command(after_help = "Example:\n  davit tree web")]
     Tree(tree::Args),
-    /// Shows what a version or values would change. Exits 1 on a difference, and 2 on an error
-    #[command(after_help = "Example:\n  davit diff web --version 1.3.0 --set replicas=3")]
+    /// Shows what a version, values or manifests would change. Exits 1 on a difference, and 2 on an error
+    #[command(after_help = "Examples:\n  davit diff web --version 1.3.0 --set replicas=3\n  davit diff -f installs/")]
     Diff(diff::Args),
     /// Shows the plan that awaits approval, and accepts it
     #[command(after_help = "Example:\n  davit approve web")]
@@ -57,10 +60,13 @@ pub(crate) enum Command {
     /// Lists an install's runs, or shows one with its log and diff
     #[command(after_help = "Examples:\n  davit history web\n  davit history web --run last")]
     History(history::Args),
-    /// Pins an earlier version, and allows that one downgrade
-    #[command(after_help = "Example:\n  davit rollback web --to 1.2.0")]
-    Rollback(control::RollbackArgs),
-    /// Starts a run now
+    /// Shows an install's values, now or in an earlier run
+    #[command(after_help = "Examples:\n  davit values web\n  davit values web --run 3 --all")]
+    Values(values::Args),
+    /// Goes back to an earlier run: its version and its values
+    #[command(after_help = "Examples:\n  davit rollback web\n  davit rollback web --run 3")]
+    Rollback(rollback::Args),
+    /// Starts a run of an install, or a sync of a repository, now
     #[command(after_help = "Example:\n  davit kick web")]
     Kick(control::RunArgs),
     /// Stops new runs and the repair of drift
@@ -86,6 +92,7 @@ impl Command {
             Self::Diff(args) => block_on(args.run()),
             Self::Approve(args) => block_on(args.run()),
             Self::History(args) => block_on(args.run()),
+            Self::Values(args) => block_on(args.run()),
             Self::Rollback(args) => block_on(args.run()),
             Self::Kick(args) => block_on(args.kick()),
             Self::Pause(args) => block_on(args.pause()),

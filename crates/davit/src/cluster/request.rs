@@ -7,9 +7,6 @@ use crate::values::ValueFlags;
 
 #[derive(clap::Args)]
 pub(super) struct RequestFlags {
-    /// The install
-    #[arg(value_parser = name)]
-    pub name: String,
     /// The package, such as web.example.com. Only a new install needs it
     #[arg(long, short, value_name = "NAME", value_parser = name)]
     package: Option<String>,
@@ -40,9 +37,9 @@ fn range(text: &str) -> Result<String, davit_api::version::RangeError> {
 }
 
 impl RequestFlags {
-    pub fn request(&self) -> Request {
+    pub fn request(&self, name: &str) -> Request {
         Request {
-            name: self.name.clone(),
+            name: name.to_owned(),
             package: self.package.clone(),
             chart: self.chart.clone(),
             chart_secret: self.chart_secret.clone(),

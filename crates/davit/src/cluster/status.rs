@@ -1,16 +1,17 @@
 //! `davit status`.
 
-use davit_client::{Reason, Session, Status};
+use davit_client::{Reason, Repository, Session, Status};
 
-use super::flags::{ClusterFlags, Output, name};
+use super::flags::{ClusterFlags, Output};
+use super::repository::{Found, Named, named};
 use super::show::{self, age, field, or_dash};
-use crate::terminal::{Outcome, Table, Text, Tone, note, print};
+use crate::terminal::{Outcome, Table, Text, Tone, note, print, warn};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// An install, or an App that has none [default: list them all]
-    #[arg(value_parser = name)]
-    name: Option<String>,
+    /// An install, an App that has none, or a repository, also as repository/NAME [default: list the installs]
+    #[arg(value_parser = named)]
+    name: Option<Named>,
     /// Lists those of every namespace
     #[arg(long, short = 'A', conflicts_with = "name")]
     all_namespaces: bool,
@@ -24,23 +25,43 @@ impl Args {
     pub async fn run(self) -> Outcome {
         let session = self.cluster.connect().await?;
         let Some(name) = &self.name else { return self.list(&session).await };
-        let status = session.status(&session.subject(name).await?).await?;
+        let status = match name.find(&session).await? {
+            Found::Install(subject) => session.status(&subject).await?,
+            Found::Repository(repository) => repository.status(),
+        };
         if self.output.is_data() { self.output.print(&status) } else { self.describe(&status) }
     }
 
     async fn list(&self, session: &Session) -> Outcome {
-        let statuses = session.statuses(&session.subjects(self.all_namespaces).await?).await?;
+        let (subjects, limit) = session.subjects_within_reach(self.all_namespaces).await?;
+        limit.iter().for_each(warn);
+        let statuses = session.statuses(&subjects).await?;
+        let failing = session.failing_repositories(self.all_namespaces).await?;
+        let failing: Vec<_> = failing.iter().map(Repository::status).collect();
         if self.output.is_data() {
-            return self.output.print(&statuses);
+            return self.output.print(&Vec::from_iter(statuses.iter().chain(&failing)));
         }
-        if statuses.is_empty() {
-            note(show::no_installs(&session.namespace, self.all_namespaces));
+        match statuses.is_empty() {
+            true => note(show::no_installs(&session.namespace, self.all_namespaces && limit.is_none())),
+            false => self.list_installs(&statuses)?,
+        }
+        if failing.is_empty() {
             return Ok(());
         }
+        let mut table = Table::new(["NAMESPACE", "REPOSITORY", "STATE", "AGE", "MESSAGE"]);
+        for it in failing {
+            let (state, age) = (show::state(it.state, it.paused), age(it.created_at.as_ref()));
+            table.row([it.namespace.into(), it.name.into(), state, age.into(), it.message.into()]);
+        }
+        print("")?;
+        Ok(table.print(self.output.is_wide())?)
+    }
+
+    fn list_installs(&self, statuses: &[Status]) -> Outcome {
         let skipped = usize::from(!self.all_namespaces);
         let headings = ["NAMESPACE", "NAME", "PACKAGE", "RUNNING", "WANTED", "STATE", "AGE", "MESSAGE"];
         let mut table = Table::new(headings.into_iter().skip(skipped));
-        for it in &statuses {
+        for it in statuses {
             let names = [&it.namespace, &it.name, &it.package, &it.running_version, &it.wanted_version];
             let news = it.extra_conditions.first().filter(|_| it.state == davit_client::InstallState::Ready);
             let message =
@@ -92,10 +113,18 @@ impl Args {
             |kind| status.extra_conditions.iter().find(|it| it.kind == kind).map(|it| Tone::Warn.of(&it.message));
         let is_watched =
             !status.paused && !status.settings.iter().any(|it| it.name == "driftPolicy" && it.value == "Ignore");
-        field("Drift", condition("Drifted").unwrap_or(if is_watched { "none" } else { "not watched" }.into()))?;
+        if status.kind != "PackageRepository" {
+            field("Drift", condition("Drifted").unwrap_or(if is_watched { "none" } else { "not watched" }.into()))?;
+        }
         field("Held back", condition("HeldBack").unwrap_or_default())?;
         field("Values", status.values.join(", "))?;
         field("Bad values", condition("ValuesValid").unwrap_or_default())?;
+        field("Odd values", Tone::Warn.of(status.values_hints.join("\n")))?;
+        for it in
+            status.extra_conditions.iter().filter(|it| !["Drifted", "HeldBack", "ValuesValid"].contains(&&*it.kind))
+        {
+            field(&it.kind, Tone::Warn.of(&it.message))?;
+        }
 
         let mut steps = Table::new(["STEP", "RESULT", "AGE", "DETAIL"]);
         for step in &status.steps {

@@ -4,7 +4,7 @@ use davit_client::{Branch, Health, LiveObject, Need};
 
 use super::flags::{ClusterFlags, Output, name};
 use super::show;
-use crate::terminal::{Outcome, Table, Text, Tone, note};
+use crate::terminal::{Outcome, Table, Text, Tone, note, warn};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -35,7 +35,11 @@ impl Args {
         let session = self.cluster.connect().await?;
         let roots = match &self.name {
             Some(name) => vec![session.subject(name).await?],
-            None => session.subjects(self.all_namespaces).await?,
+            None => {
+                let (subjects, limit) = session.subjects_within_reach(self.all_namespaces).await?;
+                limit.iter().for_each(warn);
+                subjects
+            }
         };
         let trees = session.trees(&roots, !self.no_objects).await?;
         if self.output.is_data() {
@@ -59,7 +63,10 @@ fn add_branch(rows: &mut Vec<Row>, branch: &Branch, depth: usize) {
     let needs = Text::from(if depth > 0 { "needs " } else { "" });
     let detail = match branch.state {
         _ if branch.repeated => "shown above".to_owned(),
-        davit_client::InstallState::Ready => format!("{} {}", branch.package, branch.running_version),
+        davit_client::InstallState::Ready => {
+            let version = format!("{} {}", branch.package, branch.running_version);
+            branch.warnings.iter().fold(version, |detail, warning| format!("{detail}; {warning}"))
+        }
         _ => branch.message.clone(),
     };
     let label = needs + Tone::Bold.of(format!("{} {}/{}", branch.kind, branch.namespace, branch.name));
@@ -67,6 +74,12 @@ fn add_branch(rows: &mut Vec<Row>, branch: &Branch, depth: usize) {
     for need in &branch.needs {
         match need {
             Need::Found(needed) => add_branch(rows, needed, depth + 1),
+            Need::Hidden(what) => rows.push(Row {
+                depth: depth + 1,
+                label: format!("needs {what}").into(),
+                health: Tone::Dim.of("Hidden"),
+                detail: "you may not list the installs of other namespaces".into(),
+            }),
             Need::Missing(what) => {
                 rows.push(Row {
                     depth: depth + 1,
@@ -82,6 +95,7 @@ fn add_branch(rows: &mut Vec<Row>, branch: &Branch, depth: usize) {
             Health::Ready => Tone::Good,
             Health::Waiting => Tone::Warn,
             Health::Failed => Tone::Bad,
+            Health::Hidden => Tone::Dim,
         };
         let place = if namespace.is_empty() || *namespace == branch.namespace {
             String::new()

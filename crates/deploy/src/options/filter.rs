@@ -82,6 +82,12 @@ impl Filter {
         Ok(true)
     }
 
+    pub(super) fn exclude(&mut self, kinds: &[&str]) {
+        let selection = Selection { kinds: kinds.iter().map(ToString::to_string).collect(), ..Selection::default() };
+        let others = Expression::Not(Expression::Resource(selection).into());
+        self.expression = Some(Expression::And(self.expression.take().into_iter().chain([others]).collect()));
+    }
+
     pub(crate) fn uses_age(&self) -> bool {
         self.age.is_some()
     }

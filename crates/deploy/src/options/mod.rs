@@ -206,6 +206,13 @@ impl Options {
         Self { on_drift, ..self }
     }
 
+    /// Narrows the run further, to objects of other kinds.
+    #[must_use]
+    pub fn without_kinds(mut self, kinds: &[&str]) -> Self {
+        self.filter.exclude(kinds);
+        self
+    }
+
     /// Deletes the Pods that hold a StatefulSet up, as a rollback does.
     #[must_use]
     pub fn with_unsticking(self, unsticks: bool) -> Self {

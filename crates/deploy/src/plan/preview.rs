@@ -19,6 +19,7 @@ use crate::fields::project_with_defaults;
 use crate::object::Object;
 use crate::policy::compute;
 use crate::run::explain_refusal;
+use crate::server_text::Complaint;
 use crate::state::Entry;
 use crate::{Action, Error, GroupKind, ObjectRef, Orphan, handback, names, trim};
 
@@ -58,12 +59,26 @@ struct Rehearsal<'a> {
     changing: HashSet<&'a ObjectRef>,
     new_namespaces: HashSet<&'a str>,
     redefined_kinds: HashSet<GroupKind>,
+    /// The caller is not who will deploy, so a right that it lacks says nothing about the change.
+    is_onlooker: bool,
 }
 
 impl Plan {
     /// Sends each change as a server-side dry run, and writes nothing. It fails if the server would refuse one.
     pub async fn preview(&self) -> Result<Preview, Error> {
-        let (steps, rehearsal) = (&self.work.steps, Rehearsal::new(self));
+        self.rehearse(Rehearsal::new(self)).await
+    }
+
+    /// For a person, who may lack the right to try a change. That change is then unverified, as is one in a namespace
+    /// that something else has yet to create.
+    pub async fn preview_as_onlooker(&self, new_namespaces: &[String]) -> Result<Preview, Error> {
+        let mut rehearsal = Rehearsal { is_onlooker: true, ..Rehearsal::new(self) };
+        rehearsal.new_namespaces.extend(new_namespaces.iter().map(String::as_str));
+        self.rehearse(rehearsal).await
+    }
+
+    async fn rehearse(&self, rehearsal: Rehearsal<'_>) -> Result<Preview, Error> {
+        let steps = &self.work.steps;
         let trials: Vec<_> = steps.iter().map(|step| rehearsal.try_step(step)).collect();
         let trials: Vec<_> = stream::iter(trials).buffered(self.policy.options.apply_concurrency).collect().await;
         let (mut preview, mut changes, mut errors) = (Preview::default(), Vec::new(), Vec::new());
@@ -113,7 +128,13 @@ impl<'a> Rehearsal<'a> {
             changing: pending().map(|upsert| &upsert.desired.key).collect(),
             new_namespaces: new_namespaces.map(|upsert| upsert.desired.key.name.as_str()).collect(),
             redefined_kinds: of_kind(names::CRD).map(|upsert| crd_safety::kind_of(&upsert.desired.body)).collect(),
+            is_onlooker: false,
         }
+    }
+
+    fn cannot_try(&self, refusal: &Refusal) -> bool {
+        refusal.forbids_dry_run()
+            || self.is_onlooker && refusal.code == 403 && Complaint::NoRight.is_in(&refusal.message)
     }
 
     async fn try_step(&self, step: &Step) -> Result<Option<Trial>, Error> {
@@ -144,7 +165,7 @@ impl<'a> Rehearsal<'a> {
         };
         let verified = match result {
             Ok(()) | Err(Refusal { code: 404, .. }) => true,
-            Err(refusal) if refusal.forbids_dry_run() => false,
+            Err(refusal) if self.cannot_try(&refusal) => false,
             Err(refusal) => {
                 let message = self.plan.redactor.clean_about(live, &refusal.message);
                 return Err(Refusal { message, ..refusal }.during(format!("{verb} {key}")));
@@ -206,7 +227,7 @@ impl<'a> Rehearsal<'a> {
             if let (422, true, Some(live)) = (refusal.code, may_replace, live) {
                 super::keep::check_replace(desired, live, &self.plan.target, &self.plan.policy).await?;
                 (action, verb) = (Action::Replace, "replace");
-            } else if refusal.forbids_dry_run() || matches!(refusal.code, 403 | 404) && self.needs_another(&body) {
+            } else if self.cannot_try(&refusal) || matches!(refusal.code, 403 | 404) && self.needs_another(&body) {
                 verified = false;
             } else {
                 let plan = self.plan;

@@ -24,6 +24,8 @@ use self::walk::{Problem, Walk};
 use crate::chain::StepData;
 use crate::input_digest::input_fields;
 
+/// Starts each line of a render's log that is about its values, so that a command can repeat those alone.
+pub const VALUES_TAG: &str = "values: ";
 const MAX_PROBLEMS: usize = 20;
 
 /// Whether the package leaves a key unset that [`Layers`] lack, and would take the value there, if one is given.
@@ -65,11 +67,21 @@ struct Found {
     problems: Vec<Problem>,
     given: Vec<Value>,
     used_defaults: bool,
+    /// What each step gets, if someone has asked for that.
+    values: Option<Vec<Value>>,
 }
 
 impl Findings {
     fn lock(&self) -> MutexGuard<'_, Found> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn keeping_values() -> Self {
+        Self(Arc::new(Mutex::new(Found { values: Some(Vec::new()), ..Found::default() })))
+    }
+
+    pub(crate) fn values(&self) -> Vec<Value> {
+        self.lock().values.take().unwrap_or_default()
     }
 
     pub(crate) fn used_defaults(&self) -> bool {
@@ -159,6 +171,11 @@ impl Job {
         let mut found = self.findings.lock();
         found.problems.extend(problems);
         found.given.push(layers.given.clone());
+        if let Some(values) = &mut found.values {
+            let mut all = layers.all.clone();
+            defaults.last.iter().for_each(|last| merge(&mut all, last));
+            values.push(all);
+        }
         found.used_defaults |= defaults.first.is_some() || defaults.last.is_some();
         defaults
     }

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use davit_yaml::Value;
 
-use super::Segment;
 use super::path::{describe, find, nearest, shown};
 use super::walk::Problem;
+use super::{Segment, VALUES_TAG};
 
 /// Each is compared with many keys.
 const MAX_TRIED: usize = 200;
@@ -61,7 +61,7 @@ impl Slips {
             if edits <= 1 {
                 problems.push(format!("{}: {}", describe(&path), unknown_key(&meant)).into());
             } else {
-                hints.push(format!("values: {} is not in the schema; did you mean {meant}?", describe(&path)));
+                hints.push(format!("{VALUES_TAG}{} is not in the schema; did you mean {meant}?", describe(&path)));
             }
         }
         (problems, hints)
