@@ -1103,6 +1103,16 @@ spec:
                     rule: "(has(self.ytt) ? 1 : 0) + (has(self.kbld) ? 1 : 0) + (has(self.helmTemplate) ? 1 : 0) + (has(self.sops) ? 1 : 0) + (has(self.cue) ? 1 : 0) + (has(self.kustomize) ? 1 : 0) + (has(self.jsonnet) ? 1 : 0) == 1"
                 maxItems: 256
                 type: array
+              tests:
+                description: |-
+                  AfterChange runs a chart's test hooks after each install and upgrade. A test that fails fails the run.
+                  Default: Never.
+                enum:
+                - Never
+                - AfterChange
+                - null
+                nullable: true
+                type: string
               valuesSchema:
                 description: >-
                   The schema that gives the values their defaults, and that they are checked
@@ -1302,6 +1312,43 @@ spec:
                   so, the App meets a dependency even while a change waits or is refused.
                 nullable: true
                 type: boolean
+              hooks:
+                description: How far the chart's hooks have got, while a change or the deletion is under way.
+                nullable: true
+                properties:
+                  done:
+                    default: 0
+                    description: How many of its hooks have succeeded.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  event:
+                    description: The event whose hooks run now or next. Absent once all have run.
+                    enum:
+                    - pre-install
+                    - post-install
+                    - pre-upgrade
+                    - post-upgrade
+                    - pre-rollback
+                    - post-rollback
+                    - pre-delete
+                    - post-delete
+                    - test
+                    - null
+                    nullable: true
+                    type: string
+                  failures:
+                    default: 0
+                    description: How often the next one has failed.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  id:
+                    description: >-
+                      Marks the objects of these hooks, to tell them from those that earlier ones
+                      left.
+                    type: string
+                type: object
               inspect:
                 description: The deployed objects, if spec.deploy asks for them.
                 nullable: true
@@ -1373,6 +1420,37 @@ spec:
                   failed:
                     description: Whether none has, and the last one failed.
                     type: boolean
+                  hasNotes:
+                    description: Whether its Secrets also hold a chart's notes.
+                    type: boolean
+                  hooks:
+                    description: How many hooks it has for each event.
+                    items:
+                      description: How many hooks a render has for one event.
+                      properties:
+                        count:
+                          description: The number of hooks.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        event:
+                          description: The event, as in the annotation helm.sh/hook.
+                          enum:
+                          - pre-install
+                          - post-install
+                          - pre-upgrade
+                          - post-upgrade
+                          - pre-rollback
+                          - post-rollback
+                          - pre-delete
+                          - post-delete
+                          - test
+                          type: string
+                      required:
+                      - count
+                      - event
+                      type: object
+                    type: array
                   inputDigest:
                     description: >-
                       Keyed digest of all that it was rendered from. It stays the same where a
@@ -1475,6 +1553,11 @@ spec:
                   digest:
                     description: Set spec.approvedPlan to this to apply the change.
                     type: string
+                  hooks:
+                    description: The first 100 of the chart's hooks that will run, in order.
+                    items:
+                      type: string
+                    type: array
                   orphan:
                     default: 0
                     description: Objects that leave the App and stay in the cluster.
@@ -1535,6 +1618,37 @@ spec:
                   failed:
                     description: Whether none has, and the last one failed.
                     type: boolean
+                  hasNotes:
+                    description: Whether its Secrets also hold a chart's notes.
+                    type: boolean
+                  hooks:
+                    description: How many hooks it has for each event.
+                    items:
+                      description: How many hooks a render has for one event.
+                      properties:
+                        count:
+                          description: The number of hooks.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        event:
+                          description: The event, as in the annotation helm.sh/hook.
+                          enum:
+                          - pre-install
+                          - post-install
+                          - pre-upgrade
+                          - post-upgrade
+                          - pre-rollback
+                          - post-rollback
+                          - pre-delete
+                          - post-delete
+                          - test
+                          type: string
+                      required:
+                      - count
+                      - event
+                      type: object
+                    type: array
                   inputDigest:
                     description: >-
                       Keyed digest of all that it was rendered from. It stays the same where a
@@ -1639,6 +1753,37 @@ spec:
                   failed:
                     description: Whether none has, and the last one failed.
                     type: boolean
+                  hasNotes:
+                    description: Whether its Secrets also hold a chart's notes.
+                    type: boolean
+                  hooks:
+                    description: How many hooks it has for each event.
+                    items:
+                      description: How many hooks a render has for one event.
+                      properties:
+                        count:
+                          description: The number of hooks.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        event:
+                          description: The event, as in the annotation helm.sh/hook.
+                          enum:
+                          - pre-install
+                          - post-install
+                          - pre-upgrade
+                          - post-upgrade
+                          - pre-rollback
+                          - post-rollback
+                          - pre-delete
+                          - post-delete
+                          - test
+                          type: string
+                      required:
+                      - count
+                      - event
+                      type: object
+                    type: array
                   inputDigest:
                     description: >-
                       Keyed digest of all that it was rendered from. It stays the same where a
@@ -1827,6 +1972,69 @@ spec:
                     description: When the step last reported.
                     format: date-time
                     nullable: true
+                    type: string
+                type: object
+              test:
+                description: The last run of the chart's tests that someone asked for.
+                nullable: true
+                properties:
+                  finishedAt:
+                    description: When they ended.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  log:
+                    description: What was run.
+                    type: string
+                  message:
+                    description: Why they did not pass, with the end of the Pod's log.
+                    type: string
+                  passed:
+                    description: Whether all have passed. Absent while they run.
+                    nullable: true
+                    type: boolean
+                  progress:
+                    description: How far the tests have got, while they run.
+                    nullable: true
+                    properties:
+                      done:
+                        default: 0
+                        description: How many of its hooks have succeeded.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      event:
+                        description: The event whose hooks run now or next. Absent once all have run.
+                        enum:
+                        - pre-install
+                        - post-install
+                        - pre-upgrade
+                        - post-upgrade
+                        - pre-rollback
+                        - post-rollback
+                        - pre-delete
+                        - post-delete
+                        - test
+                        - null
+                        nullable: true
+                        type: string
+                      failures:
+                        default: 0
+                        description: How often the next one has failed.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      id:
+                        description: >-
+                          Marks the objects of these hooks, to tell them from those that earlier ones
+                          left.
+                        type: string
+                    type: object
+                  renderDigest:
+                    description: Keyed digest of the render that is tested.
+                    type: string
+                  request:
+                    description: The value of the annotation davit.dev/test that asked for it.
                     type: string
                 type: object
               usefulErrorMessage:
@@ -2238,6 +2446,16 @@ spec:
                 - message: must be a duration such as 30s, 10m or 1h30m
                   rule: >-
                     self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+              tests:
+                description: |-
+                  AfterChange runs a chart's test hooks after each install and upgrade. A test that fails fails the run.
+                  Default: Never.
+                enum:
+                - Never
+                - AfterChange
+                - null
+                nullable: true
+                type: string
               values:
                 description: >-
                   Values for the package's first ytt or helmTemplate step. Later entries override
@@ -2392,6 +2610,11 @@ spec:
                   digest:
                     description: Set spec.approvedPlan to this to apply the change.
                     type: string
+                  hooks:
+                    description: The first 100 of the chart's hooks that will run, in order.
+                    items:
+                      type: string
+                    type: array
                   orphan:
                     default: 0
                     description: Objects that leave the App and stay in the cluster.
@@ -4209,6 +4432,16 @@ spec:
                             rule: "(has(self.ytt) ? 1 : 0) + (has(self.kbld) ? 1 : 0) + (has(self.helmTemplate) ? 1 : 0) + (has(self.sops) ? 1 : 0) + (has(self.cue) ? 1 : 0) + (has(self.kustomize) ? 1 : 0) + (has(self.jsonnet) ? 1 : 0) == 1"
                         maxItems: 256
                         type: array
+                      tests:
+                        description: |-
+                          AfterChange runs a chart's test hooks after each install and upgrade. A test that fails fails the run.
+                          Default: Never.
+                        enum:
+                        - Never
+                        - AfterChange
+                        - null
+                        nullable: true
+                        type: string
                       valuesSchema:
                         description: >-
                           The schema that gives the values their defaults, and that they are checked

@@ -1,6 +1,6 @@
 //! The status of an App or a PackageRepository.
 
-use crate::{Dependency, PendingPlan, Rollback, Summary, Timestamp};
+use crate::{Dependency, HookCount, HookEvent, HookProgress, PendingPlan, Rollback, Summary, TestRun, Timestamp};
 
 wire_structs! {
     /// What the last run did.
@@ -41,6 +41,10 @@ wire_structs! {
         pub pending_plan: Option<PendingPlan>,
         /// The failed upgrade that was undone, until the input changes.
         pub rollback: Option<Rollback>,
+        /// How far the chart's hooks have got, while a change or the deletion is under way.
+        pub hooks: Option<HookProgress>,
+        /// The last run of the chart's tests that someone asked for.
+        pub test: Option<TestRun>,
         /// Whether a render of this App has ever read a Secret or a sops file. Unless it is false, this status shows no
         /// value of a deployed object.
         pub reads_secrets: Option<bool>,
@@ -165,6 +169,10 @@ wire_structs! {
         pub cluster: String,
         /// The packages that it needs.
         pub dependencies: Vec<Dependency>,
+        /// How many hooks it has for each event.
+        pub hooks: Vec<HookCount>,
+        /// Whether its Secrets also hold a chart's notes.
+        pub has_notes: bool,
         /// What each fetch step resolved to.
         pub sources: Vec<String>,
         /// Digest of its pinned sources, template steps and deploy options, leaving out the consumer's values.
@@ -201,6 +209,10 @@ impl StoredRender {
     /// False for a render that was just made, or whose Secrets were lost.
     pub fn is_stored(&self) -> bool {
         !self.secrets.is_empty()
+    }
+
+    pub fn hook_count(&self, event: HookEvent) -> u32 {
+        self.hooks.iter().find(|it| it.event == event).map_or(0, |it| it.count)
     }
 
     pub fn is_restored(&self) -> bool {

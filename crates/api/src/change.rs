@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::RunTemplate;
+use crate::{RunTemplate, Tests};
 
 wire_structs! {
     /// What the consumer decides about each change.
@@ -14,6 +14,9 @@ wire_structs! {
         /// What follows a failed upgrade. Retry tries it again, with backoff. Rollback applies the last good render,
         /// and leaves it until the input changes or the resource is paused and resumed. Default: Retry.
         pub on_failure: Option<OnFailure>,
+        /// AfterChange runs a chart's test hooks after each install and upgrade. A test that fails fails the run.
+        /// Default: Never.
+        pub tests: Option<Tests>,
         /// Manual shows each change in status.pendingPlan, and applies it once approvedPlan names it.
         /// Default: Automatic.
         pub approval: Option<Approval>,
@@ -73,6 +76,8 @@ wire_structs! {
         /// Creations that the dry run could not check, as their Namespace or CRD is in the same plan.
         #[serde(default)]
         pub unverified: i64,
+        /// The first 100 of the chart's hooks that will run, in order.
+        pub hooks: Vec<String>,
         /// The changes as of the dry run, with Secret values masked. Only their paths, if the App reads Secrets.
         pub diff: String,
         /// The Secret that holds the full diff under the key diff, if only the paths are shown here.

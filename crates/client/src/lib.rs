@@ -1,6 +1,7 @@
 //! What the operators' commands do. Each acts with the caller's own rights, and none prints.
 
 mod catalog;
+mod chart_tests;
 mod claims;
 mod control;
 mod created;
@@ -12,6 +13,7 @@ mod history;
 mod install;
 mod manifests;
 mod migrate;
+mod notes;
 mod objects;
 mod providers;
 mod removal;
@@ -35,6 +37,7 @@ pub use history::{RunOutput, run_number};
 pub use install::{Access, Change, ChartAddress, Destination, Rbac, Request, Values, WayBack};
 pub use manifests::Manifests;
 pub use migrate::{Finding, Migration};
+pub use notes::Notes;
 pub use objects::Objects;
 pub use removal::Removal;
 pub use render::Difference;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use davit_api::{App, Content, Inputs, Package, PackageInstall, Reference};
+use davit_api::{App, Content, HookEvent, Inputs, Package, PackageInstall, Reference};
 use davit_deploy::{AppId, Cluster, Footprint, Mode, Preview, Secrecy, Target};
 use davit_fetch::Logins;
+use davit_model::app::{AppState, hooks};
 use davit_model::install::{desired_app, placeholder, with_controls};
 use davit_pipeline::{Pipeline, Render, Settings, Templated, config, context, stored};
 use davit_template::VALUES_TAG;
@@ -31,6 +32,8 @@ pub struct Difference {
     /// Empty for an App that has no install.
     pub version: String,
     pub preview: Preview,
+    /// A line for each of a chart's hooks that would run, in order.
+    pub hooks: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -231,5 +234,20 @@ pub(crate) async fn preview(
         plan => plan?,
     };
     warnings.extend(plan.tolerated());
-    Ok(Difference { version, preview: plan.preview_as_onlooker(&missing).await?, warnings })
+    let preview = plan.preview_as_onlooker(&missing).await?;
+    let hooks = render.describe_hooks(hook_events(&app, &render, &preview)).await?;
+    Ok(Difference { version, preview, hooks, warnings })
+}
+
+/// The events of the change to `render`. One that is in force has only those left that it has not got through.
+fn hook_events(app: &App, render: &Render, preview: &Preview) -> Vec<HookEvent> {
+    let state = app.status.as_ref().map(AppState::read).unwrap_or_default();
+    let first = match state.release.in_force() {
+        Some(in_force) if render.offer().matches(in_force) => state.hooks.and_then(|progress| progress.event),
+        // Digests cannot be compared without the App's key, so an empty diff has to stand for no change.
+        Some(in_force) if preview.diff.is_empty() && in_force.package_digest == render.record.package_digest => None,
+        _ => Some(hooks::first_event(&state.release, &render.record)),
+    };
+    let tests = app.spec.change.tests.unwrap_or_default();
+    first.into_iter().flat_map(|first| hooks::events_from(first, tests)).collect()
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use davit_api::{App, AppStatus, ChangePolicy, Condition, PackageInstall, PendingPlan, Phase, Summary};
+use davit_api::{App, AppStatus, ChangePolicy, Condition, HookEvent, PackageInstall, PendingPlan, Phase, Summary};
 use davit_model::Reason;
 use davit_model::conditions::{PAUSED, READY, VALUES_VALID};
 use kube::ResourceExt;
@@ -85,6 +85,11 @@ impl Subject {
 
     pub fn wanted_version(&self) -> &str {
         self.install.as_ref().and_then(|install| install.status.as_ref()).map_or("", |status| &status.version)
+    }
+
+    /// How many hooks the render in force has for `event`.
+    pub fn hook_count(&self, event: HookEvent) -> u32 {
+        self.app_status().and_then(|status| status.render.as_ref()).map_or(0, |render| render.hook_count(event))
     }
 
     pub fn is_being_deleted(&self) -> bool {

@@ -27,6 +27,7 @@ const JSON: &str = "application/json";
 const APPLY: &str = "application/apply-patch+yaml";
 const JSON_PATCH: &str = "application/json-patch+json";
 const MERGE: &str = "application/merge-patch+json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// A kind as one API version serves it.
@@ -246,6 +247,13 @@ impl Api {
         self.get_path(&resource.path(key)).await
     }
 
+    pub(crate) async fn get_metadata(&self, resource: &Resource, key: &ObjectRef) -> Result<Option<Value>, Refusal> {
+        match self.send(Request::get(resource.path(key)).header(ACCEPT, METADATA), Vec::new()).await {
+            Err(Refusal { code: 404, .. }) => Ok(None),
+            reply => Ok(Some(reply?.body)),
+        }
+    }
+
     pub(crate) async fn read(&self, resource: &Resource, key: &ObjectRef) -> Result<Option<Value>, Error> {
         self.get(resource, key).await.map_err(|refusal| refusal.during(format!("read {key}")))
     }
@@ -329,6 +337,18 @@ impl Api {
     ) -> Result<Reply, Refusal> {
         let path = resource.path(key) + &terms.query(resource);
         self.write(Method::PATCH, &path, JSON_PATCH, operations).await.map_err(as_for_a_create)
+    }
+
+    /// A server-side apply that wins every conflict.
+    pub(crate) async fn apply(
+        &self,
+        resource: &Resource,
+        key: &ObjectRef,
+        body: &Value,
+        terms: Terms,
+    ) -> Result<Reply, Refusal> {
+        self.write(Method::PATCH, &format!("{}{}&force=true", resource.path(key), terms.query(resource)), APPLY, body)
+            .await
     }
 
     /// The server tracks no fields of an object that has no managers, until something is applied to it.

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use davit_api::HookEvent;
 use davit_model::{Failure, Reason};
 
 use crate::api::Refusal;
@@ -81,6 +82,14 @@ pub enum Error {
     #[error("{object} failed: {why}")]
     ObjectFailed { object: Box<ObjectRef>, why: String },
 
+    #[error("{event} hook {object} failed: {why}")]
+    HookFailed { event: HookEvent, object: Box<ObjectRef>, why: String },
+
+    #[error(
+        "the hook {object} cannot replace the object of that name, since {why}\nDelete that object, or rename the hook."
+    )]
+    HookInTheWay { object: Box<ObjectRef>, why: String },
+
     #[error("timed out after {after:?} waiting for {object}: {why}")]
     TimedOut { object: Box<ObjectRef>, after: Duration, why: String },
 
@@ -113,7 +122,7 @@ impl Error {
             Self::InvalidHealthCheck { .. } => Reason::InvalidSpec,
             Self::EmptyRender => Reason::EmptyRender,
             Self::UnknownKind { .. } => Reason::UnknownKind,
-            Self::Owned { .. } => Reason::OwnershipConflict,
+            Self::Owned { .. } | Self::HookInTheWay { .. } => Reason::OwnershipConflict,
             Self::CrdInUse { .. } | Self::StoredVersionDropped { .. } => Reason::UnsafeCRDChange,
             Self::Irreplaceable { .. } => Reason::ObjectRefused,
             Self::TooManyObjects { .. } => Reason::TooManyObjects,
@@ -126,6 +135,8 @@ impl Error {
             Self::Request { code: 0 | 429 | 500.., .. } => Reason::ClusterUnavailable,
             Self::Request { .. } => Reason::ObjectRefused,
             Self::ObjectFailed { .. } => Reason::ObjectFailed,
+            Self::HookFailed { event: HookEvent::Test, .. } => Reason::TestFailed,
+            Self::HookFailed { .. } => Reason::HookFailed,
             Self::TimedOut { .. } => Reason::WaitTimedOut,
             Self::State { .. } => Reason::InvalidState,
             Self::Internal(_) => Reason::InternalError,

@@ -41,7 +41,8 @@ reasons! {
         InvalidConfig InvalidDeployConfig InvalidKubeconfig InvalidManifest InvalidOption InvalidPackage
         InvalidRepository InvalidSpec InvalidState ObjectFailed ObjectRefused OwnershipConflict PackageConflict
         ReconcileFailed RenderLost RollbackFailed RolledBack ReplyTooLarge TemplateFailed TooManyObjects UnsafeCRDChange ValuesInvalid WaitTimedOut
-        WebhookFailed;
+        WebhookFailed
+        HookFailed TestFailed;
     Waiting:
         AwaitingApproval DependencyCycle DependencyForbidden DependencyMissing DependencyNotReady HeldBack
         NoMatchingVersion PackageNotFound RollingBack ServiceAccountNotFound Unhealthy UnknownKind;

@@ -10,6 +10,7 @@ pub mod destination;
 pub mod digest;
 mod failure;
 pub mod fights;
+pub mod hook;
 pub mod install;
 pub mod names;
 pub mod notices;

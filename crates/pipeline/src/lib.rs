@@ -7,6 +7,7 @@ mod charts;
 pub mod config;
 pub mod context;
 pub mod kubeconfig;
+mod parts;
 mod receipt;
 mod render;
 mod request;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use davit_api::{AppStatus, DriftPolicy, StoredRender};
-use davit_deploy::{ManagedBy, Mode, OnDrift, Options, Plan, Scope, Target};
+use davit_api::{AppStatus, DriftPolicy, HookEvent, StoredRender};
+use davit_deploy::{Chart, Hooks, ManagedBy, Mode, OnDrift, Options, Plan, Scope, Target};
 use davit_fetch::Fetched;
 use davit_model::Failure;
 use davit_model::app::Offer;
@@ -15,6 +15,7 @@ use davit_model::revision;
 use davit_template::Rendered;
 use serde_json::Value;
 
+use crate::parts::{self, StoredChart};
 use crate::request::RenderRequest;
 use crate::sources::{pin, sources};
 
@@ -26,14 +27,19 @@ pub struct Render {
     pub delivery: Delivery,
     /// Release 0.1.0 stored none.
     pub recipe: Option<Arc<Recipe>>,
+    /// A deploy of it has succeeded before, so applying it is no upgrade.
+    pub is_proven: bool,
     pub(crate) documents: Documents,
 }
+
+/// The ordinary documents, and what a chart gives beside them.
+pub(crate) type Parts = (Vec<Value>, Option<StoredChart>);
 
 #[derive(Clone)]
 pub(crate) enum Documents {
     Rendered(Arc<Rendered>),
     /// With the secret values in them, if those were stored.
-    Loaded(Arc<Vec<Value>>, Option<Arc<[String]>>),
+    Loaded(Arc<Parts>, Option<Arc<[String]>>),
 }
 
 impl Render {
@@ -46,7 +52,16 @@ impl Render {
             (record.revision, record.is_upgrade) = (receipt.history.revision, receipt.history.is_upgrade);
             record.receipt = crate::receipt::seal(&receipt, &request.key).unwrap_or_default();
         }
-        Self { record, delivery, recipe: Some(recipe.into()), documents: Documents::Rendered(rendered) }
+        if let Some(chart) = rendered.chart() {
+            (record.hooks, record.has_notes) = (chart.hook_counts.clone(), !chart.notes.is_empty());
+        }
+        Self {
+            record,
+            delivery,
+            recipe: Some(recipe.into()),
+            is_proven: false,
+            documents: Documents::Rendered(rendered),
+        }
     }
 
     pub(crate) fn rendered(&self) -> Option<&Rendered> {
@@ -57,11 +72,49 @@ impl Render {
         Offer { render: self.record.clone(), is_repeatable: self.rendered().is_none_or(Rendered::is_repeatable) }
     }
 
-    /// Slow for a large render, so not for the async threads.
+    /// All of them, a chart's CRDs and hooks too. Slow for a large render, so not for the async threads.
     pub fn documents(&self) -> Result<Vec<Value>, Failure> {
+        let (mut documents, chart) = self.parts()?;
+        documents.extend(chart.into_iter().flat_map(|chart| chart.crds.into_iter().chain(chart.hooks)));
+        Ok(documents)
+    }
+
+    pub(crate) fn parts(&self) -> Result<Parts, Failure> {
         match &self.documents {
-            Documents::Rendered(rendered) => Ok(rendered.documents()?),
-            Documents::Loaded(documents, _) => Ok(documents.to_vec()),
+            Documents::Rendered(rendered) => Ok(parts::split(rendered.documents()?, rendered.chart())),
+            Documents::Loaded(parts, _) => Ok(Parts::clone(parts)),
+        }
+    }
+
+    /// A chart's hooks, for every event. As slow as [`Self::documents`].
+    pub fn hooks(&self) -> Result<Vec<Value>, Failure> {
+        Ok(self.parts()?.1.map(|chart| chart.hooks).unwrap_or_default())
+    }
+
+    /// A line for each hook of these events, in the order in which they run.
+    pub async fn describe_hooks(&self, events: Vec<HookEvent>) -> Result<Vec<String>, Failure> {
+        if events.iter().all(|event| self.record.hook_count(*event) == 0) {
+            return Ok(Vec::new());
+        }
+        let render = self.clone();
+        let describe = move || Ok(davit_model::hook::describe(&render.hooks()?, events));
+        tokio::task::spawn_blocking(describe).await.map_err(Failure::internal)?
+    }
+
+    pub async fn runnable_hooks(&self) -> Result<Hooks, Failure> {
+        let render = self.clone();
+        let gather = move || {
+            let (documents, chart) = render.parts()?;
+            Ok(Hooks::new(chart.map(|chart| chart.hooks).unwrap_or_default(), &documents))
+        };
+        tokio::task::spawn_blocking(gather).await.map_err(Failure::internal)?
+    }
+
+    /// A chart's `NOTES.txt`. It can hold secrets.
+    pub fn notes(&self) -> &str {
+        match &self.documents {
+            Documents::Rendered(rendered) => rendered.chart().map_or("", |chart| &chart.notes),
+            Documents::Loaded(parts, _) => parts.1.as_ref().map_or("", |chart| &chart.notes),
         }
     }
 
@@ -111,9 +164,12 @@ impl Render {
         let render = self.clone();
         let internal = |error: &dyn std::fmt::Display| davit_deploy::Error::Internal(error.to_string());
         async move {
-            let documents = tokio::task::spawn_blocking(move || render.documents()).await;
-            let documents = documents.map_err(|error| internal(&error))?.map_err(|error| internal(&error))?;
-            davit_deploy::plan(&target, documents, &options, mode).await
+            let is_proven = render.is_proven;
+            let parts = tokio::task::spawn_blocking(move || render.parts()).await;
+            let (mut documents, chart) = parts.map_err(|error| internal(&error))?.map_err(|error| internal(&error))?;
+            let chart = chart.or_else(|| parts::retire_hooks(&mut documents, is_proven));
+            let chart = chart.map(|StoredChart { crds, hooks, .. }| Chart { crds, hooks, is_proven });
+            davit_deploy::plan_with_chart(&target, documents, chart, &options, mode).await
         }
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! Format 1 is gzipped JSON, `{"version": 1, "delivery": ..., "documents": [...]}`, split over the key `part` of the
 //! Secrets that the App's status lists. It may also have `secretValues`, the text that messages must not quote, and
-//! `recipe`, the spec that gave it. The first Secret also holds the key of the App's digests, under `key`.
+//! `recipe`, the spec that gave it, and `chart`, with a chart's `crds`, `hooks` and `notes`, which are not among the
+//! documents. The first Secret also holds the key of the App's digests, under `key`.
 
 use std::io::{BufReader, Write};
 use std::sync::Arc;
@@ -26,6 +27,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::ChartRequest;
+use crate::parts::StoredChart;
 use crate::render::{Documents, Render};
 use crate::request::RenderRequest;
 
@@ -43,6 +45,8 @@ struct Envelope {
     documents: Vec<Value>,
     secret_values: Option<Arc<[String]>>,
     recipe: Option<Arc<Recipe>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    chart: Option<StoredChart>,
 }
 
 fn pack(envelope: &Envelope) -> std::io::Result<Vec<u8>> {
@@ -58,9 +62,10 @@ fn unpack(bytes: &[u8]) -> Option<Envelope> {
 
 pub async fn encode(render: Render) -> Result<Vec<u8>, Failure> {
     let encode = move || {
-        let (documents, secret_values) = (render.documents()?, render.secret_values());
+        let ((documents, chart), secret_values) = (render.parts()?, render.secret_values());
         let Render { delivery, recipe, .. } = render;
-        pack(&Envelope { version: VERSION, delivery, documents, secret_values, recipe }).map_err(Failure::internal)
+        pack(&Envelope { version: VERSION, delivery, documents, secret_values, recipe, chart })
+            .map_err(Failure::internal)
     };
     tokio::task::spawn_blocking(encode).await.map_err(Failure::internal)?
 }
@@ -110,9 +115,10 @@ pub async fn load(client: &Client, namespace: &str, record: &StoredRender) -> Re
     let open = move || {
         let plain = checksum(&bytes);
         let is_intact = plain == record.checksum || key.is_some_and(|key| key.keyed(&plain) == record.checksum);
-        let Envelope { delivery, documents, secret_values, recipe, .. } = is_intact.then(|| unpack(&bytes))??;
-        let documents = Documents::Loaded(documents.into(), secret_values);
-        Some(Render { record, delivery: delivery.without_kubeconfig(), recipe, documents })
+        let Envelope { delivery, documents, secret_values, recipe, chart, .. } =
+            is_intact.then(|| unpack(&bytes))??;
+        let documents = Documents::Loaded((documents, chart).into(), secret_values);
+        Some(Render { is_proven: record.applied, record, delivery: delivery.without_kubeconfig(), recipe, documents })
     };
     tokio::task::spawn_blocking(open).await.map_err(Failure::internal)
 }

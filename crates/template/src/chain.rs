@@ -175,17 +175,17 @@ impl Plan {
         let pack = move || {
             let none = || Error::invalid("at least one step is needed that makes objects, such as `ytt: {}`");
             let mut stream = state.stream.take().ok_or_else(none)?;
+            let mut chart = None;
             if state.may_hold_hooks {
-                let mut documents = stream.to_json(&mut Budget::new(&limits))?;
-                let count = documents.len();
-                documents.retain(helm::is_deployed);
-                if documents.len() < count {
-                    state.log(&format!("helm: left out {} test, delete or rollback hooks", count - documents.len()));
+                let (documents, notes) = (stream.to_json(&mut Budget::new(&limits))?, std::mem::take(&mut state.notes));
+                let (documents, layout, unknown) = helm::set_apart(documents, &state.chart_crds, notes);
+                if unknown > 0 {
+                    state.log(&format!("helm: left out {unknown} hooks of unknown events"));
                 }
-                stream = Stream::Json(helm::order_hooks(documents.clone()).unwrap_or(documents));
+                (stream, chart) = (Stream::Json(documents), Some(layout));
             }
             state.log.shrink_to_fit();
-            let mut rendered = Rendered::pack(&stream, &state.secrecy, state.log, state.images, &limits)?;
+            let mut rendered = Rendered::pack(&stream, chart, &state.secrecy, state.log, state.images, &limits)?;
             rendered.basis.reads = state.reads;
             Ok(rendered)
         };

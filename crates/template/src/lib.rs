@@ -32,6 +32,6 @@ pub use davit_ytt::Limits;
 pub use error::{Error, ErrorKind};
 pub use helm::{Account, Reader};
 pub use receipt::Receipt;
-pub use rendered::{Image, Rendered};
+pub use rendered::{ChartLayout, Image, Rendered};
 pub use renderer::{ByFile, Renderer, Settings};
 pub use schema::VALUES_TAG;

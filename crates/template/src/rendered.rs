@@ -3,6 +3,7 @@
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
+use davit_api::HookCount;
 use flate2::Compression;
 use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
@@ -20,6 +21,7 @@ pub struct Rendered {
     /// One line of JSON to a document.
     deflated: Box<[u8]>,
     digest: String,
+    chart: Option<ChartLayout>,
     log: String,
     images: Vec<Image>,
     reads_secrets: bool,
@@ -28,6 +30,16 @@ pub struct Rendered {
     pub(crate) input_digest: String,
     pub(crate) is_repeatable: bool,
     pub(crate) basis: crate::receipt::Basis,
+}
+
+/// What a chart gives beside its objects. The documents end with those from `crds/`, and then the hooks.
+#[derive(Clone, Default)]
+pub struct ChartLayout {
+    pub crds: usize,
+    pub hooks: usize,
+    pub hook_counts: Vec<HookCount>,
+    /// `NOTES.txt`, which can hold secrets.
+    pub notes: String,
 }
 
 /// An image that a kbld step found.
@@ -45,6 +57,7 @@ pub struct Image {
 impl Rendered {
     pub(crate) fn pack(
         stream: &Stream,
+        chart: Option<ChartLayout>,
         secrecy: &Secrecy,
         log: String,
         images: Vec<Image>,
@@ -66,12 +79,17 @@ impl Rendered {
             hasher.update(&line);
             encoder.write_all(&line).map_err(broken)
         })?;
+        // A chart that has none of these keeps the digest of its documents.
+        if let Some(chart) = chart.as_ref().filter(|it| it.crds + it.hooks + it.notes.len() > 0) {
+            hasher.update(format!("{} {} {}", chart.crds, chart.hooks, chart.notes));
+        }
         let digest = format!("sha256:{}", hex::encode(hasher.finalize()));
         let deflated = encoder.finish().map_err(broken)?.into();
         let secret_values = output.map(|output| output.secret_values(secrecy, &images)).unwrap_or_default().into();
         Ok(Self {
             deflated,
             digest,
+            chart,
             log,
             images,
             reads_secrets: secrecy.is_tainted(),
@@ -90,7 +108,12 @@ impl Rendered {
         lines.lines().map(|line| serde_json::from_str(line).map_err(io::Error::from).map_err(broken)).collect()
     }
 
-    /// `sha256:<hex>` of the documents. It depends on their order and content alone, not on key order or layout.
+    /// `None` if no step rendered a chart.
+    pub fn chart(&self) -> Option<&ChartLayout> {
+        self.chart.as_ref()
+    }
+
+    /// `sha256:<hex>` of the documents and a chart's notes. It depends on their order and content alone, not on key order or layout.
     pub fn digest(&self) -> &str {
         &self.digest
     }
@@ -138,6 +161,7 @@ impl Rendered {
     pub(crate) fn footprint(&self) -> usize {
         let images = self.images.iter().flat_map(|image| [&image.text, &image.url, &image.origins]);
         let texts = images.chain(&self.values_problems).chain([&self.log]).chain(&self.secret_values[..]);
+        let texts = texts.chain(self.chart.iter().map(|chart| &chart.notes));
         self.deflated.len() + texts.map(|text| size_of::<String>() + text.capacity()).sum::<usize>()
     }
 }

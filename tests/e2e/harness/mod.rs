@@ -3,6 +3,7 @@
 mod api;
 mod charts;
 mod controller;
+mod jobs;
 mod kubelet;
 mod manifests;
 mod private;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 pub use api::*;
 pub use charts::*;
 pub use controller::{Controller, davit};
+pub use jobs::Kubelet;
 pub use manifests::*;
 pub use private::PrivateCluster;
 pub use receiver::Receiver;

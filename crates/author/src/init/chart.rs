@@ -24,7 +24,7 @@ pub(super) fn read(from: &Path) -> Result<Option<Start>> {
     } else {
         return Ok(None);
     };
-    // davit runs no test hook, so their images are not locked. kapp-controller would deploy them for good.
+    // kapp-controller, which a package may also run under, would deploy test hooks for good.
     files.retain(|path, _| !path.starts_with(TESTS) && !path.contains(&format!("/{TESTS}")));
     let about = files.get(CHART_FILE).ok_or_else(|| Error::new(format!("{} has no {CHART_FILE}", from.display())))?;
     let about = documents::parse(about).map_err(|error| error.within(from.join(CHART_FILE).display()))?;

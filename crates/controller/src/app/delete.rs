@@ -1,14 +1,16 @@
 //! Deletes what an App deployed, as its own account, and then lets the App go.
 
+use davit_api::HookEvent;
 use davit_deploy::{Footprint, ObjectRef, Options, Progress, Scope};
 use davit_model::app::Outcome;
 use davit_model::conditions::SyncState;
 use davit_model::{Failure, Reason};
 use tokio::sync::watch;
 
+use super::delete_hooks::DeleteHooks;
 use super::run::{Run, Stop};
 use super::supervise::{Meanwhile, supervise};
-use super::{destination, gates, orphans, record, repair, report, secrecy, start};
+use super::{delete_hooks, destination, gates, orphans, record, repair, report, secrecy, start};
 use crate::clusters::Connection;
 use crate::metrics::Operation;
 use crate::status::count_run;
@@ -21,6 +23,9 @@ const ACCOUNT_FAILURES: [Reason; 3] = [Reason::ServiceAccountNotFound, Reason::U
 
 pub(super) async fn delete(run: &mut Run<'_>) -> Result<Outcome, Stop> {
     run.conditions.drifted = None;
+    if delete_hooks::is_called_off(run) {
+        run.status.hooks = None;
+    }
     if run.is_new_generation() || !matches!(run.conditions.state, SyncState::DeleteFailed(_)) {
         report::start_afresh(run, SyncState::Deleting(String::new()));
     }
@@ -115,15 +120,23 @@ async fn delete_objects(
 ) -> Result<(), Stop> {
     let kapp = run.app.spec.deploy.first().and_then(|step| step.kapp.clone()).unwrap_or_default();
     let options = Options::parse(Scope::Delete, &kapp, &[])?.with_secrecy(secrecy::of(run, None));
-    let (target, slots) = (destination::target(run, connection, "").await?, connection.write_slots(&run.key.namespace));
     report::deploy_started(run);
+    let mut hooks = if options.is_diff_run() { None } else { DeleteHooks::find(run).await? };
     if matches!(run.conditions.state, SyncState::Deleting(_)) {
         report::write(run).await?;
     }
-    let step = async move { davit_deploy::delete(&target, &options, slots, sender).await };
+    if let Some(hooks) = &mut hooks {
+        hooks.run(run, HookEvent::PreDelete, &sender).await?;
+    }
+    let (target, slots) = (destination::target(run, connection, "").await?, connection.write_slots(&run.key.namespace));
+    let log = sender.clone();
+    let step = async move { davit_deploy::delete(&target, &options, slots, log).await };
     let result = supervise(run, step, Meanwhile::Follow(progress)).await;
     orphans::announce(run, progress).await;
     result??;
+    if let Some(hooks) = &mut hooks {
+        hooks.run(run, HookEvent::PostDelete, &sender).await?;
+    }
     Ok(())
 }
 

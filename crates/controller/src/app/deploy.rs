@@ -1,16 +1,18 @@
-//! The deploy step of a sync, in three actions: plan, commit and apply.
+//! The deploy step of a sync, in three actions: plan, commit and apply. Where hooks follow, a fourth completes it.
 
 use std::time::Instant;
 
 use davit_api::{StoredRender, Timestamp, Trigger};
-use davit_deploy::{Mode, ObjectRef, Options, Plan, Progress, Scope, Target};
+use davit_deploy::{Drift, Mode, ObjectRef, Options, Plan, Progress, Scope, Target};
 use davit_model::Failure;
+use davit_model::app::hooks::HookStep;
 use davit_model::app::{DeployMode, Outcome, Release, describe_rollback};
 use davit_model::conditions::SyncState;
 use davit_pipeline::Render;
 use davit_runtime::{Event, Urgency};
 use tokio::sync::watch;
 
+use super::hooks::{self, Runner};
 use super::journal::Step;
 use super::run::{FIRST_REPORT_AFTER, Planned, Run, Stop};
 use super::supervise::{Meanwhile, supervise};
@@ -37,16 +39,25 @@ pub(super) async fn plan(run: &mut Run<'_>, record: &StoredRender, mode: DeployM
     match plan_and_store(run, &render, mode).await {
         Ok((target, plan, outcome)) => {
             report::deploy_planned(run, plan.summary());
-            run.planned = Some(Planned { step, render, target, plan });
+            let (hooks, progress, warnings) = (Runner::new(render.clone()), watch::Sender::default(), Vec::new());
+            run.planned = Some(Planned {
+                step,
+                render,
+                target,
+                plan: Some(plan),
+                hooks,
+                awaits_hooks: false,
+                progress,
+                warnings,
+            });
             Ok(outcome)
         }
-        Err(stop) => Err(stopped(run, step, stop, &Progress::default())),
+        Err(stop) => Err(stopped_at(run, step, stop, &Progress::default())),
     }
 }
 
 async fn plan_and_store(run: &mut Run<'_>, render: &Render, mode: DeployMode) -> Result<(Target, Plan, Outcome), Stop> {
-    let (target, plan) =
-        make_plan(run, render, if mode == DeployMode::Rollback { Mode::Rollback } else { Mode::Sync }).await?;
+    let (target, plan) = make_plan(run, render, plan_mode(mode)).await?;
     if mode == DeployMode::DiffRun {
         return Ok((target, plan, Outcome::Done));
     }
@@ -57,6 +68,10 @@ async fn plan_and_store(run: &mut Run<'_>, render: &Render, mode: DeployMode) ->
     run.memory.is_watching = true;
     finalizer::add(&run.context.apps, &run.app, finalizer::APP).await?;
     Ok((target, plan, Outcome::Stored(renders::store(run, render.clone()).await?)))
+}
+
+fn plan_mode(mode: DeployMode) -> Mode {
+    if mode == DeployMode::Rollback { Mode::Rollback } else { Mode::Sync }
 }
 
 pub(super) async fn make_plan(run: &mut Run<'_>, render: &Render, mode: Mode) -> Result<(Target, Plan), Stop> {
@@ -76,15 +91,16 @@ pub(super) async fn make_plan(run: &mut Run<'_>, render: &Render, mode: Mode) ->
     Ok((target, plan))
 }
 
-fn take_plan(run: &mut Run<'_>) -> Result<Planned, Failure> {
+pub(super) fn take_plan(run: &mut Run<'_>) -> Result<Planned, Failure> {
     run.planned.take().ok_or_else(|| Failure::internal("the run has no plan"))
 }
 
 /// Records all that recovery, repair, rollback and deletion need, before the first object is written.
 pub(super) async fn commit(run: &mut Run<'_>, mode: DeployMode) -> Result<Outcome, Stop> {
     let planned = take_plan(run)?;
-    if let Err(failure) = write_commit(run, &planned.plan, mode).await {
-        return Err(stopped(run, planned.step, failure.into(), &Progress::default()));
+    let plan = planned.plan.as_ref().ok_or_else(|| Failure::internal("the run's plan is spent"))?;
+    if let Err(failure) = write_commit(run, plan, mode).await {
+        return Err(stopped(run, planned, failure.into()));
     }
     run.planned = Some(planned);
     Ok(Outcome::Done)
@@ -107,7 +123,8 @@ async fn write_commit(run: &mut Run<'_>, plan: &Plan, mode: DeployMode) -> Resul
     if starts {
         report::start_afresh(run, SyncState::Working(String::new()));
     }
-    if starts || is_new || run.footprint().as_ref() != Some(plan.footprint()) {
+    if hooks::name(run.status.hooks.as_mut()) || starts || is_new || run.footprint().as_ref() != Some(plan.footprint())
+    {
         report::set_footprint(run, plan.footprint());
         destination::record(run, &*run.connection()?)?;
         report::write(run).await?;
@@ -117,36 +134,82 @@ async fn write_commit(run: &mut Run<'_>, plan: &Plan, mode: DeployMode) -> Resul
 }
 
 pub(super) async fn apply(run: &mut Run<'_>, mode: DeployMode) -> Result<Outcome, Stop> {
-    let (Planned { step, render, target, plan }, connection) = (take_plan(run)?, run.connection()?);
+    let mut planned = take_plan(run)?;
+    let (mut outcome, drift) = match execute(run, &mut planned, mode).await {
+        Ok(executed) => executed,
+        Err(stop) => return Err(stopped(run, planned, stop)),
+    };
+    if mode != DeployMode::DiffRun {
+        repair::count_repairs(run, drift.iter().chain(&outcome.repaired));
+        run.journal.is_news |= mode == DeployMode::Rollback || run.state().release.attempt().is_some();
+        report::set_footprint(run, &outcome.footprint);
+        super::stale::show(run, &outcome.stale);
+        run.conditions.drifted =
+            run.memory.fights.contested(Instant::now()).or_else(|| repair::left_in_place(&outcome.tolerated));
+    }
+    planned.warnings = std::mem::take(&mut outcome.warnings);
+    if mode == DeployMode::DiffRun || run.status.hooks.is_none() {
+        end(run, planned, mode).await;
+    } else {
+        run.planned = Some(planned);
+    }
+    Ok(Outcome::Applied(outcome.kept.iter().take(KEPT_LISTED).map(ObjectRef::to_string).collect()))
+}
+
+/// Also returns the drift that the plan found.
+async fn execute(
+    run: &mut Run<'_>,
+    planned: &mut Planned,
+    mode: DeployMode,
+) -> Result<(davit_deploy::Outcome, Vec<Drift>), Stop> {
+    let slots = run.connection()?.write_slots(&run.key.namespace);
     if mode == DeployMode::DiffRun {
         // Nothing may be repaired from an earlier render either.
         run.memory.disconnect(run.key);
     }
-    let ((sender, progress), drift) = (watch::channel(Progress::default()), plan.drift().to_vec());
-    let execution = plan.execute(connection.write_slots(&run.key.namespace), sender);
-    let result = supervise(run, execution, Meanwhile::Follow(&progress)).await;
-    let result = result.and_then(|result| Ok(result.inspect_err(|error| gates::await_kinds(run, error))?));
-    let result = rights::explained(run, &render, &target, result).await;
-    orphans::announce(run, &progress).await;
-    let outcome = match result {
-        Ok(outcome) => outcome,
-        Err(stop) => return Err(stopped(run, step, stop, &progress.borrow().clone())),
+    let mut plan = match planned.plan.take() {
+        Some(plan) => plan,
+        None => make_plan(run, &planned.render, plan_mode(mode)).await?.1,
     };
-    report::deploy_ended(run, &outcome.log, Ok(&outcome.warnings.join("\n")));
+    let next_hook = run.status.hooks.as_ref().and_then(|it| HookStep::next(it, &planned.render.record, run.spec.tests));
+    planned.awaits_hooks = next_hook.is_some();
+    if planned.awaits_hooks {
+        plan = plan.before_hooks();
+    }
+    let (progress, drift) = (planned.progress.subscribe(), plan.drift().to_vec());
+    let result = supervise(run, plan.execute(slots, planned.progress.clone()), Meanwhile::Follow(&progress)).await;
+    let result = result.and_then(|result| Ok(result.inspect_err(|error| gates::await_kinds(run, error))?));
+    let result = rights::explained(run, &planned.render, &planned.target, result).await;
+    orphans::announce(run, &progress).await;
+    Ok((result?, drift))
+}
+
+pub(super) async fn complete(run: &mut Run<'_>) -> Result<Outcome, Stop> {
+    let mut planned = take_plan(run)?;
+    if planned.awaits_hooks {
+        let confirming = async {
+            let target = destination::target(run, &*run.connection()?, "").await?;
+            Ok::<_, Failure>(davit_deploy::confirm_change(target).await?)
+        };
+        // The next deploy makes up for it.
+        planned.warnings.extend(confirming.await.err().map(|failure| failure.message));
+    }
+    end(run, planned, DeployMode::Sync).await;
+    Ok(Outcome::Done)
+}
+
+/// Ends a deploy step that has succeeded.
+async fn end(run: &mut Run<'_>, planned: Planned, mode: DeployMode) {
+    let Planned { step, render, target, progress, warnings, .. } = planned;
+    let progress = progress.borrow().clone();
+    report::deploy_ended(run, &progress.log, Ok(&warnings.join("\n")));
     if mode != DeployMode::DiffRun {
-        repair::count_repairs(run, drift.iter().chain(&outcome.repaired));
-        run.journal.finished(&outcome);
-        run.journal.is_news |= mode == DeployMode::Rollback || run.state().release.attempt().is_some();
-        report::set_footprint(run, &outcome.footprint);
+        run.journal.stopped_at(&progress);
         report::now_running(run);
-        super::stale::show(run, &outcome.stale);
         run.status.healthy = Some(true);
-        run.conditions.drifted =
-            run.memory.fights.contested(Instant::now()).or_else(|| repair::left_in_place(&outcome.tolerated));
     }
     inspect(run, target, &render).await;
     record::step_ended(run, step);
-    Ok(Outcome::Applied(outcome.kept.iter().take(KEPT_LISTED).map(ObjectRef::to_string).collect()))
 }
 
 pub(super) async fn roll_back(run: &Run<'_>, good: &StoredRender) -> Result<Outcome, Stop> {
@@ -159,7 +222,12 @@ pub(super) async fn roll_back(run: &Run<'_>, good: &StoredRender) -> Result<Outc
 }
 
 /// Ends the deploy step with what it got done.
-fn stopped(run: &mut Run<'_>, step: Step, stop: Stop, progress: &Progress) -> Stop {
+pub(super) fn stopped(run: &mut Run<'_>, planned: Planned, stop: Stop) -> Stop {
+    let progress = planned.progress.borrow().clone();
+    stopped_at(run, planned.step, stop, &progress)
+}
+
+fn stopped_at(run: &mut Run<'_>, step: Step, stop: Stop, progress: &Progress) -> Stop {
     record::step_ended(run, step);
     run.journal.stopped_at(progress);
     super::health::follow(run, progress);

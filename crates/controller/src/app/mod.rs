@@ -1,12 +1,14 @@
 //! Reconciles an App: it asks the state machine in `davit_model::app` for one action at a time, and carries it out.
 
 mod delete;
+mod delete_hooks;
 mod deploy;
 mod destination;
 mod digest_key;
 mod finish;
 mod gates;
 mod health;
+mod hooks;
 mod journal;
 mod memory;
 mod orphans;
@@ -23,6 +25,7 @@ mod secrecy;
 mod stale;
 mod start;
 mod supervise;
+mod test;
 mod tidy;
 
 use std::sync::Arc;
@@ -134,6 +137,7 @@ async fn act(run: &mut Run<'_>, action: &Action) -> Result<Outcome, Stop> {
         Action::Pause => finish::pause(run).await,
         Action::Delete => delete::delete(run).await,
         Action::CompareInputs => Ok(start::compare_inputs(run).await),
+        Action::Test => test::test(run).await,
         Action::Tidy => tidy::tidy(run).await,
         Action::Repair(passes) if run.memory.observed.stage().is_some() => repair::repair(run, passes).await,
         Action::Repair(passes) => Ok(repair::repair_and_report(run, passes).await),
@@ -145,6 +149,8 @@ async fn act(run: &mut Run<'_>, action: &Action) -> Result<Outcome, Stop> {
         Action::Plan(record, mode) => deploy::plan(run, record, *mode).await,
         Action::Commit(mode) => deploy::commit(run, *mode).await,
         Action::Apply(mode) => deploy::apply(run, *mode).await,
+        Action::Hook(step, _) => hooks::around_deploy(run, step).await,
+        Action::Complete => deploy::complete(run).await,
         Action::RollBack(good, _) => deploy::roll_back(run, good).await,
         Action::Finish(ending) => finish::finish(run, ending).await,
     }

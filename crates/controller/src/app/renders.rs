@@ -3,8 +3,8 @@
 
 use std::collections::HashSet;
 
-use davit_api::{App, AppStatus, StoredRender};
-use davit_model::app::Outcome;
+use davit_api::{App, AppStatus, HookEvent, StoredRender};
+use davit_model::app::{Outcome, hooks};
 use davit_model::digest::DigestKey;
 use davit_model::names::{derived_name, is_object_name};
 use davit_model::{Failure, status_code};
@@ -54,10 +54,14 @@ fn offered(run: &Run<'_>, record: &StoredRender) -> Result<Render, Failure> {
 
 /// `None` if it has to be loaded, and its Secrets are gone or altered.
 pub(super) async fn find(run: &Run<'_>, record: &StoredRender) -> Result<Option<Render>, Failure> {
-    match offered(run, record) {
-        Ok(render) => Ok(Some(render)),
-        Err(_) => stored::load(&run.context.client, &run.key.namespace, record).await,
-    }
+    let mut render = match offered(run, record) {
+        Ok(render) => Some(render),
+        Err(_) => stored::load(&run.context.client, &run.key.namespace, record).await?,
+    };
+    let is_proven =
+        run.state().release.good().is_some_and(|good| good.digest == record.digest) || run.spec.is_rollback(record);
+    render.iter_mut().for_each(|render| render.is_proven = is_proven);
+    Ok(render)
 }
 
 /// One that is stored already keeps its objects, and gets the recipe with which this run made them.
@@ -97,9 +101,13 @@ pub(super) async fn store(run: &mut Run<'_>, render: Render) -> Result<StoredRen
     let (app, marker) = (run.key, marker(&run.app));
     let name = |slot: char, index: usize| derived_name(&app.name, &format!("{marker}{slot}{index}"));
     let slot = ('a'..='z').find(|slot| !taken.contains(&name(*slot, 0))).unwrap_or('z');
+    // A deletion in the foreground has the garbage collector take what the App owns before its delete hooks can run.
+    let is_owned = hooks::start(HookEvent::PreDelete, &record).is_none();
     for (index, part) in bytes.chunks(PART_BYTES).enumerate() {
         let data = [(PART, part), (DIGEST_KEY, &key.0)];
-        record.secrets.push(write(run, name(slot, index), if index == 0 { &data } else { &data[..1] }).await?);
+        record
+            .secrets
+            .push(write(run, name(slot, index), if index == 0 { &data } else { &data[..1] }, is_owned).await?);
     }
     Ok(StoredRender { checksum: key.keyed(&stored::checksum(&bytes)), ..record })
 }
@@ -108,12 +116,14 @@ pub(super) async fn store(run: &mut Run<'_>, render: Render) -> Result<StoredRen
 /// tell that a newer plan has replaced it.
 pub(super) async fn store_diff(run: &mut Run<'_>, digest: &str, diff: &str) -> Result<String, Failure> {
     let name = derived_name(&run.key.name, &format!("{}diff", marker(&run.app)));
-    write(run, name, &[("digest", digest.as_bytes()), ("diff", diff.as_bytes())]).await
+    write(run, name, &[("digest", digest.as_bytes()), ("diff", diff.as_bytes())], true).await
 }
 
-async fn write(run: &mut Run<'_>, name: String, data: &[(&str, &[u8])]) -> Result<String, Failure> {
+async fn write(run: &mut Run<'_>, name: String, data: &[(&str, &[u8])], is_owned: bool) -> Result<String, Failure> {
+    let mut metadata = owned_secrets::metadata(&*run.app, &name);
+    metadata.owner_references.take_if(|_| !is_owned);
     let secret = Secret {
-        metadata: owned_secrets::metadata(&*run.app, &name),
+        metadata,
         type_: Some(SECRET_TYPE.to_owned()),
         data: Some(data.iter().map(|(key, bytes)| ((*key).to_owned(), ByteString(bytes.to_vec()))).collect()),
         ..Secret::default()

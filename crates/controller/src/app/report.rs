@@ -17,8 +17,15 @@ use crate::status::{clear_failed_steps, step_result};
 /// `kctrl` waits for exactly this text.
 const ON_HOLD: &str = "Canceled/paused";
 /// A retry that waits for the same thing again has not overcome these.
-const WAIT_FAILURES: [Reason; 5] =
-    [Reason::WaitTimedOut, Reason::ObjectFailed, Reason::RollingBack, Reason::RolledBack, Reason::RollbackFailed];
+const WAIT_FAILURES: [Reason; 7] = [
+    Reason::HookFailed,
+    Reason::TestFailed,
+    Reason::WaitTimedOut,
+    Reason::ObjectFailed,
+    Reason::RollingBack,
+    Reason::RolledBack,
+    Reason::RollbackFailed,
+];
 
 /// Writes the status, and deletes the renders that it no longer lists.
 pub(super) async fn write(run: &mut Run<'_>) -> Result<(), Failure> {
@@ -114,7 +121,7 @@ pub(super) async fn announce_and_wait(run: &Run<'_>, event: Event) {
     davit_runtime::record_event(&run.context.client, &*run.app, event).await;
 }
 
-fn owning_install(run: &Run<'_>) -> Option<Arc<PackageInstall>> {
+pub(super) fn owning_install(run: &Run<'_>) -> Option<Arc<PackageInstall>> {
     let (install, owners) = (run.context.installs.get(run.key), run.app.owner_references());
     install.filter(|it| owners.iter().any(|owner| Some(&owner.uid) == it.metadata.uid.as_ref()))
 }

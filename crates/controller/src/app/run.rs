@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use davit_api::{App, AppStatus, Approval, Inputs, OnFailure, Trigger};
-use davit_deploy::{Footprint, Plan, Target};
+use davit_deploy::{Footprint, Plan, Progress, Target};
+use davit_model::app::hooks::test_request;
 use davit_model::app::{AppState, Deletion, Outcome, Spec};
 use davit_model::conditions::{Conditions, Pause, SyncState};
 use davit_model::digest::{DigestKey, request_digest, spec_digest};
@@ -14,7 +15,9 @@ use davit_model::schedule::jitter;
 use davit_model::{Failure, takeover};
 use davit_pipeline::Render;
 use davit_runtime::{Inbox, Key, Permit};
+use tokio::sync::watch;
 
+use super::hooks::Runner;
 use super::journal::{Journal, Step};
 use super::memory::{Memory, subscribe};
 use crate::clusters::Connection;
@@ -50,12 +53,18 @@ pub(super) struct Run<'a> {
     pub is_kicked: bool,
 }
 
-/// A deploy between its plan and its first write.
+/// A deploy, from its plan to its end.
 pub(super) struct Planned {
     pub step: Step,
     pub render: Render,
     pub target: Target,
-    pub plan: Plan,
+    /// Gone once it is executed, or a hook has run.
+    pub plan: Option<Plan>,
+    pub hooks: Runner,
+    /// The plan was executed with hooks still to follow.
+    pub awaits_hooks: bool,
+    pub progress: watch::Sender<Progress>,
+    pub warnings: Vec<String>,
 }
 
 /// Why an action ended early.
@@ -109,6 +118,8 @@ pub(super) fn spec_of(app: &App, config: &Config) -> Spec {
         approved_plan: spec.change.approved_plan.clone(),
         ways_back: davit_model::revision::ways_back(app),
         on_failure: spec.change.on_failure.unwrap_or(OnFailure::Retry),
+        tests: spec.change.tests.unwrap_or_default(),
+        is_test_due: test_request(app).is_some(),
         drift_policy: defaults.drift_policy(spec),
         sync_period,
         jitter: jitter(sync_period, &Key::of(app)),
@@ -206,6 +217,7 @@ impl<'a> Run<'a> {
             Some(Pause::Canceled) => Err(Stop::Superseded),
             // Otherwise a run that waits would keep the old settings until it timed out.
             None if self.context.config().revision != self.config.revision => Err(Stop::Superseded),
+            _ if super::delete_hooks::is_called_off(self) => Err(Stop::Superseded),
             _ => Ok(()),
         }
     }

@@ -122,6 +122,7 @@ impl ApproveArgs {
         show::diff(&show::plan_diff(&session, subject, plan).await?)?;
         show::field("Version", &plan.version)?;
         show::field("Changes", show::counts(plan.create, plan.update, plan.delete, plan.orphan))?;
+        show::field("Hooks", plan.hooks.join("\n"))?;
         show::field("Plan", &plan.digest)?;
         subject.warnings().iter().for_each(warn);
         if self.plan.is_none() && !dry_run.is_on() {

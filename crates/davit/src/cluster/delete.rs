@@ -1,5 +1,6 @@
 //! `davit delete`.
 
+use davit_api::HookEvent;
 use davit_client::{Health, LiveObject, PlannedRemoval, Removal};
 
 use super::flags::{ClusterFlags, Consent, DryRun, Wait, name};
@@ -69,6 +70,13 @@ fn list(removal: &Removal) -> Outcome {
         let place = if namespace.is_empty() { String::new() } else { format!("{namespace}/") };
         let mark = if *health == Health::Hidden { format!(" ({detail})") } else { String::new() };
         print(format!("  delete or keep {kind} {place}{name}{mark}"))?;
+    }
+    for event in [HookEvent::PreDelete, HookEvent::PostDelete].into_iter().filter(|_| !removal.keeps_objects) {
+        match removal.subject.as_ref().map_or(0, |subject| subject.hook_count(event)) {
+            0 => {}
+            1 => print(format!("  run 1 {event} hook"))?,
+            count => print(format!("  run {count} {event} hooks"))?,
+        }
     }
     for own in removal.subject.iter().map(ToString::to_string).chain(removal.created()) {
         print(delete(own))?;

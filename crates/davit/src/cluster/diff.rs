@@ -112,29 +112,31 @@ impl Args {
             self.output.print(&plan)?;
         } else {
             show::diff(&plan.diff)?;
+            show::field("Hooks", plan.hooks.join("\n"))?;
             note(format!("{}: {}", plan.digest, show::counts(plan.create, plan.update, plan.delete, plan.orphan)));
         }
         Ok(true)
     }
 }
 
-fn differs(Difference { preview, .. }: &Difference) -> bool {
-    preview.created.len() + preview.updated.len() + preview.deleted.len() + preview.orphaned.len() > 0
+fn differs(Difference { preview, hooks, .. }: &Difference) -> bool {
+    preview.created.len() + preview.updated.len() + preview.deleted.len() + preview.orphaned.len() + hooks.len() > 0
 }
 
-fn data(Difference { version, preview, .. }: &Difference) -> serde_json::Value {
+fn data(Difference { version, preview, hooks, .. }: &Difference) -> serde_json::Value {
     let [create, update, delete, unverified] =
         [&preview.created, &preview.updated, &preview.deleted, &preview.unverified]
             .map(|objects| objects.iter().map(ToString::to_string).collect::<Vec<_>>());
     let orphan: Vec<_> = preview.orphaned.iter().map(|orphan| orphan.object.to_string()).collect();
     json!({
         "version": version, "create": create, "update": update, "delete": delete, "unverified": unverified,
-        "orphan": orphan, "diff": preview.diff,
+        "orphan": orphan, "hooks": hooks, "diff": preview.diff,
     })
 }
 
-fn describe(name: &str, difference @ Difference { version, preview, .. }: &Difference) -> Outcome {
+fn describe(name: &str, difference @ Difference { version, preview, hooks, .. }: &Difference) -> Outcome {
     show::diff(&preview.diff)?;
+    show::field("Hooks", hooks.join("\n"))?;
     preview.orphaned.iter().for_each(|orphan| note(format!("Stays in the cluster: {orphan}")));
     let summary = match differs(difference) {
         true => {

@@ -204,6 +204,9 @@ impl Args {
         let wait = Wait { no_wait: self.wait.no_wait && !(is_dependency && self.create_rbac), ..self.wait };
         let followed = follow(session, &self.cluster, before, &wait).await;
         tidy().await;
+        if followed.is_ok() && !wait.no_wait {
+            super::show::notes(session, &session.subject(&before.name).await?).await?;
+        }
         followed
     }
 }

@@ -14,6 +14,7 @@ mod request;
 mod rollback;
 mod show;
 mod status;
+mod test;
 mod tree;
 mod values;
 
@@ -66,6 +67,9 @@ pub(crate) enum Command {
     /// Goes back to an earlier run: its version and its values
     #[command(after_help = "Examples:\n  davit rollback web\n  davit rollback web --run 3")]
     Rollback(rollback::Args),
+    /// Runs a chart's test hooks. Exits 1 if one fails
+    #[command(after_help = "Example:\n  davit test web")]
+    Test(test::Args),
     /// Starts a run of an install, or a sync of a repository, now
     #[command(after_help = "Example:\n  davit kick web")]
     Kick(control::RunArgs),
@@ -94,6 +98,7 @@ impl Command {
             Self::History(args) => block_on(args.run()),
             Self::Values(args) => block_on(args.run()),
             Self::Rollback(args) => block_on(args.run()),
+            Self::Test(args) => block_on(args.run()),
             Self::Kick(args) => block_on(args.kick()),
             Self::Pause(args) => block_on(args.pause()),
             Self::Resume(args) => block_on(args.resume()),

@@ -4,9 +4,9 @@ use std::fmt::Display;
 use std::io;
 
 use davit_api::{PendingPlan, Timestamp};
-use davit_client::{InstallState, Session, Step, Subject};
+use davit_client::{InstallState, Notes, Session, Step, Subject};
 
-use crate::terminal::{Outcome, Text, Tone, note, one_line, print};
+use crate::terminal::{Outcome, Text, Tone, note, one_line, print, warn};
 
 pub(super) fn state(state: InstallState, paused: bool) -> Text {
     let tone = match state {
@@ -80,6 +80,21 @@ pub(super) async fn plan_diff(session: &Session, subject: &Subject, plan: &Pendi
         note(format!("Only the changed paths are shown. The values are in Secret {}.", plan.diff_secret_name));
         plan.diff.clone()
     }))
+}
+
+/// A chart's notes. What came before them stands, whether or not they can be read.
+pub(super) async fn notes(session: &Session, subject: &Subject) -> io::Result<()> {
+    match session.notes(subject).await {
+        Ok(Notes::None) => {}
+        Ok(Notes::Text(text)) => {
+            print("")?;
+            print(Tone::Bold.of("Notes:"))?;
+            print(text.trim_end())?;
+        }
+        Ok(Notes::Withheld) => note("The chart's notes are not shown, as you may not read Secrets here."),
+        Err(error) => warn(format!("the chart's notes are not shown: {error}")),
+    }
+    Ok(())
 }
 
 pub(super) fn counts<N: Display + Default + PartialEq>(create: N, update: N, delete: N, orphan: N) -> String {

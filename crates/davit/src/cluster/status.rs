@@ -25,11 +25,19 @@ impl Args {
     pub async fn run(self) -> Outcome {
         let session = self.cluster.connect().await?;
         let Some(name) = &self.name else { return self.list(&session).await };
-        let status = match name.find(&session).await? {
-            Found::Install(subject) => session.status(&subject).await?,
+        let found = name.find(&session).await?;
+        let status = match &found {
+            Found::Install(subject) => session.status(subject).await?,
             Found::Repository(repository) => repository.status(),
         };
-        if self.output.is_data() { self.output.print(&status) } else { self.describe(&status) }
+        if self.output.is_data() {
+            return self.output.print(&status);
+        }
+        self.describe(&status)?;
+        if let Found::Install(subject) = &found {
+            show::notes(&session, subject).await?;
+        }
+        Ok(())
     }
 
     async fn list(&self, session: &Session) -> Outcome {

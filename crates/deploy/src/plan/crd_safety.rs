@@ -13,12 +13,12 @@ pub(crate) fn kind_of(crd: &Value) -> GroupKind {
 }
 
 /// A version in which objects may be stored, and that `desired` lacks.
-pub(super) fn dropped_version<'a>(desired: &Value, live: &'a Value) -> Option<&'a str> {
+pub(crate) fn dropped_version<'a>(desired: &Value, live: &'a Value) -> Option<&'a str> {
     let kept = |stored: &&Value| desired["spec"]["versions"].items().iter().any(|version| version["name"] == **stored);
     live["status"]["storedVersions"].items().iter().find(|stored| !kept(stored)).map(Object::text)
 }
 
-pub(super) fn serves(crd: &Value, version: &str) -> bool {
+pub(crate) fn serves(crd: &Value, version: &str) -> bool {
     crd["spec"]["versions"].items().iter().any(|own| own["name"] == version && own["served"] == true)
 }
 

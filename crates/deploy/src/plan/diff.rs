@@ -6,10 +6,11 @@ use std::time::Duration;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
-use super::changed_paths;
 use super::compose::compose;
 use super::step::{Disposal, Removal, Step, Upsert};
+use super::{Work, changed_paths};
 use crate::fields::project;
+use crate::hooks::chart::ChartWork;
 use crate::object::{self, ANNOTATIONS, Object};
 use crate::path::{self, Path};
 use crate::policy::Policy;
@@ -32,7 +33,7 @@ pub(crate) struct Shown {
 }
 
 impl Shown {
-    pub(super) fn upsert(key: &ObjectRef, verb: &'static str, live: Option<&Value>, new: Value) -> Self {
+    pub(crate) fn upsert(key: &ObjectRef, verb: &'static str, live: Option<&Value>, new: Value) -> Self {
         Self { verb, key: key.clone(), old: live.map(|live| project(live, &new)).unwrap_or_default(), new }
     }
 
@@ -77,8 +78,9 @@ pub(crate) fn render(steps: &[Step], inventory: &Inventory, policy: &Policy, red
 }
 
 /// For those who may read the Secrets that were rendered from.
-pub(super) fn render_in_full(steps: &[Step], inventory: &Inventory, policy: &Policy, redactor: &Redactor) -> String {
-    let changes = steps.iter().filter_map(|step| Shown::planned(step, inventory, policy));
+pub(super) fn render_in_full(work: &Work, chart: &ChartWork, policy: &Policy, redactor: &Redactor) -> String {
+    let changes = work.steps.iter().filter_map(|step| Shown::planned(step, &work.inventory, policy));
+    let changes = changes.chain(chart.shown());
     write(changes, policy, &redactor.for_secret_readers(), Form::Lines)
 }
 

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::decide::Live;
 use crate::annotations::asks_to_stay;
 use crate::api::{Api, Detail, Refusal};
+use crate::hooks::{HOOK_OF, owner_name};
 use crate::object::{Object, split_api_version};
 use crate::policy::Policy;
 use crate::render::Desired;
@@ -152,6 +153,8 @@ impl Fates<'_> {
             None if live.label(names::ORPHANED).is_some() && live.label(names::APP).is_none() => Fate::Stays,
             _ if self.leaving.keys.contains(key) => Fate::Goes,
             Some(_) => Fate::Own,
+            // What the App's hooks left behind keeps no Namespace or CRD, unless it holds data.
+            None if live.annotation(HOOK_OF) == Some(&owner_name(self.target)) && !key.is(names::CLAIM) => Fate::Goes,
             None => return None,
         };
         Some(if asks_to_stay(live) { Fate::Stays } else { fate })

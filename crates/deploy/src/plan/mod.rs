@@ -37,12 +37,13 @@ use self::survey::Survey;
 pub(crate) use self::work::Work;
 use crate::annotations::Role;
 use crate::cluster::Tracker;
+use crate::hooks::chart::{self, ChartWork};
 use crate::policy::{Policy, compute};
 use crate::readiness::health_checks;
 use crate::redact::Redactor;
 use crate::render::{self, Desired, Render, versioned};
 use crate::state::{self, StateMap};
-use crate::{Drift, Error, Footprint, Mode, ObjectRef, Options, Target, names, trim};
+use crate::{Chart, Drift, Error, Footprint, Mode, ObjectRef, Options, Target, names, trim};
 
 /// With more objects than this, planning takes long enough to hold up other tasks.
 const MANY_OBJECTS: usize = 100;
@@ -58,6 +59,9 @@ pub struct Plan {
     pub(crate) diff: String,
     /// An old version will be due for pruning as soon as this run is over.
     pub(crate) leaves_surplus: bool,
+    pub(crate) chart: ChartWork,
+    /// No hook follows that could still fail the change.
+    pub(crate) is_last: bool,
     footprint: Footprint,
 }
 
@@ -68,11 +72,29 @@ pub struct Plan {
 /// [`Mode::Preview`].
 /// One App must not be planned, executed or deleted twice at the same time.
 pub async fn plan(target: &Target, documents: Vec<Value>, options: &Options, mode: Mode) -> Result<Plan, Error> {
-    let planned = make_plan(target, documents, options, mode).await;
+    plan_with_chart(target, documents, None, options, mode).await
+}
+
+/// As [`plan`]. Executing it also writes the chart's CRDs, ahead of all else. It runs no hook: see
+/// [`Hooks`](crate::Hooks).
+pub async fn plan_with_chart(
+    target: &Target,
+    documents: Vec<Value>,
+    chart: Option<Chart>,
+    options: &Options,
+    mode: Mode,
+) -> Result<Plan, Error> {
+    let planned = make_plan(target, documents, chart, options, mode).await;
     planned.map_err(|error| Redactor::new(&options.secrecy, []).clean_error(error))
 }
 
-async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mode: Mode) -> Result<Plan, Error> {
+async fn make_plan(
+    target: &Target,
+    documents: Vec<Value>,
+    chart: Option<Chart>,
+    options: &Options,
+    mode: Mode,
+) -> Result<Plan, Error> {
     let tracker = target.cluster.tracker(&target.app);
     if matches!(mode, Mode::Sync | Mode::Rollback) {
         tracker.settle_until(None);
@@ -82,13 +104,15 @@ async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mo
     }
     let (mut render, checks) = (Render::split(documents)?, options.health_checks.clone());
     render.config.health_checks = compute(!checks.is_empty(), move || health_checks::compile(&checks)).await?;
-    if render.objects.is_empty() && !options.allow_empty {
+    let may_be_mistake = render.objects.is_empty() && !options.allow_empty;
+    if may_be_mistake && chart.as_ref().is_none_or(|chart| chart.is_empty() && !chart.is_proven) {
         return Err(Error::EmptyRender);
     }
     if mode != Mode::Preview {
         target.cluster.unanswered().until_none(&target.app).await;
     }
-    let (state, resources) = futures::try_join!(StateMap::load(target), survey::resources(&target.cluster, &render))?;
+    let (state, resources) =
+        futures::try_join!(StateMap::load(target), survey::resources(&target.cluster, &render, chart.as_ref()))?;
     target.cluster.check_watches()?;
     state.check_labels(&options.state_labels)?;
     if mode != Mode::Preview {
@@ -106,8 +130,13 @@ async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mo
 
     let (rules, namespace) = (policy.clone(), target.default_namespace.clone());
     let mut desired = compute(heavy, move || render::prepare(objects, &resources, &namespace, &rules)).await?;
+    let is_chart = chart.is_some();
+    let mut chart = chart.unwrap_or_default().survey(target, &policy).await?;
+    warnings.append(&mut chart.warnings);
     let redactor = Redactor::new(&policy.options.secrecy, desired.iter().map(|object| &object.body));
+    let redactor = if chart.secrets.is_empty() { redactor } else { redactor.also_hiding(&chart.secrets) };
     let mut survey = Survey::begin(target, &policy, &state, &desired).await?;
+    survey.reconsider_kinds(&chart.arriving_kinds);
     if desired.iter().map(|object| &object.key).chain(survey.inventory.keys()).any(|key| key.is(names::SECRET)) {
         survey.inventory.rekey(policy.options.digest_key.as_ref());
     }
@@ -149,15 +178,21 @@ async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mo
     work.warnings.append(&mut warnings);
     work.warnings.iter_mut().for_each(|warning| *warning = redactor.clean(warning));
     work.drift.iter_mut().for_each(|drift| redactor.clean_drift(drift));
+    if is_chart {
+        chart.spare(work.removals());
+    }
+    if may_be_mistake && chart::prunes(work.removals()) {
+        return Err(Error::EmptyRender);
+    }
     crd_safety::check(&work.steps, target, &policy).await?;
     keep::guard(work.removals(), &[], target, &policy).await;
     let rules = policy.clone();
-    let heavy = work.steps.iter().any(|step| step.verb().is_some());
+    let heavy = work.steps.iter().any(|step| step.verb().is_some()) || !chart.writes.is_empty();
     let describe = move || {
         let redactor = Arc::new(redactor.with_former_values(&work.steps));
-        Ok((diff::render_in_full(&work.steps, &work.inventory, &rules, &redactor), work, redactor))
+        Ok((diff::render_in_full(&work, &chart, &rules, &redactor), work, chart, redactor))
     };
-    let (diff, work, redactor) = compute(heavy, describe).await?;
+    let (diff, work, chart, redactor) = compute(heavy, describe).await?;
     let footprint = Footprint::of(&policy.label_value, work.inventory.keys());
     Ok(Plan {
         target: target.clone(),
@@ -168,6 +203,8 @@ async fn make_plan(target: &Target, documents: Vec<Value>, options: &Options, mo
         work,
         diff,
         leaves_surplus: retained.surplus,
+        chart,
+        is_last: true,
         footprint,
     })
 }
@@ -191,12 +228,20 @@ impl Plan {
     /// Whether the plan holds a write to a deployed object. Execute it even if not: that checks readiness, and is
     /// what lets the App count as settled.
     pub fn has_changes(&self) -> bool {
-        self.work.steps.iter().any(|step| step.verb().is_some())
+        self.work.steps.iter().any(|step| step.verb().is_some()) || !self.chart.writes.is_empty()
+    }
+
+    /// For a change that hooks can still fail. A rollback then knows which objects it added or adopted.
+    #[must_use]
+    pub fn before_hooks(self) -> Self {
+        Self { is_last: false, ..self }
     }
 
     /// Such as `2 to create, 1 to delete`.
     pub fn summary(&self) -> String {
-        step::summary(&self.work.steps)
+        step::count(
+            self.work.steps.iter().filter_map(step::Step::verb).chain(self.chart.writes.iter().map(|it| it.verb())),
+        )
     }
 
     /// What others did to objects whose manifest is unchanged. Executing the plan undoes it.

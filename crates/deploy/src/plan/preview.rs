@@ -82,7 +82,10 @@ impl Plan {
         let trials: Vec<_> = steps.iter().map(|step| rehearsal.try_step(step)).collect();
         let trials: Vec<_> = stream::iter(trials).buffered(self.policy.options.apply_concurrency).collect().await;
         let (mut preview, mut changes, mut errors) = (Preview::default(), Vec::new(), Vec::new());
-        for trial in trials {
+        let crds = self.chart.rehearse(&rehearsal.api, |refusal| rehearsal.cannot_try(refusal)).await?;
+        for trial in
+            trials.into_iter().chain(crds.into_iter().map(|(shown, verified)| Ok(Some(Trial { shown, verified }))))
+        {
             let Ok(Some(Trial { shown, verified })) = trial.map_err(|error| errors.push(error)) else { continue };
             match shown.verb {
                 "create" => preview.created.push(shown.key.clone()),
@@ -121,13 +124,25 @@ impl<'a> Rehearsal<'a> {
         };
         let of_kind = |kind| pending().filter(move |upsert| upsert.desired.key.is(kind));
         let new_namespaces = of_kind(names::NAMESPACE).filter(|upsert| upsert.action != Action::Update);
+        let early = |kind| plan.chart.early_hooks.iter().filter(move |key| key.is(kind));
+        // Only those that are written count: a chart's other kinds can be tried as they are.
+        let written = plan.chart.writes.iter().map(|write| crd_safety::kind_of(&write.crd.body));
+        let of_hooks = plan.chart.arriving_kinds.iter().filter(|_| early(names::CRD).next().is_some()).cloned();
         Self {
             plan,
             api: Api::new(plan.target.client.clone()),
             schemas: Schemas::default(),
             changing: pending().map(|upsert| &upsert.desired.key).collect(),
-            new_namespaces: new_namespaces.map(|upsert| upsert.desired.key.name.as_str()).collect(),
-            redefined_kinds: of_kind(names::CRD).map(|upsert| crd_safety::kind_of(&upsert.desired.body)).collect(),
+            new_namespaces: new_namespaces
+                .map(|upsert| &upsert.desired.key)
+                .chain(early(names::NAMESPACE))
+                .map(|key| key.name.as_str())
+                .collect(),
+            redefined_kinds: of_kind(names::CRD)
+                .map(|upsert| crd_safety::kind_of(&upsert.desired.body))
+                .chain(written)
+                .chain(of_hooks)
+                .collect(),
             is_onlooker: false,
         }
     }
@@ -253,8 +268,9 @@ impl<'a> Rehearsal<'a> {
             ("scheduling.k8s.io", "PriorityClass", "", &spec["priorityClassName"]),
             ("node.k8s.io", "RuntimeClass", "", &spec["runtimeClassName"]),
         ];
-        needed
-            .iter()
-            .any(|(group, kind, ns, name)| self.changing.contains(&ObjectRef::new(group, kind, ns, name.text())))
+        needed.iter().any(|(group, kind, ns, name)| {
+            let is_hook = self.plan.chart.early_hooks.iter().any(|key| key.is((group, kind)) && **name == key.name);
+            is_hook || self.changing.contains(&ObjectRef::new(group, kind, ns, name.text()))
+        })
     }
 }

@@ -115,8 +115,12 @@ impl Step {
 
 /// Such as `2 to create, 1 to delete`.
 pub(crate) fn summary(steps: &[Step]) -> String {
+    count(steps.iter().filter_map(Step::verb))
+}
+
+pub(crate) fn count(verbs: impl Iterator<Item = &'static str>) -> String {
     let mut counts = BTreeMap::new();
-    steps.iter().filter_map(Step::verb).for_each(|verb| *counts.entry(verb).or_insert(0) += 1);
+    verbs.for_each(|verb| *counts.entry(verb).or_insert(0) += 1);
     let parts: Vec<_> = counts.iter().map(|(verb, count)| format!("{count} to {verb}")).collect();
     if parts.is_empty() { "no changes".into() } else { parts.join(", ") }
 }

@@ -17,11 +17,12 @@ use crate::policy::Policy;
 use crate::render::versioned::Versions;
 use crate::render::{Desired, Render, Resources};
 use crate::state::{Arrival, Entry, Found, Inventory, Search, StateMap};
-use crate::{Cluster, Error, Footprint, GroupKind, Mode, ObjectRef, Target, handover, names};
+use crate::{Chart, Cluster, Error, Footprint, GroupKind, Mode, ObjectRef, Target, handover, names};
 
 /// How the cluster serves each kind in the render. Kinds that it does not serve are left out.
-pub(super) async fn resources(cluster: &Cluster, render: &Render) -> Result<Resources, Error> {
-    let mut resources = render.defined_resources();
+pub(super) async fn resources(cluster: &Cluster, render: &Render, chart: Option<&Chart>) -> Result<Resources, Error> {
+    let mut resources = chart.map(Chart::defined_resources).unwrap_or_default();
+    resources.extend(render.defined_resources());
     let used: BTreeSet<_> = render.objects.iter().map(|object| (object.api_version(), object.kind())).collect();
     let mut lookups = Vec::new();
     for (api_version, kind) in used {
@@ -159,6 +160,11 @@ impl<'a> Survey<'a> {
         };
         let kinds: HashSet<_> =
             desired.iter().filter(changed).map(|crd| super::crd_safety::kind_of(&crd.body)).collect();
+        self.reconsider_kinds(&kinds);
+    }
+
+    /// As [`Self::reconsider_trimmed`], for the kinds in a chart's `crds/`.
+    pub(super) fn reconsider_kinds(&mut self, kinds: &HashSet<GroupKind>) {
         for (key, entry) in self.inventory.iter_mut().filter(|(_, entry)| !entry.trimmed.is_empty()) {
             if kinds.contains(&key.group_kind()) {
                 entry.digest = 0;

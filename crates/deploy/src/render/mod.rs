@@ -75,22 +75,26 @@ impl Render {
 
     /// The kinds that the render's own CRDs define, which the cluster may not serve yet.
     pub(crate) fn defined_resources(&self) -> Resources {
-        let mut resources = Resources::new();
-        for spec in self.objects.iter().filter(|object| object.is(names::CRD)).map(|crd| &crd["spec"]) {
-            for version in spec["versions"].items().iter().filter(|version| version["served"] == true) {
-                let resource = Resource {
-                    group: spec["group"].text().into(),
-                    version: version["name"].text().into(),
-                    kind: spec["names"]["kind"].text().into(),
-                    plural: spec["names"]["plural"].text().into(),
-                    namespaced: spec["scope"] != "Cluster",
-                    has_status: version["subresources"]["status"].is_object(),
-                };
-                resources.insert((resource.api_version(), resource.kind.clone()), Arc::new(resource));
-            }
-        }
-        resources
+        defined_by(self.objects.iter())
     }
+}
+
+pub(crate) fn defined_by<'a>(objects: impl Iterator<Item = &'a Value>) -> Resources {
+    let mut resources = Resources::new();
+    for spec in objects.filter(|object| object.is(names::CRD)).map(|crd| &crd["spec"]) {
+        for version in spec["versions"].items().iter().filter(|version| version["served"] == true) {
+            let resource = Resource {
+                group: spec["group"].text().into(),
+                version: version["name"].text().into(),
+                kind: spec["names"]["kind"].text().into(),
+                plural: spec["names"]["plural"].text().into(),
+                namespaced: spec["scope"] != "Cluster",
+                has_status: version["subresources"]["status"].is_object(),
+            };
+            resources.insert((resource.api_version(), resource.kind.clone()), Arc::new(resource));
+        }
+    }
+    resources
 }
 
 fn is_path_segment(text: &str) -> bool {
@@ -100,7 +104,7 @@ fn is_path_segment(text: &str) -> bool {
         && text.len() < 512
 }
 
-fn check_shape(object: &Value, index: usize) -> Result<(), Error> {
+pub(crate) fn check_shape(object: &Value, index: usize) -> Result<(), Error> {
     let (group, version) = split_api_version(object.api_version());
     let problem = if !object.is_object() {
         "it is not a map"
@@ -154,7 +158,12 @@ pub(crate) fn prepare(
     Error::from_all(unserved.into_iter().map(unknown).collect()).map_or(Ok(prepared), Err)
 }
 
-fn place(body: &mut Value, resource: &Resource, default_namespace: &str, policy: &Policy) -> Result<(), String> {
+pub(crate) fn place(
+    body: &mut Value,
+    resource: &Resource,
+    default_namespace: &str,
+    policy: &Policy,
+) -> Result<(), String> {
     if !resource.namespaced {
         object::take(body, METADATA, "namespace");
         return Ok(());

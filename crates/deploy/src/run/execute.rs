@@ -15,6 +15,7 @@ use crate::backoff::Backoff;
 use crate::cluster::{Interest, Subject};
 use crate::fields::Stamp;
 use crate::object::Object;
+use crate::plan::crd_safety::kind_of;
 use crate::plan::step::{self, Step};
 use crate::plan::{Work, diff, tolerance};
 use crate::policy::compute;
@@ -30,7 +31,8 @@ impl Plan {
     /// Each write in flight holds one permit of `slots`; a wait holds none. `progress` gets the log and what the run
     /// waits for, and keeps the log if the run fails.
     pub async fn execute(self, slots: Arc<Semaphore>, progress: watch::Sender<Progress>) -> Result<Outcome, Error> {
-        let Plan { target, tracker, policy, redactor, mut state, work, diff, leaves_surplus, .. } = self;
+        let Plan { target, tracker, policy, redactor, mut state, work, diff, leaves_surplus, chart, is_last, .. } =
+            self;
         if policy.mode == Mode::Preview {
             return Err(Error::Internal("a plan made for a preview cannot be executed".into()));
         }
@@ -44,7 +46,9 @@ impl Plan {
         let (work, diff) = compute(differs, describe).await?;
         let Work { steps, stages, inventory, drift, kept, warnings } = work;
         let must_announce = !is_covered(&inventory, &steps, &state);
-        let run = Run::new(target, tracker, policy, redactor, slots, Ledger::new(progress, inventory), &steps);
+        let mut run = Run::new(target, tracker, policy, redactor, slots, Ledger::new(progress, inventory), &steps);
+        run.arriving_kinds.extend(chart.arriving_kinds);
+        run.arriving_kinds.extend(chart.writes.iter().map(|write| kind_of(&write.crd.body)));
         drift.iter().for_each(|drift| run.ledger.log(&format!("drift: {drift}")));
         warnings.iter().for_each(|warning| run.ledger.warn(warning));
         kept.iter().for_each(|key| run.ledger.note("kept", key, |done| &mut done.kept));
@@ -63,6 +67,7 @@ impl Plan {
             run.save(&mut state).await?;
         }
         let drive = async {
+            run.write_crds(&chart.writes).await?;
             run.offer_pruned(&steps).await?;
             for (range, graph) in &stages {
                 run.drive(&steps[range.clone()], graph).await?;
@@ -74,7 +79,7 @@ impl Plan {
             never = run.checkpoint(&mut state) => match never {},
             never = run.repair_drift(&steps) => match never {},
         };
-        if syncing && result.is_ok() {
+        if syncing && result.is_ok() && is_last {
             run.ledger.edit_inventory(|inventory| inventory.values_mut().for_each(Entry::succeeded));
         }
         if result.is_ok() {

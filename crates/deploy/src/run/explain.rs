@@ -15,7 +15,7 @@ use crate::{Action, pod_log, readiness};
 
 const LOOKED_AT: usize = 100;
 const LOGGED_PODS: usize = 3;
-const LOG_PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const LOG_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) fn has_pods(live: &Value) -> bool {
     names::WORKLOADS.iter().any(|kind| live.is(*kind)) && !live.has_annotation(names::DISABLE_ASSOCIATED_WAIT)

@@ -53,8 +53,8 @@ impl Drop for WaitMessage<'_> {
 }
 
 impl Ledger {
+    /// It adds to what `progress` holds, since hooks can go ahead of a run.
     pub(crate) fn new(progress: watch::Sender<Progress>, inventory: Inventory) -> Self {
-        progress.send_replace(Progress::default());
         Self {
             progress,
             inventory: Mutex::new(inventory),

@@ -1,9 +1,11 @@
 //! Carries out steps in the order of their graph, as many at a time as it allows.
 
+mod chart_crds;
 mod doubt;
 mod execute;
 mod explain;
 mod health;
+mod hook;
 mod ledger;
 mod make_way;
 mod offer;

@@ -29,7 +29,7 @@ const SLOWEST_POLL: Duration = Duration::from_secs(2);
 const EXPLAIN_FIRST: Duration = Duration::from_secs(1);
 const EXPLAIN_SLOWEST: Duration = Duration::from_secs(8);
 
-struct Waiter<'a> {
+pub(super) struct Waiter<'a> {
     run: &'a Run,
     resource: &'a Arc<Resource>,
     key: &'a ObjectRef,
@@ -40,7 +40,7 @@ struct Waiter<'a> {
 }
 
 impl<'a> Waiter<'a> {
-    fn new(run: &'a Run, resource: &'a Arc<Resource>, key: &'a ObjectRef) -> Self {
+    pub(super) fn new(run: &'a Run, resource: &'a Arc<Resource>, key: &'a ObjectRef) -> Self {
         Self {
             run,
             resource,
@@ -53,7 +53,12 @@ impl<'a> Waiter<'a> {
     }
 
     /// Says `why`, and reads the object again once it may differ from `last`, or after `at_most`.
-    async fn next(&mut self, why: &str, last: Option<&Value>, at_most: Duration) -> Result<Option<Value>, Error> {
+    pub(super) async fn next(
+        &mut self,
+        why: &str,
+        last: Option<&Value>,
+        at_most: Duration,
+    ) -> Result<Option<Value>, Error> {
         let (run, key) = (self.run, self.key);
         self.shown.say(&run.redactor.clean(why));
         let limit = run.policy.options.wait_timeout;

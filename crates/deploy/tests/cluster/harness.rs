@@ -167,6 +167,7 @@ impl Lab {
 
     pub async fn execute(&self, plan: Plan) -> Result<Outcome, Error> {
         *self.known.lock().unwrap() = Some(plan.footprint().clone());
+        self.progress.send_replace(Progress::default());
         let outcome = plan.execute(self.slots.clone(), self.progress.clone()).await?;
         *self.known.lock().unwrap() = Some(outcome.footprint.clone());
         Ok(outcome)
@@ -216,6 +217,7 @@ impl Lab {
 
     pub async fn try_delete(&self, raw: &[&str]) -> Result<Outcome, Error> {
         let options = Options::from_raw(Scope::Delete, raw).unwrap();
+        self.progress.send_replace(Progress::default());
         davit_deploy::delete(&self.target(), &options, self.slots.clone(), self.progress.clone()).await
     }
 

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use davit_api::StoredRender;
 
+use super::hooks::HookStep;
 use super::release::{Proposal, RepairScope};
 use crate::{Failure, Waiting};
 
@@ -18,6 +19,8 @@ pub enum Action {
     CompareInputs,
     /// Clear up what a crash or a failed request left behind.
     Tidy,
+    /// Run the chart's tests, as someone has asked.
+    Test,
     /// Undo drift from these renders, or only report it if that is the policy. It prunes nothing.
     Repair(Vec<(RepairScope, StoredRender)>),
     /// Begin a sync: read the App's Secrets and connect. It may stop early only if it can trust the watches.
@@ -37,6 +40,10 @@ pub enum Action {
     Commit(DeployMode),
     /// Carry the plan out: apply, wait, and then prune.
     Apply(DeployMode),
+    /// Write the hooks' progress, and then take this step.
+    Hook(HookStep, DeployMode),
+    /// End a deploy whose last hook has succeeded.
+    Complete,
     /// Put this good render in force, since the attempt ended in this failure.
     RollBack(StoredRender, Failure),
     /// Only change the state.
@@ -72,6 +79,8 @@ pub enum Note {
     ConfirmRender(StoredRender),
     /// This render stands for the input that was rolled back.
     ConfirmRejection(StoredRender),
+    /// Someone asked to go back to the render that has just come into force, so its rollback hooks run.
+    UseRollbackHooks,
     /// Someone asked for another try at the input that was rolled back.
     LiftRejection,
     /// The spec now asks for what the rollback restored.

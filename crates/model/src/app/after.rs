@@ -1,10 +1,10 @@
 //! The state that an action leaves.
 
-use davit_api::{Rollback, StoredRender};
+use davit_api::{HookEvent, Rollback, StoredRender};
 
 use super::action::{Action, DeployMode, Note, Outcome, Source};
-use super::rejection;
 use super::release::{AppState, Attempt, Release};
+use super::{hooks, rejection};
 use crate::text::{MESSAGE_LIMIT, one_line};
 use crate::{Failure, Reason};
 
@@ -31,18 +31,26 @@ pub fn after(mut state: AppState, action: &Action, outcome: &Outcome) -> AppStat
         (Action::Propose(_), _) => state.proposal = None,
         (Action::Store(_), Outcome::Stored(stored)) => replace_in_force(&mut state, stored),
         (Action::Plan(..), Outcome::Stored(render)) if state.release.in_force() != Some(render) => {
-            return AppState { release: begin(&state.release, render), proposal: None };
+            let hooks = hooks::begin(&state.release, state.hooks, render);
+            return AppState { release: begin(&state.release, render), proposal: None, hooks };
         }
         (Action::Apply(DeployMode::DiffRun), _) => {}
-        (Action::Apply(_), Outcome::Applied(kept)) => state.release = succeed(state.release, kept),
-        (Action::Apply(_), Outcome::Failed(_)) => {
-            if let Release::Applying(attempt) = state.release {
-                state.release = Release::Failed(attempt);
+        (Action::Apply(_), Outcome::Applied(kept)) => {
+            note_kept(&mut state.release, kept);
+            if state.hooks.is_none() {
+                state.release = succeed(state.release);
             }
         }
+        (Action::Apply(_), Outcome::Failed(_)) => state.release = fail(state.release),
+        (Action::Hook(step, _), Outcome::Done) => state.hooks = Some(step.succeeded()),
+        (Action::Hook(step, _), Outcome::Failed(failure)) => {
+            (state.release, state.hooks) = (fail(state.release), Some(step.failed(failure)));
+        }
+        (Action::Complete, Outcome::Done) => (state.release, state.hooks) = (succeed(state.release), None),
         (Action::RollBack(_, cause), Outcome::Stored(good)) => {
             if let Some(attempt) = state.release.attempt() {
-                return AppState { release: go_back(attempt, good, cause), proposal: None };
+                let hooks = hooks::start(HookEvent::PreRollback, good);
+                return AppState { release: go_back(attempt, good, cause), proposal: None, hooks };
             }
         }
         _ => {}
@@ -66,7 +74,19 @@ fn begin(release: &Release, render: &StoredRender) -> Release {
     Release::Applying(Attempt { render: render.clone(), good: release.good().cloned(), rejected })
 }
 
-fn succeed(release: Release, kept: &[String]) -> Release {
+fn note_kept(release: &mut Release, kept: &[String]) {
+    if let Release::RollingBack { rejected, .. } = release {
+        // A rollback whose last hooks fail is applied again.
+        rejected.kept.retain(|known| !kept.contains(known));
+        rejected.kept.extend(kept.iter().cloned());
+    }
+}
+
+fn fail(release: Release) -> Release {
+    if let Release::Applying(attempt) = release { Release::Failed(attempt) } else { release }
+}
+
+fn succeed(release: Release) -> Release {
     match release {
         Release::Applying(Attempt { render, rejected, .. }) | Release::Failed(Attempt { render, rejected, .. }) => {
             match rejected {
@@ -74,10 +94,7 @@ fn succeed(release: Release, kept: &[String]) -> Release {
                 None => Release::Deployed { current: render },
             }
         }
-        Release::RollingBack { mut rejected, good } => {
-            rejected.kept.extend(kept.iter().cloned());
-            Release::RolledBack { rejected, current: good }
-        }
+        Release::RollingBack { rejected, good } => Release::RolledBack { rejected, current: good },
         unchanged => unchanged,
     }
 }
@@ -108,6 +125,9 @@ fn take_note(state: &mut AppState, note: &Note) {
                     running.values_digest.clone_from(&bad.values_digest);
                 }
             }
+        }
+        Note::UseRollbackHooks => {
+            state.hooks = state.release.in_force().and_then(|render| hooks::start(HookEvent::PreRollback, render));
         }
         Note::LiftRejection => _ = reject(&StoredRender::default()),
         Note::ForgetRejection => {

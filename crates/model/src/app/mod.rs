@@ -7,10 +7,13 @@ mod action;
 mod after;
 mod change;
 mod gates;
+pub mod hooks;
 mod next;
 mod observed;
 mod rejection;
 mod release;
+#[cfg(test)]
+mod simulated_hooks;
 #[cfg(test)]
 #[expect(clippy::result_large_err, reason = "an early outcome is passed up with `?`")]
 mod simulation;

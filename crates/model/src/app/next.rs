@@ -7,7 +7,7 @@ use super::gates::Situation;
 use super::observed::Observed;
 use super::release::{AppState, Proposal};
 use super::spec::{Deletion, Spec};
-use super::sync;
+use super::{hooks, sync};
 use crate::schedule::Cause;
 
 pub fn next(spec: &Spec, state: &AppState, observed: &Observed, now: Instant) -> Action {
@@ -45,15 +45,20 @@ fn between_syncs(spec: &Spec, state: &AppState, observed: &Observed, now: Instan
         return Action::CompareInputs;
     }
     // A deletion that waits for dependents has not begun, and they still need the objects.
-    let drift_due = observed.drift_due(now).filter(|_| !is_deleting || observed.is_blocked && !spec.is_paused);
+    let has_begun = state.hooks.as_ref().is_some_and(hooks::is_deleting);
+    let drift_due =
+        observed.drift_due(now).filter(|_| !is_deleting || observed.is_blocked && !spec.is_paused && !has_begun);
+    let test_due = (spec.is_test_due && !is_deleting).then(|| observed.test_pause.unwrap_or(now));
     let tidy_at = observed.tidy_at.filter(|_| !is_deleting);
     if drift_due.is_some_and(|due| due <= now) {
         Action::Repair(state.release.repairs(spec))
+    } else if test_due.is_some_and(|due| due <= now) {
+        Action::Test
     } else if tidy_at.is_some_and(|due| due <= now) {
         Action::Tidy
     } else if due <= now {
         start(true)
     } else {
-        Action::Sleep(drift_due.into_iter().chain(tidy_at).chain([due]).min())
+        Action::Sleep(drift_due.into_iter().chain(test_due).chain(tidy_at).chain([due]).min())
     }
 }

@@ -25,6 +25,8 @@ pub struct Observed {
     /// Until when word of drift waits.
     pub drift_pause: Option<Instant>,
     pub(super) tidy_at: Option<Instant>,
+    /// Until when tests that an outage cut off wait.
+    pub(super) test_pause: Option<Instant>,
     /// The revision of the spec that the last sync saw, and when the next is due.
     pub(super) last_sync: Option<(u64, Instant)>,
     /// The generation that `failures` counts for. The status cannot say, as writing it may be what fails.
@@ -50,6 +52,7 @@ pub enum Stage {
     #[default]
     Deciding,
     Planned(DeployMode),
+    /// The hooks that go ahead of the objects run in this stage, and the others in the next.
     Committed(DeployMode),
     Applied,
     /// It failed before its first write.
@@ -76,7 +79,9 @@ impl Findings {
             (Action::Plan(_, mode) | Action::Commit(mode), Outcome::Failed(failure)) => {
                 self.stage = Stage::Refused(*mode, failure);
             }
-            (Action::Apply(mode), Outcome::Failed(failure)) => self.stage = Stage::Broken(*mode, failure),
+            (Action::Apply(mode) | Action::Hook(_, mode), Outcome::Failed(failure)) => {
+                self.stage = Stage::Broken(*mode, failure);
+            }
             (_, Outcome::Failed(failure)) => self.stage = Stage::Over(Ending::Failed(failure)),
             // An offer that only stood for the lost render has to be made after all.
             (_, Outcome::Lost(lost)) if lost.is_stored() => {
@@ -171,6 +176,7 @@ impl Observed {
                 self.last_sync.iter_mut().for_each(|(_, due)| *due = now);
             }
             (Action::Tidy, Outcome::Failed(_)) => self.tidy_at = Some(now + backoff(4)),
+            (Action::Test, Outcome::Failed(_)) => self.test_pause = Some(now + backoff(2)),
             // Drift may be what showed that the render was lost.
             (Action::Store(_), Outcome::Stored(_)) => self.causes.add(Cause::Drift),
             // A sync makes the render again. One that has failed keeps to its backoff.

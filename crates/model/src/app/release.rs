@@ -1,6 +1,6 @@
 //! What an App has deployed, and what it is in the middle of.
 
-use davit_api::{DriftPolicy, PendingPlan, Rollback, StoredRender};
+use davit_api::{DriftPolicy, HookProgress, PendingPlan, Rollback, StoredRender};
 
 use super::spec::Spec;
 
@@ -47,6 +47,8 @@ pub struct Proposal {
 pub struct AppState {
     pub release: Release,
     pub proposal: Option<Proposal>,
+    /// Set while an attempt, a rollback or the deletion of a render that has hooks is under way.
+    pub hooks: Option<HookProgress>,
 }
 
 /// Which of a render's objects a repair may write.

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use davit_api::{AppStatus, Approval, DriftPolicy, OnFailure, PendingPlan, StoredRender};
+use davit_api::{AppStatus, Approval, DriftPolicy, OnFailure, PendingPlan, StoredRender, Tests};
 
+use super::simulated_hooks::Hooks;
 use super::*;
 use crate::schedule::Cause;
 use crate::{Failure, Reason, Waiting};
@@ -12,7 +13,7 @@ use crate::{Failure, Reason, Waiting};
 /// The objects are applied in this order, so a hook that fails must keep the workload as it is.
 pub const HOOK: usize = 1;
 pub const WORKLOAD: usize = 2;
-const MOST_ACTIONS: usize = 60;
+const MOST_ACTIONS: usize = 120;
 
 /// What a render is made from. Its version decides how it fares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,6 +68,7 @@ pub struct World {
     pub ending: Option<Ending>,
     /// Each input that a sync began to apply for the first time, or again.
     pub attempts: Vec<Input>,
+    pub hooks: Hooks,
     now: Instant,
     /// The worker's copy of the status.
     working: AppStatus,
@@ -110,6 +112,8 @@ impl World {
             approval: Approval::Automatic,
             approved_plan: String::new(),
             on_failure: OnFailure::Rollback,
+            tests: Tests::AfterChange,
+            is_test_due: false,
             drift_policy: DriftPolicy::Repair,
             sync_period: Duration::from_secs(600),
             ways_back: Vec::new(),
@@ -123,6 +127,7 @@ impl World {
             objects: [None; 3],
             ending: None,
             attempts: Vec::new(),
+            hooks: Hooks::default(),
             now: Instant::now(),
             working: AppStatus::default(),
             inventory: [None; 3],
@@ -226,7 +231,7 @@ impl World {
             }
             self.observed.begin(&self.spec, &action);
             let outcome = self.act(&state, &action);
-            let now = after(state.clone(), &action, &outcome);
+            let now = after(AppState { hooks: self.working.hooks.clone(), ..state.clone() }, &action, &outcome);
             self.check(&state, &action, &now);
             now.clone().write(&mut self.working);
             assert_eq!(AppState::read(&self.working), now, "the state does not read back");
@@ -249,8 +254,10 @@ impl World {
 
     fn check(&mut self, before: &AppState, action: &Action, now: &AppState) {
         let good = |state: &AppState| state.release.good().map(|render| render.package_digest.clone());
-        let may_lose_good =
-            matches!(action, Action::Apply(_) | Action::RollBack(..) | Action::Note(_) | Action::Store(_));
+        let may_lose_good = matches!(
+            action,
+            Action::Apply(_) | Action::Complete | Action::RollBack(..) | Action::Note(_) | Action::Store(_)
+        );
         assert!(may_lose_good || good(before) == good(now), "{action:?} let the good render go before all was applied");
         assert!(
             self.objects[WORKLOAD].is_none_or(|input| !input.fails_its_hook()),
@@ -312,6 +319,7 @@ impl World {
             spec_digest: self.spec.request_digest.clone(),
             package_version: input.version.to_string(),
             input_versions: input.values.to_string(),
+            hooks: input.hook_counts(),
             restored_spec: if is_restored { "recipe".into() } else { String::new() },
             ..StoredRender::default()
         };
@@ -325,7 +333,9 @@ impl World {
 
     fn try_act(&mut self, state: &AppState, action: &Action) -> Result<Outcome, Outcome> {
         Ok(match action {
-            Action::Sleep(_) | Action::Delete | Action::Tidy | Action::Note(_) => Outcome::Done,
+            Action::Sleep(_) | Action::Delete | Action::Test | Action::Tidy | Action::Complete | Action::Note(_) => {
+                Outcome::Done
+            }
             Action::Pause => self.write_status(),
             Action::CompareInputs if self.seen.1 == self.input.values => Outcome::Done,
             Action::CompareInputs => Outcome::InputChanged,
@@ -362,7 +372,22 @@ impl World {
                 self.planned = Some(stored.clone());
                 Outcome::Stored(stored)
             }
-            Action::Commit(_) => self.write_status(),
+            Action::Commit(_) => {
+                self.serial += 1;
+                self.working
+                    .hooks
+                    .iter_mut()
+                    .filter(|it| it.id.is_empty())
+                    .for_each(|it| it.id = self.serial.to_string());
+                self.write_status()
+            }
+            Action::Hook(step, _) => match self.write_status() {
+                Outcome::Done => {
+                    let (input, written) = (self.made[&state.release.in_force().unwrap().digest], self.state());
+                    self.hooks.take(step, input, &written, self.inventory == [Some(input); 3])
+                }
+                unwritten => unwritten,
+            },
             Action::Apply(_) => self.apply(state),
             Action::RollBack(good, _) if !good.is_stored() => Outcome::Lost(good.clone()),
             Action::RollBack(good, _) => {
@@ -405,6 +430,7 @@ impl World {
         assert_eq!(self.state().release.in_force(), Some(&render), "a render is applied before the status has it");
         let input = self.made[&render.digest];
         assert_ne!(Some(input), self.rolled_back, "the input that was rolled back is tried again");
+        Hooks::check_apply(state.hooks.as_ref());
         self.attempts.extend(state.release.attempt().map(|_| input));
         for object in 0..self.objects.len() {
             if self.is_down() {

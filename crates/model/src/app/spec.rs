@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use davit_api::{Approval, DriftPolicy, OnFailure, StoredRender};
+use davit_api::{Approval, DriftPolicy, OnFailure, StoredRender, Tests};
 
 use crate::digest::digest;
 
@@ -25,6 +25,9 @@ pub struct Spec {
     /// See [`crate::revision::ways_back`].
     pub ways_back: Vec<String>,
     pub on_failure: OnFailure,
+    pub tests: Tests,
+    /// Someone has asked for a run of the tests, which has yet to end.
+    pub is_test_due: bool,
     pub drift_policy: DriftPolicy,
     pub sync_period: Duration,
     /// Added to the period, so that Apps made together do not sync together for ever.

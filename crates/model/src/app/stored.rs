@@ -28,11 +28,16 @@ impl AppState {
             (Some(good), Some(rejected)) => Release::RollingBack { rejected, good: bare(good) },
         };
         let proposal = status.pending_plan.clone().zip(status.pending_render.clone());
-        Self { release, proposal: proposal.map(|(plan, render)| Proposal { plan, render }) }
+        Self {
+            release,
+            proposal: proposal.map(|(plan, render)| Proposal { plan, render }),
+            hooks: status.hooks.clone(),
+        }
     }
 
     pub fn write(self, status: &mut AppStatus) {
-        let Self { release, proposal } = self;
+        let Self { release, proposal, hooks } = self;
+        status.hooks = hooks;
         let succeeded = |render: &StoredRender| StoredRender { applied: true, ..render.clone() };
         let (attempt, failed) = (release.attempt(), matches!(release, Release::Failed(_)));
         let completed = !matches!(release, Release::RollingBack { .. });

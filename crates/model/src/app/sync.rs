@@ -5,6 +5,7 @@ use davit_api::{OnFailure, Rollback, StoredRender};
 use super::action::{Action, DeployMode, Ending, Note, Offer, Source};
 use super::change::{change_to, end_with, hold_at, keep};
 use super::gates::{self, Situation};
+use super::hooks::{self, HookStep};
 use super::observed::Stage;
 use super::rejection;
 use super::release::Release;
@@ -22,11 +23,17 @@ pub(super) fn next(situation @ Situation { spec, state, found, .. }: &Situation<
     match &found.stage {
         Stage::Over(ending) => Action::Finish(ending.clone()),
         Stage::Planned(DeployMode::DiffRun) => Action::Apply(DeployMode::DiffRun),
+        Stage::Planned(_) if hooks::needs_rollback_hooks(spec, state) => Action::Note(Note::UseRollbackHooks),
         Stage::Planned(mode) => Action::Commit(*mode),
-        Stage::Committed(mode) => Action::Apply(*mode),
+        Stage::Committed(mode) => match hook_step(situation).filter(|step| step.event.is_before()) {
+            Some(step) => Action::Hook(step, *mode),
+            None => Action::Apply(*mode),
+        },
         Stage::Refused(DeployMode::Rollback, failure) | Stage::Broken(DeployMode::Rollback, failure) => {
             let upgrade = release.rejected().map_or("", |rejected| &rejected.message);
-            let message = format!("The rollback failed too: {}\nThe upgrade: {upgrade}", failure.cause());
+            // What follows the cause of a hook's failure is its log.
+            let cause = if failure.reason == Reason::HookFailed { &failure.message } else { failure.cause() };
+            let message = format!("The rollback failed too: {cause}\nThe upgrade: {upgrade}");
             Action::Finish(Ending::Failed(Failure::new(Reason::RollbackFailed, message)))
         }
         Stage::Broken(DeployMode::Sync, failure) if let Some(good) = way_back(situation, failure) => {
@@ -34,9 +41,18 @@ pub(super) fn next(situation @ Situation { spec, state, found, .. }: &Situation<
         }
         Stage::Refused(_, failure) | Stage::Broken(_, failure) => Action::Finish(Ending::Failed(failure.clone())),
         Stage::Applied if spec.is_diff_run => Action::Finish(Ending::Deployed),
+        Stage::Applied if state.hooks.is_some() => {
+            let is_rollback = matches!(release, Release::RollingBack { .. });
+            let mode = if is_rollback { DeployMode::Rollback } else { DeployMode::Sync };
+            hook_step(situation).map_or(Action::Complete, |step| Action::Hook(step, mode))
+        }
         Stage::Applied => conclude(situation),
         Stage::Deciding => decide(situation),
     }
+}
+
+fn hook_step(Situation { spec, state, .. }: &Situation<'_>) -> Option<HookStep> {
+    HookStep::next(state.hooks.as_ref()?, state.release.in_force()?, spec.tests)
 }
 
 /// The render to go back to after a failed attempt.
@@ -114,8 +130,8 @@ fn confirm(render: &StoredRender, Offer { render: offered, .. }: &Offer) -> Opti
     if !render.is_stored() {
         return Some(Action::Store(offered.clone()));
     }
-    let StoredRender { digest, checksum, secrets, .. } = render.clone();
-    let confirmed = StoredRender { digest, checksum, secrets, ..offered.clone() };
+    let StoredRender { digest, checksum, secrets, hooks, has_notes, .. } = render.clone();
+    let confirmed = StoredRender { digest, checksum, secrets, hooks, has_notes, ..offered.clone() };
     if confirmed.package_digest != render.package_digest {
         return Some(Action::Store(confirmed));
     }

@@ -1,4 +1,4 @@
-use davit_api::{AppStatus, Approval, DriftPolicy, OnFailure, Rollback};
+use davit_api::{AppStatus, Approval, DriftPolicy, HookEvent, OnFailure, Rollback};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -102,6 +102,45 @@ fn a_rollback_whose_render_release_0_1_0_dropped_reads_as_lost() {
     assert!(matches!(state.release, Release::RolledBack { current, .. } if !current.is_stored()));
 }
 
+/// The version and event of each first hook that was started.
+fn events_run(world: &World) -> Vec<(u8, HookEvent)> {
+    world.hooks.started.iter().filter(|(.., index)| *index == 0).map(|(version, event, _)| (*version, *event)).collect()
+}
+
+#[test]
+fn each_hook_runs_at_its_own_event_and_once_wherever_a_crash_falls() {
+    use HookEvent::*;
+    for crash in 0..60 {
+        let mut world = World::new();
+        for event in [Version(1), Crash(crash), Version(5), Drift(WORKLOAD), Wait(700), Crash(0), Wait(700)] {
+            world.happen(event);
+        }
+        let install = [(1, PreInstall), (1, PostInstall), (1, Test)];
+        let undone = [(5, PreUpgrade), (5, PostUpgrade), (1, PreRollback), (1, PostRollback)];
+        assert_eq!(events_run(&world), [&install[..], &undone].concat(), "{crash}");
+        assert_eq!((world.objects, world.state().hooks), ([input(1, 0); 3], None));
+    }
+}
+
+#[test]
+fn a_failed_hook_alone_is_tried_again_and_holds_the_objects_back() {
+    let world = after_events(&[Rollback(false), Version(9), Wait(70), Wait(70)]);
+    assert_eq!(world.hooks.started.iter().map(|(.., index)| *index).collect::<Vec<_>>(), [0, 1, 1, 1]);
+    assert_eq!(world.objects, [input(0, 0); 3]);
+}
+
+#[test]
+fn a_failed_test_is_a_failed_upgrade() {
+    let world = after_events(&[Version(8)]);
+    assert_eq!((world.objects, world.ending), ([input(0, 0); 3], Some(Ending::RolledBack)));
+}
+
+#[test]
+fn a_lost_render_that_is_made_again_runs_no_hook() {
+    let world = after_events(&[Version(3), LoseSecrets, Crash(0), Drift(WORKLOAD), Wait(700), Wait(700)]);
+    assert_eq!((events_run(&world).len(), world.objects), (3, [input(3, 0); 3]));
+}
+
 fn event() -> impl Strategy<Value = Event> {
     let sometimes = || proptest::bool::weighted(0.3);
     prop_oneof![
@@ -132,8 +171,11 @@ proptest! {
         let mut world = after_events(&events);
         world.calm_down();
         let (state, objects, tried) = (world.state(), world.objects, world.attempts.len());
+        let hooks_run = world.hooks.started.len();
         world.calm_down();
-        prop_assert_eq!((world.state(), world.objects), (state.clone(), objects));
+        prop_assert!(world.hooks.started.len() == hooks_run || matches!(state.release, Release::Failed(_)));
+        // A hook that goes on failing counts its failures.
+        prop_assert_eq!((AppState { hooks: state.hooks.clone(), ..world.state() }, world.objects), (state.clone(), objects));
         // Only a failed render that is still in force is tried again and again.
         prop_assert!(world.attempts.len() == tried || matches!(state.release, Release::Failed(_)));
 

@@ -1,61 +1,81 @@
-//! Helm's hook annotations.
+//! Sets a chart's CRDs and hooks apart from its ordinary objects.
+//!
+//! This runs after the last step, so that later steps see hooks too, and what they add can be a hook.
 
+use std::collections::BTreeSet;
+
+use davit_model::hook::{self, EVENTS};
 use serde_json::Value;
 
-pub(super) const EVENTS: &str = "helm.sh/hook";
-const WEIGHT: &str = "helm.sh/hook-weight";
+use crate::ChartLayout;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Phase {
-    Pre,
-    Post,
-}
-
-impl Phase {
-    /// `None` for a hook that is never deployed.
-    ///
-    /// One render serves for install and upgrade alike. The install event decides, because a hook such as
-    /// `post-install,pre-upgrade` needs the release to be there, and would wait for ever ahead of a first install.
-    pub(super) fn of(events: &str) -> Option<Self> {
-        let phases = [
-            ("pre-install", Self::Pre),
-            ("post-install", Self::Post),
-            ("pre-upgrade", Self::Pre),
-            ("post-upgrade", Self::Post),
-        ];
-        let listed = |event: &str| events.split(',').any(|given| given.trim().eq_ignore_ascii_case(event));
-        phases.into_iter().find_map(|(event, phase)| listed(event).then_some(phase))
+/// The documents in the order of their layout, and how many were left out for naming an unknown event.
+/// `from_crds` has the kind and name of each that came from `crds/`.
+pub(crate) fn set_apart(
+    documents: Vec<Value>,
+    from_crds: &BTreeSet<(String, String)>,
+    notes: String,
+) -> (Vec<Value>, ChartLayout, usize) {
+    let (mut ordinary, mut crds, mut hooks, mut unknown) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    let is_from_crds = |object: &Value| {
+        from_crds.contains(&(text(&object["kind"]).to_owned(), text(&object["metadata"]["name"]).to_owned()))
+    };
+    for document in documents {
+        if is_from_crds(&document) || items(&document).is_some_and(|items| items.iter().any(is_from_crds)) {
+            crds.extend(objects_of(document));
+        } else if !hook::is_hook(&document) {
+            ordinary.push(document);
+        } else if hook::events(&document).is_some() {
+            hooks.extend(objects_of(document));
+        } else {
+            unknown += 1;
+        }
     }
+    let notes = if notes.trim().is_empty() { String::new() } else { notes };
+    let layout = ChartLayout { crds: crds.len(), hooks: hooks.len(), hook_counts: hook::counts(&hooks), notes };
+    ordinary.extend(crds.into_iter().chain(hooks));
+    (ordinary, layout, unknown)
 }
 
-/// A hook's stage. Hooks go in this order, and those that compare equal go together.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Stage {
-    pub(super) phase: Phase,
-    weight: i64,
-    /// The name of a Job or Pod. These run one at a time, after the other hooks of their weight.
-    pub(super) runs: Option<String>,
-}
-
-impl Stage {
-    pub(super) fn of(object: &Value) -> Option<Self> {
-        let annotations = &object["metadata"]["annotations"];
-        let phase = Phase::of(annotations[EVENTS].as_str()?)?;
-        // To Helm, a weight that is no integer is 0.
-        let weight = annotations[WEIGHT].as_str().and_then(|weight| weight.parse().ok()).unwrap_or(0);
-        let runs = matches!(group_and_kind(object), ("batch", "Job") | ("", "Pod")).then(|| name(object).to_owned());
-        Some(Self { phase, weight, runs })
-    }
-}
-
-pub(super) fn text(value: &Value) -> &str {
+fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-pub(super) fn name(object: &Value) -> &str {
-    text(&object["metadata"]["name"])
+fn items(document: &Value) -> Option<&Vec<Value>> {
+    document["items"].as_array().filter(|_| text(&document["kind"]).ends_with("List"))
 }
 
-pub(super) fn group_and_kind(object: &Value) -> (&str, &str) {
-    (text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group), text(&object["kind"]))
+/// The items of a List take over its hook annotations.
+fn objects_of(document: Value) -> Vec<Value> {
+    let Some(items) = items(&document) else { return vec![document] };
+    let own = document["metadata"]["annotations"].as_object().into_iter().flatten();
+    let own: Vec<_> = own.filter(|(key, _)| key.starts_with(EVENTS)).collect();
+    let inherit = |item: &Value| {
+        let mut item = item.clone();
+        if let Some(metadata) = item.get_mut("metadata").and_then(Value::as_object_mut).filter(|_| !own.is_empty()) {
+            let mut annotations = metadata.get("annotations").and_then(Value::as_object).cloned().unwrap_or_default();
+            annotations.extend(own.iter().map(|(key, value)| ((*key).clone(), (*value).clone())));
+            metadata.insert("annotations".into(), annotations.into());
+        }
+        item
+    };
+    items.iter().map(inherit).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn crds_and_then_hooks_come_last_and_an_unknown_event_is_left_out() {
+        let plain = |name: &str| json!({"kind": "K", "metadata": {"name": name}});
+        let hook = |name: &str, events: &str| json!({"kind": "K", "metadata": {"name": name, "annotations": {EVENTS: events}}});
+        let list = json!({"kind": "List", "metadata": {"annotations": {EVENTS: "test"}}, "items": [plain("item")]});
+        let documents = vec![hook("crd", "crd-install"), list, hook("odd", "crd-install"), plain("plain")];
+        let (documents, layout, unknown) = set_apart(documents, &[("K".into(), "crd".into())].into(), " \n".into());
+        assert_eq!(documents, [plain("plain"), hook("crd", "crd-install"), hook("item", "test")]);
+        assert_eq!((layout.crds, layout.hooks, layout.notes.as_str(), unknown), (1, 1, "", 1));
+    }
 }

@@ -8,8 +8,6 @@ mod gateway;
 mod hook;
 mod integers;
 mod lookup;
-mod needs;
-mod order;
 mod schema_refs;
 
 use std::collections::BTreeSet;
@@ -24,10 +22,10 @@ use self::capabilities::Choice;
 use self::chart_files::{ARCHIVE, ChartFiles};
 use self::dry_run::{Output, Release};
 use self::gateway::Gateway;
+pub(crate) use self::hook::set_apart;
 use self::lookup::Deployed;
 pub(crate) use self::lookup::Reads;
 pub use self::lookup::{Account, Reader};
-pub(crate) use self::order::order_hooks;
 use crate::budget::Budget;
 use crate::chain::{StepData, Tools};
 use crate::input_digest::{Chunks, Input};
@@ -55,10 +53,6 @@ impl Input for Step {
         let Self { name, path, values, options, namespace: _, capabilities: _, history: _, account: _ } = self;
         ((name, path), (values, options)).write(chunks);
     }
-}
-
-pub(crate) fn is_deployed(document: &serde_json::Value) -> bool {
-    document["metadata"]["annotations"][hook::EVENTS].as_str().is_none_or(|events| hook::Phase::of(events).is_some())
 }
 
 impl Step {
