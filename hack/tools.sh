@@ -34,7 +34,7 @@ conda_package() {
 }
 
 need_tools() {
-  local tool package found missing=() packages=() action=create
+  local tool package found missing=() packages=()
   export PATH=$PATH:$tools_dir/bin
   for tool in "$@"; do
     package=$(conda_package "$tool") || return
@@ -47,14 +47,31 @@ need_tools() {
     packages+=("$package")
   done
   ((${#missing[@]})) || return 0
+  install_tools "${missing[*]}" "${packages[@]}"
+}
+
+install_tools() { # PROGRAMS PACKAGE...
+  local action=create
   if ! command -v micromamba >/dev/null; then
-    echo "Not on PATH: ${missing[*]}." >&2
+    echo "Not on PATH: $1." >&2
     echo "Install them, or install micromamba and this script will get them from conda-forge." >&2
     return 1
   fi
-  echo "Installing ${missing[*]} from conda-forge into $tools_dir" >&2
+  echo "Installing $1 from conda-forge into $tools_dir" >&2
   [ -d "$tools_dir/conda-meta" ] && action=install
-  micromamba "$action" --yes --quiet --prefix "$tools_dir" --override-channels --channel conda-forge "${packages[@]}" >&2
+  micromamba "$action" --yes --quiet --prefix "$tools_dir" --override-channels --channel conda-forge "${@:2}" >&2
+}
+
+# Prints the path of helm at exactly its pinned version, which decides what charts render.
+pinned_helm() {
+  local package program
+  package=$(conda_package helm)
+  for program in "$(command -v helm)" "$tools_dir/bin/helm"; do
+    case $("$program" version --template '{{.Version}}' 2>/dev/null) in
+      "v${package#*==}" | "v${package#*==}+"*) echo "$program" && return ;;
+    esac
+  done
+  install_tools helm "$package" && echo "$tools_dir/bin/helm"
 }
 
 need_cargo() {

@@ -44,6 +44,15 @@ fn printing(code: &str) -> Value {
     )
 }
 
+fn widgets(group: &str) -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object"}});
+    let spec = json!({
+        "group": group, "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+    });
+    merged(object("CustomResourceDefinition", "", &format!("widgets.{group}")), json!({"spec": spec}))
+}
+
 fn secret(t: &Tenant, key: &str) -> Value {
     t.find("Secret", "db").unwrap()["data"][key].clone()
 }
@@ -207,7 +216,7 @@ fn a_chart_reads_only_what_its_account_may() {
         assert!(!shown.contains(password) && !shown.contains(&BASE64_STANDARD.encode(password)), "{shown}");
     }
 
-    t.delete(&role);
+    t.edit(&role, json!({"rules": []}));
     t.says(&app, "Forbidden", &["look up Secret", "\"login\"", &other]);
     assert_eq!(t.value("release").unwrap(), "battery-staple");
 }
@@ -224,12 +233,7 @@ fn capabilities_are_the_clusters_and_a_new_crd_waits_for_the_next_upgrade() {
     let expected = |has_widgets| format!("{} true false {has_widgets}", version.as_str().unwrap());
     let app = t.succeeded(&t.app("web", spec.clone()));
 
-    let schema = json!({"openAPIV3Schema": {"type": "object"}});
-    let widgets = json!({"spec": {
-        "group": group, "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"},
-        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-    }});
-    let crd = t.apply(&merged(object("CustomResourceDefinition", "", &format!("widgets.{group}")), widgets));
+    let crd = t.apply(&widgets(&group));
     t.synced(&app, 2);
     assert_eq!(t.value("release").unwrap(), expected(false));
     t.succeeded(&t.app("web", merged(spec, json!({"template": [{"helmTemplate": {"name": "other"}}]}))));
@@ -268,4 +272,23 @@ fn null_in_an_installs_inline_values_removes_a_default() {
         t.apply(&install);
         t.await_value("release", expected);
     }
+}
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn a_step_that_asks_for_the_clusters_apis_follows_only_those_that_its_chart_names() {
+    let t = Tenant::new("chart-follows");
+    let [own, named, unrelated] = ["own", "named", "unrelated"].map(|name| format!("{name}.{}", t.ref_name()));
+    let has = |group| format!("{{{{ .Capabilities.APIVersions.Has \"{group}/v1\" }}}}");
+    let code = format!("{{{{ .Release.Revision }}}} {} {}\n---\n{}", has(&own), has(&named), widgets(&own));
+    let step = json!({"template": [{"helmTemplate": {"kubernetesAPIs": {}}}]});
+    let app = t.succeeded(&t.app("web", merged(printing(&code), step)));
+    let unrelated = t.apply(&widgets(&unrelated));
+    // The list of APIs is cached for five seconds.
+    t.synced(&app, 7);
+    assert_eq!(t.value("release").unwrap(), "1 false false");
+    let named = t.apply(&widgets(&named));
+    t.await_value("release", "2 true true");
+    t.remove(&app);
+    [named, unrelated].iter().for_each(|crd| t.delete(crd));
 }

@@ -70,6 +70,8 @@ pub struct ClusterNeeds {
     pub version: bool,
     pub apis: bool,
     pub kinds: bool,
+    /// A step takes the list of APIs among its values.
+    pub(crate) apis_as_values: bool,
 }
 
 pub fn cluster_needs(steps: &[TemplateStep]) -> ClusterNeeds {
@@ -81,6 +83,8 @@ pub fn cluster_needs(steps: &[TemplateStep]) -> ClusterNeeds {
             .chain(step.helm_template.iter().flat_map(|helm| &helm.values_from))
             .chain(step.cue.iter().flat_map(|cue| &cue.values_from));
         let items = sources.flat_map(|source| &source.downward_api).flat_map(|downward| &downward.items);
+        let mut lists = items.clone().flat_map(|item| &item.kubernetes_apis);
+        needs.apis_as_values |= lists.any(|given| given.group_versions.is_empty());
         let requests = (items.map(|item| (&item.kubernetes_version, &item.kubernetes_apis)))
             .chain(step.helm_template.iter().map(|helm| (&helm.kubernetes_version, &helm.kubernetes_apis)));
         for (version, apis) in requests {

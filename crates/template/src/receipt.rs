@@ -4,7 +4,7 @@
 use davit_model::chart::{History, Lookup};
 use serde::{Deserialize, Serialize};
 
-use crate::helm::Reads;
+use crate::helm::{FollowedApis, Reads};
 use crate::input_digest::digest;
 use crate::{Rendered, kbld};
 
@@ -15,6 +15,7 @@ pub struct Receipt {
     /// The digest of the steps, their values and the files.
     pub(crate) plan: String,
     pub(crate) images: Vec<kbld::Question>,
+    pub(crate) apis: Option<FollowedApis>,
     /// Of objects that the App does not deploy.
     pub lookups: Vec<Lookup>,
     /// What the chart was told.
@@ -29,8 +30,15 @@ pub struct Receipt {
 pub(crate) struct Basis {
     pub(crate) plan: [u8; 32],
     pub(crate) images: Vec<kbld::Question>,
+    pub(crate) apis: Option<FollowedApis>,
     pub(crate) reads: Reads,
     pub(crate) history: History,
+}
+
+impl Basis {
+    pub(crate) fn footprint(&self) -> usize {
+        self.reads.footprint() + self.apis.as_ref().map_or(0, FollowedApis::footprint)
+    }
 }
 
 impl Rendered {
@@ -38,6 +46,7 @@ impl Rendered {
         Receipt {
             plan: hex::encode(self.basis.plan),
             images: self.basis.images.clone(),
+            apis: self.basis.apis.clone(),
             lookups: self.basis.reads.of_others(),
             history: self.basis.history,
             log: self.log().to_owned(),

@@ -14,14 +14,14 @@ use davit_model::Class;
 pub use self::by_file::ByFile;
 use crate::budget::share_memory;
 use crate::chain::{Plan, Tools};
-use crate::helm::Reads;
+use crate::helm::{FollowedApis, Reads};
 use crate::input_digest::digest;
 use crate::kbld::Lookups;
 use crate::program::Host;
 use crate::receipt::{Receipt, input_digest};
 use crate::schema::Findings;
 use crate::workers::Workers;
-use crate::{Context, Error, ErrorKind, Limits, Rendered};
+use crate::{Context, Error, ErrorKind, Limits, Rendered, cluster_needs};
 
 /// What a cache entry costs beside its content.
 const ENTRY_BYTES: usize = 384;
@@ -118,7 +118,8 @@ impl Renderer {
         inputs: &Inputs,
         context: &Context,
     ) -> Result<Option<String>, Error> {
-        let plan = Plan::new(spec, inputs, context)?;
+        let as_then = receipt.apis.as_ref().and_then(|apis| apis.stand_in(context));
+        let plan = Plan::new(spec, inputs, as_then.as_ref().unwrap_or(context))?;
         let plan_digest = plan.digest(fetched.tree());
         if hex::encode(plan.cache_key(plan_digest)) != receipt.plan {
             return Ok(None);
@@ -180,10 +181,14 @@ impl Renderer {
             if !is_repeatable {
                 let basis = &mut rendered.basis;
                 (basis.plan, basis.images, basis.history) = (plan_key, lookups.questions(), context.history);
+                let needs = cluster_needs(&spec.template);
+                if needs.kinds && !needs.apis_as_values {
+                    basis.apis = FollowedApis::of(context, std::mem::take(&mut basis.reads.groups));
+                }
             }
             rendered.is_repeatable = is_repeatable;
             let rendered = Arc::new(rendered);
-            let size = ENTRY_BYTES + rendered.footprint() + lookups.footprint() + rendered.basis.reads.footprint();
+            let size = ENTRY_BYTES + rendered.footprint() + lookups.footprint() + rendered.basis.footprint();
             Ok(outputs.insert(key, Entry { rendered, lookups: Arc::new(lookups) }, size).rendered)
         };
         in_flight.share(key, async { memory.run(work).await.map_err(never_fits)? }).await

@@ -38,13 +38,15 @@ impl Session {
         Ok(stream::iter(apps.map(check)).buffered(RENDERS_AT_ONCE).concat().await)
     }
 
-    async fn changes_to_chart(&self, pipeline: &Pipeline, mut app: App) -> Result<Vec<String>> {
-        // Every object gains that label, whatever its chart does.
-        app.spec.managed_by = Some(String::new());
+    async fn changes_to_chart(&self, pipeline: &Pipeline, app: App) -> Result<Vec<String>> {
         let rendered = self.render_app(pipeline, app, Inputs::default()).await?;
         let kinds: BTreeSet<_> = rendered.lookups.iter().map(|lookup| lookup.kind.as_str()).collect();
         let kinds = Vec::from_iter(kinds).join(", ");
-        let Preview { created, updated, deleted, .. } = preview(pipeline, rendered, String::new(), &[]).await?.preview;
+        let Preview { created, mut updated, relabelled, deleted, .. } =
+            preview(pipeline, rendered, String::new(), &[]).await?.preview;
+        // The move does that to every object, whatever its chart renders.
+        let relabelled = BTreeSet::from_iter(relabelled);
+        updated.retain(|object| !relabelled.contains(object));
         let all = [("create", created), ("update", updated), ("delete", deleted)].into_iter();
         let mut changes: Vec<_> =
             all.flat_map(|(verb, all)| all.into_iter().map(move |it| format!("{verb} {it}"))).collect();

@@ -16,7 +16,7 @@ use super::{Plan, crd_safety, replace};
 use crate::annotations::UpdateStrategy;
 use crate::api::{Api, Refusal, Terms};
 use crate::fields::project_with_defaults;
-use crate::object::Object;
+use crate::object::{self, ANNOTATIONS, LABELS, Object};
 use crate::policy::compute;
 use crate::run::explain_refusal;
 use crate::server_text::Complaint;
@@ -30,6 +30,8 @@ pub struct Preview {
     pub created: Vec<ObjectRef>,
     /// Replaced objects too. An update that the server found to change nothing is left out.
     pub updated: Vec<ObjectRef>,
+    /// Those of `updated` in which only the managed-by label and kapp's copy of the object change.
+    pub relabelled: Vec<ObjectRef>,
     pub deleted: Vec<ObjectRef>,
     /// What leaves the App, and stays in the cluster.
     pub orphaned: Vec<Orphan>,
@@ -93,6 +95,7 @@ impl Plan {
                 "delete" => preview.deleted.push(shown.key.clone()),
                 _ => {}
             }
+            preview.relabelled.extend((shown.verb == "update" && is_relabelled(&shown)).then(|| shown.key.clone()));
             preview.unverified.extend((!verified).then(|| shown.key.clone()));
             changes.push(shown);
         }
@@ -111,6 +114,16 @@ impl Plan {
         }
         Ok(preview)
     }
+}
+
+fn is_relabelled(Shown { old, new, .. }: &Shown) -> bool {
+    let content = |side: &Value| {
+        let mut side = side.clone();
+        object::take(&mut side, LABELS, names::MANAGED_BY);
+        object::take(&mut side, ANNOTATIONS, names::ORIGINAL);
+        side
+    };
+    !differs(&content(old), &content(new))
 }
 
 impl<'a> Rehearsal<'a> {

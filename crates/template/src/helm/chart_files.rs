@@ -7,6 +7,7 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 
+use super::followed_apis::Groups;
 use super::schema_refs;
 use crate::budget::Budget;
 use crate::{Error, ErrorKind};
@@ -70,6 +71,18 @@ impl ChartFiles {
             let decides = ["Chart.yaml", "requirements.yaml", "values.yaml", ".helmignore"].contains(&local);
             Ok(if decides || local.starts_with("crds/") { Edit::Keep } else { Edit::Drop })
         })
+    }
+
+    /// The API groups that its templates and default values name.
+    pub(super) fn named_groups(&self, budget: &mut Budget) -> Result<Groups, Error> {
+        let mut groups = Groups::default();
+        self.edit(budget, &mut |_, local, content, _| {
+            if local.starts_with("templates/") || local == "values.yaml" {
+                groups.add_named(content);
+            }
+            Ok(Edit::Keep)
+        })?;
+        Ok(groups)
     }
 
     fn edit(&self, budget: &mut Budget, editor: &mut Editor<'_>) -> Result<Self, Error> {

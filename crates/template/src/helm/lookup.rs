@@ -9,6 +9,7 @@ use davit_model::chart::Lookup;
 use futures::future::BoxFuture;
 use serde_json::Value;
 
+use super::followed_apis::Groups;
 use crate::input_digest::{digest, input_fields};
 use crate::{Error, ErrorKind};
 
@@ -83,9 +84,12 @@ struct Read {
     others: Option<[u8; 32]>,
 }
 
-/// The lookups of one render.
+/// What the charts of one render read of their cluster.
 #[derive(Clone, Default)]
-pub(crate) struct Reads(BTreeMap<Lookup, Read>);
+pub(crate) struct Reads {
+    lookups: BTreeMap<Lookup, Read>,
+    pub(crate) groups: Groups,
+}
 
 /// Reads within the limits of one render.
 pub(super) struct Allowance<'a> {
@@ -191,17 +195,17 @@ impl Reads {
         let names_own = !lookup.name.is_empty()
             && (seen.iter().any(is_own) || deployed.has(&lookup, &lookup.namespace, &lookup.name));
         let others = (!names_own).then(|| digest_of(seen.iter().filter(|it| !is_own(it))));
-        self.0.insert(lookup, Read { all: digest_of(seen.iter()), others });
+        self.lookups.insert(lookup, Read { all: digest_of(seen.iter()), others });
     }
 
     /// The lookups of objects that the App does not deploy.
     pub(crate) fn of_others(&self) -> Vec<Lookup> {
-        self.0.iter().filter(|(_, read)| read.others.is_some()).map(|(lookup, _)| lookup.clone()).collect()
+        self.lookups.iter().filter(|(_, read)| read.others.is_some()).map(|(lookup, _)| lookup.clone()).collect()
     }
 
     /// What counts as input.
     pub(crate) fn input(&self) -> Vec<(Lookup, [u8; 32])> {
-        let followed = self.0.iter().filter(|(lookup, _)| !is_restless(lookup));
+        let followed = self.lookups.iter().filter(|(lookup, _)| !is_restless(lookup));
         followed.filter_map(|(lookup, read)| Some((lookup.clone(), read.others?))).collect()
     }
 
@@ -217,8 +221,8 @@ impl Reads {
 
     /// Whether `account` may still read all of it, and finds the same.
     pub(crate) async fn still_hold(&self, account: Option<&Account>) -> bool {
-        let Some(mut allowance) = account.map(Allowance::new) else { return self.0.is_empty() };
-        for (lookup, read) in &self.0 {
+        let Some(mut allowance) = account.map(Allowance::new) else { return self.lookups.is_empty() };
+        for (lookup, read) in &self.lookups {
             if !allowance.read(lookup, |_, _| ()).await.is_ok_and(|seen| digest_of(seen.iter()) == read.all) {
                 return false;
             }
@@ -228,7 +232,7 @@ impl Reads {
 
     pub(crate) fn footprint(&self) -> usize {
         const PER_LOOKUP: usize = 512;
-        self.0.len() * PER_LOOKUP
+        self.lookups.len() * PER_LOOKUP
     }
 }
 

@@ -4,6 +4,7 @@ mod capabilities;
 mod chart_files;
 mod chart_values;
 mod dry_run;
+mod followed_apis;
 mod gateway;
 mod hook;
 mod integers;
@@ -21,6 +22,7 @@ pub(crate) use self::capabilities::Capabilities;
 use self::capabilities::Choice;
 use self::chart_files::{ARCHIVE, ChartFiles};
 use self::dry_run::{Output, Release};
+pub(crate) use self::followed_apis::FollowedApis;
 use self::gateway::Gateway;
 pub(crate) use self::hook::set_apart;
 use self::lookup::Deployed;
@@ -44,13 +46,24 @@ pub(crate) struct Step {
     options: Vec<String>,
     namespace: String,
     capabilities: Choice,
+    follows_apis: bool,
     history: History,
     account: Option<Account>,
 }
 
 impl Input for Step {
     fn write(&self, chunks: &mut Chunks) {
-        let Self { name, path, values, options, namespace: _, capabilities: _, history: _, account: _ } = self;
+        let Self {
+            name,
+            path,
+            values,
+            options,
+            namespace: _,
+            capabilities: _,
+            follows_apis: _,
+            history: _,
+            account: _,
+        } = self;
         ((name, path), (values, options)).write(chunks);
     }
 }
@@ -82,6 +95,7 @@ impl Step {
             options,
             namespace,
             capabilities: capabilities.map_err(Error::invalid)?,
+            follows_apis: kubernetes_apis.as_ref().is_some_and(|given| given.group_versions.is_empty()),
             history: context.history,
             account: context.account.clone(),
         })
@@ -134,6 +148,15 @@ impl Step {
         if let Some(account) = self.account.as_ref().filter(|_| !gateway.answers.is_empty()) {
             let deployed = Deployed::of(&documents, &account.default_namespace);
             gateway.answers.into_iter().for_each(|(lookup, answer)| state.reads.add(lookup, &answer.seen, &deployed));
+        }
+        if self.follows_apis {
+            let mut named = chart.named_groups(&mut Budget::new(helm.limits()))?;
+            for values in &self.values {
+                if let Values::File { file, .. } = values {
+                    named.add_named(file.content());
+                }
+            }
+            state.reads.groups.add_foreign(named, &documents);
         }
         state.notes.push_str(&notes);
         state.stream = Some(Stream::Yaml(documents));
