@@ -19,6 +19,8 @@ const MAX_BYTES: usize = 32 << 20;
 const APP_LABEL: &str = "kapp.k14s.io/app";
 /// These mark the records of any App, which every deploy writes.
 const RECORD_LABELS: [&str; 3] = ["davit.dev/owner-uid", "kapp.k14s.io/is-app", "kapp.k14s.io/is-app-change"];
+/// These annotations mark hooks and the content of `crds/`, which an App deploys without its label.
+const UNLABELLED: [&str; 2] = ["helm.sh/hook", "davit.dev/crd-of"];
 /// Objects of these kinds change by themselves or with every deploy, so a chart that followed them would never rest.
 const RESTLESS_KINDS: [(&str, &str); 10] = [
     ("", "Endpoints"),
@@ -141,9 +143,9 @@ impl<'a> Allowance<'a> {
             *bytes += json.len();
             found(&object, json);
             let is_labelled = account.app_label.as_ref().is_some_and(|label| metadata["labels"][APP_LABEL] == *label);
-            let is_hook = is_list && metadata["annotations"].get("helm.sh/hook").is_some();
+            let is_unlabelled = is_list && UNLABELLED.iter().any(|mark| metadata["annotations"].get(mark).is_some());
             let (namespace, name) = (text(&metadata["namespace"]).to_owned(), text(&metadata["name"]).to_owned());
-            let is_own = is_record || is_labelled || is_hook;
+            let is_own = is_record || is_labelled || is_unlabelled;
             seen.push(Seen { namespace, name, is_own, digest: digest(&at_rest(object)) });
             *bytes <= MAX_BYTES
         };
