@@ -6,6 +6,7 @@ mod harness;
 #[path = "../support/needs.rs"]
 mod needs;
 
+mod against_helm;
 mod approval;
 mod author_copy;
 mod author_desk;

@@ -79,6 +79,8 @@ wire_structs! {
         pub succeeded: bool,
         /// The Secrets that hold a copy of its values, in order. None if it had no values.
         pub secrets: Vec<String>,
+        /// A chart's render, once it has succeeded. Going back deploys that, since a chart never renders the same twice.
+        pub render: Option<StoredRender>,
     }
 
     /// The cluster that holds an App's objects. Empty for the controller's own.
@@ -97,6 +99,15 @@ wire_structs! {
         pub package_version: String,
         /// Keyed digest of the consumer's values, once they have been read.
         pub values_digest: String,
+    }
+
+    /// One revision of a release that Helm made.
+    pub struct HelmRevision {
+        /// The name of the release.
+        pub name: String,
+        /// Helm's number for the revision.
+        #[serde(default)]
+        pub revision: i64,
     }
 
     /// The result of one step.
@@ -190,6 +201,8 @@ wire_structs! {
         pub is_upgrade: bool,
         /// What the chart's render looked up, encrypted. A sync checks that, and starts no helm if nothing changed.
         pub receipt: String,
+        /// The Helm release that it is an upgrade of.
+        pub adopts: Option<HelmRevision>,
         /// Whether a deploy of this render has succeeded.
         pub applied: bool,
         /// Whether none has, and the last one failed.

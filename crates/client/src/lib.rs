@@ -36,7 +36,7 @@ pub use follow::{Ending, Update};
 pub use history::{RunOutput, run_number};
 pub use install::{Access, Change, ChartAddress, Destination, Rbac, Request, Values, WayBack};
 pub use manifests::Manifests;
-pub use migrate::{Finding, Migration};
+pub use migrate::{Adoption, AdoptionRequest, Finding, HelmRelease, KnownRepository, Migration};
 pub use notes::Notes;
 pub use objects::Objects;
 pub use removal::Removal;

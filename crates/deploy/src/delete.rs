@@ -77,6 +77,7 @@ pub async fn delete(
         drive(&run, late.into_iter().map(Step::Remove).collect()).await?;
     }
     if complete {
+        crate::helm_release::delete_records(&state, target).await?;
         state.delete(&run.api).await?;
     }
     drive(&run, home).await?;

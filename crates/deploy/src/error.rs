@@ -96,6 +96,12 @@ pub enum Error {
     #[error("state ConfigMap {name}: {problem}")]
     State { name: String, problem: String },
 
+    #[error("{0}")]
+    HelmReleaseInUse(String),
+
+    #[error("Helm's record in {record} cannot be read: {problem}")]
+    HelmRecord { record: Box<ObjectRef>, problem: String },
+
     #[error("internal error: {0}")]
     Internal(String),
 
@@ -138,7 +144,8 @@ impl Error {
             Self::HookFailed { event: HookEvent::Test, .. } => Reason::TestFailed,
             Self::HookFailed { .. } => Reason::HookFailed,
             Self::TimedOut { .. } => Reason::WaitTimedOut,
-            Self::State { .. } => Reason::InvalidState,
+            Self::State { .. } | Self::HelmRecord { .. } => Reason::InvalidState,
+            Self::HelmReleaseInUse(_) => Reason::HelmReleaseInUse,
             Self::Internal(_) => Reason::InternalError,
             Self::Several { first, .. } => first.reason(),
         }

@@ -124,6 +124,7 @@ async fn search(
 
     let policy = Policy::without_render(options, &state.label_value);
     let mut found = scan.found;
+    crate::state::pods::add_unlabelled_pods(&api, &mut found).await;
     let redactor = Redactor::new(&options.secrecy, found.iter().map(|found| &found.live));
     found.retain(|found| options.filter.admits(&found.key) && options.filter.admits_age(Some(&found.live), policy.now));
     found.sort_by(|a, b| {

@@ -44,7 +44,7 @@ reasons! {
         WebhookFailed
         HookFailed TestFailed;
     Waiting:
-        AwaitingApproval DependencyCycle DependencyForbidden DependencyMissing DependencyNotReady HeldBack
+        AwaitingApproval DependencyCycle DependencyForbidden DependencyMissing DependencyNotReady HeldBack HelmReleaseInUse
         NoMatchingVersion PackageNotFound RollingBack ServiceAccountNotFound Unhealthy UnknownKind;
     Transient:
         ClusterUnavailable DeliveryFailed FetchFailed RequestRefused Unauthorized;

@@ -23,12 +23,15 @@ pub struct ChartRequest {
     pub target: Target,
     pub history: History,
     pub held: Held,
+    /// An attempt to adopt a Helm release has begun, and has not succeeded.
+    pub is_adopting: bool,
 }
 
 impl ChartRequest {
     /// `refuses_rejected` is as for [`Held::of`].
     pub fn new(target: Target, status: &AppStatus, refuses_rejected: bool) -> Self {
-        Self { target, history: history(status), held: Held::of(status, refuses_rejected) }
+        let is_adopting = status.render.as_ref().is_some_and(|render| render.adopts.is_some() && !render.applied);
+        Self { target, history: history(status), held: Held::of(status, refuses_rejected), is_adopting }
     }
 }
 

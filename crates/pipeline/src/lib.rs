@@ -2,6 +2,7 @@
 //!
 //! Nothing here writes to a cluster.
 
+mod adoption;
 mod chart;
 mod charts;
 pub mod config;

@@ -64,6 +64,13 @@ impl Render {
         }
     }
 
+    /// The same input, with the objects that `earlier` gave for it. `None` if those were for other deploy settings.
+    pub fn with_output_of(&self, earlier: Self) -> Option<Self> {
+        let StoredRender { digest, hooks, has_notes, .. } = earlier.record;
+        let record = StoredRender { digest, hooks, has_notes, ..self.record.clone() };
+        (earlier.delivery == self.delivery).then(|| Self { record, documents: earlier.documents, ..self.clone() })
+    }
+
     pub(crate) fn rendered(&self) -> Option<&Rendered> {
         if let Documents::Rendered(rendered) = &self.documents { Some(rendered) } else { None }
     }
@@ -151,7 +158,7 @@ impl Render {
     }
 
     pub fn options(&self, policy: DriftPolicy) -> Result<Options, Failure> {
-        deploy_options(&self.delivery, policy)
+        Ok(deploy_options(&self.delivery, policy)?.adopting(self.record.adopts.clone()))
     }
 
     /// Reads the cluster and decides what to change. The future holds all that it needs, so it can be a task.

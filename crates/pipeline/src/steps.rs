@@ -54,6 +54,9 @@ impl Pipeline {
         if has_chart(&request.app.spec) {
             let chart = request.chart.as_ref().ok_or_else(|| Failure::internal("the chart has no account"))?;
             chart.complete(&mut context, request).await?;
+            if let Some(render) = self.render_adopting(request, chart, fetched, &context).await? {
+                return Ok(render);
+            }
         }
         self.render_with(request, fetched, &context).await
     }

@@ -1,12 +1,13 @@
 //! What templates may learn about the App and its cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use davit_api::{ApisOverride, TemplateStep, VersionOverride};
 use davit_model::chart::History;
 
-use crate::Account;
 use crate::input_digest::digest;
+use crate::{Account, Adopted};
 
 /// The source of `downwardAPI` values. Only what the steps read affects the render cache.
 #[derive(Debug, Clone, Default)]
@@ -32,6 +33,8 @@ pub struct Context {
     pub history: History,
     /// Without one, a chart's `lookup` finds nothing. It needs the cluster's APIs and kinds.
     pub account: Option<Account>,
+    /// The release that Helm made, if this render adopts it.
+    pub adopted: Option<Arc<Adopted>>,
 }
 
 impl Context {
@@ -40,7 +43,7 @@ impl Context {
         let account = self.account.as_ref().map(|it| (&it.name, (&it.app_label, &it.default_namespace)));
         let apis = (self.group_versions.iter().flatten()).chain(&self.group_version_kinds);
         let capabilities = (&self.kubernetes_version, BTreeSet::from_iter(apis));
-        let history = (self.history.revision.to_string(), self.history.is_upgrade);
+        let history = (self.history.revision.to_string(), (self.history.is_upgrade, self.adopted.is_some()));
         digest(&(((&self.uid, &self.namespace), (&self.name, account)), (capabilities, history)))
     }
 

@@ -30,7 +30,7 @@ mod ytt;
 pub use context::{ClusterNeeds, Context, cluster_needs};
 pub use davit_ytt::Limits;
 pub use error::{Error, ErrorKind};
-pub use helm::{Account, Reader};
+pub use helm::{Account, Adopted, Reader};
 pub use receipt::Receipt;
 pub use rendered::{ChartLayout, Image, Rendered};
 pub use renderer::{ByFile, Renderer, Settings};

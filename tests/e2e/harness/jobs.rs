@@ -47,6 +47,7 @@ impl Kubelet {
                 let pods = format!("/api/v1/namespaces/{namespace}/pods");
                 let pending = cluster.list(&format!("{pods}?fieldSelector=status.phase%3DPending"));
                 pending.iter().for_each(|pod| run(&cluster, &pods, pod, &mut script.lock().unwrap()));
+                cluster.name_load_balancers(&namespace);
                 std::thread::sleep(Duration::from_millis(100));
             }
         });

@@ -3,6 +3,7 @@
 mod api;
 mod charts;
 mod controller;
+mod helm;
 mod jobs;
 mod kubelet;
 mod manifests;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 pub use api::*;
 pub use charts::*;
 pub use controller::{Controller, davit};
+pub use helm::Helm;
 pub use jobs::Kubelet;
 pub use manifests::*;
 pub use private::PrivateCluster;

@@ -34,7 +34,7 @@ pub fn read_files(root: &Path, dir: &str) -> Files {
         let path = format!("{dir}/{}", entry.file_name().to_str().unwrap());
         match entry.path().is_dir() {
             true => found.extend(read_files(root, &path)),
-            false => found.push((path, std::fs::read_to_string(entry.path()).unwrap())),
+            false => found.push((path, String::from_utf8_lossy(&std::fs::read(entry.path()).unwrap()).into())),
         }
     }
     found

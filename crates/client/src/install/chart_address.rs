@@ -1,5 +1,6 @@
 //! What `--chart` names: `REPOSITORY/CHART`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -48,18 +49,21 @@ impl ChartAddress {
 }
 
 fn known_to_helm(name: &str) -> Result<String> {
+    let url = helm_repositories().and_then(|mut known| known.remove(name));
+    url.ok_or_else(|| Error::new(format!("`helm repo list` has no {name:?}; {FORM}")))
+}
+
+/// The URLs from `helm repo add`, by name.
+pub(crate) fn helm_repositories() -> Option<BTreeMap<String, String>> {
     let variable = |name: &str| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
     let in_home = if cfg!(target_os = "macos") { "Library/Preferences" } else { ".config" };
     let configs = || variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")?.join(in_home)));
     let directory = || variable("HELM_CONFIG_HOME").or_else(|| Some(configs()?.join("helm")));
     let file = variable("HELM_REPOSITORY_CONFIG").or_else(|| Some(directory()?.join("repositories.yaml")));
-    let url = || {
-        let documents = davit_yaml::parse(&std::fs::read(file?).ok()?, &Default::default()).ok()?;
-        let listed = documents.first()?.get("repositories")?.children()?;
-        let found = listed.iter().find(|node| node.value.get("name").and_then(Value::as_str) == Some(name))?;
-        Some(found.value.get("url")?.as_str()?.to_owned())
-    };
-    url().ok_or_else(|| Error::new(format!("`helm repo list` has no {name:?}; {FORM}")))
+    let documents = davit_yaml::parse(&std::fs::read(file?).ok()?, &Default::default()).ok()?;
+    let text = |entry: &Value, key| Some(entry.get(key)?.as_str()?.to_owned());
+    let listed = documents.first()?.get("repositories")?.children()?;
+    Some(listed.iter().filter_map(|node| text(&node.value, "name").zip(text(&node.value, "url"))).collect())
 }
 
 #[cfg(test)]

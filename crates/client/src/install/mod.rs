@@ -23,6 +23,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
 pub use self::chart_address::ChartAddress;
+pub(crate) use self::chart_address::helm_repositories;
 pub use self::rbac::Rbac;
 pub use self::rollback::{Destination, WayBack};
 use self::values::Data;

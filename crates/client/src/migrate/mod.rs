@@ -4,6 +4,7 @@ mod backup;
 mod charts;
 mod checks;
 mod defaults;
+mod helm;
 mod host_keys;
 mod packages;
 mod steps;
@@ -18,6 +19,7 @@ use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 
 pub use self::checks::Finding;
+pub use self::helm::{Adoption, AdoptionRequest, HelmRelease, KnownRepository};
 use crate::error::{Attempt, Error, Result, Tolerate};
 use crate::session::{Session, list_all};
 

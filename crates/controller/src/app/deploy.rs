@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use davit_api::{StoredRender, Timestamp, Trigger};
 use davit_deploy::{Drift, Mode, ObjectRef, Options, Plan, Progress, Scope, Target};
-use davit_model::Failure;
 use davit_model::app::hooks::HookStep;
 use davit_model::app::{DeployMode, Outcome, Release, describe_rollback};
 use davit_model::conditions::SyncState;
+use davit_model::{Failure, Reason};
 use davit_pipeline::Render;
 use davit_runtime::{Event, Urgency};
 use tokio::sync::watch;
@@ -51,6 +51,10 @@ pub(super) async fn plan(run: &mut Run<'_>, record: &StoredRender, mode: DeployM
                 warnings,
             });
             Ok(outcome)
+        }
+        // Helm went on with its release meanwhile, so this is no longer its next revision.
+        Err(Stop::Failed(failure)) if failure.reason == Reason::HelmReleaseInUse && record.is_stored() => {
+            Ok(Outcome::Lost(record.clone()))
         }
         Err(stop) => Err(stopped_at(run, step, stop, &Progress::default())),
     }

@@ -18,15 +18,20 @@ use kube::ResourceExt;
 use super::journal::Step;
 use super::run::{Run, Stop};
 use super::supervise::{Meanwhile, supervise};
-use super::{destination, record, report, secrecy};
+use super::{destination, record, report, revisions, secrecy};
 use crate::status::step_result;
 
 pub(super) async fn render(run: &mut Run<'_>, source: Source) -> Result<Outcome, Stop> {
-    let render = match source {
+    let mut render = match source {
         Source::Spec => of_spec(run).await?,
         Source::Restored | Source::RestoredWithNewValues => of_restored(run, source).await?,
     };
     secrecy::note_secrets(run, &render);
+    if let Templated::Made(made) = &mut render
+        && let Some(earlier) = revisions::earlier_render(run, made).await?
+    {
+        *made = earlier;
+    }
     let offer = render.offer();
     match render {
         Templated::Made(render) => run.renders.push(render),

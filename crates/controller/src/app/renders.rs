@@ -26,7 +26,8 @@ const SECRET_TYPE: &str = "davit.dev/render";
 /// The Secrets that a status needs.
 pub(super) fn secrets_of(status: &AppStatus) -> impl Iterator<Item = &str> {
     let diff = status.pending_plan.iter().map(|plan| &plan.diff_secret_name).filter(|name| !name.is_empty());
-    stored::held(status).flat_map(|render| &render.secrets).chain(diff).map(String::as_str)
+    let earlier = status.revisions.iter().flat_map(|revision| &revision.render);
+    stored::held(status).chain(earlier).flat_map(|render| &render.secrets).chain(diff).map(String::as_str)
 }
 
 /// With the uid in it, a name is nobody else's, not even that of an earlier App of the same name.

@@ -5,7 +5,7 @@ use davit_model::digest::{digest, values_digest};
 use davit_model::names::{derived_name, is_object_name};
 use davit_model::{Failure, revision};
 use davit_pipeline::stored::{self, PART, PART_BYTES};
-use davit_pipeline::stored_values;
+use davit_pipeline::{Render, stored_values};
 use davit_runtime::{FIELD_MANAGER, Raw};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -43,7 +43,22 @@ pub(super) async fn succeeded(run: &mut Run<'_>) -> Result<(), Failure> {
     } else if revision::last_success(&run.status.revisions).is_none_or(|last| last.digest != render.revision_digest) {
         add(run, &render, true).await?;
     }
+    let StoredRender { digest, checksum, secrets, hooks, has_notes, revision, revision_digest, .. } = render;
+    let is_its = |it: &&mut Revision| it.succeeded && it.digest == revision_digest && revision > 0;
+    if let Some(last) = run.status.revisions.iter_mut().rfind(is_its).filter(|_| !secrets.is_empty()) {
+        last.render = Some(StoredRender { digest, checksum, secrets, hooks, has_notes, ..StoredRender::default() });
+    }
     Ok(())
+}
+
+/// What ran from the same input as `render`, if someone asked to go back to that and its Secrets are whole.
+pub(super) async fn earlier_render(run: &Run<'_>, render: &Render) -> Result<Option<Render>, Failure> {
+    let same = run.status.revisions.iter().rev().filter(|it| it.digest == render.record.revision_digest);
+    let Some(earlier) = same.flat_map(|it| &it.render).next().filter(|_| run.spec.is_rollback(&render.record)) else {
+        return Ok(None);
+    };
+    let earlier = stored::load(&run.context.client, &run.key.namespace, earlier).await?;
+    Ok(earlier.and_then(|earlier| render.with_output_of(earlier)))
 }
 
 fn extend_last<'a>(run: &'a mut Run<'_>, render: &StoredRender) -> Option<&'a mut Revision> {
@@ -62,7 +77,9 @@ async fn add(run: &mut Run<'_>, render: &StoredRender, succeeded: bool) -> Resul
         None => return Ok(()),
     };
     let (number, package_version) = (revision::run_number(&run.status.last_run), render.package_version.clone());
-    run.status.revisions.push(Revision { run: number, last_run: number, package_version, digest, succeeded, secrets });
+    let revision =
+        Revision { run: number, last_run: number, package_version, digest, succeeded, secrets, render: None };
+    run.status.revisions.push(revision);
     trim(run).await;
     Ok(())
 }

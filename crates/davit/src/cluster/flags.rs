@@ -44,6 +44,10 @@ impl ClusterFlags {
         Ok(Session::connect(connection).await?)
     }
 
+    pub fn names_namespace(&self) -> bool {
+        self.namespace.is_some()
+    }
+
     /// A command to suggest, aimed at the same cluster and namespace.
     pub fn hint(&self, command: &str) -> String {
         let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display().to_string());

@@ -9,8 +9,19 @@ use super::flags::{ClusterFlags, Consent, DryRun, duration, name};
 use super::show::field;
 use crate::terminal::{Outcome, Progress, Tone, note, print, warn};
 
+#[derive(clap::Subcommand)]
+enum From {
+    /// Lists the Helm releases, Flux's too, and writes the manifests that adopt each. It changes nothing
+    #[command(after_help = "Examples:\n  davit migrate helm --output-dir installs\n  \
+        davit migrate helm db -n shop --repository oci://registry.example.com/charts | kubectl apply -f -")]
+    Helm(super::migrate_helm::Args),
+}
+
 #[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub(crate) struct Args {
+    #[command(subcommand)]
+    from: Option<From>,
     /// Where the backup goes. Each run writes a new file
     #[arg(long, value_name = "DIR", default_value = ".")]
     backup_dir: PathBuf,
@@ -38,6 +49,9 @@ fn deployment(text: &str) -> Result<(String, String), &'static str> {
 
 impl Args {
     pub async fn run(self) -> Outcome {
+        if let Some(From::Helm(args)) = self.from {
+            return args.run().await;
+        }
         let session = self.cluster.connect().await?;
         let named = self.deployment.as_ref().map(|(namespace, name)| (namespace.as_str(), name.as_str()));
         let Some(migration) = session.migration(named).await? else {

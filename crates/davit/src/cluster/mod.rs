@@ -9,6 +9,7 @@ mod follow;
 mod history;
 mod install;
 mod migrate;
+mod migrate_helm;
 mod repository;
 mod request;
 mod rollback;
@@ -82,8 +83,10 @@ pub(crate) enum Command {
     /// Lists what an install deployed, then deletes it all
     #[command(after_help = "Example:\n  davit delete web")]
     Delete(delete::Args),
-    /// Moves a cluster from kapp-controller to davit, restarting no workload
-    #[command(after_help = "Examples:\n  davit migrate --dry-run\n  davit migrate --backup-dir backups")]
+    /// Moves a cluster from kapp-controller to davit, or its releases from Helm, restarting no workload
+    #[command(
+        after_help = "Examples:\n  davit migrate --dry-run\n  davit migrate --backup-dir backups\n  davit migrate helm --list"
+    )]
     Migrate(migrate::Args),
 }
 

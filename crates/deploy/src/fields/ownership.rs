@@ -10,15 +10,14 @@ use crate::names;
 use crate::object::Object;
 
 /// Tools that deploy whole manifests. An object's manifest is ours now, so whatever they set is too.
-const DEPLOYERS: [&str; 2] = ["kapp", "helm"];
+const DEPLOYERS: [&str; 3] = ["kapp", "helm", "helm-controller"];
 /// These stand for a whole manifest, unlike `kubectl-edit`, where they came before us.
-const CREATORS: [&str; 7] = [
+const CREATORS: [&str; 6] = [
     "kubectl",
     "kubectl-client-side-apply",
     "kubectl-create",
     "kubectl-replace",
     "argocd-controller",
-    "helm-controller",
     "kustomize-controller",
 ];
 /// The server's name for whoever wrote an object before it had any managers.

@@ -3,16 +3,17 @@
 mod filter;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use davit_api::{GoDuration, HealthCheck, Kapp};
+use davit_api::{GoDuration, HealthCheck, HelmRevision, Kapp};
 use davit_model::app::RepairScope;
 use davit_model::defaults::option_name;
 use davit_model::digest::DigestKey;
 
 pub(crate) use self::filter::Filter;
 use crate::annotations::UpdateStrategy;
-use crate::{Error, Secrecy, names};
+use crate::{Error, HelmRelease, Secrecy, names};
 
 /// The operation that a list of raw options is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +81,10 @@ pub struct Options {
     pub(crate) list_by_namespace: bool,
     pub(crate) check_existing: bool,
     pub(crate) prune: bool,
+    pub(crate) labels_templates: bool,
+    pub(crate) adopts: Option<HelmRevision>,
+    /// The release that `adopts` names, once a plan has read it and until the adoption is over.
+    pub(crate) adopted: Option<Arc<HelmRelease>>,
 
     pub(crate) diff_run: bool,
     pub(crate) diff_changes: bool,
@@ -133,6 +138,9 @@ impl Default for Options {
             list_by_namespace: false,
             check_existing: true,
             prune: true,
+            labels_templates: true,
+            adopts: None,
+            adopted: None,
             diff_run: false,
             diff_changes: false,
             diff_summary: true,
@@ -248,6 +256,12 @@ impl Options {
         Self { secrecy, ..self }
     }
 
+    /// The deploy is an upgrade of this release, so it prunes what only the release has, and sets its records aside.
+    #[must_use]
+    pub fn adopting(self, adopts: Option<HelmRevision>) -> Self {
+        Self { adopts, ..self }
+    }
+
     /// Whether `--diff-run=true` makes runs show their changes and make none.
     pub fn is_diff_run(&self) -> bool {
         self.diff_run
@@ -320,6 +334,7 @@ impl Options {
             "logs-all" => self.logs_all = boolean(value)?,
             "app-changes-max-to-keep" => self.change_records = count(value)?,
             "labels" => self.state_labels.extend(pairs(value, "key=value")?),
+            "label-templates" => self.labels_templates = boolean(value)?,
             "patch" => self.prune = !boolean(value)?,
             _ => return Ok(false),
         }

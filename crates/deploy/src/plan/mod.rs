@@ -122,6 +122,7 @@ async fn make_plan(
     let heavy = objects.len() > MANY_OBJECTS || config.has_scripts();
     let label_value = state.label_value.clone();
     let mut options = options.clone();
+    crate::helm_release::prepare(&mut options, &state, target, mode).await?;
     if mode == Mode::Rollback {
         // Restoring part of the good state is better than restoring none.
         (options.stop_on_apply_error, options.stop_on_wait_error) = (false, false);

@@ -59,10 +59,11 @@ impl Removal {
         Self { found, disposal, reason: reason.unwrap_or_default(), check_contents: None, kept_dependents: Vec::new() }
     }
 
-    /// For an object that the App with this label deployed, and may have handed over since.
+    /// For an object that the App with this label deployed, and may have handed over since. One with no
+    /// label is left over from a Helm release that the App adopts.
     pub(crate) fn by(label_value: &str, found: Found) -> Self {
         let mut removal = Self::of(found);
-        if removal.found.live.label(names::APP) != Some(label_value) {
+        if removal.found.live.label(names::APP).is_some_and(|owner| owner != label_value) {
             removal.disposal = Disposal::HandedOver;
         }
         removal

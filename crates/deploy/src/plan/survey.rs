@@ -224,6 +224,7 @@ impl<'a> Survey<'a> {
         // A workload that another App left decides what its Service can select.
         let is_served = has_services && names::WORKLOADS.iter().any(|kind| object.key.is(*kind));
         let must_know = options.diff_run || options.diff_changes || options.filter.uses_age() || is_served;
+        let must_know = must_know || options.adopted.is_some();
         self.is_first
             && self.policy.mode == Mode::Sync
             && is_plain
@@ -306,6 +307,10 @@ impl<'a> Survey<'a> {
                 }
                 _ => _ = self.inventory.remove(&key),
             }
+        }
+        if let Some(release) = &options.adopted {
+            let left = crate::helm_release::leftovers(release, wanted, self.target).await?;
+            surplus.extend(left.into_iter().filter(|found| unwanted(&found.key)));
         }
         if options.apply_ignored {
             surplus.extend(self.strays.drain(..).filter(|stray| unwanted(&stray.key)));

@@ -13,8 +13,11 @@ pub(super) fn add(body: &mut Value, key: &ObjectRef, policy: &Policy) {
     let mut labels: Map<String, Value> = additional.map(|(key, value)| (key.clone(), value.as_str().into())).collect();
     labels.extend([app.clone(), (names::ASSOCIATION.into(), key.association().into())]);
 
-    for path in config.paths(body, |document| &document.ownership_label_rules) {
-        for place in path.reach(body) {
+    let labels_templates = policy.options.labels_templates;
+    let rules = config.documents().flat_map(|document| &document.ownership_label_rules);
+    let rules = rules.filter(|rule| (labels_templates || !rule.is_default) && rule.resource_matchers.matches(body));
+    for rule in Vec::from_iter(rules) {
+        for place in rule.path.reach(body) {
             match path::make(body, &place) {
                 Some(Value::Object(map)) => map.extend(labels.clone()),
                 Some(empty @ Value::Null) => *empty = Value::Object(labels.clone()),
@@ -22,8 +25,9 @@ pub(super) fn add(body: &mut Value, key: &ObjectRef, policy: &Policy) {
             }
         }
     }
-    let keeps_defaults =
-        !body.has_annotation(names::DISABLE_SCOPING) && !body.has_annotation(names::DISABLE_SCOPING_OLD);
+    let keeps_defaults = labels_templates
+        && !body.has_annotation(names::DISABLE_SCOPING)
+        && !body.has_annotation(names::DISABLE_SCOPING_OLD);
     for rule in config.documents().flat_map(|document| &document.label_scoping_rules) {
         if (keeps_defaults || !rule.is_default) && rule.resource_matchers.matches(body) {
             for place in rule.path.find(body) {

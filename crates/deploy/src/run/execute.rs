@@ -57,6 +57,10 @@ impl Plan {
             return Ok(run.ledger.finish(&run.policy.label_value));
         }
 
+        if let Some(release) = &run.policy.options.adopted {
+            crate::helm_release::set_aside(release, &run.target).await?;
+            run.ledger.log(&format!("adopted revision {} of the Helm release {}", release.revision, release.name));
+        }
         let syncing = run.policy.mode.is_full();
         let changes = syncing && steps.iter().any(|step| step.verb().is_some());
         let begins = must_announce || changes && state.last_result() != Some(false);

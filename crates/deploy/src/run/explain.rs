@@ -11,6 +11,7 @@ use crate::names::{self, Kind};
 use crate::object::Object;
 use crate::plan::step::Upsert;
 use crate::report::one_line;
+use crate::state::pods::selector;
 use crate::{Action, pod_log, readiness};
 
 const LOOKED_AT: usize = 100;
@@ -19,10 +20,6 @@ pub(super) const LOG_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) fn has_pods(live: &Value) -> bool {
     names::WORKLOADS.iter().any(|kind| live.is(*kind)) && !live.has_annotation(names::DISABLE_ASSOCIATED_WAIT)
-}
-
-fn selector(labels: &Value) -> String {
-    labels.entries().map(|(key, value)| format!("{key}={}", value.text())).collect::<Vec<_>>().join(",")
 }
 
 /// Matches a workload's Pods, whichever of its templates they are from.

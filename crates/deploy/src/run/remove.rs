@@ -53,7 +53,7 @@ impl Run {
                 Err(refusal) if refusal.code == 409 && retry.after_conflict() => {
                     let now = self.read(resource, key).await?.filter(|now| now.uid() == planned.uid());
                     let Some(now) = now else { return Ok(None) };
-                    if now.label(names::APP) != Some(label_value) {
+                    if now.label(names::APP) != planned.label(names::APP) {
                         return self.end_handover(resource, key, &now).await.map(|()| None);
                     }
                     if let Some(found) = reason_to_stay(&now) {

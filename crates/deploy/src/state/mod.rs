@@ -2,6 +2,7 @@
 
 mod changes;
 mod inventory;
+pub(crate) mod pods;
 mod scan;
 pub(crate) mod size;
 

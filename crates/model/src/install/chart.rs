@@ -47,10 +47,12 @@ pub(super) fn package(install: &PackageInstall, candidate: &Candidate, home: &st
     let source = HelmChartSource { version: version.clone(), digest: candidate.digest(), ..chart_source(&chart) };
     let namespace = Some(install.spec.default_namespace.as_str()).filter(|it| !it.is_empty()).unwrap_or(home);
     let helm = HelmTemplateStep { name: install.name_any(), namespace: namespace.into(), ..Default::default() };
+    // A chart's Service may select Pods that are not the chart's, and Helm leaves Pod templates as they are.
+    let kapp = Kapp { raw_options: vec!["--label-templates=false".into()], ..Kapp::default() };
     let spec = AppSpec {
         fetch: vec![FetchStep { helm_chart: Some(source), ..FetchStep::default() }],
         template: vec![TemplateStep { helm_template: Some(helm), ..TemplateStep::default() }],
-        deploy: vec![DeployStep { kapp: Some(Kapp::default()) }],
+        deploy: vec![DeployStep { kapp: Some(kapp) }],
         ..AppSpec::default()
     };
     let template = Some(AppTemplate { spec: Some(spec) });

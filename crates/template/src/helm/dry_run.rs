@@ -10,7 +10,7 @@ use davit_fetch::File;
 use davit_model::chart::{History, Lookup};
 use davit_yaml::Value;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Map, json};
 use tokio::sync::Notify;
 
 use super::capabilities::Capabilities;
@@ -37,6 +37,9 @@ pub(super) struct Output {
     /// The manifest, and then the hooks.
     pub(super) documents: Vec<Value>,
     pub(super) notes: String,
+    pub(super) chart: ChartMetadata,
+    /// The values files, merged.
+    pub(super) values: Map<String, serde_json::Value>,
 }
 
 /// The part of helm's release record that is read.
@@ -46,6 +49,21 @@ struct Record {
     manifest: String,
     hooks: Vec<Record>,
     info: Info,
+    chart: Chart,
+    config: Map<String, serde_json::Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Chart {
+    metadata: ChartMetadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct ChartMetadata {
+    pub(super) name: String,
+    pub(super) version: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -148,12 +166,18 @@ impl Release<'_> {
         // The error could quote the output.
         let unreadable =
             |_| Error::new(ErrorKind::Program, "the program `helm` printed no release that davit can read");
-        let Record { mut manifest, hooks, info } = serde_json::from_slice(&output).map_err(unreadable)?;
+        let Record { mut manifest, hooks, info, chart, config } =
+            serde_json::from_slice(&output).map_err(unreadable)?;
         drop(output);
         for hook in hooks {
             manifest.extend(["\n---\n", &hook.manifest, "\n"]);
         }
-        Ok(Output { documents: helm.documents(manifest.as_bytes())?, notes: info.notes })
+        Ok(Output {
+            documents: helm.documents(manifest.as_bytes())?,
+            notes: info.notes,
+            chart: chart.metadata,
+            values: config,
+        })
     }
 }
 

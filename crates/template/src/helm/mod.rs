@@ -1,5 +1,6 @@
 //! The `helmTemplate` step.
 
+mod adopted;
 mod capabilities;
 mod chart_files;
 mod chart_values;
@@ -12,17 +13,18 @@ mod lookup;
 mod schema_refs;
 
 use std::collections::BTreeSet;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use davit_api::HelmTemplateStep;
 use davit_model::chart::History;
 use tokio::runtime::Handle;
 
+pub use self::adopted::Adopted;
 pub(crate) use self::capabilities::Capabilities;
 use self::capabilities::Choice;
 use self::chart_files::{ARCHIVE, ChartFiles};
-use self::dry_run::{Output, Release};
 pub(crate) use self::followed_apis::FollowedApis;
+use self::dry_run::Release;
 use self::gateway::Gateway;
 pub(crate) use self::hook::set_apart;
 use self::lookup::Deployed;
@@ -49,6 +51,7 @@ pub(crate) struct Step {
     follows_apis: bool,
     history: History,
     account: Option<Account>,
+    adopted: Option<Arc<Adopted>>,
 }
 
 impl Input for Step {
@@ -63,6 +66,7 @@ impl Input for Step {
             follows_apis: _,
             history: _,
             account: _,
+            adopted: _,
         } = self;
         ((name, path), (values, options)).write(chunks);
     }
@@ -98,6 +102,7 @@ impl Step {
             follows_apis: kubernetes_apis.as_ref().is_some_and(|given| given.group_versions.is_empty()),
             history: context.history,
             account: context.account.clone(),
+            adopted: context.adopted.clone(),
         })
     }
 
@@ -142,9 +147,12 @@ impl Step {
 
         let mut gateway = Gateway::new(&capabilities, self.account.as_ref().zip(self.capabilities.served()), runtime);
         // The path starts with a dot, so that helm never takes it for a repository's name or a URL.
-        let Output { documents: rendered, notes } =
-            release.render((chart.argument("."), survey.bytes), &mut gateway, &mut helm, &mut state)?;
-        documents.extend(rendered);
+        let mut render = || release.render((chart.argument("."), survey.bytes), &mut gateway, &mut helm, &mut state);
+        let mut output = render()?;
+        if let Some(adopted) = self.adopted.as_ref().filter(|adopted| adopted.has_input_of(&output)) {
+            adopted.preserve(&mut output.documents, &render()?.documents);
+        }
+        documents.extend(output.documents);
         if let Some(account) = self.account.as_ref().filter(|_| !gateway.answers.is_empty()) {
             let deployed = Deployed::of(&documents, &account.default_namespace);
             gateway.answers.into_iter().for_each(|(lookup, answer)| state.reads.add(lookup, &answer.seen, &deployed));
@@ -158,7 +166,7 @@ impl Step {
             }
             state.reads.groups.add_foreign(named, &documents);
         }
-        state.notes.push_str(&notes);
+        state.notes.push_str(&output.notes);
         state.stream = Some(Stream::Yaml(documents));
         state.may_hold_hooks = true;
         Ok(state)

@@ -1,0 +1,5 @@
+apiVersion: v2
+name: shop
+version: 1.0.0
+dependencies:
+- {name: cache, version: 1.0.0}

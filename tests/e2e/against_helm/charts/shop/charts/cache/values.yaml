@@ -1,0 +1,1 @@
+limits: {memory: 1Gi, keys: "100"}

@@ -1,0 +1,2 @@
+legacy: true
+settings: {colour: red, size: 1000000}
