@@ -34,7 +34,7 @@ fn a_migrated_release_goes_on_as_it_was() {
     let repository = ChartRepository::of(&[chart.clone(), at(&chart, "1.1.0")]);
     let _kubelet = Kubelet::start(&tenant, namespace);
     let values = json!({"settings": {"colour": null, "on": "yes", "pin": "0123", "size": 20_000_000}});
-    helm.run(&format!("install web {} --wait=hookOnly", helm.arguments(&chart, &values)));
+    helm.run(&format!("install web {} --wait", helm.arguments(&chart, &values)));
     tenant.wait(&tenant.object("Deployment", "shop"), "to run", |it| it["status"]["readyReplicas"] == 1);
     let (before, settings) =
         (fingerprint(&tenant), tenant.find("ConfigMap", "release").unwrap()["data"]["settings"].take());

@@ -42,7 +42,10 @@ fn at(chart: &Chart, version: &str) -> Chart {
 fn by_helm(helm: &Helm, chart: &Chart, step: &Step) {
     match step {
         Step::Deploy(version, values) => {
-            helm.run(&format!("upgrade --install web {} --reset-values", helm.arguments(&at(chart, version), values)));
+            // Only with --wait does Helm wait for a new CRD to be served. No claim is ever bound in these clusters.
+            let has_claims = chart.files.iter().any(|(_, text)| text.contains("PersistentVolumeClaim"));
+            let (arguments, wait) = (helm.arguments(&at(chart, version), values), if has_claims { "" } else { "--wait" });
+            helm.run(&format!("upgrade --install web {arguments} --reset-values {wait}"));
         }
         Step::FailedUpgrade(version, values) => {
             let upgrade = format!("upgrade web {} --rollback-on-failure", helm.arguments(&at(chart, version), values));

@@ -14,7 +14,7 @@ const STORAGE_NAMESPACE: &str = "davit.dev/helm-storage-namespace";
 /// The name of the release and the namespace of its records, if a run that adopted one has succeeded.
 fn completed(state: &StateMap) -> Option<(&str, &str)> {
     let (stored, inventory) = (state.stored()?, state.inventory.as_ref()?);
-    let is_under_way = inventory.values().any(|entry| entry.arrival == Some(Arrival::Adopted));
+    let is_under_way = inventory.is_empty() || inventory.values().any(|entry| entry.arrival == Some(Arrival::Adopted));
     stored.label(RELEASE).zip(stored.label(STORAGE_NAMESPACE)).filter(|_| !is_under_way)
 }
 

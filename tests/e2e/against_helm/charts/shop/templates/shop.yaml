@@ -43,13 +43,10 @@ metadata: {name: front}
 spec: {version: "{{ .Chart.Version }}"}
 ---
 apiVersion: v1
-kind: PersistentVolumeClaim
+kind: ConfigMap
 metadata:
   name: stock
   annotations: {helm.sh/resource-policy: keep}
-spec:
-  accessModes: [ReadWriteOnce]
-  resources: {requests: {storage: 1Gi}}
 {{- if .Values.legacy }}
 ---
 apiVersion: v1
