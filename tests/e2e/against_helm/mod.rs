@@ -44,7 +44,8 @@ fn by_helm(helm: &Helm, chart: &Chart, step: &Step) {
         Step::Deploy(version, values) => {
             // Only with --wait does Helm wait for a new CRD to be served. No claim is ever bound in these clusters.
             let has_claims = chart.files.iter().any(|(_, text)| text.contains("PersistentVolumeClaim"));
-            let (arguments, wait) = (helm.arguments(&at(chart, version), values), if has_claims { "" } else { "--wait" });
+            let (arguments, wait) =
+                (helm.arguments(&at(chart, version), values), if has_claims { "" } else { "--wait" });
             helm.run(&format!("upgrade --install web {arguments} --reset-values {wait}"));
         }
         Step::FailedUpgrade(version, values) => {
