@@ -5,7 +5,7 @@ use std::fmt;
 
 use davit_api::{App, AppStatus, ChangePolicy, Condition, HookEvent, PackageInstall, PendingPlan, Phase, Summary};
 use davit_model::Reason;
-use davit_model::conditions::{PAUSED, READY, VALUES_VALID};
+use davit_model::conditions::{PAUSED, READY, STALLED, VALUES_VALID};
 use kube::ResourceExt;
 use kube::api::{ListParams, ObjectMeta};
 use serde::Serialize;
@@ -151,7 +151,7 @@ impl Subject {
     pub fn remarks(&self) -> impl Iterator<Item = &Condition> {
         // The first is Carvel's.
         let conditions = self.summary().into_iter().flat_map(|summary| summary.conditions.iter().skip(1));
-        conditions.filter(|it| ![READY, PAUSED, "Stalled"].contains(&it.kind.as_str()))
+        conditions.filter(|it| ![READY, PAUSED, STALLED].contains(&it.kind.as_str()))
     }
 
     /// What the last render doubted about the values, short of what breaks the schema.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use davit_api::{AppSpec, InstallRef, OnFailure};
+use davit_api::{AppSpec, InstallRef, OnFailure, Tests};
 use davit_deploy::{HelmRelease, Target};
 use davit_model::Failure;
 use davit_model::chart::Lookup;
@@ -41,7 +41,16 @@ pub async fn needs(render: &Render, spec: &AppSpec, target: &Target, reads: &[In
         kapp: &render.delivery.kapp,
         rolls_back: spec.change.on_failure == Some(OnFailure::Rollback),
     };
-    let mut needs = rights::needed(&objects, &resources, &placement, reads)?;
+    let needed = |objects: &[_]| rights::needed(objects, &resources, &placement, reads);
+    let runs_tests = spec.change.tests == Some(Tests::AfterChange);
+    let deployed: Vec<_> = objects.iter().copied().filter(|object| runs_tests || !rights::is_test(object)).collect();
+    let mut needs = needed(&deployed)?;
+    // Tests that run only for `davit test` hold no change up.
+    if deployed.len() < objects.len()
+        && let Ok(with_tests) = needed(&objects)
+    {
+        needs.helpful = with_tests.all();
+    }
     adopted.iter().for_each(|release| add_adoption(&mut needs, release));
     Ok(needs)
 }

@@ -121,3 +121,57 @@ fn a_viewer_is_shown_what_they_may_see_and_told_what_they_may_not() {
     }
     sees(0, "davit package list -A", &[&tenant.ref_name(), "you may not list"]);
 }
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn a_tenant_who_cannot_see_the_package_still_grants_and_goes_back() {
+    let (tenant, desk) = start("rights-global");
+    let publish = |version: &str, more: &[Value]| {
+        let template = inline(&stream(&[&[config_map("release", version)], more].concat()));
+        tenant.apply(&merged(tenant.package_manifest(version, template), json!({"metadata": {"namespace": GLOBAL}})))
+    };
+    let first = publish("1.0.0", &[]);
+    desk.run(&install(&tenant, "--create-rbac --version ^1"));
+    let (admin, second) = (member(&tenant, "admin"), publish("1.1.0", &[object("Secret", "", "new")]));
+    tenant.says(&tenant.object("PackageInstall", "web"), "Forbidden", &["on secrets"]);
+    admin.run("davit install web --create-rbac");
+    assert_eq!(tenant.value("release").unwrap(), "1.1.0");
+    admin.run("davit rollback web");
+    assert_eq!((tenant.value("release").unwrap().as_str(), tenant.find("Secret", "new")), ("1.0.0", None));
+    [first, second].iter().for_each(|package| tenant.delete(package));
+}
+
+#[test]
+#[ignore = "needs a cluster and helm: run hack/test"]
+fn generated_rights_cover_a_charts_hooks_tests_and_lookups() {
+    let (tenant, desk) = start("rights-chart");
+    let hook = |kind: &str, events: &str| {
+        let name = events.replace(',', "-");
+        stream(&[merged(object(kind, "", &name), json!({"metadata": {"annotations": {"helm.sh/hook": events}}}))])
+    };
+    let looks = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: found}\ndata:\n  \
+                 value: {{ (lookup \"v1\" \"Endpoints\" .Release.Namespace \"other\").metadata.name }}\n";
+    let chart = |version| {
+        let chart = Chart::web(version).with("templates/hook.yaml", &hook("Secret", "pre-install,pre-rollback"));
+        chart.with("templates/found.yaml", looks)
+    };
+    let repository = ChartRepository::of(&[
+        chart("1.0.0"),
+        chart("1.1.0").with("templates/test.yaml", &hook("ServiceAccount", "test")),
+    ]);
+    desk.run("echo '{apiVersion: v1, kind: Endpoints, metadata: {name: other}}' | sed '1i ---' | kubectl create -f -");
+    desk.run(&format!("davit install web --chart {}/web --version 1.0.0 --create-rbac", repository.url()));
+    assert_eq!(tenant.value("found").unwrap(), "other");
+    let hook_uid = || tenant.find("Secret", "pre-install-pre-rollback").unwrap()["metadata"]["uid"].clone();
+    let installed = hook_uid();
+
+    // A test holds a change up only where it would run with it.
+    desk.run("davit install web --version 1.1.0");
+    tenant.edit(&tenant.object("PackageInstall", "web"), json!({"spec": {"tests": "AfterChange"}}));
+    assert_mentions(&exits(&desk, 1, "davit install web --set note=new"), &["lacks", "on serviceaccounts"]);
+    assert_eq!(tenant.value("web").unwrap(), "1.1.0 plain");
+    desk.run("davit install web --create-rbac");
+    assert!(tenant.find("ServiceAccount", "test").is_some() && hook_uid() == installed);
+    desk.run("davit rollback web --run 1");
+    assert!(hook_uid() != installed && tenant.value("web").unwrap() == "1.0.0 plain");
+}

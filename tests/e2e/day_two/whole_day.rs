@@ -40,6 +40,7 @@ fn a_tenant_installs_rotates_breaks_finds_the_cause_goes_back_and_uninstalls() {
 
     assert_mentions(&desk.run("davit rollback web"), &["run 2", "web is ready"]);
     assert_eq!((image_of_pod(&tenant), password()), (json!("good"), "second-secret".to_owned()));
+    assert_eq!(tenant.history("web").last().unwrap(), "Rollback:Succeeded");
 
     desk.run("kubectl delete -f web.yml --ignore-not-found --timeout 80s");
     let left = || desk.run("kubectl get pkgi,app,apprun,statefulset,pod,secret,role,rolebinding,pvc -o name");

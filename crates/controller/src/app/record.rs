@@ -36,6 +36,10 @@ pub(super) async fn open(run: &mut Run<'_>) {
 }
 
 async fn create(run: &mut Run<'_>) {
+    let deployed = run.status.render.as_ref().filter(|render| render.digest == run.journal.render_digest);
+    if deployed.is_some_and(|render| !render.applied && run.spec.is_rollback(render)) {
+        run.journal.trigger = Trigger::Rollback;
+    }
     let spec = AppRunSpec {
         app_name: run.key.name.clone(),
         trigger: Some(run.journal.trigger),

@@ -36,7 +36,8 @@ pub(super) async fn follow(session: &Session, cluster: &ClusterFlags, before: &S
 pub(super) fn conclude(cluster: &ClusterFlags, ending: Ending, subject: &Subject) -> Outcome {
     let (name, message) = (&subject.name, subject.message());
     let hint = |command: &str| cluster.hint(&format!("{command} {name}"));
-    if matches!(ending, Ending::Held | Ending::TimedOut) {
+    // Where the values are the cause, the error itself lists what is wrong with them.
+    if ending != Ending::Ready && subject.reason() != Some(Reason::ValuesInvalid) {
         subject.warnings().iter().for_each(warn);
     }
     match ending {

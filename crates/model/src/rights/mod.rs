@@ -96,6 +96,12 @@ fn has_annotation(object: &Value, name: &str) -> bool {
     object["metadata"]["annotations"].get(format!("kapp.k14s.io/{name}")).is_some()
 }
 
+/// Whether it is a hook of a chart's tests, and of nothing else.
+pub fn is_test(object: &Value) -> bool {
+    let mut events = text(&object["metadata"]["annotations"]["helm.sh/hook"]).split(',');
+    events.all(|event| ["test", "test-success"].iter().any(|test| event.trim().eq_ignore_ascii_case(test)))
+}
+
 /// The objects in `documents`, without Lists, kapp's Config and what a deploy ignores.
 pub fn objects(documents: &[Value]) -> Vec<&Value> {
     let mut found = Vec::new();
