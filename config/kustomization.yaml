@@ -6,4 +6,5 @@ resources:
 - rbac.yaml
 - user-roles.yaml
 - protection.yaml
+- approval-policy.yaml
 - deployment.yaml

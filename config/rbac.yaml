@@ -30,6 +30,10 @@ rules:
 - apiGroups: [kappctrl.k14s.io, packaging.carvel.dev, data.packaging.carvel.dev]
   resources: ["*"]
   verbs: [create, update, patch, delete]
+# To pass an install's approvals and policy on to its App, where the approval policy is on.
+- apiGroups: [kappctrl.k14s.io]
+  resources: [apps]
+  verbs: [approve]
 - apiGroups: [davit.dev]
   resources: ["*"]
   verbs: [create, update, patch, delete, deletecollection]

@@ -64,5 +64,8 @@ mod status;
 mod steps;
 mod takeover;
 mod uninstall;
+mod upgrades_policy;
+mod upgrades_when;
+mod upgrades_which;
 mod values;
 mod waiting;

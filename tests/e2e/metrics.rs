@@ -21,6 +21,7 @@ fn series(tenant: &Tenant) -> String {
 fn every_named_metric_is_served_and_a_deleted_installs_series_go_away() {
     let tenant = Tenant::new("metrics");
     tenant.release("1.0.0");
+    tenant.release("2.0.0");
     let install = tenant.running(&tenant.install("1.0.0", json!({})), "1.0.0");
     // An option that is refused fails a deletion, which two of Carvel's counters need.
     let refused = |options: Value| json!({"deploy": [{"kapp": {"delete": {"rawOptions": options}}}]});

@@ -35,9 +35,11 @@ wire_structs! {
         pub render: Option<StoredRender>,
         /// The last render that was deployed successfully, while another is in force.
         pub last_good_render: Option<StoredRender>,
+        /// Whether a rollback ever found the last good render gone. A later change is still no first install.
+        pub lost_good_render: bool,
         /// The render of pendingPlan.
         pub pending_render: Option<StoredRender>,
-        /// The change that awaits approval.
+        /// The change that awaits approval, or its window.
         pub pending_plan: Option<PendingPlan>,
         /// The failed upgrade that was undone, until the input changes.
         pub rollback: Option<Rollback>,

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{RunTemplate, Tests};
+use crate::{Approver, HeldBy, RunTemplate, Tests, Timestamp, Upgrades};
 
 wire_structs! {
     /// What the consumer decides about each change.
@@ -20,7 +20,7 @@ wire_structs! {
         /// Manual shows each change in status.pendingPlan, and applies it once approvedPlan names it.
         /// Default: Automatic.
         pub approval: Option<Approval>,
-        /// The status.pendingPlan.digest of the change to apply.
+        /// The status.pendingPlan.digest of the change to apply. It goes out at once, whatever the windows and freezes.
         #[schemars(length(max = 128))]
         pub approved_plan: String,
         /// Set by davit rollback, to the run of the App's last revision that succeeded. Until another one does, going
@@ -28,6 +28,10 @@ wire_structs! {
         pub rollback_from_run: Option<u32>,
         /// Makes the API server refuse to delete this resource, until it is set to false.
         pub protected: bool,
+        /// Who set approvedPlan, for the AppRun. The approval policy lets nobody give another's name.
+        pub approved_by: Option<Approver>,
+        /// Which version comes next, and when a change may go out.
+        pub upgrades: Option<Upgrades>,
         /// What each AppRun gets.
         pub run_template: Option<RunTemplate>,
     }
@@ -55,7 +59,7 @@ wire_structs! {
         pub constraints: String,
     }
 
-    /// A change that awaits approval.
+    /// A change that awaits approval, or its window.
     pub struct PendingPlan {
         /// Set spec.approvedPlan to this to apply the change.
         pub digest: String,
@@ -82,6 +86,12 @@ wire_structs! {
         pub diff: String,
         /// The Secret that holds the full diff under the key diff, if only the paths are shown here.
         pub diff_secret_name: String,
+        /// Window while none is open, Freeze during one, and MinimumAge for content that is too young.
+        pub held_by: Option<HeldBy>,
+        /// When a window is next open outside any freeze. The change goes out then, unless approval is Manual.
+        pub not_before: Option<Timestamp>,
+        /// The reason that the freeze gives.
+        pub freeze_reason: String,
     }
 
     /// A failed upgrade that was undone.
@@ -108,6 +118,18 @@ wire_structs! {
         pub values_digest: String,
         /// Why the restored version failed with newer values, if it did.
         pub values_problem: String,
+    }
+}
+
+impl ChangePolicy {
+    /// What an install hands to its App.
+    pub fn for_app(&self) -> Self {
+        Self { upgrades: self.upgrades.as_ref().and_then(Upgrades::for_app), ..self.clone() }
+    }
+
+    /// Who set `approvedPlan`, if they said so.
+    pub fn approver(&self) -> Option<&str> {
+        self.approved_by.as_ref().filter(|by| by.plan == self.approved_plan).map(|by| by.user.as_str())
     }
 }
 

@@ -26,6 +26,10 @@ wire_structs! {
             description = "The version that the constraints select"),
         printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
         printcolumn(name = "Description", type_ = "string", json_path = ".status.friendlyDescription"),
+        printcolumn(name = "Available", type_ = "string", json_path = ".status.available.newest",
+            description = "The newest version of all"),
+        printcolumn(name = "In range", type_ = "string", json_path = ".status.available.inRange", priority = 1),
+        printcolumn(name = "Held by", type_ = "string", json_path = ".status.available.reason", priority = 1),
         printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     )]
     #[schemars(extend("x-kubernetes-validations" = exactly_one_of(&["packageRef", "chart"])))]
@@ -144,10 +148,14 @@ wire_structs! {
         pub offered: bool,
         /// The sync period in force, and who chose it.
         pub sync_period: Option<ChosenSyncPeriod>,
-        /// The change that awaits approval.
+        /// The change that awaits approval, or its window.
         pub pending_plan: Option<PendingPlan>,
         /// The failed upgrade that was undone, until the input changes.
         pub rollback: Option<Rollback>,
+        /// The newest versions on offer, and why the install does not run them.
+        pub available: Option<crate::Available>,
+        /// When the versions that may come next were first seen, if there is a minimum age.
+        pub sightings: Vec<crate::Sighting>,
     }
 
     /// The sync period in force, and who chose it.

@@ -27,6 +27,7 @@ mod selector;
 mod status;
 mod template;
 mod time;
+mod upgrades;
 pub mod version;
 
 pub use app::*;
@@ -49,6 +50,7 @@ pub use selector::*;
 pub use status::HasStatus;
 pub use template::*;
 pub use time::Timestamp;
+pub use upgrades::*;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;

@@ -42,6 +42,13 @@ wire_structs! {
         pub kubernetes_version_selection: Option<PlatformSelection>,
         /// The kapp-controller versions whose API this version needs.
         pub kapp_controller_version_selection: Option<PlatformSelection>,
+        /// The versions that can upgrade straight to this one, such as ">=1.4.0". An install on another goes by way of
+        /// one of them. Default: any.
+        #[schemars(length(max = 1024))]
+        pub upgrades_from: String,
+        /// Why this version must not be newly selected. Installs that run it keep running, and say so.
+        #[schemars(length(max = 1024))]
+        pub withdrawn: String,
         /// Licenses that apply.
         pub licenses: Vec<String>,
         /// When this version was released.

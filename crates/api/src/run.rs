@@ -40,6 +40,10 @@ wire_structs! {
         pub sources: Vec<String>,
         /// Digest of the rendered objects and of the settings that they are deployed with.
         pub render_digest: String,
+        /// The digest of the plan, if an approval let the run start.
+        pub approved_plan: String,
+        /// Who approved it, if they gave their name.
+        pub approved_by: String,
         /// How long after the Completed condition's last transition the run and its Secret are deleted.
         /// Without it, time alone never deletes the run.
         pub ttl_after_completed: Option<GoDuration>,
@@ -103,6 +107,7 @@ pub enum Trigger {
     Sync,
     Retry,
     Approval,
+    Window,
     Rollback,
     Drift,
 }

@@ -16,6 +16,10 @@ impl Timestamp {
         jiff::Timestamp::now().into()
     }
 
+    pub fn get(&self) -> jiff::Timestamp {
+        self.0.0
+    }
+
     pub fn unix_seconds(&self) -> i64 {
         self.0.0.as_second()
     }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::error::{Error, Result};
+use crate::error::{Attempt, Error, Result, Tolerate};
 use crate::session::Session;
 use crate::subject::Subject;
 
@@ -44,7 +45,17 @@ impl Session {
 
     /// The controller applies the plan only while it is the pending one.
     pub async fn approve(&self, subject: &Subject, digest: &str, dry_run: bool) -> Result<()> {
-        self.change(&in_charge(subject), &json!({"spec": {"approvedPlan": digest}}), dry_run).await
+        let approver = self.user().await?.map(|user| json!({"user": user, "plan": digest}));
+        let patch = json!({"spec": {"approvedPlan": digest, "approvedBy": approver}});
+        self.change(&in_charge(subject), &patch, dry_run).await
+    }
+
+    /// The caller's name, as admission sees it. `None` where the cluster does not tell.
+    async fn user(&self) -> Result<Option<String>> {
+        let (reviews, params) = (kube::Api::all(self.client.clone()), kube::api::PostParams::default());
+        let review = reviews.create(&params, &SelfSubjectReview::default()).await;
+        let review = review.to("ask who you are").unless(&[403, 404])?;
+        Ok(review.and_then(|review| review.status?.user_info?.username))
     }
 }
 

@@ -24,7 +24,7 @@ pub enum Update<'a> {
 pub enum Ending {
     Ready,
     Failed,
-    /// It waits for an approval, a dependency or a resume.
+    /// It waits for an approval, a window, a dependency or a resume.
     Held,
     TimedOut,
 }
@@ -96,6 +96,7 @@ impl Session {
 fn ending(subject: &Subject) -> Option<Ending> {
     match subject.state() {
         _ if subject.is_paused() => Some(Ending::Held),
+        InstallState::Ready if subject.pending_plan().is_some() => Some(Ending::Held),
         InstallState::Ready => Some(Ending::Ready),
         InstallState::Failed if subject.reason() != Some(Reason::RollingBack) => Some(Ending::Failed),
         InstallState::Waiting if NEEDS_A_PERSON.contains(&subject.reason()) => Some(Ending::Held),

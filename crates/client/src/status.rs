@@ -30,6 +30,7 @@ pub struct Status {
     #[serde(rename = "remarks")]
     pub extra_conditions: Vec<Condition>,
     pub pending_plan: Option<PendingPlan>,
+    pub available: Option<davit_api::Available>,
     pub rollback: Option<Rollback>,
     /// Where the values come from, in order.
     pub values: Vec<String>,
@@ -119,6 +120,7 @@ impl Session {
             created_at: subject.meta().and_then(|meta| meta.creation_timestamp.as_ref()).map(|time| time.0.into()),
             extra_conditions: subject.remarks().cloned().collect(),
             pending_plan: subject.pending_plan().cloned(),
+            available: subject.available().cloned(),
             rollback: subject.app_status().and_then(|status| status.rollback.clone()),
             values: values(subject),
             values_hints: subject.values_hints().map(Into::into).collect(),

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use davit_api::{App, AppStatus, ChangePolicy, Condition, HookEvent, PackageInstall, PendingPlan, Phase, Summary};
+use davit_api::{
+    App, AppStatus, Available, ChangePolicy, Condition, HookEvent, Obstacle, PackageInstall, PendingPlan, Phase,
+    Summary,
+};
 use davit_model::Reason;
 use davit_model::conditions::{PAUSED, READY, STALLED, VALUES_VALID};
 use kube::ResourceExt;
@@ -166,7 +169,14 @@ impl Subject {
             VALUES_VALID => format!("the values break the schema: {}", it.message),
             kind => format!("{kind}: {}", it.message),
         };
-        self.remarks().map(remark).chain(self.values_hints().map(Into::into)).collect()
+        // These leave the install Ready on another version than its constraints select.
+        let short = self.available().filter(|it| matches!(it.reason, Some(Obstacle::MinimumAge | Obstacle::NoPath)));
+        let short = short.map(|it| it.message.clone());
+        self.remarks().map(remark).chain(self.values_hints().map(Into::into)).chain(short).collect()
+    }
+
+    pub(crate) fn available(&self) -> Option<&Available> {
+        self.install.as_ref()?.status.as_ref()?.available.as_ref()
     }
 
     /// The last failure in full.

@@ -3,12 +3,13 @@
 use serde_json::json;
 
 /// In the order of `config/kustomization.yaml`.
-const FILES: [(&str, &str); 6] = [
+const FILES: [(&str, &str); 7] = [
     ("namespaces.yaml", include_str!("../../../config/namespaces.yaml")),
     ("crds.yaml", include_str!("../../../config/crds.yaml")),
     ("rbac.yaml", include_str!("../../../config/rbac.yaml")),
     ("user-roles.yaml", include_str!("../../../config/user-roles.yaml")),
     ("protection.yaml", include_str!("../../../config/protection.yaml")),
+    ("approval-policy.yaml", include_str!("../../../config/approval-policy.yaml")),
     ("deployment.yaml", include_str!("../../../config/deployment.yaml")),
 ];
 const IMAGE_LINE: &str = "image: registry.invalid/davit";

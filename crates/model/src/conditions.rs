@@ -13,7 +13,9 @@ pub const HELD_BACK: &str = "HeldBack";
 pub const SOURCE_UNAVAILABLE: &str = "SourceUnavailable";
 pub const STALLED: &str = "Stalled";
 pub const RESTART_NEEDED: &str = "RestartNeeded";
-pub const EXTRA: [&str; 3] = [VALUES_VALID, HELD_BACK, RESTART_NEEDED];
+pub const CHANGE_HELD: &str = "ChangeHeld";
+pub const WITHDRAWN: &str = "Withdrawn";
+pub const EXTRA: [&str; 5] = [VALUES_VALID, HELD_BACK, RESTART_NEEDED, CHANGE_HELD, WITHDRAWN];
 
 /// Each text is one line that says more, and may be empty.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -22,6 +22,8 @@ pub struct Defaults {
     /// How long a completed AppRun stays.
     pub run_ttl: GoDuration,
     pub managed_by: Option<String>,
+    /// Its freezes apply whatever the consumer chose.
+    pub upgrades: davit_api::Upgrades,
 }
 
 impl Default for Defaults {
@@ -35,6 +37,7 @@ impl Default for Defaults {
             values_validation: ValuesValidation::Warn,
             run_ttl: GoDuration::hours(24),
             managed_by: None,
+            upgrades: davit_api::Upgrades::default(),
         }
     }
 }

@@ -69,6 +69,7 @@ pub fn spec_digest(spec: &AppSpec) -> String {
 pub fn request_digest(spec: &AppSpec) -> String {
     let mut spec = AppSpec { paused: false, canceled: false, ..spec.clone() };
     spec.change.approved_plan.clear();
+    spec.change.approved_by = None;
     digest(&spec)[..32].to_owned()
 }
 

@@ -44,8 +44,9 @@ reasons! {
         WebhookFailed
         HookFailed TestFailed;
     Waiting:
-        AwaitingApproval DependencyCycle DependencyForbidden DependencyMissing DependencyNotReady HeldBack HelmReleaseInUse
-        NoMatchingVersion PackageNotFound RollingBack ServiceAccountNotFound Unhealthy UnknownKind;
+        AwaitingApproval AwaitingWindow DependencyCycle DependencyForbidden DependencyMissing DependencyNotReady
+        HeldBack HelmReleaseInUse NoMatchingVersion NoUpgradePath PackageNotFound RollingBack ServiceAccountNotFound
+        Unhealthy UnknownKind;
     Transient:
         ClusterUnavailable DeliveryFailed FetchFailed RequestRefused Unauthorized;
 }

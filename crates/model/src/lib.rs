@@ -22,5 +22,6 @@ pub mod schedule;
 pub mod signing;
 pub mod takeover;
 pub mod text;
+pub mod upgrades;
 
 pub use failure::{Class, Failure, Reason, Waiting, status_code};

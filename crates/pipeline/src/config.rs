@@ -34,6 +34,7 @@ pub fn apply(content: &Content, settings: &Settings) -> Result<Settings, Failure
         app_sync_period: period("appDefaultSyncPeriod", flags.app_sync_period, minimum)?,
         minimum_sync_period: minimum,
         deploy_options: options.map_err(|_| invalid("kappDeployRawOptions is not a JSON array of strings"))?,
+        upgrades: text("upgrades").map_or(Ok(flags.upgrades.clone()), |yaml| crate::upgrade_defaults::parse(&yaml))?,
         ..flags.clone()
     };
 

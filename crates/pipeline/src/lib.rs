@@ -18,6 +18,7 @@ mod sources;
 mod steps;
 pub mod stored;
 pub mod stored_values;
+mod upgrade_defaults;
 
 pub use chart::{ChartRequest, Kept, Templated};
 pub use charts::{ChartError, ChartQuery};

@@ -30,8 +30,8 @@ pub(super) async fn plan(run: &mut Run<'_>, record: &StoredRender, mode: DeployM
         // A rollback that has failed keeps showing that.
         let rollback = describe_rollback(&run.state().release).filter(|_| run.memory.observed.failures == 0);
         rollback.into_iter().for_each(|rollback| run.conditions.state = SyncState::Failed(rollback));
-    } else if run.status.pending_render.as_ref() == Some(record) {
-        run.journal.trigger = Trigger::Approval;
+    } else {
+        gates::note_passing(run, record);
     }
     let step = Step::start("deploy");
     report::deploy_started(run);
@@ -216,9 +216,10 @@ async fn end(run: &mut Run<'_>, planned: Planned, mode: DeployMode) {
     record::step_ended(run, step);
 }
 
-pub(super) async fn roll_back(run: &Run<'_>, good: &StoredRender) -> Result<Outcome, Stop> {
+pub(super) async fn roll_back(run: &mut Run<'_>, good: &StoredRender) -> Result<Outcome, Stop> {
     let outcome = renders::restore(run, good).await?;
     if let Outcome::Lost(_) = outcome {
+        run.status.lost_good_render = true;
         let message = "Cannot go back to the last good render: its Secrets are missing or altered";
         report::announce(run, Event::warning("RollbackImpossible", message));
     }

@@ -27,7 +27,8 @@ pub(super) async fn finish(run: &mut Run<'_>, ending: &Ending) -> Result<Outcome
     if matches!(ending, Ending::Deployed | Ending::RolledBack) && !run.spec.is_diff_run {
         report::now_running(run);
         if run.memory.observed.stage() != Some(&Stage::Applied) {
-            report::deploy_ended(run, "No new input, so nothing was applied.\n", Ok(""));
+            let why = if run.status.pending_plan.is_some() { "The change is held" } else { "No new input" };
+            report::deploy_ended(run, &format!("{why}, so nothing was applied.\n"), Ok(""));
         }
     }
     if let (Ending::Deployed, Some(running)) = (ending, &run.status.render) {

@@ -1,5 +1,8 @@
 //! Finds out what an App is waiting for, and arranges for it to be woken.
 
+use std::time::Instant;
+
+use davit_api::{Approval, StoredRender, Trigger};
 use davit_model::{Failure, Waiting};
 use davit_runtime::lock;
 
@@ -31,4 +34,23 @@ pub(super) fn await_kinds(run: &mut Run<'_>, error: &davit_deploy::Error) {
         run.memory.observed.is_blocked = true;
         lock(&run.context.awaited_groups).insert(run.key.clone(), groups);
     }
+}
+
+/// Tells the AppRun whether an approval or a window lets `render` go out.
+pub(super) fn note_passing(run: &mut Run<'_>, render: &StoredRender) {
+    let pending = run.status.pending_plan.as_ref().filter(|_| run.status.pending_render.as_ref() == Some(render));
+    let digest = || run.spec.plan_digest(run.state().release.in_force(), render);
+    if !run.spec.approved_plan.is_empty()
+        && run.spec.approved_plan == pending.map_or_else(digest, |it| it.digest.clone())
+    {
+        run.journal.trigger = Trigger::Approval;
+    } else if pending.is_some() {
+        run.journal.trigger = Trigger::Window;
+    }
+}
+
+/// When a held change is due, so that a wait for the render in force does not outlast it.
+pub(super) fn opening(run: &Run<'_>) -> Option<Instant> {
+    let plan = run.status.pending_plan.as_ref().filter(|_| run.spec.approval == Approval::Automatic)?;
+    run.memory.observed.opening(plan, Instant::now())
 }

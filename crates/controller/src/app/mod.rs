@@ -36,6 +36,7 @@ use davit_model::app::{Action, AppState, Observed, Outcome, Spec, after, next};
 use davit_model::digest::spec_digest;
 use davit_model::schedule::{KICK_DELAY, backoff};
 use davit_runtime::{Inbox, Key, Next, Reconciler, Urgency, lock};
+use k8s_openapi::jiff;
 
 use self::memory::Memory;
 pub(crate) use self::memory::follow_inputs_on_standby;
@@ -72,6 +73,7 @@ impl Reconciler for Apps {
             memory.resume(context, &app, &spec);
         }
         let permit = memory.permit.take();
+        memory.observed.time = jiff::Timestamp::now();
         match first_action(&app, &spec, &memory.observed) {
             Action::Sleep(until) => {
                 return until
@@ -111,6 +113,7 @@ fn first_action(app: &App, spec: &Spec, observed: &Observed) -> Action {
 /// Carries out one sync, or one action between syncs. The App may have changed by then, so it is read again.
 async fn work(run: &mut Run<'_>) -> Next {
     loop {
+        run.memory.observed.time = jiff::Timestamp::now();
         let action = next(&run.spec, &run.state(), &run.memory.observed, Instant::now());
         run.memory.observed.begin(&run.spec, &action);
         let outcome = act(run, &action).await.unwrap_or_else(Outcome::from);

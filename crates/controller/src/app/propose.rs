@@ -1,4 +1,4 @@
-//! Previews a change, and stores it until it is approved.
+//! Previews a change, and stores it until it is approved or its window opens.
 
 use davit_api::{PendingPlan, StoredRender};
 use davit_deploy::Mode;
@@ -39,6 +39,7 @@ pub(super) async fn propose(run: &mut Run<'_>, record: &StoredRender) -> Result<
         hooks,
         diff: cut(preview.changed_paths.as_ref().unwrap_or(&preview.diff), OUTPUT_LIMIT),
         diff_secret_name,
+        ..PendingPlan::default()
     };
     Ok(Outcome::Proposed(Proposal { plan, render }))
 }

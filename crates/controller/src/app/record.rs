@@ -40,12 +40,15 @@ async fn create(run: &mut Run<'_>) {
     if deployed.is_some_and(|render| !render.applied && run.spec.is_rollback(render)) {
         run.journal.trigger = Trigger::Rollback;
     }
+    let approval = Some(&run.app.spec.change).filter(|_| run.journal.trigger == Trigger::Approval);
     let spec = AppRunSpec {
         app_name: run.key.name.clone(),
         trigger: Some(run.journal.trigger),
         package_version: run.journal.package_version.clone(),
         sources: run.journal.sources.clone(),
         render_digest: run.journal.render_digest.clone(),
+        approved_plan: approval.map(|it| it.approved_plan.clone()).unwrap_or_default(),
+        approved_by: approval.and_then(|it| it.approver()).unwrap_or_default().to_owned(),
         ttl_after_completed: Some(run.config.pipeline.defaults.run_ttl(&run.app.spec)),
     };
     match history(run).open(spec, &run.status.last_run).await {

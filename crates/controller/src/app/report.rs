@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use davit_api::{DeployStatus, KappStatus, PackageInstall, StepStatus, Timestamp};
 use davit_deploy::{Footprint, Progress};
-use davit_model::conditions::SyncState;
+use davit_model::conditions::{CHANGE_HELD, SyncState};
 use davit_model::text::{OUTPUT_LIMIT, cut};
+use davit_model::upgrades::held_condition;
 use davit_model::{Failure, Reason};
 use davit_runtime::Event;
 use kube::ResourceExt;
@@ -30,6 +31,8 @@ const WAIT_FAILURES: [Reason; 7] = [
 /// Writes the status, and deletes the renders that it no longer lists.
 pub(super) async fn write(run: &mut Run<'_>) -> Result<(), Failure> {
     run.conditions.pause = run.pause_requested();
+    run.conditions.extra.retain(|condition| condition.kind != CHANGE_HELD);
+    run.conditions.extra.extend(run.status.pending_plan.as_ref().and_then(held_condition));
     let mut summary = run.conditions.summary(run.app.metadata.generation, &run.status.run.summary, &Timestamp::now());
     if run.conditions.pause.is_some() {
         summary.friendly_description = ON_HOLD.to_owned();

@@ -12,6 +12,7 @@ use davit_model::conditions::{Conditions, Pause, SyncState};
 use davit_model::digest::{DigestKey, request_digest, spec_digest};
 use davit_model::install::package_version;
 use davit_model::schedule::jitter;
+use davit_model::upgrades::Calendar;
 use davit_model::{Failure, takeover};
 use davit_pipeline::Render;
 use davit_runtime::{Inbox, Key, Permit};
@@ -117,6 +118,8 @@ pub(super) fn spec_of(app: &App, config: &Config) -> Spec {
         approval: spec.change.approval.unwrap_or(Approval::Automatic),
         approved_plan: spec.change.approved_plan.clone(),
         ways_back: davit_model::revision::ways_back(app),
+        calendar: Calendar::of_app(app, &defaults.upgrades),
+        has_lost_good_render: app.status.as_ref().is_some_and(|status| status.lost_good_render),
         on_failure: spec.change.on_failure.unwrap_or(OnFailure::Retry),
         tests: spec.change.tests.unwrap_or_default(),
         is_test_due: test_request(app).is_some(),

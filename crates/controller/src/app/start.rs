@@ -57,6 +57,7 @@ pub(super) async fn compare_inputs(run: &Run<'_>) -> Outcome {
 fn trigger(run: &Run<'_>) -> Trigger {
     match (&run.status.render, &run.conditions.state) {
         (None, _) if run.memory.observed.failures == 0 || run.is_new_generation() => Trigger::Install,
+        (_, SyncState::Succeeded(_)) if run.status.pending_plan.is_some() => Trigger::Sync,
         (Some(in_force), _) if in_force.package_version != run.spec.package_version => Trigger::Upgrade,
         _ if run.is_new_generation() => Trigger::SpecChange,
         (_, SyncState::Succeeded(_)) => Trigger::Sync,

@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use tracing::Instrument;
 
 use super::run::{Run, Stop};
-use super::{repair, report};
+use super::{gates, repair, report};
 use crate::clusters::app_id;
 
 const SLOW_SOURCE: Duration = Duration::from_millis(250);
@@ -47,6 +47,7 @@ async fn attend<T>(run: &mut Run<'_>, task: &mut JoinHandle<T>, meanwhile: Meanw
     let repairs = matches!(meanwhile, Meanwhile::RepairDrift | Meanwhile::AwaitSource);
     let slow_at = matches!(meanwhile, Meanwhile::AwaitSource).then(|| Instant::now() + SLOW_SOURCE);
     let mut progress = if let Meanwhile::Follow(progress) = meanwhile { Some(progress.clone()) } else { None };
+    let opening = gates::opening(run).filter(|_| progress.is_some());
     let (mut unreported, mut input_touched) = (true, false);
     let result = loop {
         run.catch_up()?;
@@ -70,6 +71,7 @@ async fn attend<T>(run: &mut Run<'_>, task: &mut JoinHandle<T>, meanwhile: Meanw
             result = &mut *task => break result.map_err(|error| task_failure(error).into()),
             () = run.inbox.filled() => {}
             () = sleep_until(slow_at), if run.permit.is_some() => run.permit = None,
+            () = sleep_until(opening), if pause.is_none() => break Err(Stop::Superseded),
             () = sleep_until(drift_due) => repair_meanwhile(run).await,
             () = sleep_until(unreported.then_some(run.next_report)) => {
                 if let Some(progress) = &progress {

@@ -196,8 +196,7 @@ impl Pass<'_> {
     }
 
     fn start_reading(&self, question: &Question, inputs: &Inputs, max_age: Duration, until: Instant) -> Reading {
-        let thorough = false;
-        let detailed_from = self.lowest_version().filter(|_| thorough);
+        let detailed_from = self.lowest_version().filter(|_| self.has_upgrade_rules());
         let query = ChartQuery { kubernetes: question.kubernetes.clone(), detailed_from, max_age };
         let (config, queue) = (self.context.config(), self.context.install_queue.clone());
         let (install, inputs, key) = (self.install.clone(), inputs.clone(), self.key.clone());

@@ -14,7 +14,7 @@ const UPGRADE_ANYWAY: &str = "davit.dev/upgrade-despite-dependents";
 pub(super) fn hold_back(
     install: &PackageInstall,
     best: Candidate,
-    (mut catalog, kubernetes): (Catalog, Option<&str>),
+    (catalog, kubernetes): (&Catalog, Option<&str>),
     demands: &[Demand],
 ) -> Result<(Candidate, Option<ExtraCondition>), Failure> {
     let version = &best.published;
@@ -25,6 +25,7 @@ pub(super) fn hold_back(
     }
     let who = some_of(objectors.iter().map(|it| format!("{} (needs {})", Key::of(&*it.dependent), it.constraints)));
     let message = format!("Version {version} is held back by {who}; to override, add the annotation {UPGRADE_ANYWAY}");
+    let mut catalog = catalog.clone();
     catalog.retain(|it| demands.iter().all(|demand| demand.range.accepts(&it.version)));
     let accepted = catalog.select(install, kubernetes).map_err(|_| Failure::new(Reason::HeldBack, &message))?;
     Ok((

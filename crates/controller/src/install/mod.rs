@@ -5,6 +5,7 @@ mod failing_repositories;
 mod hold_back;
 mod mirror;
 mod owned_app;
+mod upgrades;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -66,8 +67,16 @@ impl Reconciler for Installs {
         };
         let started = Instant::now();
         let status = install.status.clone().unwrap_or_default();
-        let mut pass =
-            Pass { context, key, install: &install, status, held_back: None, chart: None, next: Next::WhenWoken };
+        let mut pass = Pass {
+            context,
+            key,
+            install: &install,
+            status,
+            held_back: None,
+            upgrades: Box::default(),
+            chart: None,
+            next: Next::WhenWoken,
+        };
         match install.spec.chart.as_ref().filter(|_| install.metadata.deletion_timestamp.is_none()) {
             Some(chart) => match Box::pin(pass.follow_chart(chart, repository, causes.has(Cause::Resync))).await {
                 Progress::Awaited(patience) => return Next::After(patience),
@@ -117,6 +126,7 @@ struct Pass<'a> {
     install: &'a PackageInstall,
     status: PackageInstallStatus,
     held_back: Option<ExtraCondition>,
+    upgrades: Box<upgrades::Findings>,
     /// For an install of a chart, what its repository offers.
     chart: Option<Progress>,
     next: Next,
@@ -149,6 +159,7 @@ impl Pass<'_> {
             _ => {}
         }
         conditions.pause = Pause::of(self.install.spec.paused, self.install.spec.canceled);
+        self.report_upgrades(app.as_deref(), &mut conditions);
         self.report(&conditions).await.and(result)
     }
 
@@ -163,7 +174,7 @@ impl Pass<'_> {
         }
         let chosen = self.choose(app.as_deref()).await;
         let desired = chosen.and_then(|package| desired_app(install, &package, &context.config().pipeline.defaults));
-        let desired = match (desired, &app) {
+        let mut desired = match (desired, &app) {
             (Ok(desired), _) => desired,
             (Err(failure), Some(app)) => return self.pass_on_controls(app).await.and(Err(failure)),
             (Err(failure), None) => return Err(failure),
@@ -172,6 +183,7 @@ impl Pass<'_> {
             return Ok(());
         }
 
+        desired.annotations.extend(self.upgrades.annotation(app.as_deref()));
         let placeholders = &desired.placeholders;
         let read = placeholders.iter().cloned().chain(self.destination().ok().and_then(Access::kubeconfig_secret));
         context.references.subscribe(Reader::Install, self.key, &read.chain(chart::secrets(install)).collect(), None);
@@ -221,21 +233,25 @@ impl Pass<'_> {
     async fn choose(&mut self, app: Option<&App>) -> Result<Arc<Package>, Failure> {
         self.status.version.clear();
         wanted(self.install)?;
-        let ((catalog, kubernetes), home) = match &self.chart {
+        let ((mut catalog, kubernetes), home) = match &self.chart {
             Some(Progress::Done(Ok(offer))) => ((offer.catalog.clone(), offer.kubernetes.clone()), offer.home.clone()),
             Some(Progress::Done(Err(failure)) | Progress::Late(failure)) => return Err(failure.clone()),
             _ => (self.packages(app).await?, String::new()),
         };
+        self.survey(&mut catalog, kubernetes.as_deref(), app);
         let best = catalog.select(self.install, kubernetes.as_deref())?;
         self.status.version.clone_from(&best.published);
         let demands = Graph(self.context).demands_on_upgrade(self.key, &best.published).await?;
-        let chosen;
-        (chosen, self.held_back) = hold_back(self.install, best, (catalog, kubernetes.as_deref()), &demands)?;
+        let target;
+        (target, self.held_back) = hold_back(self.install, best, (&catalog, kubernetes.as_deref()), &demands)?;
+        let chosen = self.next_version(&catalog, kubernetes.as_deref(), &target)?;
         self.status.version.clone_from(&chosen.published);
 
         // The App is written before the status, so after a crash it knows better.
         let annotation = |name| app.and_then(|app| app.annotations().get(name));
-        let last_attempted = annotation(VERSION_ANNOTATION).unwrap_or(&self.status.last_attempted_version);
+        let floor = self.upgrades.downgrade_floor(app);
+        let last_attempted =
+            floor.as_ref().or(annotation(VERSION_ANNOTATION)).unwrap_or(&self.status.last_attempted_version);
         if annotation(REF_NAME_ANNOTATION).is_none_or(|installed| installed == self.install.spec.source_name()) {
             let running = app.and_then(mirror::running_version).unwrap_or_else(|| self.status.running_version.clone());
             refuse_downgrade(self.install, &chosen.published, last_attempted, &running)?;

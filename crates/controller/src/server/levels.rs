@@ -74,6 +74,8 @@ pub(super) fn register(registry: &mut Registry, context: &Context) {
     registry.register("resources", "Resources by their first condition", states);
     registry.register("drifted_apps", "Apps with drift that is left in place", drifted);
 
+    super::outdated::register(registry, context);
+
     let tasks = Gauge::<i64>::default();
     tasks.set(tokio::runtime::Handle::current().metrics().num_alive_tasks().try_into().unwrap_or(i64::MAX));
     registry.register("tasks", "Tasks alive in the runtime", tasks);

@@ -1,6 +1,7 @@
 //! Probes, metrics and the push endpoint over HTTP.
 
 mod levels;
+mod outdated;
 mod push;
 
 use std::sync::{Arc, Mutex};

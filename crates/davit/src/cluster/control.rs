@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use davit_client::Session;
+use davit_client::{Hold, Session};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::flags::{ClusterFlags, Consent, DryRun, Wait};
@@ -125,6 +125,7 @@ impl ApproveArgs {
         show::field("Hooks", plan.hooks.join("\n"))?;
         show::field("Plan", &plan.digest)?;
         subject.warnings().iter().for_each(warn);
+        show::field("Note", Hold::of(plan).map(|it| format!("{it}; approval sends it out now")).unwrap_or_default())?;
         if self.plan.is_none() && !dry_run.is_on() {
             self.consent.demand("Apply this plan?")?;
         }

@@ -1,6 +1,6 @@
 //! Shows a run as it goes, and turns its end into an exit code.
 
-use davit_client::{Ending, Reason, Session, Subject, Update};
+use davit_client::{Ending, Hold, Reason, Session, Subject, Update};
 
 use super::flags::{ClusterFlags, Wait};
 use super::show;
@@ -65,6 +65,9 @@ pub(super) fn conclude(cluster: &ClusterFlags, ending: Ending, subject: &Subject
             HELD,
             match subject.pending_plan() {
                 _ if subject.is_paused() => format!("{name} is paused; {} lets it run", hint("resume")),
+                Some(plan) if let Some(hold) = Hold::of(plan).filter(|_| subject.reason().is_none()) => {
+                    format!("the change to {name} is {hold}; {} sends it out now", hint("approve"))
+                }
                 Some(plan) => {
                     format!(
                         "{name} awaits approval ({}); run {}",

@@ -70,6 +70,7 @@ impl Args {
         }
         field("Run", format!("{}, {} ago", run_number(run), started(run)))?;
         field("Trigger", trigger(run))?;
+        field("Approved by", &run.spec.approved_by)?;
         field("Version", &run.spec.package_version)?;
         field("Sources", run.spec.sources.join("\n"))?;
         field("Result", result(run) + format!("  {}", status.description))?;

@@ -10,6 +10,7 @@ mod history;
 mod install;
 mod migrate;
 mod migrate_helm;
+mod outdated;
 mod repository;
 mod request;
 mod rollback;
@@ -50,6 +51,9 @@ pub(crate) enum Command {
     /// Shows how an install or a repository is doing, or lists the installs
     #[command(after_help = "Examples:\n  davit status web\n  davit status -A")]
     Status(status::Args),
+    /// Lists the installs that are behind, and why. Exits 1 if there are any, and 2 on an error
+    #[command(after_help = "Examples:\n  davit outdated -A\n  davit outdated --in-range -o json")]
+    Outdated(outdated::Args),
     /// Shows installs, what they need, and their objects with their health
     #[command(after_help = "Example:\n  davit tree web")]
     Tree(tree::Args),
@@ -95,6 +99,7 @@ impl Command {
         match self {
             Self::Install(args) => block_on(args.run()),
             Self::Status(args) => block_on(args.run()),
+            Self::Outdated(args) => block_on(args.run()),
             Self::Tree(args) => block_on(args.run()),
             Self::Diff(args) => block_on(args.run()),
             Self::Approve(args) => block_on(args.run()),

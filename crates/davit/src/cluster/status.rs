@@ -1,6 +1,6 @@
 //! `davit status`.
 
-use davit_client::{Reason, Repository, Session, Status};
+use davit_client::{Hold, Reason, Repository, Session, Status};
 
 use super::flags::{ClusterFlags, Output};
 use super::repository::{Found, Named, named};
@@ -93,6 +93,8 @@ impl Args {
             };
             field("Wanted", format!("{} ({why})", or_dash(&status.wanted_version)))?;
         }
+        let newer = status.available.as_ref().filter(|it| it.reason.is_some());
+        field("Available", newer.map(|it| format!("{}; {}", it.newest, it.message)).unwrap_or_default())?;
         let is_telling = Reason::named(&status.reason).is_some();
         field(
             "State",
@@ -101,6 +103,11 @@ impl Args {
         )?;
         match &status.pending_plan {
             _ if !status.error.is_empty() => field("Cause", &status.error)?,
+            Some(plan) if let Some(hold) = Hold::of(plan).filter(|_| !is_telling) => {
+                let approve = self.cluster.hint(&format!("approve {}", status.name));
+                let counts = show::counts(plan.create, plan.update, plan.delete, plan.orphan);
+                field("Change", format!("{counts}; {hold}; {approve} sends it out now"))?;
+            }
             Some(plan) => {
                 let approve = self.cluster.hint(&format!("approve {}", status.name));
                 field(

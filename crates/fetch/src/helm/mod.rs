@@ -1,5 +1,6 @@
 //! The `helmChart` source: a chart from an index repository or a registry.
 
+pub(crate) mod advice;
 mod chart;
 mod index;
 mod range;

@@ -30,7 +30,11 @@ impl Charts {
                 let listing = listing.map_err(|cause| secret.explain(cause))?;
                 let versions = listing.entries.iter().map(|entry| ChartVersion {
                     version: entry.version.clone(),
-                    details: Some(ChartDetails { digest: entry.digest(), kube_version: entry.kube_version.clone() }),
+                    details: Some(ChartDetails {
+                        digest: entry.digest(),
+                        kube_version: entry.kube_version.clone(),
+                        advice: entry.advice.clone(),
+                    }),
                 });
                 Ok(ChartVersions { versions: versions.collect(), read_at: listing.read_at })
             }

@@ -82,9 +82,9 @@ impl Registries {
             if let Some(known) = self.shared.store.get(&key) {
                 return Ok(known);
             }
-            let kube_version = Box::pin(chart_config::kube_version(&self.session(&access), &digest)).await?;
-            let details = ChartDetails { digest: digest.to_string(), kube_version };
-            self.shared.store.put(&key, &details, details.kube_version.len());
+            let details = Box::pin(chart_config::details(&self.session(&access), &digest)).await?;
+            let size = details.kube_version.len() + crate::helm::advice::footprint(details.advice.as_deref());
+            self.shared.store.put(&key, &details, size);
             Ok(details)
         };
         describe.await.map_err(|cause| explain(cause, source, &access))

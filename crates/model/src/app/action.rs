@@ -6,6 +6,7 @@ use davit_api::StoredRender;
 
 use super::hooks::HookStep;
 use super::release::{Proposal, RepairScope};
+use crate::upgrades::Hold;
 use crate::{Failure, Waiting};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -75,6 +76,8 @@ pub enum Note {
     DropProposal,
     /// The pending render is still the one for these versions of the Secrets and ConfigMaps.
     ConfirmProposal(String),
+    /// The window or freeze that the pending change is outside of, if any.
+    Hold(Option<Hold>),
     /// The render in force, with what is now known of the input that gives it.
     ConfirmRender(StoredRender),
     /// This render stands for the input that was rolled back.

@@ -6,6 +6,7 @@ use super::action::{Action, DeployMode, Note, Outcome, Source};
 use super::release::{AppState, Attempt, Release};
 use super::{hooks, rejection};
 use crate::text::{MESSAGE_LIMIT, one_line};
+use crate::upgrades::Hold;
 use crate::{Failure, Reason};
 
 pub fn after(mut state: AppState, action: &Action, outcome: &Outcome) -> AppState {
@@ -115,6 +116,7 @@ fn take_note(state: &mut AppState, note: &Note) {
         Note::ConfirmProposal(versions) => {
             state.proposal.iter_mut().for_each(|proposal| proposal.render.input_versions.clone_from(versions));
         }
+        Note::Hold(hold) => state.proposal.iter_mut().for_each(|it| Hold::write(hold.as_ref(), &mut it.plan)),
         Note::ConfirmRender(render) => replace_in_force(state, render),
         Note::ConfirmRejection(bad) => {
             reject(bad);

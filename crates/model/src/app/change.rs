@@ -6,12 +6,14 @@ use super::action::{Action, DeployMode, Ending, Offer, Source};
 use super::gates::{self, Shut, Situation};
 use super::observed::Stage;
 use super::release::Release;
+use crate::upgrades::Hold;
 use crate::{Failure, Reason, Waiting};
 
 /// Applies `offer`, once every gate is open.
 pub(super) fn change_to(situation: &Situation<'_>, offer: &Offer) -> Action {
     // What was approved is the stored render, which a random template does not give again.
-    let approved = gates::approved(situation).filter(|approved| offer.matches(&approved.render));
+    let approved = gates::approved(situation).or_else(|| gates::due(situation));
+    let approved = approved.filter(|approved| offer.matches(&approved.render));
     let approved = approved.map(|approved| Offer { render: approved.render.clone(), is_repeatable: true });
     let offer = approved.as_ref().unwrap_or(offer);
     let mode = if situation.spec.is_diff_run { DeployMode::DiffRun } else { DeployMode::Sync };
@@ -25,6 +27,22 @@ pub(super) fn hold_at(situation: &Situation<'_>, shut: Shut) -> Action {
     match shut {
         Shut::Needs(action) => *action,
         Shut::Waits(waiting) => end_with(situation, Ending::Waiting(waiting)),
+        Shut::Holds(hold) => stay(situation, &hold),
+    }
+}
+
+/// While a change is held, a sync does what it would do without one.
+fn stay(situation @ Situation { state, .. }: &Situation<'_>, hold: &Hold) -> Action {
+    let ending = if state.release.rejected().is_some() { Ending::RolledBack } else { Ending::Deployed };
+    match &state.release {
+        Release::Deployed { current } | Release::RolledBack { current, .. } if !current.is_stored() => {
+            Action::Finish(ending)
+        }
+        Release::Applying(attempt) | Release::Failed(attempt) if !attempt.render.is_stored() => {
+            let message = format!("the last run did not succeed, and the next change is {hold}");
+            Action::Finish(Ending::Waiting(Waiting { reason: Reason::AwaitingWindow, message }))
+        }
+        _ => keep(situation, ending),
     }
 }
 

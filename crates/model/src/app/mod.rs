@@ -22,6 +22,8 @@ mod stored;
 mod sync;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod window_tests;
 
 pub use self::action::{Action, DeployMode, Ending, Note, Offer, Outcome, Source, Started};
 pub use self::after::after;

@@ -15,7 +15,7 @@ pub fn next(spec: &Spec, state: &AppState, observed: &Observed, now: Instant) ->
         return Action::Note(Note::DropProposal);
     }
     match &observed.sync {
-        Some(found) => sync::next(&Situation { spec, state, found, failures: observed.failures }),
+        Some(found) => sync::next(&Situation { spec, state, found, failures: observed.failures, time: observed.time }),
         None => between_syncs(spec, state, observed, now),
     }
 }
@@ -50,7 +50,10 @@ fn between_syncs(spec: &Spec, state: &AppState, observed: &Observed, now: Instan
         observed.drift_due(now).filter(|_| !is_deleting || observed.is_blocked && !spec.is_paused && !has_begun);
     let test_due = (spec.is_test_due && !is_deleting).then(|| observed.test_pause.unwrap_or(now));
     let tidy_at = observed.tidy_at.filter(|_| !is_deleting);
-    if drift_due.is_some_and(|due| due <= now) {
+    let opening = state.proposal.as_ref().and_then(|it| observed.opening(&it.plan, now));
+    if opening.is_some_and(|opening| opening <= now) {
+        start(false)
+    } else if drift_due.is_some_and(|due| due <= now) {
         Action::Repair(state.release.repairs(spec))
     } else if test_due.is_some_and(|due| due <= now) {
         Action::Test
@@ -59,6 +62,6 @@ fn between_syncs(spec: &Spec, state: &AppState, observed: &Observed, now: Instan
     } else if due <= now {
         start(true)
     } else {
-        Action::Sleep(drift_due.into_iter().chain(test_due).chain(tidy_at).chain([due]).min())
+        Action::Sleep(drift_due.into_iter().chain(test_due).chain(tidy_at).chain(opening).chain([due]).min())
     }
 }

@@ -2,6 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use davit_api::PendingPlan;
+use jiff::Timestamp;
+
 use super::action::{Action, DeployMode, Ending, Offer, Outcome, Source, Started};
 use super::spec::Spec;
 use crate::schedule::{Cause, Causes, backoff};
@@ -24,6 +27,10 @@ pub struct Observed {
     pub drift_recheck: Option<Instant>,
     /// Until when word of drift waits.
     pub drift_pause: Option<Instant>,
+    /// The time of day, which the worker sets before it asks what is next.
+    pub time: Timestamp,
+    /// When the last sync began.
+    synced_at: Timestamp,
     pub(super) tidy_at: Option<Instant>,
     /// Until when tests that an outage cut off wait.
     pub(super) test_pause: Option<Instant>,
@@ -121,6 +128,12 @@ impl Observed {
         reported.into_iter().chain(self.drift_recheck).min()
     }
 
+    /// When the window of a held change opens, unless a sync has begun since then. `now` is [`Self::time`].
+    pub fn opening(&self, plan: &PendingPlan, now: Instant) -> Option<Instant> {
+        let opening = plan.not_before.as_ref().map(davit_api::Timestamp::get).filter(|it| *it > self.synced_at)?;
+        now.checked_add(opening.duration_since(self.time).try_into().unwrap_or_default())
+    }
+
     pub fn is_unblocked(&self) -> bool {
         self.is_blocked && self.causes.has(Cause::Unblocked)
     }
@@ -137,6 +150,7 @@ impl Observed {
                 self.causes = Causes::default();
                 self.causes.extend(has_drift.then_some(Cause::Drift));
                 (self.last_sync, self.is_blocked, self.is_urgent) = (None, false, false);
+                self.synced_at = self.time;
             }
             Action::Pause => (self.last_sync, self.failures) = (None, 0),
             Action::CompareInputs => _ = self.causes.take(Cause::Input),
@@ -160,10 +174,13 @@ impl Observed {
                 self.sync = Some(Box::new(Findings { start: start.clone(), ..Findings::default() }));
             }
             (Action::Finish(ending), _) => {
-                self.sync = None;
+                let has_rendered = self.sync.take().is_some_and(|sync| sync.rendered(Source::Spec).is_some());
+                let has_windows = spec.calendar.as_ref().is_ok_and(|calendar| !calendar.is_always_open());
                 match (ending, failure) {
                     // With no sync scheduled, the next starts at once.
                     (Ending::Interrupted, _) => {}
+                    // A rollback drops the held change, which would miss its window if it waited for the period.
+                    (Ending::RolledBack, None) if has_windows && !has_rendered => self.failures = 0,
                     (Ending::RollingBack(_), None) => (self.failures, self.is_urgent) = (0, true),
                     (Ending::Failed(failure), _) => self.schedule(spec, Some(failure), now),
                     (_, unreported) => self.schedule(spec, unreported, now),

@@ -8,6 +8,7 @@ use davit_api::{AppStatus, Approval, DriftPolicy, OnFailure, PendingPlan, Stored
 use super::simulated_hooks::Hooks;
 use super::*;
 use crate::schedule::Cause;
+use crate::upgrades::Calendar;
 use crate::{Failure, Reason, Waiting};
 
 /// The objects are applied in this order, so a hook that fails must keep the workload as it is.
@@ -55,6 +56,10 @@ pub enum Event {
     /// The worker is killed after so many more actions.
     Crash(u8),
     Wait(u16),
+    /// Whether changes go out only in the first ten minutes of each half hour.
+    Window(bool),
+    /// A freeze of so many seconds from now, in place of any other.
+    Freeze(u16),
 }
 
 pub struct World {
@@ -69,6 +74,7 @@ pub struct World {
     /// Each input that a sync began to apply for the first time, or again.
     pub attempts: Vec<Input>,
     pub hooks: Hooks,
+    pub times: Times,
     now: Instant,
     /// The worker's copy of the status.
     working: AppStatus,
@@ -94,6 +100,40 @@ pub struct World {
     rolled_back: Option<Input>,
 }
 
+/// The clock, the window and the freeze, in seconds. It tells by its own sums whether a change may go out.
+#[derive(Default)]
+pub struct Times {
+    pub now: i64,
+    has_window: bool,
+    freeze: std::ops::Range<i64>,
+    has_succeeded: bool,
+    /// The render that a person approved, until it is applied.
+    approved: Option<String>,
+}
+
+impl Times {
+    fn is_open(&self) -> bool {
+        (!self.has_window || self.now % 1800 < 600) && !self.freeze.contains(&self.now)
+    }
+
+    fn at(second: i64) -> jiff::Timestamp {
+        jiff::Timestamp::from_second(1_800_000_000 + second).unwrap()
+    }
+
+    fn calendar(&self) -> Calendar {
+        let duration = Some(Duration::from_secs(600).into());
+        let window = davit_api::Window { schedule: "*/30 * * * *".into(), duration, ..Default::default() };
+        let [from, until] = [self.freeze.start, self.freeze.end].map(|second| Self::at(second).to_string());
+        let freeze = davit_api::Freeze { from, until, ..Default::default() };
+        let own = davit_api::Upgrades {
+            windows: Vec::from_iter(self.has_window.then_some(window)),
+            freezes: Vec::from_iter((!self.freeze.is_empty()).then_some(freeze)),
+            ..Default::default()
+        };
+        Calendar::new(&own, &Default::default()).unwrap()
+    }
+}
+
 fn down() -> Outcome {
     Outcome::Failed(Failure::new(Reason::ClusterUnavailable, "no answer"))
 }
@@ -111,6 +151,8 @@ impl World {
             is_diff_run: false,
             approval: Approval::Automatic,
             approved_plan: String::new(),
+            calendar: Ok(Calendar::default()),
+            has_lost_good_render: false,
             on_failure: OnFailure::Rollback,
             tests: Tests::AfterChange,
             is_test_due: false,
@@ -128,6 +170,7 @@ impl World {
             ending: None,
             attempts: Vec::new(),
             hooks: Hooks::default(),
+            times: Times::default(),
             now: Instant::now(),
             working: AppStatus::default(),
             inventory: [None; 3],
@@ -168,6 +211,7 @@ impl World {
             Event::Approve => {
                 if let Some(Proposal { plan, render }) = self.state().proposal {
                     self.allowed.insert(self.made[&render.digest]);
+                    self.times.approved = Some(render.digest);
                     self.touch(|spec| spec.approved_plan = plan.digest);
                 }
             }
@@ -198,7 +242,20 @@ impl World {
             }
             Event::LoseSecrets => self.secrets.clear(),
             Event::Crash(actions) => self.crash_in = Some(actions),
-            Event::Wait(seconds) => self.now += Duration::from_secs(seconds.into()),
+            Event::Wait(seconds) => {
+                self.now += Duration::from_secs(seconds.into());
+                self.times.now += i64::from(seconds);
+            }
+            Event::Window(on) => {
+                self.times.has_window = on;
+                let calendar = self.times.calendar();
+                self.edit(|spec| spec.calendar = Ok(calendar));
+            }
+            // This one is the controller's, so the App's spec stays as it is.
+            Event::Freeze(seconds) => {
+                self.times.freeze = self.times.now..self.times.now + i64::from(seconds);
+                (self.spec.calendar, self.spec.revision) = (Ok(self.times.calendar()), self.spec.revision + 1);
+            }
         }
         self.work();
     }
@@ -225,7 +282,10 @@ impl World {
         loop {
             assert!(done.len() < MOST_ACTIONS, "the worker does not come to rest: {done:#?}");
             let state = AppState::read(&self.working);
+            self.observed.time = Times::at(self.times.now);
+            self.spec.has_lost_good_render = self.working.lost_good_render;
             let action = next(&self.spec, &state, &self.observed, self.now);
+            self.check_times(&state, &action);
             if let Action::Sleep(until) = action {
                 return assert!(until.is_some_and(|until| until > self.now) && self.observed.stage().is_none());
             }
@@ -233,6 +293,7 @@ impl World {
             let outcome = self.act(&state, &action);
             let now = after(AppState { hooks: self.working.hooks.clone(), ..state.clone() }, &action, &outcome);
             self.check(&state, &action, &now);
+            self.working.lost_good_render |= matches!((&action, &outcome), (Action::RollBack(..), Outcome::Lost(_)));
             now.clone().write(&mut self.working);
             assert_eq!(AppState::read(&self.working), now, "the state does not read back");
             if matches!((&action, &outcome), (Action::Repair(_), Outcome::Lost(_))) {
@@ -265,6 +326,38 @@ impl World {
         );
         for input in self.objects.iter().flatten() {
             assert!(self.allowed.contains(input), "{action:?} applied {input:?}, which nobody approved");
+        }
+    }
+
+    /// No change is applied in a freeze, or outside a window, without approval. And none sleeps through its opening.
+    fn check_times(&mut self, state: &AppState, action: &Action) {
+        self.times.has_succeeded |= self.state().release.good().is_some();
+        let input = |render: &StoredRender| (render.package_digest.clone(), render.input_versions.clone());
+        match action {
+            Action::Plan(render, _) if state.release.in_force() != Some(render) => {
+                let mut known = [state.release.in_force(), state.release.good()].into_iter().flatten();
+                let is_known = known.any(|known| {
+                    input(known) == input(render) || self.made.get(&known.digest) == self.made.get(&render.digest)
+                });
+                let is_rollback = matches!(state.release, Release::RollingBack { .. }) && render.is_restored();
+                let is_approved = match self.spec.approval {
+                    Approval::Manual => self.allowed.contains(&self.made[&render.digest]),
+                    Approval::Automatic => self.times.approved.as_ref() == Some(&render.digest),
+                };
+                assert!(
+                    self.times.is_open() || !self.times.has_succeeded || is_known || is_rollback || is_approved,
+                    "{render:?} goes out at a time when it may not"
+                );
+            }
+            Action::Apply(_) => {
+                self.times.approved.take_if(|it| self.planned.as_ref().is_some_and(|render| render.digest == *it));
+            }
+            Action::Sleep(Some(until)) => {
+                let opening = state.proposal.as_ref().and_then(|it| it.plan.not_before.as_ref());
+                let wait = opening.map(|it| it.get().duration_since(self.observed.time)).filter(|it| it.is_positive());
+                assert!(wait.is_none_or(|wait| *until <= self.now + wait.unsigned_abs()), "it sleeps past the opening");
+            }
+            _ => {}
         }
     }
 

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use davit_api::{Approval, DriftPolicy, OnFailure, StoredRender, Tests};
 
+use crate::Failure;
 use crate::digest::digest;
+use crate::upgrades::Calendar;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
@@ -24,6 +26,10 @@ pub struct Spec {
     pub approved_plan: String,
     /// See [`crate::revision::ways_back`].
     pub ways_back: Vec<String>,
+    /// When a change may go out, or why that cannot be read.
+    pub calendar: Result<Calendar, Failure>,
+    /// The App has been deployed, even if its state has no good render.
+    pub has_lost_good_render: bool,
     pub on_failure: OnFailure,
     pub tests: Tests,
     /// Someone has asked for a run of the tests, which has yet to end.
@@ -50,6 +56,9 @@ impl Spec {
 
     /// Names the step from the render in force to `next`, so an approval fits no other App and no later state.
     pub fn plan_digest(&self, in_force: Option<&StoredRender>, next: &StoredRender) -> String {
-        format!("sha256:{}", digest(&(&self.uid, in_force.map(|render| &render.digest), &next.digest)))
+        let step = format!("sha256:{}", digest(&(&self.uid, in_force.map(|render| &render.digest), &next.digest)));
+        // A window can undo a step and leave its approval in the spec, which must not carry it through a later freeze.
+        let is_spent = self.approval == Approval::Automatic && step == self.approved_plan;
+        if is_spent { format!("sha256:{}", digest(&step)) } else { step }
     }
 }

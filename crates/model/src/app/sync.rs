@@ -72,7 +72,7 @@ fn conclude(situation @ Situation { state, found, .. }: &Situation<'_>) -> Actio
     }
 }
 
-fn decide(situation @ Situation { spec, state, found, failures }: &Situation<'_>) -> Action {
+fn decide(situation @ Situation { spec, state, found, failures, .. }: &Situation<'_>) -> Action {
     let (release, start) = (&state.release, &found.start);
     // New input goes before a rollback, and one that has failed first looks for some.
     if let Release::RollingBack { good, .. } = release
@@ -82,6 +82,9 @@ fn decide(situation @ Situation { spec, state, found, failures }: &Situation<'_>
         && !spec.is_diff_run
     {
         return keep(situation, Ending::RolledBack);
+    }
+    if let Err(failure) = &spec.calendar {
+        return Action::Finish(Ending::Failed(failure.clone()));
     }
     // A dependency may provide the registry or the values, so a new spec waits before it fetches.
     if release.in_force().is_none_or(|render| render.spec_digest != spec.request_digest)
@@ -97,6 +100,14 @@ fn decide(situation @ Situation { spec, state, found, failures }: &Situation<'_>
     }
     let offer = match found.rendered(Source::Spec) {
         None => return Action::Render(Source::Spec),
+        // A source that is down does not cost a held change its window.
+        Some(Err(failure))
+            if let Some(due) = gates::due(situation).filter(|it| it.render.input_versions == start.input_versions)
+                && failure.is_transient()
+                && found.stage == Stage::Deciding =>
+        {
+            return change_to(situation, &Offer { render: due.render.clone(), is_repeatable: true });
+        }
         Some(Err(failure)) => return end_with(situation, Ending::Failed(failure.clone())),
         Some(Ok(offer)) => offer,
     };

@@ -158,6 +158,8 @@ fn event() -> impl Strategy<Value = Event> {
         3 => (0..=WORKLOAD).prop_map(Drift),
         2 => Just(LoseSecrets),
         3 => (0..14_u8).prop_map(Crash),
+        2 => sometimes().prop_map(|off| Window(!off)),
+        2 => prop_oneof![Just(0), Just(100), Just(3000)].prop_map(Freeze),
         3 => prop_oneof![Just(3), Just(70), Just(700)].prop_map(Wait),
     ]
 }
@@ -168,7 +170,7 @@ proptest! {
     /// The simulation checks the other promises at each action.
     #[test]
     fn whatever_happens_the_promises_hold_and_the_app_comes_to_rest(events in prop::collection::vec(event(), 1..40)) {
-        let mut world = after_events(&events);
+        let mut world = after_events(&[&events[..], &[Window(false), Freeze(0)]].concat());
         world.calm_down();
         let (state, objects, tried) = (world.state(), world.objects, world.attempts.len());
         let hooks_run = world.hooks.started.len();

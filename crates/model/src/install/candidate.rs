@@ -27,9 +27,28 @@ impl Candidate {
     /// Differs when other content is published under this version. Empty if that cannot be known.
     pub fn digest(&self) -> String {
         match &self.source {
-            Offered::Package(package) => digest(&package.spec.template),
+            Offered::Package(package) => {
+                digest(&(&package.spec.template, &package.spec.values_schema, &package.spec.dependencies))
+            }
             Offered::Chart(details) => details.as_ref().map(|it| it.digest.clone()).unwrap_or_default(),
         }
+    }
+
+    /// The versions that can upgrade straight to it. Empty if any can.
+    pub fn upgrades_from(&self) -> &str {
+        self.package()
+            .map(|it| &it.spec.upgrades_from)
+            .or(self.advice().map(|it| &it.upgrades_from))
+            .map_or("", |it| it.trim())
+    }
+
+    /// Why its author withdrew it. Empty if they did not.
+    pub fn withdrawn(&self) -> &str {
+        self.package().map(|it| &it.spec.withdrawn).or(self.advice().map(|it| &it.withdrawn)).map_or("", |it| it)
+    }
+
+    fn advice(&self) -> Option<&chart::ChartAdvice> {
+        if let Offered::Chart(details) = &self.source { details.as_ref()?.advice.as_deref() } else { None }
     }
 
     /// `None` for a chart.

@@ -25,6 +25,15 @@ pub struct ChartDetails {
     pub digest: String,
     /// The `kubeVersion` of its `Chart.yaml`.
     pub kube_version: String,
+    /// Boxed, as few charts give any.
+    pub advice: Option<Box<ChartAdvice>>,
+}
+
+/// The annotations of a `Chart.yaml` that stand for a Package's `upgradesFrom` and `withdrawn`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ChartAdvice {
+    pub upgrades_from: String,
+    pub withdrawn: String,
 }
 
 /// The fetch step of `chart`, before a version is chosen.
@@ -36,7 +45,7 @@ pub fn chart_source(chart: &ChartRef) -> HelmChartSource {
 /// The version of `chart` that `app` was given, which is all that is known while its repository does not answer.
 pub fn chart_version_of(app: &App, chart: &ChartRef) -> Option<ChartVersion> {
     let source = app.spec.fetch.first()?.helm_chart.as_ref()?;
-    let details = Some(ChartDetails { digest: source.digest.clone(), kube_version: String::new() });
+    let details = Some(ChartDetails { digest: source.digest.clone(), ..ChartDetails::default() });
     let is_same = source.name == chart.name && source.repository.as_ref()?.url == chart.repository;
     is_same.then(|| ChartVersion { version: source.version.clone(), details })
 }
@@ -93,7 +102,8 @@ mod tests {
     }
 
     fn listed(version: &str, kube_version: Option<&str>) -> ChartVersion {
-        let details = kube_version.map(|it| ChartDetails { digest: "sha256:1".into(), kube_version: it.into() });
+        let details =
+            kube_version.map(|it| ChartDetails { digest: "sha256:1".into(), kube_version: it.into(), advice: None });
         ChartVersion { version: version.into(), details }
     }
 

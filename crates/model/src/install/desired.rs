@@ -79,7 +79,7 @@ pub fn with_controls(mut spec: AppSpec, install: &PackageInstall) -> AppSpec {
     AppSpec {
         default_namespace: install.spec.default_namespace.clone(),
         drift_policy: install.spec.drift_policy,
-        change: install.spec.change.clone(),
+        change: install.spec.change.for_app(),
         values_validation: install.spec.values_validation,
         managed_by: install.spec.managed_by.clone(),
         service_account_name: install.spec.service_account_name.clone(),
@@ -129,6 +129,7 @@ mod tests {
             "serviceAccountName": "admin", "cluster": {"namespace": "x"}, "paused": true, "noopDelete": true,
             "defaultNamespace": "kube-system", "driftPolicy": "Ignore", "managedBy": "author",
             "approval": "Manual", "onFailure": "Rollback", "dependsOn": [{"name": "x"}], "runTemplate": {},
+            "upgrades": {"windows": [{"schedule": "* * * * *", "duration": "1h"}]}, "approvedBy": {"user": "u"},
         });
         assert_eq!(
             desired(&[], json!({}), template).unwrap(),

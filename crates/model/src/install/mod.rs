@@ -9,7 +9,7 @@ mod select;
 mod values;
 
 pub use self::candidate::{Candidate, Offered};
-pub use self::chart::{ChartDetails, ChartVersion, HELM_SET_KEY, chart_source, chart_version_of};
+pub use self::chart::{ChartAdvice, ChartDetails, ChartVersion, HELM_SET_KEY, chart_source, chart_version_of};
 pub use self::desired::{
     DesiredApp, REF_NAME_ANNOTATION, VERSION_ANNOTATION, desired_app, package_version, with_controls,
 };

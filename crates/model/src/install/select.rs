@@ -30,6 +30,8 @@ pub struct Catalog {
     searched: String,
     /// Whether versions are missing, as the chart's repository has not answered.
     pub is_partial: bool,
+    /// Versions whose objects are in the cluster, which stay on offer though they are withdrawn.
+    pub deployed: Vec<Version>,
 }
 
 /// Why a version cannot be selected, in range or not.
@@ -37,6 +39,8 @@ pub struct Catalog {
 pub enum Obstacle {
     #[error("is a prerelease that versionSelection.prereleases does not allow")]
     Prerelease,
+    #[error("was withdrawn: {0}")]
+    Withdrawn(String),
     #[error("{0}")]
     Kubernetes(String),
     #[error("{0}")]
@@ -70,7 +74,7 @@ impl Catalog {
                 }
             }
         }
-        Self { versions, spelt: None, searched: namespaces.join(" or "), is_partial: false }
+        Self { versions, spelt: None, searched: namespaces.join(" or "), is_partial: false, deployed: Vec::new() }
     }
 
     /// Of two spellings of one version, the first counts, unless the constraints are the other.
@@ -85,7 +89,7 @@ impl Catalog {
             }
         }
         let spelt = named.and_then(|it| parse_loose(&it.version));
-        Self { versions, spelt, searched: String::new(), is_partial: false }
+        Self { versions, spelt, searched: String::new(), is_partial: false, deployed: Vec::new() }
     }
 
     /// Lowest first.
@@ -129,6 +133,10 @@ impl Catalog {
         if !selection.admits(version) && !named().is_some_and(|named| named.cmp_precedence(version).is_eq()) {
             return Some(Obstacle::Prerelease);
         }
+        let runs = || install.status.as_ref().is_some_and(|status| status.running_version == candidate.published);
+        if !candidate.withdrawn().is_empty() && !self.deployed.contains(version) && !runs() {
+            return Some(Obstacle::Withdrawn(candidate.withdrawn().to_owned()));
+        }
         let read: Reader = if candidate.package().is_some() { str::parse } else { kube_range };
         if let Some(why) = unmet("Kubernetes", candidate.kubernetes(), kubernetes, read) {
             return Some(Obstacle::Kubernetes(why));
@@ -170,7 +178,8 @@ impl Catalog {
         ))
     }
 
-    /// The next chart version whose details are needed: the one that would be selected, then any in range from `floor`.
+    /// The next chart version whose details are needed: the one that would be selected, then any from `floor` up to
+    /// it, as the way there may lead through them.
     pub fn undescribed(
         &self,
         install: &PackageInstall,
@@ -182,8 +191,10 @@ impl Catalog {
         if lacks_details(&best) {
             return Some(best.published);
         }
-        let mut open = self.versions.range(floor?..).map(|(_, candidate)| candidate).filter(|it| lacks_details(it));
-        let next = open.rfind(|it| self.in_range(install, it) && self.obstacle(install, it, None).is_none());
+        let running = install.status.as_ref().and_then(|status| parse_loose(&status.running_version));
+        let floor = floor.or(running.as_ref().filter(|_| !best.upgrades_from().is_empty()))?;
+        let mut open = self.versions.range(floor..).map(|(_, candidate)| candidate).filter(|it| lacks_details(it));
+        let next = open.rfind(|it| it.version < best.version && self.obstacle(install, it, None).is_none());
         next.map(|candidate| candidate.published.clone())
     }
 

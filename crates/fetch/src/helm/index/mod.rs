@@ -31,6 +31,7 @@ pub(super) struct Entry {
     pub(super) url: String,
     pub(super) checksum: Option<Checksum>,
     pub(super) kube_version: String,
+    pub(super) advice: Option<Box<davit_model::install::ChartAdvice>>,
 }
 
 /// What an index says of one chart.
@@ -151,6 +152,10 @@ impl Entry {
     }
 
     fn footprint(&self) -> usize {
-        self.version.len() + self.url.len() + self.kube_version.len() + ENTRY_BYTES
+        self.version.len()
+            + self.url.len()
+            + self.kube_version.len()
+            + super::advice::footprint(self.advice.as_deref())
+            + ENTRY_BYTES
     }
 }

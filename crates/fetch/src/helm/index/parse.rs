@@ -10,6 +10,7 @@ use serde_saphyr::options::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 use super::{ENTRY_BYTES, Entry, Index};
 use crate::download::parse_checksum;
 use crate::error::{Cause, one_line};
+use crate::helm::advice::Annotations;
 use crate::memory;
 
 const MAX_NODES: usize = 5_000_000;
@@ -197,6 +198,7 @@ struct Listed {
     urls: Option<Vec<String>>,
     digest: Option<String>,
     kube_version: Option<String>,
+    annotations: Option<Annotations>,
 }
 
 impl Listed {
@@ -204,7 +206,8 @@ impl Listed {
     fn usable(self) -> Option<Entry> {
         let checksum = self.digest.as_deref().and_then(parse_checksum);
         let kube_version = self.kube_version.as_deref().map(one_line).unwrap_or_default();
-        Some(Entry { version: self.version?, url: self.urls?.into_iter().next()?, checksum, kube_version })
+        let advice = self.annotations.and_then(|annotations| annotations.0);
+        Some(Entry { version: self.version?, url: self.urls?.into_iter().next()?, checksum, kube_version, advice })
     }
 }
 
@@ -228,6 +231,7 @@ impl<'de> Visitor<'de> for Listed {
                 "version" => self.version = map.next_value()?,
                 "urls" => self.urls = map.next_value()?,
                 "kubeVersion" => self.kube_version = map.next_value()?,
+                "annotations" => self.annotations = map.next_value()?,
                 "digest" => self.digest = map.next_value()?,
                 _ => _ = map.next_value::<IgnoredAny>()?,
             }
