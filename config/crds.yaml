@@ -1385,6 +1385,19 @@ spec:
                 description: The last render that was deployed successfully, while another is in force.
                 nullable: true
                 properties:
+                  adopts:
+                    description: The Helm release that it is an upgrade of.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The name of the release.
+                        type: string
+                      revision:
+                        default: 0
+                        description: Helm's number for the revision.
+                        format: int64
+                        type: integer
+                    type: object
                   applied:
                     description: Whether a deploy of this render has succeeded.
                     type: boolean
@@ -1583,6 +1596,19 @@ spec:
                 description: The render of pendingPlan.
                 nullable: true
                 properties:
+                  adopts:
+                    description: The Helm release that it is an upgrade of.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The name of the release.
+                        type: string
+                      revision:
+                        default: 0
+                        description: Helm's number for the revision.
+                        format: int64
+                        type: integer
+                    type: object
                   applied:
                     description: Whether a deploy of this render has succeeded.
                     type: boolean
@@ -1718,6 +1744,19 @@ spec:
                 description: The render in force, from which drift is repaired.
                 nullable: true
                 properties:
+                  adopts:
+                    description: The Helm release that it is an upgrade of.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The name of the release.
+                        type: string
+                      revision:
+                        default: 0
+                        description: Helm's number for the revision.
+                        format: int64
+                        type: integer
+                    type: object
                   applied:
                     description: Whether a deploy of this render has succeeded.
                     type: boolean
@@ -1862,6 +1901,150 @@ spec:
                     packageVersion:
                       description: The Package version.
                       type: string
+                    render:
+                      description: >-
+                        A chart's render, once it has succeeded. Going back deploys that, since a chart
+                        never renders the same twice.
+                      nullable: true
+                      properties:
+                        adopts:
+                          description: The Helm release that it is an upgrade of.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The name of the release.
+                              type: string
+                            revision:
+                              default: 0
+                              description: Helm's number for the revision.
+                              format: int64
+                              type: integer
+                          type: object
+                        applied:
+                          description: Whether a deploy of this render has succeeded.
+                          type: boolean
+                        checksum:
+                          description: Keyed digest of the stored bytes. Content that differs is never deployed.
+                          type: string
+                        cluster:
+                          description: >-
+                            The kubeconfig Secret and namespace that it is for, where the status has no
+                            destination.
+                          type: string
+                        dependencies:
+                          description: The packages that it needs.
+                          items:
+                            description: A package that must be installed first.
+                            properties:
+                              constraints:
+                                description: "The versions that will do, such as \">=1.2.0 <2.0.0\". Default: any."
+                                maxLength: 1024
+                                type: string
+                              refName:
+                                description: The spec.refName of its Packages.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - refName
+                            type: object
+                          type: array
+                        digest:
+                          description: Keyed digest of the objects and of the settings that they are deployed with.
+                          type: string
+                        failed:
+                          description: Whether none has, and the last one failed.
+                          type: boolean
+                        hasNotes:
+                          description: Whether its Secrets also hold a chart's notes.
+                          type: boolean
+                        hooks:
+                          description: How many hooks it has for each event.
+                          items:
+                            description: How many hooks a render has for one event.
+                            properties:
+                              count:
+                                description: The number of hooks.
+                                format: uint32
+                                minimum: 0.0
+                                type: integer
+                              event:
+                                description: The event, as in the annotation helm.sh/hook.
+                                enum:
+                                - pre-install
+                                - post-install
+                                - pre-upgrade
+                                - post-upgrade
+                                - pre-rollback
+                                - post-rollback
+                                - pre-delete
+                                - post-delete
+                                - test
+                                type: string
+                            required:
+                            - count
+                            - event
+                            type: object
+                          type: array
+                        inputDigest:
+                          description: >-
+                            Keyed digest of all that it was rendered from. It stays the same where a
+                            template gives random output.
+                          type: string
+                        inputVersions:
+                          description: >-
+                            Digest of the resource versions of the Secrets and ConfigMaps that it was last
+                            checked against.
+                          type: string
+                        isUpgrade:
+                          description: Whether the chart was rendered as an upgrade, and not as an install.
+                          type: boolean
+                        packageDigest:
+                          description: >-
+                            Digest of its pinned sources, template steps and deploy options, leaving out
+                            the consumer's values.
+                          type: string
+                        packageVersion:
+                          description: The Package version that it was rendered from.
+                          type: string
+                        receipt:
+                          description: >-
+                            What the chart's render looked up, encrypted. A sync checks that, and starts no
+                            helm if nothing changed.
+                          type: string
+                        restoredSpec:
+                          description: >-
+                            If a rollback restored it, the spec that gives it, as JSON. Newer values are
+                            rendered with that.
+                          type: string
+                        revision:
+                          description: >-
+                            The revision of the chart's release, as Helm would count it. Unset if the App
+                            has no chart.
+                          format: int64
+                          type: integer
+                        revisionDigest:
+                          description: The digest of its entry in status.revisions.
+                          type: string
+                        secrets:
+                          description: The Secrets that hold it, in order.
+                          items:
+                            type: string
+                          type: array
+                        sources:
+                          description: What each fetch step resolved to.
+                          items:
+                            type: string
+                          type: array
+                        specDigest:
+                          description: >-
+                            Digest of the spec that it was rendered for, leaving out paused, canceled and
+                            approvedPlan.
+                          type: string
+                        valuesDigest:
+                          description: Keyed digest of the consumer's values.
+                          type: string
+                      type: object
                     run:
                       default: 0
                       description: >-

@@ -168,7 +168,7 @@ fn installs_share_an_index_but_not_their_credentials() {
 #[test]
 #[ignore = "needs a cluster: run hack/test"]
 fn a_repository_that_is_down_harms_nothing_that_runs() {
-    let tenant = Tenant::with_flags("chart-down", &["--concurrency", "1"]);
+    let mut tenant = Tenant::with_flags("chart-down", &["--concurrency", "1"]);
     let repository = ChartRepository::of(&versions(&["1.0.0"]));
     let spec = |note: &str| json!({"syncPeriod": "1s", "values": [{"inline": {"note": note}}]});
     let install = tenant.running(&tenant.install_chart(&repository.url(), "1.x", spec("a")), "1.0.0");
@@ -179,6 +179,13 @@ fn a_repository_that_is_down_harms_nothing_that_runs() {
     tenant.running(&tenant.install_chart(&repository.url(), "1.x", spec("b")), "1.0.0");
     tenant.delete(&tenant.object("ConfigMap", "web"));
     tenant.await_value("web", "1.0.0 b");
+    // The chart is then in no cache.
+    tenant.controller.restart();
+    tenant.synced(&tenant.object("App", "web"), 3);
+    tenant.delete(&tenant.object("ConfigMap", "web"));
+    tenant.await_value("web", "1.0.0 b");
+    assert!(tenant.history("web").iter().all(|run| run.ends_with("Succeeded")), "{:?}", tenant.history("web"));
+    tenant.says(&tenant.install_chart(&repository.url(), "1.x", spec("c")), "FetchFailed", &["index.yaml not found"]);
     tenant.says(&tenant.install_chart(&repository.url(), ">=1.1", spec("b")), "FetchFailed", &["index.yaml not found"]);
 
     // It takes connections and never answers.

@@ -58,6 +58,29 @@ fn a_new_install_from_a_registry_is_pinned_to_the_newest_that_fits() {
 }
 
 #[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn created_rights_cover_the_example_charts_lookup_and_a_hook() {
+    let tenant = Tenant::new("cli-example");
+    let desk = operator(&tenant, &tenant.namespace);
+    let hook = json!({"metadata": {"annotations": {"helm.sh/hook": "pre-upgrade"}}});
+    desk.run(&format!("cp -r '{}' chart", project_dir().join("examples/chart").display()));
+    desk.write("chart/templates/hook.yaml", &merged(object("ServiceAccount", "", "hook"), hook).to_string());
+    let url = format!("oci://{}/{}", registry(), tenant.namespace);
+    let publish = |version| {
+        desk.run(&format!("helm package chart --version {version}; helm push cache-{version}.tgz {url} --plain-http"))
+    };
+    publish("1.0.0");
+    let install = format!("davit install cache --chart {url}/cache --version ^1.0 --create-rbac --yes");
+    assert_mentions(&exits(&desk, 1, &format!("{install} --set megabytes=many")), &["megabytes", "want integer"]);
+    exits(&desk, 0, &format!("{install} --set megabytes=128"));
+    let password = || tenant.find("Secret", "cache").unwrap()["data"].clone();
+    let first = password();
+    publish("1.1.0");
+    assert_mentions(&exits(&desk, 0, "davit kick cache"), &["cache 1.1.0"]);
+    assert!(password() == first && tenant.find("ServiceAccount", "hook").is_some());
+}
+
+#[test]
 #[ignore = "needs helm: run hack/test"]
 fn the_flags_for_values_mean_what_they_do_to_helm() {
     let template =

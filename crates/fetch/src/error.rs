@@ -170,7 +170,8 @@ pub(crate) fn one_line(text: &str) -> String {
 
 impl From<Error> for davit_model::Failure {
     fn from(error: Error) -> Self {
-        Self { retry_after: error.retry_after(), ..Self::new(davit_model::Reason::FetchFailed, error) }
+        let lacks_source = matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::NotFound);
+        Self { retry_after: error.retry_after(), lacks_source, ..Self::new(davit_model::Reason::FetchFailed, error) }
     }
 }
 

@@ -82,11 +82,13 @@ pub struct Failure {
     pub message: String,
     /// How long a server asked to be left alone.
     pub retry_after: Option<Duration>,
+    /// Whether a source is down or no longer has the content. One that refuses the credentials is neither.
+    pub lacks_source: bool,
 }
 
 impl Failure {
     pub fn new(reason: Reason, message: impl Display) -> Self {
-        Self { reason, message: message.to_string(), retry_after: None }
+        Self { reason, message: message.to_string(), retry_after: None, lacks_source: false }
     }
 
     pub fn invalid_spec(message: impl Display) -> Self {

@@ -12,6 +12,7 @@ mod hooks;
 mod journal;
 mod memory;
 mod orphans;
+mod outage;
 mod propose;
 mod record;
 mod render;
@@ -146,7 +147,7 @@ async fn act(run: &mut Run<'_>, action: &Action) -> Result<Outcome, Stop> {
         Action::Repair(passes) => Ok(repair::repair_and_report(run, passes).await),
         Action::StartSync { trusts_watches } => Ok(Outcome::Started(start::start(run, *trusts_watches).await)),
         Action::CheckDependencies => Ok(Outcome::Dependencies(gates::unmet_dependencies(run).await?)),
-        Action::Render(source) => render::render(run, *source).await,
+        Action::Render(source) => outage::render_or_keep(run, *source).await,
         Action::Propose(record) => propose::propose(run, record).await,
         Action::Store(record) => renders::store_offered(run, record).await,
         Action::Plan(record, mode) => deploy::plan(run, record, *mode).await,

@@ -10,6 +10,7 @@ mod gates;
 pub mod hooks;
 mod next;
 mod observed;
+mod outage;
 mod rejection;
 mod release;
 #[cfg(test)]
@@ -29,6 +30,7 @@ pub use self::action::{Action, DeployMode, Ending, Note, Offer, Outcome, Source,
 pub use self::after::after;
 pub use self::next::next;
 pub use self::observed::{Observed, Stage};
+pub use self::outage::offer_in_outage;
 pub use self::rejection::describe_rollback;
 pub use self::release::{AppState, Attempt, Proposal, Release, RepairScope};
 pub use self::spec::{Deletion, Spec};
