@@ -97,13 +97,16 @@ impl Witness {
         for (verb, url) in requests.iter().filter_map(write_of) {
             let name = short(&url);
             let write = if templated.hooks.contains(&name) { format!("{verb} {name}") } else { "objects".into() };
-            self.writes.push(write);
+            // davit holds back a hook's time to live until it has recorded the result.
+            self.writes.extend((verb != "update" || write == "objects").then_some(write));
             self.written.insert(url);
         }
         self.writes.dedup();
         let read = |url: &String| {
             let live = self.cluster.request("GET", url, "application/json", &Value::Null).ok()?;
-            live["metadata"]["deletionTimestamp"].is_null().then(|| (url.clone(), fields_of(&live)))
+            let is_going =
+                live["metadata"]["deletionTimestamp"].is_string() || live["spec"]["ttlSecondsAfterFinished"].is_u64();
+            (!is_going).then(|| (url.clone(), fields_of(&live)))
         };
         self.objects.push(self.written.iter().filter_map(read).collect());
     }
@@ -145,7 +148,7 @@ impl Witness {
                 let is_random = templated.random.contains(&(short(url), path.clone()));
                 if !(if is_random { follows_helm() } else { our == their }) {
                     let kind = if is_random { "the random " } else { "" };
-                    found.push(format!("{kind}{url} {path} is {our:.80?}, and under Helm {their:.80?}"));
+                    found.push(format!("{kind}{url} {path} is {our:?}, and under Helm {their:?}"));
                 }
             }
         }
