@@ -267,7 +267,7 @@ fn a_delete_hook_that_blocks_is_skipped_by_an_annotation_or_with_its_namespace()
     let templates = stream(&[hook(pod("{{ .Release.Name }}-backup"), "pre-delete")]);
     let repository = ChartRepository::of(&[Chart::web("1.0.0").with("templates/hooks.yaml", &templates)]);
     let install = |name| t.succeeded(&t.apply(&t.chart_manifest(name, &repository.url(), "1.0.0", json!({}))));
-    let [failing, hanging, last] = ["failing", "hanging", "last"].map(install);
+    let [failing, hanging, lost, last] = ["failing", "hanging", "lost", "last"].map(install);
     kubelet.fail("failing-backup");
     kubelet.hold("hanging-backup");
 
@@ -287,7 +287,16 @@ fn a_delete_hook_that_blocks_is_skipped_by_an_annotation_or_with_its_namespace()
     t.gone(&hanging);
     assert_eq!((t.value("failing"), t.value("hanging")), (None, None));
 
+    let render = t.find("App", "lost").unwrap()["status"]["render"]["secrets"][0].clone();
+    t.edit(&lost, json!({"spec": {"paused": true}}));
+    t.wait(&t.object("App", "lost"), "to pause", |live| condition(live, "Paused").is_some());
+    t.delete(&t.object("Secret", render.as_str().unwrap()));
+    t.delete(&lost);
+    t.failed(&lost, &["is lost", SKIP]);
+    assert!(t.value("lost").is_some());
+
     t.delete(&object("Namespace", "", &t.namespace));
+    t.gone(&lost);
     t.gone(&last);
 }
 

@@ -14,7 +14,18 @@ pub(crate) fn label(owner: &impl Stored) -> BTreeMap<String, String> {
 }
 
 pub(crate) fn selector(owner: &impl Stored) -> ListParams {
-    ListParams::default().labels(&format!("{OWNER_LABEL}={}", owner.uid().unwrap_or_default()))
+    selector_of(owner.meta())
+}
+
+fn selector_of(owner: &ObjectMeta) -> ListParams {
+    ListParams::default().labels(&format!("{OWNER_LABEL}={}", owner.uid.as_deref().unwrap_or_default()))
+}
+
+/// For an App that goes in another way than by its own deletion. A render with delete hooks has no owner reference.
+pub(crate) async fn delete_renders(client: &Client, app: &ObjectMeta) -> kube::Result<()> {
+    let secrets = Api::<Secret>::namespaced(client.clone(), app.namespace.as_deref().unwrap_or_default());
+    let renders = selector_of(app).fields("type=davit.dev/render");
+    secrets.delete_collection(&DeleteParams::default(), &renders).await.map(drop)
 }
 
 pub(crate) fn metadata(owner: &impl Stored, name: &str) -> ObjectMeta {

@@ -49,6 +49,10 @@ impl DeleteHooks {
         }
         run.status.hooks = so_far.or(Some(fresh));
         let render = stored::load(&run.context.client, &run.key.namespace, &record).await?;
+        // A deletion that was cut off at its very end has deleted the render itself.
+        if render.is_none() && run.status.hooks.as_ref().is_some_and(|it| model::have_succeeded(it, &record)) {
+            return Ok(None);
+        }
         // Nothing can be created in it, and its Secrets and accounts are going.
         if (render.is_none() || run.connection()?.remote.is_none()) && is_home_going(run).await? {
             run.status.hooks = None;

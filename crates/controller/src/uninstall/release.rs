@@ -45,6 +45,14 @@ pub(crate) trait Releasable: Stored {
 impl Releasable for App {
     const FINALIZERS: &[&str] = &[finalizer::APP];
 
+    async fn disown(client: &Client, metadata: &ObjectMeta) -> Result<(), Failure> {
+        // They serve no later App. One that stays does no harm, and must not hold the release up.
+        if let Err(error) = owned_secrets::delete_renders(client, metadata).await {
+            tracing::warn!(code = status_code(&error), "cannot delete the stored renders of a released App");
+        }
+        Ok(())
+    }
+
     /// With davit gone, nobody would let its account be deleted.
     async fn disown(client: &Client, metadata: &ObjectMeta) -> Result<(), Failure> {
         let (namespace, name) = place(metadata);

@@ -45,6 +45,12 @@ impl HookStep {
     }
 }
 
+/// Whether every hook has succeeded, though their objects may have yet to be deleted.
+pub fn have_succeeded(progress: &HookProgress, render: &StoredRender) -> bool {
+    let next = |progress: &HookProgress| HookStep::next(progress, render, Tests::Never);
+    next(progress).is_none_or(|step| step.is_cleanup && next(&step.succeeded()).is_none())
+}
+
 fn following(event: HookEvent) -> Option<HookEvent> {
     match event {
         HookEvent::PreInstall => Some(HookEvent::PostInstall),

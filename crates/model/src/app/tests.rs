@@ -141,6 +141,19 @@ fn a_lost_render_that_is_made_again_runs_no_hook() {
     assert_eq!((events_run(&world).len(), world.objects), (3, [input(3, 0); 3]));
 }
 
+#[test]
+fn a_deletion_needs_its_render_until_its_last_hook_has_succeeded() {
+    use HookEvent::*;
+    let have_succeeded = |events: &[HookEvent], event, done| {
+        let counts = events.iter().map(|event| davit_api::HookCount { event: *event, count: 2 }).collect();
+        let progress = davit_api::HookProgress { event: Some(event), done, ..Default::default() };
+        hooks::have_succeeded(&progress, &davit_api::StoredRender { hooks: counts, ..Default::default() })
+    };
+    assert!(have_succeeded(&[PreDelete], PreDelete, 2) && have_succeeded(&[PreDelete], PostDelete, 0));
+    assert!(have_succeeded(&[PreDelete, PostDelete], PostDelete, 2));
+    assert!(!have_succeeded(&[PreDelete], PreDelete, 1) && !have_succeeded(&[PreDelete, PostDelete], PreDelete, 2));
+}
+
 fn event() -> impl Strategy<Value = Event> {
     let sometimes = || proptest::bool::weighted(0.3);
     prop_oneof![
