@@ -17,7 +17,8 @@ pub(crate) struct StoredChart {
 pub(crate) fn split(mut documents: Vec<Value>, layout: Option<&ChartLayout>) -> Parts {
     let chart = layout.map(|layout| {
         let hooks = documents.split_off(documents.len().saturating_sub(layout.hooks));
-        let crds = documents.split_off(documents.len().saturating_sub(layout.crds));
+        let count = layout.crds.min(documents.len());
+        let crds = documents.drain(..count).collect();
         StoredChart { crds, hooks, notes: layout.notes.clone() }
     });
     (documents, chart)

@@ -81,9 +81,9 @@ impl Render {
 
     /// All of them, a chart's CRDs and hooks too. Slow for a large render, so not for the async threads.
     pub fn documents(&self) -> Result<Vec<Value>, Failure> {
-        let (mut documents, chart) = self.parts()?;
-        documents.extend(chart.into_iter().flat_map(|chart| chart.crds.into_iter().chain(chart.hooks)));
-        Ok(documents)
+        let (documents, chart) = self.parts()?;
+        let StoredChart { crds, hooks, .. } = chart.unwrap_or_default();
+        Ok(crds.into_iter().chain(documents).chain(hooks).collect())
     }
 
     pub(crate) fn parts(&self) -> Result<Parts, Failure> {

@@ -32,7 +32,7 @@ pub struct Rendered {
     pub(crate) basis: crate::receipt::Basis,
 }
 
-/// What a chart gives beside its objects. The documents end with those from `crds/`, and then the hooks.
+/// What a chart gives beside its objects. The documents begin with those from `crds/`, and end with the hooks.
 #[derive(Clone, Default)]
 pub struct ChartLayout {
     pub crds: usize,

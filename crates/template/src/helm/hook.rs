@@ -33,8 +33,8 @@ pub(crate) fn set_apart(
     }
     let notes = if notes.trim().is_empty() { String::new() } else { notes };
     let layout = ChartLayout { crds: crds.len(), hooks: hooks.len(), hook_counts: hook::counts(&hooks), notes };
-    ordinary.extend(crds.into_iter().chain(hooks));
-    (ordinary, layout, unknown)
+    crds.extend(ordinary.into_iter().chain(hooks));
+    (crds, layout, unknown)
 }
 
 fn text(value: &Value) -> &str {
@@ -69,13 +69,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn crds_and_then_hooks_come_last_and_an_unknown_event_is_left_out() {
+    fn crds_come_first_hooks_last_and_an_unknown_event_is_left_out() {
         let plain = |name: &str| json!({"kind": "K", "metadata": {"name": name}});
         let hook = |name: &str, events: &str| json!({"kind": "K", "metadata": {"name": name, "annotations": {EVENTS: events}}});
         let list = json!({"kind": "List", "metadata": {"annotations": {EVENTS: "test"}}, "items": [plain("item")]});
         let documents = vec![hook("crd", "crd-install"), list, hook("odd", "crd-install"), plain("plain")];
         let (documents, layout, unknown) = set_apart(documents, &[("K".into(), "crd".into())].into(), " \n".into());
-        assert_eq!(documents, [plain("plain"), hook("crd", "crd-install"), hook("item", "test")]);
+        assert_eq!(documents, [hook("crd", "crd-install"), plain("plain"), hook("item", "test")]);
         assert_eq!((layout.crds, layout.hooks, layout.notes.as_str(), unknown), (1, 1, "", 1));
     }
 }

@@ -27,8 +27,8 @@ async fn the_release_is_named_after_the_app_unless_the_step_says_otherwise() {
     };
     let documents = app.documents(&helm(json!({}))).await;
     assert_eq!(documents.as_array().unwrap().len(), 2);
-    assert_eq!(documents[1]["kind"], "CustomResourceDefinition");
-    assert_eq!(documents[0]["data"]["at"], "team/shop");
+    assert_eq!(documents[0]["kind"], "CustomResourceDefinition");
+    assert_eq!(documents[1]["data"]["at"], "team/shop");
     assert_eq!(app.documents(&helm(json!({"name": "a", "namespace": "b"}))).await[1]["data"]["at"], "b/a");
 }
 
