@@ -47,8 +47,28 @@ spec:
                 - null
                 nullable: true
                 type: string
+              approvedBy:
+                description: >-
+                  Who set approvedPlan, for the AppRun. The approval policy lets nobody give
+                  another's name.
+                nullable: true
+                properties:
+                  plan:
+                    description: The digest that the user approved. The name counts for no other.
+                    maxLength: 128
+                    type: string
+                  user:
+                    description: The user's name, as `kubectl auth whoami` prints it.
+                    maxLength: 1024
+                    type: string
+                required:
+                - plan
+                - user
+                type: object
               approvedPlan:
-                description: The status.pendingPlan.digest of the change to apply.
+                description: >-
+                  The status.pendingPlan.digest of the change to apply. It goes out at once,
+                  whatever the windows and freezes.
                 maxLength: 128
                 type: string
               canceled:
@@ -1113,6 +1133,102 @@ spec:
                 - null
                 nullable: true
                 type: string
+              upgrades:
+                description: Which version comes next, and when a change may go out.
+                nullable: true
+                properties:
+                  freezes:
+                    description: >-
+                      No change goes out during one of these, or of the controller's, unless it is
+                      approved.
+                    items:
+                      description: A time in which no change goes out.
+                      properties:
+                        from:
+                          description: When it starts, such as 2026-12-20T00:00:00+01:00.
+                          format: date-time
+                          maxLength: 64
+                          type: string
+                        reason:
+                          description: Shown beside a change that it holds.
+                          maxLength: 256
+                          type: string
+                        until:
+                          description: When it ends.
+                          format: date-time
+                          maxLength: 64
+                          type: string
+                      required:
+                      - from
+                      - until
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a freeze's until must be after its from
+                        rule: self.from < self.until
+                    maxItems: 64
+                    type: array
+                  minimumAge:
+                    description: |-
+                      How long a version waits after davit first saw its content. A first install and an exact version do not
+                      wait. Not for an App. Default: the controller's, which is 0s.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30s, 10m or 1h30m
+                      rule: >-
+                        self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                  step:
+                    description: |-
+                      Minor skips no minor version and Major no major one, and each must be Ready before the next. Any goes
+                      straight to the newest. Not for an App. Default: the controller's, which is Any.
+                    enum:
+                    - Any
+                    - Major
+                    - Minor
+                    - null
+                    nullable: true
+                    type: string
+                  windows:
+                    description: |-
+                      A change goes out only while one of these is open, or once it is approved.
+                      Default: the controller's, which is at any time.
+                    items:
+                      description: A recurring time in which changes may go out.
+                      properties:
+                        duration:
+                          description: How long it stays open, such as 4h.
+                          maxLength: 64
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 30s, 10m or 1h30m
+                            rule: >-
+                              self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                        schedule:
+                          description: "When it opens, as the five fields of cron: minute, hour, day of month, month and day of week."
+                          maxLength: 256
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a cron schedule of five fields, such as 0 2 * * SAT
+                            rule: self.matches('^ *(@[a-zA-Z]+|[^ ]+( +[^ ]+){4}) *$')
+                        timeZone:
+                          description: "The IANA time zone of the schedule, such as Europe/Berlin. Default: UTC."
+                          maxLength: 64
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a time zone such as Europe/Berlin
+                            rule: timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
+                      required:
+                      - duration
+                      - schedule
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a window's duration must be 1s or more
+                        rule: duration(self.duration) >= duration('1s')
+                    maxItems: 32
+                    type: array
+                type: object
               valuesSchema:
                 description: >-
                   The schema that gives the values their defaults, and that they are checked
@@ -1526,6 +1642,11 @@ spec:
               lastRun:
                 description: The newest AppRun, which may have expired.
                 type: string
+              lostGoodRender:
+                description: >-
+                  Whether a rollback ever found the last good render gone. A later change is
+                  still no first install.
+                type: boolean
               managedAppName:
                 description: Never set.
                 type: string
@@ -1540,7 +1661,7 @@ spec:
                   App.
                 type: string
               pendingPlan:
-                description: The change that awaits approval.
+                description: The change that awaits approval, or its window.
                 nullable: true
                 properties:
                   create:
@@ -1566,11 +1687,32 @@ spec:
                   digest:
                     description: Set spec.approvedPlan to this to apply the change.
                     type: string
+                  freezeReason:
+                    description: The reason that the freeze gives.
+                    type: string
+                  heldBy:
+                    description: >-
+                      Window while none is open, Freeze during one, and MinimumAge for content that
+                      is too young.
+                    enum:
+                    - Window
+                    - Freeze
+                    - MinimumAge
+                    - null
+                    nullable: true
+                    type: string
                   hooks:
                     description: The first 100 of the chart's hooks that will run, in order.
                     items:
                       type: string
                     type: array
+                  notBefore:
+                    description: >-
+                      When a window is next open outside any freeze. The change goes out then, unless
+                      approval is Manual.
+                    format: date-time
+                    nullable: true
+                    type: string
                   orphan:
                     default: 0
                     description: Objects that leave the App and stay in the cluster.
@@ -2267,6 +2409,18 @@ spec:
     - jsonPath: .status.friendlyDescription
       name: Description
       type: string
+    - description: The newest version of all
+      jsonPath: .status.available.newest
+      name: Available
+      type: string
+    - jsonPath: .status.available.inRange
+      name: In range
+      priority: 1
+      type: string
+    - jsonPath: .status.available.reason
+      name: Held by
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -2290,8 +2444,28 @@ spec:
                 - null
                 nullable: true
                 type: string
+              approvedBy:
+                description: >-
+                  Who set approvedPlan, for the AppRun. The approval policy lets nobody give
+                  another's name.
+                nullable: true
+                properties:
+                  plan:
+                    description: The digest that the user approved. The name counts for no other.
+                    maxLength: 128
+                    type: string
+                  user:
+                    description: The user's name, as `kubectl auth whoami` prints it.
+                    maxLength: 1024
+                    type: string
+                required:
+                - plan
+                - user
+                type: object
               approvedPlan:
-                description: The status.pendingPlan.digest of the change to apply.
+                description: >-
+                  The status.pendingPlan.digest of the change to apply. It goes out at once,
+                  whatever the windows and freezes.
                 maxLength: 128
                 type: string
               canceled:
@@ -2639,6 +2813,102 @@ spec:
                 - null
                 nullable: true
                 type: string
+              upgrades:
+                description: Which version comes next, and when a change may go out.
+                nullable: true
+                properties:
+                  freezes:
+                    description: >-
+                      No change goes out during one of these, or of the controller's, unless it is
+                      approved.
+                    items:
+                      description: A time in which no change goes out.
+                      properties:
+                        from:
+                          description: When it starts, such as 2026-12-20T00:00:00+01:00.
+                          format: date-time
+                          maxLength: 64
+                          type: string
+                        reason:
+                          description: Shown beside a change that it holds.
+                          maxLength: 256
+                          type: string
+                        until:
+                          description: When it ends.
+                          format: date-time
+                          maxLength: 64
+                          type: string
+                      required:
+                      - from
+                      - until
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a freeze's until must be after its from
+                        rule: self.from < self.until
+                    maxItems: 64
+                    type: array
+                  minimumAge:
+                    description: |-
+                      How long a version waits after davit first saw its content. A first install and an exact version do not
+                      wait. Not for an App. Default: the controller's, which is 0s.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30s, 10m or 1h30m
+                      rule: >-
+                        self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                  step:
+                    description: |-
+                      Minor skips no minor version and Major no major one, and each must be Ready before the next. Any goes
+                      straight to the newest. Not for an App. Default: the controller's, which is Any.
+                    enum:
+                    - Any
+                    - Major
+                    - Minor
+                    - null
+                    nullable: true
+                    type: string
+                  windows:
+                    description: |-
+                      A change goes out only while one of these is open, or once it is approved.
+                      Default: the controller's, which is at any time.
+                    items:
+                      description: A recurring time in which changes may go out.
+                      properties:
+                        duration:
+                          description: How long it stays open, such as 4h.
+                          maxLength: 64
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 30s, 10m or 1h30m
+                            rule: >-
+                              self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                        schedule:
+                          description: "When it opens, as the five fields of cron: minute, hour, day of month, month and day of week."
+                          maxLength: 256
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a cron schedule of five fields, such as 0 2 * * SAT
+                            rule: self.matches('^ *(@[a-zA-Z]+|[^ ]+( +[^ ]+){4}) *$')
+                        timeZone:
+                          description: "The IANA time zone of the schedule, such as Europe/Berlin. Default: UTC."
+                          maxLength: 64
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a time zone such as Europe/Berlin
+                            rule: timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
+                      required:
+                      - duration
+                      - schedule
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a window's duration must be 1s or more
+                        rule: duration(self.duration) >= duration('1s')
+                    maxItems: 32
+                    type: array
+                type: object
               values:
                 description: >-
                   Values for the package's first ytt or helmTemplate step. Later entries override
@@ -2718,6 +2988,47 @@ spec:
             description: Which version runs, and how its last run went.
             nullable: true
             properties:
+              available:
+                description: The newest versions on offer, and why the install does not run them.
+                nullable: true
+                properties:
+                  inRange:
+                    description: The newest version that the constraints accept.
+                    type: string
+                  message:
+                    description: The same, for people.
+                    type: string
+                  newest:
+                    description: >-
+                      The newest version of all. Withdrawn ones, and prereleases that are not asked
+                      for, do not count.
+                    type: string
+                  notBefore:
+                    description: When that ends, if time alone ends it.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  reason:
+                    description: >-
+                      What keeps the install from inRange, or else from newest. Absent if nothing is
+                      newer than what runs.
+                    enum:
+                    - MinimumAge
+                    - Window
+                    - Freeze
+                    - Approval
+                    - Dependent
+                    - Range
+                    - KubernetesVersion
+                    - ControllerVersion
+                    - NoPath
+                    - Paused
+                    - Failed
+                    - Upgrading
+                    - null
+                    nullable: true
+                    type: string
+                type: object
               conditions:
                 description: Carvel's condition, then Ready, then any others.
                 items:
@@ -2767,7 +3078,7 @@ spec:
                 description: Whether the install has an InstallOffer.
                 type: boolean
               pendingPlan:
-                description: The change that awaits approval.
+                description: The change that awaits approval, or its window.
                 nullable: true
                 properties:
                   create:
@@ -2793,11 +3104,32 @@ spec:
                   digest:
                     description: Set spec.approvedPlan to this to apply the change.
                     type: string
+                  freezeReason:
+                    description: The reason that the freeze gives.
+                    type: string
+                  heldBy:
+                    description: >-
+                      Window while none is open, Freeze during one, and MinimumAge for content that
+                      is too young.
+                    enum:
+                    - Window
+                    - Freeze
+                    - MinimumAge
+                    - null
+                    nullable: true
+                    type: string
                   hooks:
                     description: The first 100 of the chart's hooks that will run, in order.
                     items:
                       type: string
                     type: array
+                  notBefore:
+                    description: >-
+                      When a window is next open outside any freeze. The change goes out then, unless
+                      approval is Manual.
+                    format: date-time
+                    nullable: true
+                    type: string
                   orphan:
                     default: 0
                     description: Objects that leave the App and stay in the cluster.
@@ -2866,6 +3198,26 @@ spec:
               runningVersion:
                 description: The version of the last successful deploy.
                 type: string
+              sightings:
+                description: When the versions that may come next were first seen, if there is a minimum age.
+                items:
+                  description: When davit first saw the content of a version.
+                  properties:
+                    digest:
+                      description: The start of the digest of its content.
+                      type: string
+                    firstSeen:
+                      description: >-
+                        Absent for the content that the App was given, which has nothing left to wait
+                        for.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    version:
+                      description: The version.
+                      type: string
+                  type: object
+                type: array
               syncPeriod:
                 description: The sync period in force, and who chose it.
                 nullable: true
@@ -3559,8 +3911,28 @@ spec:
                         - null
                         nullable: true
                         type: string
+                      approvedBy:
+                        description: >-
+                          Who set approvedPlan, for the AppRun. The approval policy lets nobody give
+                          another's name.
+                        nullable: true
+                        properties:
+                          plan:
+                            description: The digest that the user approved. The name counts for no other.
+                            maxLength: 128
+                            type: string
+                          user:
+                            description: The user's name, as `kubectl auth whoami` prints it.
+                            maxLength: 1024
+                            type: string
+                        required:
+                        - plan
+                        - user
+                        type: object
                       approvedPlan:
-                        description: The status.pendingPlan.digest of the change to apply.
+                        description: >-
+                          The status.pendingPlan.digest of the change to apply. It goes out at once,
+                          whatever the windows and freezes.
                         maxLength: 128
                         type: string
                       canceled:
@@ -4625,6 +4997,102 @@ spec:
                         - null
                         nullable: true
                         type: string
+                      upgrades:
+                        description: Which version comes next, and when a change may go out.
+                        nullable: true
+                        properties:
+                          freezes:
+                            description: >-
+                              No change goes out during one of these, or of the controller's, unless it is
+                              approved.
+                            items:
+                              description: A time in which no change goes out.
+                              properties:
+                                from:
+                                  description: When it starts, such as 2026-12-20T00:00:00+01:00.
+                                  format: date-time
+                                  maxLength: 64
+                                  type: string
+                                reason:
+                                  description: Shown beside a change that it holds.
+                                  maxLength: 256
+                                  type: string
+                                until:
+                                  description: When it ends.
+                                  format: date-time
+                                  maxLength: 64
+                                  type: string
+                              required:
+                              - from
+                              - until
+                              type: object
+                              x-kubernetes-validations:
+                              - message: a freeze's until must be after its from
+                                rule: self.from < self.until
+                            maxItems: 64
+                            type: array
+                          minimumAge:
+                            description: |-
+                              How long a version waits after davit first saw its content. A first install and an exact version do not
+                              wait. Not for an App. Default: the controller's, which is 0s.
+                            maxLength: 64
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 30s, 10m or 1h30m
+                              rule: >-
+                                self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                          step:
+                            description: |-
+                              Minor skips no minor version and Major no major one, and each must be Ready before the next. Any goes
+                              straight to the newest. Not for an App. Default: the controller's, which is Any.
+                            enum:
+                            - Any
+                            - Major
+                            - Minor
+                            - null
+                            nullable: true
+                            type: string
+                          windows:
+                            description: |-
+                              A change goes out only while one of these is open, or once it is approved.
+                              Default: the controller's, which is at any time.
+                            items:
+                              description: A recurring time in which changes may go out.
+                              properties:
+                                duration:
+                                  description: How long it stays open, such as 4h.
+                                  maxLength: 64
+                                  nullable: true
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a duration such as 30s, 10m or 1h30m
+                                    rule: >-
+                                      self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                                schedule:
+                                  description: "When it opens, as the five fields of cron: minute, hour, day of month, month and day of week."
+                                  maxLength: 256
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a cron schedule of five fields, such as 0 2 * * SAT
+                                    rule: self.matches('^ *(@[a-zA-Z]+|[^ ]+( +[^ ]+){4}) *$')
+                                timeZone:
+                                  description: "The IANA time zone of the schedule, such as Europe/Berlin. Default: UTC."
+                                  maxLength: 64
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a time zone such as Europe/Berlin
+                                    rule: timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
+                              required:
+                              - duration
+                              - schedule
+                              type: object
+                              x-kubernetes-validations:
+                              - message: a window's duration must be 1s or more
+                                rule: duration(self.duration) >= duration('1s')
+                            maxItems: 32
+                            type: array
+                        type: object
                       valuesSchema:
                         description: >-
                           The schema that gives the values their defaults, and that they are checked
@@ -4649,6 +5117,12 @@ spec:
                         type: string
                     type: object
                 type: object
+              upgradesFrom:
+                description: |-
+                  The versions that can upgrade straight to this one, such as ">=1.4.0". An install on another goes by way of
+                  one of them. Default: any.
+                maxLength: 1024
+                type: string
               valuesSchema:
                 description: The values that this version takes, with their defaults.
                 nullable: true
@@ -4667,6 +5141,12 @@ spec:
                 - message: must be a semantic version with no leading v, such as 1.2.3
                   rule: >-
                     self.matches('^(0|[1-9][0-9]{0,18})[.](0|[1-9][0-9]{0,18})[.](0|[1-9][0-9]{0,18})(-(0|[1-9][0-9]*|[0-9]*[a-zA-Z-][0-9a-zA-Z-]*)([.](0|[1-9][0-9]*|[0-9]*[a-zA-Z-][0-9a-zA-Z-]*))*)?([+][0-9a-zA-Z-]+([.][0-9a-zA-Z-]+)*)?$')
+              withdrawn:
+                description: >-
+                  Why this version must not be newly selected. Installs that run it keep running,
+                  and say so.
+                maxLength: 1024
+                type: string
             required:
             - refName
             - version
@@ -4808,6 +5288,12 @@ spec:
               appName:
                 description: The App that ran.
                 type: string
+              approvedBy:
+                description: Who approved it, if they gave their name.
+                type: string
+              approvedPlan:
+                description: The digest of the plan, if an approval let the run start.
+                type: string
               packageVersion:
                 description: The Package version that the run was for, if a PackageInstall made the App.
                 type: string
@@ -4829,6 +5315,7 @@ spec:
                 - Sync
                 - Retry
                 - Approval
+                - Window
                 - Rollback
                 - Drift
                 - null
