@@ -106,4 +106,6 @@ fn the_flags_for_values_mean_what_they_do_to_helm() {
     }
     desk.refused("davit render --chart mine/web --set a=pass,word", &["--set takes KEY=VALUE"]);
     desk.refused("davit render --chart other/web", &["`helm repo list` has no \"other\""]);
+    let folder = format!("davit render --chart {} --version 1", project_dir().join("examples/chart").display());
+    desk.refused(&folder, &["is a chart's folder"]);
 }

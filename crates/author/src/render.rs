@@ -99,6 +99,11 @@ impl Author {
             Folder::read(self, root, version.as_deref())?
         } else if root.join("packages").is_dir() {
             return Ok(Source::Packages(self.read_repository(root).await?.packages));
+        } else if root.join("Chart.yaml").is_file() {
+            if version.is_some() {
+                return Err(Error::new(format!("{} is a chart's folder, so it takes no --version", root.display())));
+            }
+            Folder::guess(root)?
         } else if root.is_dir() && version.is_some() {
             return Err(Error::new(format!("{} has no {PACKAGE_FILE}, so it takes no --version", root.display())));
         } else if root.is_dir() {
