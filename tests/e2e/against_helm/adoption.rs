@@ -138,6 +138,24 @@ fn a_busy_release_is_awaited_and_an_unrelated_one_is_left_alone() {
     assert_eq!(helm_records(&tenant, "davit"), 2);
 }
 
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn an_adoption_that_is_given_up_runs_no_delete_hook() {
+    let (tenant, helm) = start("adopt-abandon");
+    // No kubelet ends this hook, so the adoption gets no further.
+    let pod = r#"{apiVersion: v1, kind: Pod, metadata: {name: slow, annotations: {helm.sh/hook: pre-upgrade}},
+        spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}"#;
+    let wipe = merged(config_map("wipe", "1"), json!({"metadata": {"annotations": {"helm.sh/hook": "pre-delete"}}}));
+    let chart = Chart::web("1.0.0").with("templates/slow.yaml", pod).with("templates/wipe.yaml", &stream(&[wipe]));
+    helm.run(&format!("install web {}", helm.arguments(&chart, &json!({}))));
+    let repository = ChartRepository::of(&[chart]);
+    let install = tenant.install_chart(&repository.url(), "1.0.0", json!({}));
+    until("the hook", || tenant.find("Pod", "slow").is_some());
+    tenant.remove(&install);
+    assert_eq!((tenant.value("wipe"), helm_records(&tenant, "helm")), (None, 1));
+    assert!(tenant.value("web").is_some());
+}
+
 fn flux_crd(toolkit: &str, version: &str, kind: &str, plural: &str) -> Value {
     let (group, schema) = (
         format!("{toolkit}.toolkit.fluxcd.io"),

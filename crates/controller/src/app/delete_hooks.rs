@@ -13,9 +13,9 @@ use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 
 use super::hooks::{self, Runner};
-use super::report;
 use super::run::{Run, Stop};
 use super::supervise::Meanwhile;
+use super::{destination, report};
 
 pub(super) struct DeleteHooks {
     record: StoredRender,
@@ -48,6 +48,10 @@ impl DeleteHooks {
             return skip(run, "an annotation says so").await;
         }
         run.status.hooks = so_far.or(Some(fresh));
+        if is_still_helms(run, &record).await? {
+            run.status.hooks = None;
+            return skip(run, "the release is still Helm's").await;
+        }
         let render = stored::load(&run.context.client, &run.key.namespace, &record).await?;
         // A deletion that was cut off at its very end has deleted the render itself.
         if render.is_none() && run.status.hooks.as_ref().is_some_and(|it| model::have_succeeded(it, &record)) {
@@ -85,6 +89,20 @@ impl DeleteHooks {
             }
         }
         Ok(())
+    }
+}
+
+/// Whether an adoption stopped before it took anything from Helm. The hooks would tear down a release that stays.
+async fn is_still_helms(run: &Run<'_>, record: &StoredRender) -> Result<bool, Failure> {
+    let is_unproven = run.state().release.good().is_none();
+    let Some(adopts) = record.adopts.as_ref().filter(|_| is_unproven) else { return Ok(false) };
+    let connection = run.connection()?;
+    let target = destination::target(run, &connection, &run.app.spec.default_namespace).await?;
+    match davit_deploy::find_helm_release(&target, &adopts.name, false).await.map_err(Failure::from) {
+        Ok(release) => Ok(release.is_some()),
+        Err(failure) if failure.is_transient() => Err(failure),
+        // Helm has a record, which is busy or cannot be read.
+        Err(_) => Ok(true),
     }
 }
 
