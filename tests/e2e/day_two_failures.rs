@@ -10,31 +10,42 @@ fn a_failed_wait_records_how_the_container_ended_before_the_rollback_removes_it(
     tenant.secret("login", &[("password", "correct-horse")]);
     let render = |image: &str, timeout: &str| {
         let container = json!({"name": "web", "image": image, "envFrom": [{"secretRef": {"name": "login"}}]});
-        let web = merged(deployment("web"), json!({"spec": {"template": {"spec": {"containers": [container]}}}}));
-        merged(merged(inline(&stream(&[web])), raw_options(&[timeout])), json!({"onFailure": "Rollback"}))
+        let pod = json!({"containers": [container], "terminationGracePeriodSeconds": 0});
+        let web = merged(deployment("web"), json!({"spec": {"template": {"spec": pod}}}));
+        // It times out a moment sooner, with no Pod to explain it, and must not hide the cause.
+        let mut bystander = deployment("a-bystander");
+        bystander["spec"]["template"]["spec"]["containers"][0]["image"] = json!(format!("after-{image}"));
+        let later = json!({"metadata": {"annotations": {"kapp.k14s.io/change-rule": "upsert after upserting first"}}});
+        let first = json!({"metadata": {"annotations": {"kapp.k14s.io/change-group": "first"}}});
+        let objects = [bystander, merged(config_map("first", image), first), merged(web, later)];
+        merged(merged(inline(&stream(&objects)), raw_options(&[timeout])), json!({"onFailure": "Rollback"}))
     };
     tenant.wait(&tenant.app("app", render("good", "--wait-timeout=5m")), "to succeed", |live| {
         tenant.run_workloads(&tenant.namespace);
         phase(live) == "ReconcileSucceeded"
     });
-    let app = tenant.app("app", render("bad", "--wait-timeout=8s"));
+    // Its node serves logs, and it runs no Pod of this namespace.
+    let node = format!("{}-inner", tenant.namespace);
+    let kubelet = Kubelet::start(&tenant, &node);
+    kubelet.serve_logs(&[("web", "login correct-horse\nheap exhausted\n")]);
+    let app = tenant.app("app", render("bad", "--wait-timeout=12s"));
     let pods = format!("/api/v1/namespaces/{}/pods", tenant.namespace);
     let bad_pod = || tenant.list(&pods).into_iter().find(|pod| pod["spec"]["containers"][0]["image"] == "bad");
     let name = eventually("the new Pod", bad_pod)["metadata"]["name"].as_str().unwrap().to_owned();
-    // No kubelet serves a log here, so the container's termination message stands in for it.
-    let ending = json!({"exitCode": 137, "reason": "OOMKilled", "message": "login correct-horse\nheap exhausted"});
+    let binding = merged(object("Binding", "", &name), json!({"target": {"name": node}}));
+    tenant.request("POST", &format!("{pods}/{name}/binding"), "application/json", &binding).unwrap();
+    let ending = json!({"exitCode": 137, "reason": "OOMKilled"});
     let status = json!({"status": {"phase": "Running", "containerStatuses": [{
         "name": "web", "image": "bad", "imageID": "", "ready": false, "restartCount": 3,
         "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": ending},
     }]}});
     tenant.request("PATCH", &format!("{pods}/{name}/status"), "application/merge-patch+json", &status).unwrap();
-    let app = tenant.says(&app, "RolledBack", &[]);
+    let app = tenant.says(&app, "RolledBack", &["timed out"]);
     until("the Pod to go", || bad_pod().is_none());
 
-    assert_mentions(app["status"]["rollback"]["message"].as_str().unwrap(), &["exit code 137 (OOMKilled)"]);
     let output = operator(&tenant, &tenant.namespace).run("davit history app --run 2");
     let state = "is waiting (CrashLoopBackOff); restarts: 3; last state: exit code 137 (OOMKilled)";
-    assert_mentions(&output, &[&name, state, "heap exhausted"]);
+    assert_mentions(&output, &[&name, state, "CrashLoopBackOff, after exit code 137 (OOMKilled)", "heap exhausted"]);
     assert!(!output.contains("correct-horse") && !app.to_string().contains("heap exhausted"), "{output}");
 }
 

@@ -21,7 +21,12 @@ fn drift_is_repaired_while_a_deletion_waits_for_dependents() {
     tenant.await_value("release", "1.0.0");
     tenant.says(&install, "Deleting", &["dependents"]);
 
-    tenant.delete(&user);
+    // It is too late for the API server to refuse, so the controller holds the deletion.
+    tenant.says(&tenant.edit(&install, json!({"spec": {"protected": true}})), "Deleting", &["spec.protected"]);
+    tenant.remove(&user);
+    tenant.delete(&release);
+    tenant.await_value("release", "1.0.0");
+    tenant.edit(&install, json!({"spec": {"protected": false}}));
     tenant.gone(&install);
     stays("nothing comes back", || tenant.value("release").is_none());
 }
@@ -42,8 +47,9 @@ fn the_api_server_refuses_to_delete_what_is_protected() {
         assert_eq!(code, 403, "{message}");
         assert_mentions(&message, &["web is protected; set spec.protected to false"]);
     }
-    assert_mentions(&exits(&desk, 1, "davit delete web --yes"), &["web is protected"]);
-    assert!(tenant.get(&install).unwrap()["metadata"]["deletionTimestamp"].is_null());
+    assert_mentions(&exits(&desk, 1, "davit delete web --yes --keep-objects"), &["web is protected"]);
+    let live = tenant.get(&install).unwrap();
+    assert!(live["metadata"]["deletionTimestamp"].is_null() && live["spec"]["noopDelete"].is_null(), "{live}");
 
     tenant.remove(&tenant.edit(&install, json!({"spec": {"protected": false}})));
     assert_eq!((tenant.get(&app), tenant.value("release")), (None, None));

@@ -135,3 +135,21 @@ fn without_it_the_status_names_the_workloads_until_they_restart() {
     desk.run("kubectl delete pods --selector app=web --wait=false");
     await_stale(&tenant, false);
 }
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn the_package_that_init_writes_restarts_by_itself() {
+    let tenant = Tenant::new("init-restarts");
+    let desk = operator(&tenant, &tenant.namespace);
+    desk.image("app:1", "app");
+    let registry = &desk.registry;
+    desk.run(&format!("davit package init greeter --image {registry}/app:1"));
+    desk.run(&format!("davit package push greeter --to {registry}/greeter | kubectl apply -f -"));
+    let greet = |greeting: &str| {
+        let spec =
+            json!({"packageRef": {"refName": "greeter.example.com"}, "values": [{"inline": {"greeting": greeting}}]});
+        settled(&tenant, &tenant.install("", spec));
+        template(&tenant, "greeter")
+    };
+    assert_ne!(greet("Hello"), greet("Good morning"));
+}

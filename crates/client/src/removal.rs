@@ -68,6 +68,8 @@ impl Session {
     pub async fn delete(&self, removal: &Removal, dry_run: bool) -> Result<()> {
         let Some(subject) = &removal.subject else { return Ok(()) };
         if removal.keeps_objects {
+            // A delete that is refused must not leave `noopDelete` set.
+            self.request_deletion(subject, true).await?;
             let patch = json!({"spec": {"noopDelete": true}});
             self.change(subject, &patch, dry_run).await?;
             // An App under manual control would not hear of it.
@@ -75,6 +77,10 @@ impl Session {
                 self.merge::<App>(&subject.namespace, &subject.name, &patch, dry_run).await?;
             }
         }
+        self.request_deletion(subject, dry_run).await
+    }
+
+    async fn request_deletion(&self, subject: &Subject, dry_run: bool) -> Result<()> {
         match subject.install {
             Some(_) => self.delete_as::<PackageInstall>(subject, dry_run).await,
             None => self.delete_as::<App>(subject, dry_run).await,

@@ -12,7 +12,7 @@ use crate::object::Object;
 use crate::plan::step::Upsert;
 use crate::report::one_line;
 use crate::state::pods::selector;
-use crate::{Action, pod_log, readiness};
+use crate::{Action, readiness};
 
 const LOOKED_AT: usize = 100;
 const LOGGED_PODS: usize = 3;
@@ -28,50 +28,9 @@ pub(super) fn pod_selector(workload: &Value) -> String {
     selector(if selected.is_object() { selected } else { &workload["spec"]["template"]["metadata"]["labels"] })
 }
 
-/// A line for each container of `pod` that is not well, or was not before its last restart.
-fn container_states(pod: &Value) -> Vec<String> {
-    let status = &pod["status"];
-    let describe = |container: &Value| {
-        let (state, before) = (&container["state"], readiness::last_ending(container));
-        let now = match state["terminated"]["exitCode"].as_i64() {
-            Some(0) if before.is_none() => return None,
-            Some(code) => format!("ended with exit code {code} ({})", state["terminated"]["reason"].text()),
-            None if state["waiting"].is_object() => {
-                format!("is waiting ({})", readiness::explanation(&state["waiting"]))
-            }
-            None if container["ready"] != true => "is running and not ready".into(),
-            None => before.as_ref().map(|_| "is ready".to_owned())?,
-        };
-        let restarts = container["restartCount"].as_i64().unwrap_or(0);
-        let before = before.map(|ending| format!("; restarts: {restarts}; last state: {ending}")).unwrap_or_default();
-        Some(format!("Pod {}, container {} {now}{before}", pod.name(), container["name"].text()))
-    };
-    let containers = status["initContainerStatuses"].items().iter().chain(status["containerStatuses"].items());
-    containers.filter_map(describe).collect()
-}
-
 impl Run {
-    /// Puts on record why the Pods of an object that failed are not well. A rollback is about to remove them.
-    pub(super) async fn record_failed_pods(&self, live: Option<&Value>) {
-        let pods = match live {
-            Some(pod) if pod.is(names::POD) => vec![pod.clone()],
-            Some(workload) if has_pods(workload) => self.children(workload, names::POD).await,
-            _ => return,
-        };
-        let is_unwell = |pod: &&Value| pod["status"]["phase"] != "Succeeded" && !pod.condition_is("Ready", "True");
-        let unwell = pods.iter().filter(is_unwell).map(|pod| (pod, container_states(pod)));
-        for (pod, states) in unwell.filter(|(_, states)| !states.is_empty()).take(LOGGED_PODS) {
-            states.iter().for_each(|state| self.ledger.log(&one_line(&self.redactor.clean(state), 600)));
-            // A node that is down answers no sooner than the request's own timeout.
-            let end = tokio::time::timeout(LOG_PATIENCE, pod_log::end_of(&self.api, pod, &self.redactor)).await;
-            if end.ok().flatten().is_some_and(|end| self.ledger.keep_pod_log(&end)) {
-                self.ledger.log(&format!("the run's output has more on the log of Pod {}", pod.name()));
-            }
-        }
-    }
-
     /// The newest first.
-    async fn children(&self, workload: &Value, kind: Kind) -> Vec<Value> {
+    pub(super) async fn children(&self, workload: &Value, kind: Kind) -> Vec<Value> {
         self.labelled(workload, &workload["spec"]["template"]["metadata"]["labels"], kind).await
     }
 

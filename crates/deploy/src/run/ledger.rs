@@ -111,8 +111,11 @@ impl Ledger {
         WaitMessage { ledger: self, key, why: String::new() }
     }
 
-    pub(super) fn waits_for(&self, kinds: &[Kind]) -> bool {
-        lock(&self.waits).keys().any(|key| kinds.iter().any(|kind| key.is(*kind)))
+    /// Up to `most` objects of a kind that the run is waiting for.
+    pub(super) fn awaited(&self, kind: Kind, most: usize) -> Vec<ObjectRef> {
+        let waits = lock(&self.waits);
+        let from_kind = waits.range(ObjectRef::new(kind.0, kind.1, "", "")..).map(|(key, _)| key);
+        from_kind.take_while(|key| key.is(kind)).take(most).cloned().collect()
     }
 
     /// Returns whether there was room for it.

@@ -4,6 +4,7 @@ mod chart_crds;
 mod doubt;
 mod execute;
 mod explain;
+mod failed_pods;
 mod health;
 mod hook;
 mod ledger;
@@ -58,6 +59,8 @@ pub(crate) struct Run {
     stopping: AtomicBool,
     /// What was deleted to make way for a new object. It is locked while an object may have to be brought back.
     pruned_early: Mutex<HashSet<u64>>,
+    /// The objects whose Pods are on record after a failed wait.
+    recorded_failures: Mutex<HashSet<u64>>,
     /// What this run creates or redefines, which the server may take a moment to honour.
     arriving_namespaces: HashSet<String>,
     arriving_kinds: HashSet<GroupKind>,
@@ -92,6 +95,7 @@ impl Run {
             stopping: AtomicBool::new(false),
             schemas: Schemas::default(),
             pruned_early: Mutex::default(),
+            recorded_failures: Mutex::default(),
             arriving_namespaces: written().filter(|o| o.is(names::NAMESPACE)).map(|o| o.name().into()).collect(),
             arriving_kinds: written().filter(|object| object.is(names::CRD)).map(kind_of).collect(),
             target,

@@ -6,6 +6,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::Run;
+use crate::names::Kind;
 use crate::object::Object;
 use crate::plan::step::Upsert;
 use crate::readiness::{self, Silence};
@@ -14,6 +15,7 @@ use crate::{Action, names};
 
 /// However long the App's workloads take, since one of them may need what comes after the object.
 const LONGEST: Duration = Duration::from_mins(2);
+const CONTROLLERS: [Kind; 3] = [names::DEPLOYMENT, names::STATEFUL_SET, names::DAEMON_SET];
 
 /// What one wait remembers.
 pub(super) struct Patience {
@@ -49,7 +51,7 @@ impl Run {
             Silence::Earlier | Silence::Undated => Default::default(),
         };
         let (now, allowed) = (Instant::now(), silence.patience(&schema));
-        let is_starting = self.ledger.waits_for(&[names::DEPLOYMENT, names::STATEFUL_SET, names::DAEMON_SET]);
+        let is_starting = CONTROLLERS.iter().any(|kind| !self.ledger.awaited(*kind, 1).is_empty());
         let since = patience.since.unwrap_or(now);
         patience.since = (!is_starting || silence == Silence::Undated).then_some(since);
         // Silence must never be what a wait times out on.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Run;
@@ -28,6 +29,9 @@ const SLOWEST_POLL: Duration = Duration::from_secs(2);
 /// A workload does not change when one of its Pods gets stuck, so its Pods are looked at on a timer.
 const EXPLAIN_FIRST: Duration = Duration::from_secs(1);
 const EXPLAIN_SLOWEST: Duration = Duration::from_secs(8);
+
+/// Each evaluation has a bounded cost, and this bounds their sum, however many objects are awaited.
+static HEALTH_CHECKS: Semaphore = Semaphore::const_new(2);
 
 pub(super) struct Waiter<'a> {
     run: &'a Run,
@@ -211,6 +215,10 @@ impl Run {
         let Some(live) = live else { return Ok(self.assess_absence(desired, action).await) };
         let config = self.policy.config.clone();
         let readiness = if readiness::runs_code(live, &config) {
+            let _turn = match config.health_check(live) {
+                Some(_) => HEALTH_CHECKS.acquire().await.ok(),
+                None => None,
+            };
             let live = live.clone();
             compute(true, move || Ok(readiness::judge(&live, &config))).await?
         } else {
