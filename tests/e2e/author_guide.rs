@@ -18,7 +18,7 @@ fn the_authors_guide_works_as_written() {
 
     let (log, mirror) = (File::create(desk.path("log")).unwrap(), format!("{}-mirror", desk.registry));
     let mut shell = desk.shell(&format!("set -x\n{script}"));
-    shell.env("IMAGE", format!("{}/app:1.4", desk.registry)).env("MIRROR", &mirror);
+    shell.env("IMAGE", format!("{}/app:1.4", desk.registry)).env("MIRROR", &mirror).env("NAMESPACE", &tenant.namespace);
     let mut child = shell.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
     let status = eventually("the guide to end", || {
         tenant.run_workloads(&tenant.namespace);
@@ -26,7 +26,10 @@ fn the_authors_guide_works_as_written() {
     });
     let log = desk.read("log");
     assert!(status.success(), "{log}");
-    assert_mentions(&log, &["replicas: 3", "{.data.GREETING}'\nGood morning", "0.2.0"]);
+    assert_mentions(
+        &log,
+        &["replicas: 3", "{.data.GREETING}'\nGood morning", "ok    ha", "upgrade 0.2.0: ", "Signed "],
+    );
 
     // What went through the tar file installs with nothing but the mirror.
     let offline = log.lines().last().unwrap();
@@ -34,7 +37,9 @@ fn the_authors_guide_works_as_written() {
     tenant.succeeded(&tenant.edit(&repository, json!({"spec": {"fetch": {"imgpkgBundle": {"image": offline}}}})));
     let package = tenant.find("Package", "greeter.example.com.0.2.0").unwrap();
     assert!(bundle_of(&package).starts_with(&format!("{mirror}/offline@")), "{package}");
-    tenant.install("0.2.0", json!({"packageRef": {"refName": "greeter.example.com"}}));
+    tenant.secret("author", &[("cosign.pub", &desk.read("cosign.pub"))]);
+    let verify = json!({"secretRef": {"name": "author"}});
+    tenant.install("0.2.0", json!({"packageRef": {"refName": "greeter.example.com"}, "verify": verify}));
     let deployment = eventually("the Deployment", || tenant.find("Deployment", "greeter"));
     assert_eq!(container_image(&deployment), format!("{mirror}/offline@{}", digest_in(&image)));
 }

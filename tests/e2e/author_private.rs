@@ -50,7 +50,7 @@ fn hidden_ignored_and_backup_files_are_named_and_neither_published_nor_rendered(
 
     desk.write("web/.davitignore", "\u{feff}!mine.local.yml\r\n!/bundle/config/.hidden/a.yml\r\nREADME.md\r\n");
     desk.write("web/bundle/README.md", "For authors only.");
-    assert_mentions(&exits(&desk, 0, PUSH), &["README.md: listed in .davitignore"]);
+    assert_mentions(&exits(&desk, 0, &format!("{PUSH} --force")), &["README.md: listed in .davitignore"]);
     let all = [
         ".imgpkg/images.yml",
         "config/.hidden/a.yml",
@@ -77,7 +77,7 @@ fn a_private_key_is_refused_until_the_ignore_file_decides() {
     desk.run("echo \"key: $(base64 -w0 web/bundle/cosign.key)\" > web/bundle/sample.yml");
     desk.refused(PUSH, &["private key", "sample.yml"]);
     desk.write("web/bundle/.davitignore", "cosign.key\n!sample.yml\n");
-    desk.run(PUSH);
+    desk.run(&format!("{PUSH} --force"));
     assert!(published(&desk, "web:0.1.0").contains(&"sample.yml".into()));
 }
 

@@ -24,7 +24,7 @@ fn the_same_files_give_the_same_package() {
     assert_eq!(desk.run("crane digest $REGISTRY/web:1.0.0_b.1"), digest_in(bundle_of(&planned)));
     assert!(desk.read(LOCK).contains(&image));
     let replicas = &planned["spec"]["valuesSchema"]["openAPIv3"]["properties"]["replicas"];
-    assert_eq!(*replicas, json!({"type": "integer", "description": "Number of Pods", "default": 1}));
+    assert_eq!(*replicas, json!({"type": "integer", "description": "Number of Pods", "default": 1, "minimum": 0}));
     let url = "/apis/data.packaging.carvel.dev/v1alpha1/namespaces/default/packages?dryRun=All";
     cluster().request("POST", url, "application/json", &planned).unwrap();
 
@@ -42,7 +42,13 @@ fn the_lock_follows_tags_unless_it_is_kept() {
     desk.run("davit package init web --image $REGISTRY/app:1");
     let optional =
         "#@ load('@ytt:data', 'data')\n#@ if/end data.values.replicas > 1:\n---\napiVersion: v1\nkind: Pod\n";
-    desk.write("web/bundle/config/more.yml", &format!("{optional}image: {}/extra:1\n", desk.registry));
+    desk.write(
+        "web/bundle/config/more.yml",
+        &format!(
+            "{optional}metadata: {{name: a}}\nspec: {{containers: [{{name: a, image: '{}/extra:1'}}]}}\n",
+            desk.registry
+        ),
+    );
     desk.write("ha.yml", "replicas: 2");
     let pinned = format!("registry.invalid/by-hand@{}", digest_in(&first));
     desk.write(LOCK, &images_lock(&[("mine", &pinned)]).1);
@@ -51,7 +57,10 @@ fn the_lock_follows_tags_unless_it_is_kept() {
 
     let second = desk.image("app:1", "two");
     assert_eq!(container_image(&desk.object("Deployment", &format!("{PUSH} --locked | davit render -"))), first);
-    assert_eq!(container_image(&desk.object("Deployment", &format!("{PUSH} -f ha.yml | davit render -"))), second);
+    assert_eq!(
+        container_image(&desk.object("Deployment", &format!("{PUSH} -f ha.yml --force | davit render -"))),
+        second
+    );
     assert_mentions(&desk.read(LOCK), &[&second, &extra, &pinned]);
 }
 

@@ -35,7 +35,7 @@ pub(crate) fn typed<T: DeserializeOwned>(mut document: Value) -> Result<T> {
     serde_path_to_error::deserialize(document).map_err(Error::new)
 }
 
-fn drop_nulls(value: &mut Value) {
+pub(crate) fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());

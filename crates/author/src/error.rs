@@ -60,6 +60,18 @@ impl From<Failure> for Error {
     }
 }
 
+impl From<davit_client::Error> for Error {
+    fn from(error: davit_client::Error) -> Self {
+        Self::new(error)
+    }
+}
+
+impl From<regex::Error> for Error {
+    fn from(error: regex::Error) -> Self {
+        Self::new(error)
+    }
+}
+
 impl From<davit_yaml::Error> for Error {
     fn from(error: davit_yaml::Error) -> Self {
         Self::new(error)

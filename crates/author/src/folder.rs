@@ -9,11 +9,13 @@ use davit_ytt::{Cache, DataValues, Input, Limits};
 use serde_json::{Value, json};
 
 use crate::files::{self, Files};
-use crate::packages::{Document, app_of, full_name};
+use crate::packages::{self, Document, app_of, full_name};
 use crate::published::Published;
-use crate::{Author, Error, Result, documents, lock, scenario, schema};
+use crate::ytt_files::Skipped;
+use crate::{Author, Error, Result, documents, lock, scenario, schema, ytt_files};
 
 pub(crate) const PACKAGE_FILE: &str = "package.yml";
+pub(crate) const PACKAGE_FILES: [&str; 2] = [PACKAGE_FILE, "package.yaml"];
 pub(crate) const BUNDLE: &str = "bundle";
 
 #[derive(Clone)]
@@ -24,49 +26,82 @@ pub(crate) struct Folder {
     pub(crate) bundle: Files,
     /// The files of the bundle that keep it from being pushed, as they hold a private key.
     pub(crate) keys: Vec<PathBuf>,
-    pub(crate) lock_path: PathBuf,
+    /// Where the files of the bundle are.
+    pub(crate) root: PathBuf,
+}
+
+/// `package.yml` or `package.yaml`, if the folder has one.
+pub(crate) fn find_package_file(root: &Path) -> Result<Option<PathBuf>> {
+    match Vec::from_iter(PACKAGE_FILES.map(|name| root.join(name)).into_iter().filter(|path| path.exists())).as_slice()
+    {
+        [one, other] => Err(Error::new(format!("both {} and {} exist; keep one", one.display(), other.display()))),
+        found => Ok(found.first().cloned()),
+    }
+}
+
+pub(crate) fn package_file(root: &Path) -> Result<PathBuf> {
+    let none = || match root.is_dir() || root.as_os_str().is_empty() {
+        true => format!("the folder {} has no {PACKAGE_FILE}; `davit package init` makes one", root.display()),
+        false => format!("{} is not a folder", root.display()),
+    };
+    find_package_file(root)?.ok_or_else(|| Error::new(none()))
 }
 
 impl Folder {
     pub(crate) fn read(author: &Author, root: &Path, version: Option<&str>) -> Result<Self> {
-        let path = root.join(PACKAGE_FILE);
-        if root.is_dir() && !path.exists() {
-            let hint = "`davit package init` makes one";
-            return Err(Error::new(format!("the folder {} has no {PACKAGE_FILE}; {hint}", root.display())));
-        }
+        packages::check_version_flag(version)?;
+        let (path, mut documents) = (package_file(root)?, Vec::new());
         let file = path.display().to_string();
-        let (mut packages, mut metadata) = (Vec::new(), None);
-        for mut document in evaluate(&path, version.unwrap_or_default())? {
-            if let Some(spec) = document.get_mut("spec").filter(|spec| spec.get("refName").is_some()) {
-                spec["version"] =
-                    version.map_or_else(|| spec.get("version").cloned().unwrap_or(json!("")), Value::from);
-            }
+        for document in evaluate(&path, version)? {
             match author.classify(document, &file)? {
-                Document::Package(package) => packages.push(*package),
-                Document::Metadata(found) => metadata = Some(*found),
                 Document::Other(other) => {
                     author.warn(format!("{file}: a document of kind {} is left out", other["kind"]))
                 }
+                document => documents.push(document),
             }
         }
-        let [package] = <[Package; 1]>::try_from(packages)
-            .map_err(|found| Error::new(format!("{file} must hold one Package, and holds {}", found.len())))?;
-        Self::new(package, metadata, &root.join(BUNDLE), || author.read_published(root, BUNDLE))
+        Self::of_documents(author, &path, documents)
+    }
+
+    /// `path` is the file that they are from.
+    pub(crate) fn of_documents(author: &Author, path: &Path, documents: Vec<Document>) -> Result<Self> {
+        let (mut packages, mut metadata) = (Vec::new(), None);
+        for document in documents {
+            match document {
+                Document::Package(package) => packages.push(*package),
+                Document::Metadata(found) => metadata = Some(*found),
+                Document::Other(_) => {}
+            }
+        }
+        let [package] = <[Package; 1]>::try_from(packages).map_err(|found| {
+            Error::new(format!("{} must hold one Package, and holds {}", path.display(), found.len()))
+        })?;
+        let root = path.with_file_name("");
+        Self::new(package, metadata, &root.join(BUNDLE), || author.read_published(&root, BUNDLE))
     }
 
     /// A folder with no `package.yml`: a Helm chart, an unpacked bundle, or ytt templates.
     pub(crate) fn guess(root: &Path) -> Result<Self> {
+        Self::of_files(&name_of(root), files::read_folder(root)?, root)
+    }
+
+    /// With the steps that `davit package init` gives such files.
+    pub(crate) fn of_files(name: &str, files: Files, root: &Path) -> Result<Self> {
         let kbld = json!({"kbld": {"paths": ["-", lock::PATH]}});
-        let first = if root.join("Chart.yaml").exists() {
-            json!({"helmTemplate": {"kubernetesVersion": {}, "kubernetesAPIs": {}}})
-        } else {
-            let path = if root.join("config").is_dir() { "config" } else { "." };
-            json!({"ytt": {"paths": [path], "ignoreUnknownComments": true}})
+        let chart = [("Chart.yaml", ""), ("chart/Chart.yaml", "chart")].into_iter().find(|it| files.contains_key(it.0));
+        let first = match chart {
+            Some((_, path)) => json!({"helmTemplate": {"path": path, "kubernetesVersion": {}, "kubernetesAPIs": {}}}),
+            None => json!({"ytt": {"paths": [template_path(&files)], "ignoreUnknownComments": true}}),
         };
         let app = json!({"template": [first, kbld], "deploy": [{"kapp": {}}]});
-        let spec = json!({"refName": default_ref_name(&name_of(root)), "version": "0.0.0", "template": {"spec": app}});
-        let read = || Ok(Published { files: files::read_folder(root)?, keys: Vec::new() });
+        let spec = json!({"refName": default_ref_name(name), "version": "0.0.0", "template": {"spec": app}});
+        let read = || Ok(Published { files, keys: Vec::new() });
         Self::new(documents::typed(json!({"metadata": {}, "spec": spec}))?, None, root, read)
+    }
+
+    /// A Package that has no files beside it.
+    pub(crate) fn of_package(package: Package) -> Result<Self> {
+        Self::new(package, None, Path::new(""), || Ok(Published::default()))
     }
 
     fn new(
@@ -82,13 +117,33 @@ impl Folder {
         }
         let Published { mut files, keys } = if fetch.iter().any(is_own) { read()? } else { Published::default() };
         files.entry(lock::PATH.to_owned()).or_insert(lock::text(&[])?);
-        Ok(Self { package, metadata, bundle: files, keys, lock_path: bundle.join(lock::PATH) })
+        Ok(Self { package, metadata, bundle: files, keys, root: bundle.to_owned() })
     }
 
     /// The fetch steps that stand for `bundle/`.
     pub(crate) fn own_steps(&mut self) -> impl Iterator<Item = &mut BundleSource> {
         let steps = app_of(&mut self.package).fetch.iter_mut();
         steps.filter(|step| is_own(step)).filter_map(|step| step.imgpkg_bundle.as_mut())
+    }
+
+    /// Whether all that an install fetches is at hand.
+    pub(crate) fn is_self_contained(&mut self) -> bool {
+        app_of(&mut self.package).fetch.iter().all(|step| is_own(step) || step.inline.is_some())
+    }
+
+    /// The file of the bundle that is fetched as `path`.
+    pub(crate) fn file_behind(&self, path: &str) -> Option<PathBuf> {
+        let steps = self.package.spec.template.iter().flat_map(|it| &it.spec).flat_map(|app| &app.fetch);
+        let inner =
+            |step: &FetchStep| Path::new(path).strip_prefix(davit_fetch::clean_path(&step.path)?).ok()?.to_str();
+        let found = steps.filter(|step| is_own(step)).filter_map(inner).find(|it| self.bundle.contains_key(*it));
+        found.map(|inner| self.root.join(inner))
+    }
+
+    /// The files that ytt passes over.
+    pub(crate) fn skipped(&mut self, fetched: &Fetched) -> Vec<Skipped> {
+        let steps = &app_of(&mut self.package).template;
+        ytt_files::skipped(&ytt_files::of_steps(steps, fetched.tree()), &json!(steps).to_string())
     }
 
     /// What an install would fetch once the bundle is pushed.
@@ -120,19 +175,34 @@ impl Folder {
     }
 }
 
-fn is_own(step: &FetchStep) -> bool {
+/// `config/`, or else everything. kbld takes the lock out of the output again.
+pub(crate) fn template_path(files: &Files) -> &'static str {
+    if files.keys().any(|path| path.starts_with("config/")) { "config/" } else { "." }
+}
+
+pub(crate) fn is_own(step: &FetchStep) -> bool {
     step.imgpkg_bundle.as_ref().is_some_and(|bundle| bundle.image.is_empty())
 }
 
-/// `package.yml` is a ytt template, and so may be plain YAML.
-fn evaluate(path: &Path, version: &str) -> Result<Vec<Value>> {
+/// `package.yml` is a ytt template, and so may be plain YAML. `version` replaces the Package's.
+pub(crate) fn evaluate(path: &Path, version: Option<&str>) -> Result<Vec<Value>> {
+    let (name, content) = (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), files::read(path)?);
     let mut input = Input::default();
     input.options.ignore_unknown_comments = true;
-    input.files.push(davit_ytt::File::new(PACKAGE_FILE, files::read(path)?));
-    input.data_values = vec![DataValues::string("version", version.to_owned()), DataValues::string("bundle", "")];
-    let output = davit_ytt::render(&input, &Limits::default(), &Cache::new(0));
-    let output = output.map_err(|error| Error::new(davit_template::Error::from(error)))?;
-    Ok(documents::flatten(output.documents().map(davit_yaml::Value::to_json).collect::<Result<_, _>>()?))
+    input.files.push(davit_ytt::File::new(&name, content.clone()));
+    let given = version.unwrap_or_default().to_owned();
+    input.data_values = vec![DataValues::string("version", given), DataValues::string("bundle", "")];
+    let render = || -> Result<Vec<Value>> {
+        let output = davit_ytt::render(&input, &Limits::default(), &Cache::new(0));
+        let output = output.map_err(|error| Error::new(davit_template::Error::from(error)))?;
+        Ok(output.documents().map(davit_yaml::Value::to_json).collect::<Result<_, _>>()?)
+    };
+    let source = [ytt_files::Source { path: name.clone(), name, content }];
+    let mut all = documents::flatten(render().map_err(|it| ytt_files::hidden_cause(&source).map_or(it, Error::new))?);
+    for spec in all.iter_mut().filter_map(|it| it.get_mut("spec")).filter(|spec| spec.get("refName").is_some()) {
+        spec["version"] = version.map_or_else(|| spec.get("version").cloned().unwrap_or(json!("")), Value::from);
+    }
+    Ok(all)
 }
 
 pub(crate) fn name_of(folder: &Path) -> String {
@@ -148,7 +218,7 @@ pub(crate) fn label(name: &str) -> String {
 }
 
 pub(crate) fn default_ref_name(name: &str) -> String {
-    match crate::packages::check_ref_name(name) {
+    match packages::check_ref_name(name) {
         Ok(()) => name.to_owned(),
         Err(_) => format!("{}.example.com", label(name)),
     }
@@ -168,7 +238,7 @@ mod tests {
         let spec = json!({"refName": "web.example.com", "version": "1.0.0", "template": {"spec": {"fetch": fetch}}});
         let package = documents::typed(json!({"metadata": {}, "spec": spec})).unwrap();
         let mut folder =
-            Folder { package, metadata: None, bundle: Files::new(), keys: Vec::new(), lock_path: PathBuf::new() };
+            Folder { package, metadata: None, bundle: Files::new(), keys: Vec::new(), root: PathBuf::new() };
         assert_eq!(folder.own_steps().count(), 2);
     }
 }

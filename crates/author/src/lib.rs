@@ -1,38 +1,48 @@
-//! Making, rendering, publishing and copying packages. Nothing here touches a cluster or a terminal.
+//! Making, rendering, checking, publishing and copying packages. Nothing here touches a terminal, and only a
+//! test touches a cluster.
 //!
 //! Each command is a method of [`Author`]. Rendering is the controller's own, through `davit_pipeline`.
 
 mod copy;
 mod documents;
 mod error;
+mod fields;
 mod files;
 mod folder;
 mod init;
+mod lint;
 mod lock;
 mod packages;
 mod private_key;
 mod published;
+mod pull;
 mod push;
 mod registry;
 mod render;
 mod repository;
 mod scenario;
 mod schema;
+mod sign;
+mod spelling;
+mod test;
+mod ytt_files;
 
 use std::path::PathBuf;
 
 use davit_fetch::Fetcher;
 use davit_pipeline::Pipeline;
 
-pub use copy::{CopyRequest, Place};
+pub use copy::{Copied, CopyRequest, Place};
 pub use documents::to_yaml;
 pub use error::Error;
-pub use init::InitRequest;
+pub use init::{InitRequest, UpdateRequest};
+pub use lint::{Finding, LintRequest, Report, Rule, Severity};
 pub use push::PushRequest;
 pub use registry::docker_logins;
 pub use render::RenderRequest;
 pub use repository::RepositoryRequest;
 pub use scenario::Surroundings;
+pub use test::{CaseResult, StepResult, TestRequest, Trial};
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -45,6 +55,9 @@ pub enum Event {
     Doing(String),
     Done(String),
     Warning(String),
+    Found(Finding),
+    /// Another program is about to use the terminal.
+    Pause,
     /// Bytes of layers moved so far.
     Moved {
         bytes: u64,
@@ -65,6 +78,7 @@ pub struct Trust {
 pub struct Author {
     fetcher: Fetcher,
     repositories: registry::Repositories,
+    trust: Trust,
     report: Box<dyn Fn(Event)>,
 }
 
@@ -76,7 +90,8 @@ impl Author {
         }
         settings.skip_tls_verify.clone_from(&trust.unverified_hosts);
         let fetcher = Fetcher::with_logins(settings, registry::docker_logins())?;
-        Ok(Self { repositories: registry::Repositories::new(fetcher.clone()), fetcher, report: Box::new(report) })
+        let repositories = registry::Repositories::new(fetcher.clone());
+        Ok(Self { repositories, fetcher, trust: trust.clone(), report: Box::new(report) })
     }
 
     fn pipeline(&self, look_up_images: bool) -> Result<Pipeline> {
@@ -99,6 +114,6 @@ impl Author {
 }
 
 /// `1 image`, `2 images`.
-fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -2,6 +2,8 @@
 
 use davit_api::version::Version;
 use davit_api::{AppSpec, Package, PackageMetadata};
+use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::tz::Offset;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -23,6 +25,18 @@ pub(crate) enum Document {
     Other(Value),
 }
 
+impl Document {
+    pub(crate) fn of(mut document: Value) -> Result<Self> {
+        check_kind(&document)?;
+        complete(&mut document);
+        Ok(match document["kind"].as_str() {
+            Some("Package") => Self::Package(documents::typed(document)?),
+            Some("PackageMetadata") => Self::Metadata(documents::typed(document)?),
+            _ => Self::Other(document),
+        })
+    }
+}
+
 impl Author {
     /// `file` is for messages.
     pub(crate) fn classify(&self, document: Value, file: &str) -> Result<Document> {
@@ -36,17 +50,40 @@ impl Author {
 
     /// Warns of each field that the resource does not have, as it is likely a misspelt one.
     pub(crate) fn resource<T: DeserializeOwned + Serialize>(&self, mut document: Value, file: &str) -> Result<T> {
-        if let Some(fields) = document.as_object_mut() {
-            let metadata = fields.remove("metadata").filter(|metadata| !metadata.is_null());
-            fields.insert("metadata".into(), metadata.unwrap_or(json!({})));
-            fields.remove("status");
-        }
+        complete(&mut document);
         let resource: T = documents::typed(document.clone()).map_err(|error| error.within(file))?;
         for path in lost_fields(&document["spec"], &json!(resource)["spec"], "spec") {
             self.warn(format!("{file}: {path} is not a known field, and is left out"));
         }
         Ok(resource)
     }
+}
+
+/// Gives what people write the form that the API server demands.
+pub(crate) fn complete(document: &mut Value) {
+    if let Some(fields) = document.as_object_mut() {
+        let metadata = fields.remove("metadata").filter(|metadata| !metadata.is_null());
+        fields.insert("metadata".into(), metadata.unwrap_or(json!({})));
+        fields.remove("status");
+    }
+    if let Some(Value::String(time)) = document.pointer_mut("/spec/releasedAt")
+        && let Some(moment) = moment(time)
+    {
+        // Kubernetes takes an offset too, and it stays as written.
+        let is_strict = time.as_bytes().get(10) == Some(&b'T') && time.as_bytes().get(16) == Some(&b':');
+        if !(is_strict && time.get(time.len().saturating_sub(6)..).is_some_and(is_offset)) {
+            *time = moment.to_string();
+        }
+    }
+}
+
+fn is_offset(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'+' | b'-', _, _, b':', _, _])
+}
+
+/// A date, or a time with no zone, counts as UTC.
+pub(crate) fn moment(text: &str) -> Option<Timestamp> {
+    text.parse().ok().or_else(|| Offset::UTC.to_timestamp(text.parse().ok()?).ok())
 }
 
 /// Half of one of our pairs is a slip, and passing over it would quietly give another result.
@@ -101,6 +138,10 @@ pub(crate) fn check_version(version: &str) -> Result<()> {
     version.parse::<Version>().map(drop).map_err(refuse)
 }
 
+pub(crate) fn check_version_flag(version: Option<&str>) -> Result<()> {
+    version.map_or(Ok(()), check_version).map_err(|error| error.within("--version"))
+}
+
 /// The name that kapp-controller demands. With a `+` in it, only a repository can bring it to davit.
 pub(crate) fn full_name(package: &Package) -> String {
     format!("{}.{}", package.spec.ref_name, package.spec.version)
@@ -123,6 +164,20 @@ mod tests {
     fn only_fields_with_content_count_as_lost() {
         let given = json!({"a": [{"path": "x", "pths": ["y"]}], "empty": [], "off": false});
         assert_eq!(lost_fields(&given, &json!({"a": [{"path": "x"}]}), "spec"), ["spec.a[0].pths"]);
+    }
+
+    #[test]
+    fn a_release_date_becomes_a_time() {
+        let of = |text: &str| {
+            let mut document = json!({"spec": {"releasedAt": text}});
+            complete(&mut document);
+            document["spec"]["releasedAt"].take()
+        };
+        assert_eq!(of("2026-01-02"), "2026-01-02T00:00:00Z");
+        assert_eq!(of("2026-01-02 10:30"), "2026-01-02T10:30:00Z");
+        assert_eq!(of("2026-01-02 10:30:00+02"), "2026-01-02T08:30:00Z");
+        assert_eq!(of("2026-01-02T10:30:00+02:00"), "2026-01-02T10:30:00+02:00");
+        assert_eq!(of("02/01/2026"), "02/01/2026");
     }
 
     #[test]

@@ -1,23 +1,26 @@
 //! `davit package push`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use davit_api::version::parse_tag;
 use davit_client::Values;
 use davit_fetch::Reference;
 use davit_model::names::storable_name;
 use davit_pipeline::Pipeline;
 use davit_template::Image;
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::files::{self, Files};
-use crate::folder::{Folder, PACKAGE_FILE};
+use crate::folder::{self, Folder};
+use crate::lint::Purpose;
 use crate::lock::{self, Entry};
-use crate::packages::{self, app_of};
+use crate::packages;
 use crate::registry::{self, Built, digest_tag};
 use crate::render::{objects, render_folder};
 use crate::scenario::Scenario;
-use crate::{Author, Error, Result, Surroundings, counted, documents, published};
+use crate::{Author, Error, LintRequest, PARALLEL_REQUESTS, Result, Rule, Surroundings, counted, documents, published};
 
 #[derive(Debug, Clone, Default)]
 pub struct PushRequest {
@@ -32,27 +35,54 @@ pub struct PushRequest {
     pub locked: bool,
     /// A repository's folder, which gets the Package.
     pub repository: Option<PathBuf>,
+    /// Replaces a published version.
+    pub force: bool,
+    /// A key for cosign.
+    pub signing_key: Option<String>,
+    pub allowed: Vec<Rule>,
     /// Writes nothing, here or in the registry.
     pub dry_run: bool,
     pub surroundings: Surroundings,
 }
 
+/// Where a bundle goes, and how.
+pub(crate) struct Upload<'a> {
+    pub(crate) repository: String,
+    pub(crate) tag: &'a str,
+    /// Whether the tag may be taken from other content.
+    pub(crate) may_replace: bool,
+    /// For cosign.
+    pub(crate) key: Option<&'a str>,
+    pub(crate) dry_run: bool,
+}
+
+const FORCE: &str = "give it a new version, or replace it with --force";
+
 impl Author {
     /// Gives the PackageMetadata, if there is one, and the Package.
     pub async fn push(&self, request: &PushRequest) -> Result<Vec<Value>> {
         let destination = registry::destination(&request.destination)?;
-        let mut folder = Folder::read(self, &request.folder, request.version.as_deref())?;
-        published::refuse_keys(&folder.keys)?;
-        check(&mut folder, request).map_err(|error| error.within(request.folder.join(PACKAGE_FILE).display()))?;
+        let mut folder = self.lint_for_push(request).await?;
         let lock_before = folder.bundle.get(lock::PATH).cloned().unwrap_or_default();
         self.lock_images(&mut folder, lock::parse(&lock_before)?, request).await?;
+        let lock = folder.bundle.get(lock::PATH).cloned().unwrap_or_default();
+        self.check_images_exist(&lock::parse(&lock)?, &folder.root.join(lock::PATH)).await?;
 
-        let tag = folder.package.spec.version.replace('+', "_");
-        let pinned = self.push_bundle(&folder.bundle, &destination, &tag, request.dry_run).await?;
+        let (repository, version_tag) = (destination.repository(), folder.package.spec.version.replace('+', "_"));
+        let pinned = format!("{repository}@{}", Built::bundle(&folder.bundle)?.manifest.digest);
         folder.own_steps().for_each(|step| step.image.clone_from(&pinned));
+        if !request.force {
+            request.repository.iter().try_for_each(|catalog| refuse_other_package(&folder, catalog))?;
+        }
+        // A tag such as `latest` is there to be moved.
+        let tag = destination.tag().unwrap_or(&version_tag);
+        let may_replace = request.force || parse_tag(&tag.replace('_', "+")).is_none();
+        let upload =
+            Upload { repository, tag, may_replace, key: request.signing_key.as_deref(), dry_run: request.dry_run };
+        self.push_bundle(&folder.bundle, &upload).await?;
         if !request.dry_run {
-            if let Some(lock) = folder.bundle.get(lock::PATH).filter(|lock| **lock != lock_before) {
-                files::write(&folder.lock_path, lock)?;
+            if lock != lock_before {
+                files::write(&folder.root.join(lock::PATH), &lock)?;
             }
             request.repository.iter().try_for_each(|repository| self.add_to_repository(&folder, repository))?;
         }
@@ -60,24 +90,75 @@ impl Author {
         Ok(folder.metadata.iter().map(|metadata| json!(metadata)).chain([json!(folder.package)]).collect())
     }
 
-    /// Gives the reference by digest.
-    pub(crate) async fn push_bundle(&self, files: &Files, to: &Reference, tag: &str, dry_run: bool) -> Result<String> {
-        let (bundle, tag) = (Built::bundle(files)?, to.tag().unwrap_or(tag));
-        let (name, digest) = (to.repository(), &bundle.manifest.digest);
+    async fn lint_for_push(&self, request: &PushRequest) -> Result<Folder> {
+        let PushRequest { folder, version, values_files, allowed, surroundings, .. } = request.clone();
+        let file = folder::package_file(&folder)?;
+        let lint = LintRequest { folder, version, values_files, fetch: true, allowed, surroundings };
+        let (report, folder) = self.lint_package(&lint, &file, Purpose::Push).await?;
+        folder.iter().try_for_each(|folder| published::refuse_keys(&folder.keys))?;
+        self.enforce(report)?;
+        // Only `--allow` gets this far with a Package that cannot be read, and reading it says why.
+        let mut folder = folder.map_or_else(|| Folder::read(self, &lint.folder, lint.version.as_deref()), Ok)?;
+        check(&mut folder).map_err(|error| error.within(file.display())).map(|()| folder)
+    }
+
+    /// Gives the reference by digest. The tag comes last, so it never names a bundle that is not signed yet.
+    pub(crate) async fn push_bundle(&self, files: &Files, upload: &Upload<'_>) -> Result<String> {
+        let (bundle, Upload { repository: name, tag, .. }) = (Built::bundle(files)?, upload);
+        let (digest, count) = (&bundle.manifest.digest, counted(files.len(), "file"));
+        let pinned = format!("{name}@{digest}");
         format!("{name}:{tag}").parse::<Reference>()?;
-        if dry_run {
-            self.done(format!("Would push {} to {name}:{tag} (dry run)", counted(files.len(), "file")));
-            return Ok(format!("{name}@{digest}"));
+        let repository =
+            if upload.dry_run { self.repositories.readable(name) } else { self.repositories.writable(name) }?;
+        if !upload.may_replace {
+            match repository.find_manifest(tag).await {
+                Ok(Some(before)) if before.digest != *digest => {
+                    return Err(Error::new(format!("{name}:{tag} is published already, with other content; {FORCE}")));
+                }
+                Err(error) if upload.dry_run => {
+                    self.warn(format!("cannot tell whether {name}:{tag} is taken: {error}"))
+                }
+                found => drop(found?),
+            }
         }
-        self.doing(format!("Pushing {} to {name}:{tag}", counted(files.len(), "file")));
-        let repository = self.repositories.writable(&name)?;
+        if upload.dry_run {
+            self.done(format!("Would push {count} to {name}:{tag} (dry run)"));
+            files
+                .iter()
+                .for_each(|(path, content)| self.done(format!("  {path} ({})", counted(content.len(), "byte"))));
+            return Ok(pinned);
+        }
+        self.doing(format!("Pushing {count} to {name}:{tag}"));
         // The second tag keeps a registry from collecting the bundle when the first moves on.
         repository.put_image(&bundle, &digest_tag(digest, ".imgpkg")).await?;
+        if let Some(key) = upload.key {
+            self.sign(&pinned, key).await?;
+        }
         if let Some(before) = repository.tag(&bundle.manifest, tag).await? {
             self.done(format!("The tag {tag} was {before}, which stays for those who pinned it"));
         }
-        self.done(format!("Pushed {name}@{digest}"));
-        Ok(format!("{name}@{digest}"))
+        self.done(format!("Pushed {pinned}"));
+        Ok(pinned)
+    }
+
+    /// A registry that cannot be reached from here may be one that only the clusters can reach.
+    async fn check_images_exist(&self, entries: &[Entry], lock: &Path) -> Result<()> {
+        let check = async |image: &String| -> Result<()> {
+            let reference: Reference = image.parse()?;
+            let repository = self.repositories.readable(&reference.repository())?;
+            match repository.has_manifest(reference.digest().unwrap_or_default()).await {
+                Ok(true) => Ok(()),
+                Ok(false) => Err(Error::new(format!("{image} is not found in its registry"))),
+                Err(error) if error.is_transient => {
+                    self.warn(format!("cannot tell whether {image} exists: {error}"));
+                    Ok(())
+                }
+                Err(error) => Err(error),
+            }
+        };
+        let images = BTreeSet::from_iter(entries.iter().map(|entry| &entry.image));
+        let checked = stream::iter(images).map(|image| check(image)).buffered(PARALLEL_REQUESTS).try_collect::<()>();
+        checked.await.map_err(|error| error.within(lock.display()))
     }
 
     async fn lock_images(&self, folder: &mut Folder, old: Vec<Entry>, request: &PushRequest) -> Result<()> {
@@ -116,9 +197,6 @@ impl Author {
             }
             self.warn(format!("an install will not take {text} from the lock; list {} in the kbld step", lock::PATH));
         }
-        if !app_of(&mut folder.package).template.iter().any(|step| step.kbld.is_some()) {
-            self.warn("the package has no kbld step, so its images are neither locked nor copied with it");
-        }
         Ok(())
     }
 
@@ -144,19 +222,22 @@ impl Author {
     }
 }
 
-/// What a cluster would refuse later.
-fn check(folder: &mut Folder, request: &PushRequest) -> Result<()> {
+/// Installs know a version by its Package, which can differ where the bundle does not.
+fn refuse_other_package(folder: &Folder, repository: &Path) -> Result<()> {
+    let path = repository.join(packages::package_path(&folder.package));
+    if !path.exists() || documents::read(&path)?.iter().any(|it| it["spec"] == json!(folder.package.spec)) {
+        return Ok(());
+    }
+    Err(Error::new(format!("{} has this version already, with other content; {FORCE}", path.display())))
+}
+
+/// What no `--allow` lets through, as these become names of files and tags.
+fn check(folder: &mut Folder) -> Result<()> {
     let spec = &folder.package.spec;
     packages::check_ref_name(&spec.ref_name)?;
-    if spec.version.is_empty() && request.version.is_none() {
-        return Err(Error::new("the Package has no version; set spec.version, or pass --version"));
-    }
     packages::check_version(&spec.version)?;
     if let Some(metadata) = &mut folder.metadata {
-        let name = metadata.metadata.name.get_or_insert_with(|| spec.ref_name.clone());
-        if *name != spec.ref_name {
-            return Err(Error::new(format!("the PackageMetadata is named {name}, but refName is {}", spec.ref_name)));
-        }
+        metadata.metadata.name = Some(spec.ref_name.clone());
     }
     let none = || Error::new("no fetch step stands for bundle/; add `imgpkgBundle: {}`, with no image");
     folder.own_steps().next().map(drop).ok_or_else(none)

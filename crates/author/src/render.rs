@@ -12,14 +12,16 @@ use davit_pipeline::{ChartQuery, Pipeline};
 use davit_template::Rendered;
 use serde_json::Value;
 
-use crate::folder::{Folder, PACKAGE_FILE};
+use crate::folder::{self, Folder, PACKAGE_FILE, PACKAGE_FILES};
 use crate::packages::{Document, check_object_name, full_name};
+use crate::pull::{self, Pulled};
 use crate::scenario::{self, Scenario};
 use crate::{Author, Error, Result, Surroundings, documents, published};
 
 #[derive(Debug, Clone, Default)]
 pub struct RenderRequest {
-    /// A package's or a repository's folder, a folder of templates, or a file of Packages or with an App.
+    /// A package's or a repository's folder, a folder of templates, a file of Packages or with an App, or a
+    /// registry reference.
     pub source: PathBuf,
     /// In place of the source: `REPOSITORY/CHART`, or the folder of a chart.
     pub chart: Option<String>,
@@ -36,6 +38,8 @@ pub struct RenderRequest {
 
 enum Source {
     Folder(Box<Folder>),
+    /// Pulled from a registry.
+    Bundle(Box<Folder>),
     Packages(Vec<Package>),
     App(Box<App>),
     /// The scenario's install names it.
@@ -56,7 +60,17 @@ impl Author {
 
         let pipeline = self.pipeline(request.resolve_images || !matches!(source, Source::Folder(_)))?;
         let rendered = match source {
-            Source::Folder(mut folder) => render_folder(&pipeline, &mut folder, &scenario).await?,
+            Source::Folder(mut folder) => {
+                let fetched = folder.fetch(&pipeline, &scenario.inputs).await?;
+                let lost = folder.skipped(&fetched).into_iter().filter(|it| it.is_lost);
+                let lost = lost
+                    .filter_map(|it| Some(format!("{} {}", folder.file_behind(&it.path)?.display(), it.explanation())));
+                match Vec::from_iter(lost).join("; ") {
+                    lost if lost.is_empty() => render_folder(&pipeline, &mut folder, &scenario).await?,
+                    lost => return Err(Error::new(lost)),
+                }
+            }
+            Source::Bundle(mut bundle) => render_folder(&pipeline, &mut bundle, &scenario).await?,
             Source::Packages(packages) => {
                 let package = choose(packages, request, &scenario)?;
                 self.render_app(&pipeline, &scenario.app(&pipeline, &package)?, &scenario).await?
@@ -93,12 +107,27 @@ impl Author {
             }
             None => source,
         };
-        let is_package_file = source.ends_with(PACKAGE_FILE) && source.with_file_name(crate::folder::BUNDLE).is_dir();
+        if let Some(reference) = pull::reference(source) {
+            return match self.pull(reference).await? {
+                Pulled::Repository(packages) => Ok(Source::Packages(packages)),
+                Pulled::Bundle(_) if version.is_some() || package.is_some() => {
+                    Err(Error::new(format!("{reference} is one bundle, so it takes neither --package nor --version")))
+                }
+                Pulled::Bundle(bundle) => {
+                    self.done(
+                        "A bundle does not hold its Package, so it gets the steps that `davit package init` gives",
+                    );
+                    Ok(Source::Bundle(bundle))
+                }
+            };
+        }
+        let is_package_file =
+            PACKAGE_FILES.iter().any(|name| source.ends_with(name)) && source.with_file_name(folder::BUNDLE).is_dir();
         let root = if is_package_file { &source.with_file_name("") } else { source };
-        let folder = if is_package_file || (root.is_dir() && root.join(PACKAGE_FILE).exists()) {
+        let folder = if is_package_file || folder::find_package_file(root)?.is_some() {
             Folder::read(self, root, version.as_deref())?
         } else if root.join("packages").is_dir() {
-            return Ok(Source::Packages(self.read_repository(root).await?.packages));
+            return Ok(Source::Packages(self.repository_packages(root).await?));
         } else if root.join("Chart.yaml").is_file() {
             if version.is_some() {
                 return Err(Error::new(format!("{} is a chart's folder, so it takes no --version", root.display())));

@@ -13,9 +13,11 @@ use crate::files::{self, Files};
 use crate::lock::{self, Entry};
 use crate::packages::{self, Document, app_of};
 use crate::published::{self, Published};
-use crate::{Author, Error, PARALLEL_REQUESTS, Result, counted, documents, folder, registry};
+use crate::push::Upload;
+use crate::ytt_files::{self, Skipped};
+use crate::{Author, Error, LintRequest, PARALLEL_REQUESTS, Result, Rule, counted, documents, folder, registry};
 
-const DIRECTORY: &str = "packages";
+pub(crate) const DIRECTORY: &str = "packages";
 
 #[derive(Debug, Clone, Default)]
 pub struct RepositoryRequest {
@@ -25,6 +27,9 @@ pub struct RepositoryRequest {
     pub destination: String,
     /// Of the PackageRepository. Default: the destination's last part.
     pub name: Option<String>,
+    /// A key for cosign.
+    pub signing_key: Option<String>,
+    pub allowed: Vec<Rule>,
     pub dry_run: bool,
 }
 
@@ -32,8 +37,14 @@ pub struct RepositoryRequest {
 pub(crate) struct Contents {
     pub(crate) packages: Vec<Package>,
     metadata: Vec<PackageMetadata>,
-    /// The files that hold a private key.
-    keys: Vec<PathBuf>,
+}
+
+/// What the files of a repository give. Each path is from its folder.
+pub(crate) struct Listed {
+    pub(crate) published: Published,
+    pub(crate) documents: Vec<(String, Value)>,
+    pub(crate) faults: Vec<(String, Error)>,
+    pub(crate) skipped: Vec<Skipped>,
 }
 
 impl Author {
@@ -43,8 +54,13 @@ impl Author {
         let last_part = destination.repository().rsplit('/').next().map(folder::label);
         let name = request.name.clone().or(last_part).unwrap_or_default();
         packages::check_object_name(&name)?;
-        let Contents { mut packages, metadata, keys } = self.read_repository(&request.folder).await?;
-        published::refuse_keys(&keys)?;
+        let root = &request.folder;
+        let listed = self.list_repository(root, self.read_repository(root)?).await?;
+        published::refuse_keys(&listed.published.keys)?;
+        let lint = LintRequest { folder: root.clone(), allowed: request.allowed.clone(), ..LintRequest::default() };
+        self.enforce(self.lint_repository(&lint, &listed).await?)?;
+        let Contents { mut packages, metadata } =
+            listed.contents(root, |document, file| Document::of(document).map_err(|error| error.within(file)))?;
         self.doing(format!("Resolving the bundles of {}", counted(packages.len(), "Package")));
         let written: BTreeSet<String> = packages.iter_mut().flat_map(references).map(|text| text.clone()).collect();
         let pins = stream::iter(written).map(|text| async { self.pin(&text).await.map(|pinned| (text, pinned)) });
@@ -62,7 +78,10 @@ impl Author {
         let entries = BTreeSet::from_iter(pins.values()).into_iter().map(|it| Entry::new(it, it, &Value::Null));
         files.insert(lock::PATH.into(), lock::text(&entries.collect::<Result<Vec<_>>>()?)?);
 
-        let image = self.push_bundle(&files, &destination, "latest", request.dry_run).await?;
+        let (tag, key) = (destination.tag().unwrap_or("latest"), request.signing_key.as_deref());
+        let upload =
+            Upload { repository: destination.repository(), tag, may_replace: true, key, dry_run: request.dry_run };
+        let image = self.push_bundle(&files, &upload).await?;
         Ok(json!({
             "apiVersion": "packaging.carvel.dev/v1alpha1",
             "kind": "PackageRepository",
@@ -71,32 +90,61 @@ impl Author {
         }))
     }
 
-    /// Reads `packages/` as the controller would, and refuses what would fail there.
-    pub(crate) async fn read_repository(&self, root: &Path) -> Result<Contents> {
-        let directory = root.join(DIRECTORY);
-        let none = || {
-            let hint = "`davit package push --repo` adds one";
-            Error::new(format!("{} holds no Package; {hint}", directory.display()))
-        };
-        if !directory.is_dir() {
-            return Err(none());
+    pub(crate) async fn repository_packages(&self, root: &Path) -> Result<Vec<Package>> {
+        let listed = self.list_repository(root, self.read_repository(root)?).await?;
+        if let Some(lost) = listed.skipped.iter().find(|it| it.is_lost) {
+            return Err(Error::new(format!("{} {}", root.join(&lost.path).display(), lost.explanation())));
+        }
+        Ok(listed.contents(root, |document, file| self.classify(document, file))?.packages)
+    }
+
+    /// With their paths from `root`.
+    pub(crate) fn read_repository(&self, root: &Path) -> Result<Published> {
+        if !root.join(DIRECTORY).is_dir() {
+            return Err(no_package(root));
         }
         let Published { files, keys } = self.read_published(root, DIRECTORY)?;
-        let files = files.into_iter().map(|(path, it)| (format!("{DIRECTORY}/{path}"), it));
-        let renderer = Renderer::new(Default::default(), self.fetcher.clone());
-        let ByFile { documents, faults } =
-            renderer.render_by_file(&files::tree(&files.collect()), DIRECTORY).await.map_err(Error::new)?;
-        if let Some((_, error)) = faults.into_iter().next() {
-            return Err(Error::new(error));
-        }
+        Ok(Published { files: files.into_iter().map(|(path, it)| (format!("{DIRECTORY}/{path}"), it)).collect(), keys })
+    }
 
-        let (mut contents, mut seen) = (Contents { keys, ..Contents::default() }, BTreeMap::new());
-        let listed = documents.into_iter().flat_map(|(file, document)| {
-            documents::flatten(vec![document])
-                .into_iter()
-                .map(move |item| (root.join(&file).display().to_string(), item))
-        });
-        for (file, document) in listed {
+    /// Renders `packages/` as the controller would.
+    pub(crate) async fn list_repository(&self, root: &Path, published: Published) -> Result<Listed> {
+        let (tree, renderer) = (files::tree(&published.files), Renderer::new(Default::default(), self.fetcher.clone()));
+        let rendered = renderer.render_by_file(&tree, DIRECTORY).await;
+        let ByFile { documents, faults } = rendered.map_err(|error| Error::new(error).within(root.display()))?;
+        let items = |(file, document): (String, Value)| {
+            documents::flatten(vec![document]).into_iter().map(move |item| (file.clone(), item))
+        };
+        Ok(Listed {
+            documents: documents.into_iter().flat_map(items).collect(),
+            faults: faults.into_iter().map(|(file, error)| (file, Error::new(error))).collect(),
+            skipped: ytt_files::skipped(&ytt_files::under(&tree, DIRECTORY), ""),
+            published,
+        })
+    }
+
+    /// Also for a digest the registry is asked, so that a repository never offers what is not there.
+    async fn pin(&self, text: &str) -> Result<String> {
+        let reference: Reference = text.parse()?;
+        let name = reference.repository();
+        let target = reference.digest().or(reference.tag()).unwrap_or("latest");
+        Ok(format!("{name}@{}", self.repositories.readable(&name)?.manifest(target).await?.digest))
+    }
+}
+
+pub(crate) fn no_package(root: &Path) -> Error {
+    Error::new(format!("{} holds no Package; `davit package push --repo` adds one", root.join(DIRECTORY).display()))
+}
+
+impl Listed {
+    /// Refuses what would fail in the controller.
+    pub(crate) fn contents(self, root: &Path, classify: impl Fn(Value, &str) -> Result<Document>) -> Result<Contents> {
+        if let Some((_, error)) = self.faults.into_iter().next() {
+            return Err(error);
+        }
+        let (mut contents, mut seen) = (Contents::default(), BTreeMap::new());
+        for (file, document) in self.documents {
+            let file = root.join(file).display().to_string();
             let mut is_new =
                 |name: String, content: Value| match seen.insert(name.clone(), (file.clone(), content.clone())) {
                     Some((other, earlier)) if earlier != content => {
@@ -104,7 +152,7 @@ impl Author {
                     }
                     earlier => Ok(earlier.is_none()),
                 };
-            match self.classify(document, &file)? {
+            match classify(document, &file)? {
                 Document::Package(mut package) => {
                     packages::check_ref_name(&package.spec.ref_name).map_err(|error| error.within(&file))?;
                     packages::check_version(&package.spec.version).map_err(|error| error.within(&file))?;
@@ -123,20 +171,10 @@ impl Author {
                     let is_new = is_new(format!("PackageMetadata {name}"), json!(metadata))?;
                     contents.metadata.extend(is_new.then_some(*metadata));
                 }
-                Document::Other(other) => {
-                    self.warn(format!("{file}: a document of kind {} is left out", other["kind"]))
-                }
+                Document::Other(_) => {}
             }
         }
-        if contents.packages.is_empty() { Err(none()) } else { Ok(contents) }
-    }
-
-    /// Also for a digest the registry is asked, so that a repository never offers what is not there.
-    async fn pin(&self, text: &str) -> Result<String> {
-        let reference: Reference = text.parse()?;
-        let name = reference.repository();
-        let target = reference.digest().or(reference.tag()).unwrap_or("latest");
-        Ok(format!("{name}@{}", self.repositories.readable(&name)?.manifest(target).await?.digest))
+        if contents.packages.is_empty() { Err(no_package(root)) } else { Ok(contents) }
     }
 }
 

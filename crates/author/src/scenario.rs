@@ -1,17 +1,19 @@
 //! What stands in for the cluster in a render: the install, its values, and the Secrets and ConfigMaps around it.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use davit_api::{App, AppSpec, Content, Inputs, InstallValues, KeyRef, Package, PackageInstall, Reference};
 use davit_client::Values;
 use davit_fetch::Fetched;
+use davit_model::Reason;
 use davit_pipeline::{Pipeline, context};
 use davit_template::Rendered;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::Value;
 
-use crate::{Author, Error, Result, documents, folder, packages};
+use crate::{Author, Error, Result, documents, folder, packages, ytt_files};
 
 /// What any cluster serves, for templates that ask.
 const BUILT_IN_APIS: &str = "v1 admissionregistration.k8s.io/v1 apiextensions.k8s.io/v1 apiregistration.k8s.io/v1 \
@@ -32,6 +34,11 @@ pub struct Surroundings {
 
 impl Surroundings {
     pub const DEFAULT_KUBERNETES_VERSION: &str = "1.34.0";
+
+    pub fn parse_version(text: &str) -> Result<String, &'static str> {
+        let version = [text.to_owned(), format!("{text}.0")].iter().find_map(|it| davit_api::version::parse_tag(it));
+        version.map(|version| version.to_string()).ok_or("expected a version such as 1.33 or 1.33.2")
+    }
 }
 
 #[derive(Clone, Default)]
@@ -40,7 +47,7 @@ pub(crate) struct Scenario {
     pub(crate) inputs: Inputs,
     /// Whether the flags that give values mean what they do to Helm.
     pub(crate) has_helm_values: bool,
-    surroundings: Surroundings,
+    pub(crate) surroundings: Surroundings,
     /// What messages call each values file, and its path.
     values_files: Vec<(String, String)>,
 }
@@ -86,8 +93,6 @@ impl Scenario {
 
     /// As `davit install` would store them, but in a ConfigMap, so that messages may quote them.
     pub(crate) fn add_values(&mut self, values: &Values) -> Result<()> {
-        // No real ConfigMap can have this name.
-        const NAME: &str = "values:";
         if values.is_empty() {
             return Ok(());
         }
@@ -95,11 +100,18 @@ impl Scenario {
             if self.has_helm_values { values.as_helm(Default::default()) } else { values.over(Default::default()) };
         let data = data.map_err(Error::new)?;
         let sources = values.files.iter().map(|path| path.display().to_string()).chain(["--set".to_owned()]);
+        self.add_values_files(data, sources);
+        Ok(())
+    }
+
+    /// `sources` is what messages call each of `data`.
+    pub(crate) fn add_values_files(&mut self, data: BTreeMap<String, Vec<u8>>, sources: impl Iterator<Item = String>) {
+        // No real ConfigMap can have this name.
+        const NAME: &str = "values:";
         self.values_files = data.keys().map(|key| format!("configmap/{NAME}/{key}")).zip(sources).collect();
         self.inputs.insert(Reference::ConfigMap(NAME.into()), Content { data, ..Content::default() });
         let config_map_ref = Some(KeyRef { name: NAME.into(), key: String::new() });
         self.install.spec.values.push(InstallValues { config_map_ref, ..InstallValues::default() });
-        Ok(())
     }
 
     /// The App that the controller would make.
@@ -121,13 +133,22 @@ impl Scenario {
         let apis = BUILT_IN_APIS.split(' ').map(str::to_owned).chain(api_versions.iter().cloned());
         context.group_versions = Some(apis.collect());
         pipeline.template(&app.spec, fetched, &self.inputs, &context).await.map_err(|error| {
+            let cause = || ytt_files::hidden_cause(&ytt_files::of_steps(&app.spec.template, fetched.tree()));
+            if let Some(cause) = (error.reason == Reason::TemplateFailed).then(cause).flatten() {
+                return Error::new(format!("{cause}\n{}", error.message));
+            }
             let message = self.values_files.iter().fold(error.message, |text, (name, path)| text.replace(name, path));
             Error::new(self.with_hint(app, message))
         })
     }
 
+    /// A Secret or ConfigMap that the steps read, and that was not given.
+    pub(crate) fn missing_input(&self, app: &App) -> Option<Reference> {
+        app.spec.references().into_iter().find(|it| self.inputs.get(it).is_err())
+    }
+
     pub(crate) fn with_hint(&self, app: &App, message: String) -> String {
-        let Some(missing) = app.spec.references().into_iter().find(|it| self.inputs.get(it).is_err()) else {
+        let Some(missing) = self.missing_input(app) else {
             return message;
         };
         let (cause, details) = message.split_at(message.find('\n').unwrap_or(message.len()));

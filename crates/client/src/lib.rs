@@ -26,6 +26,7 @@ mod setup;
 mod status;
 mod subject;
 mod tree;
+mod trial;
 mod values;
 
 pub use catalog::{Catalog, Listing, Offered};
@@ -50,4 +51,5 @@ pub use session::{Connection, Session, is_name};
 pub use status::{Setting, Status, Step};
 pub use subject::{InstallState, Subject};
 pub use tree::{Branch, Need};
+pub use trial::{Kinds, Seen};
 pub use values::ShownValues;

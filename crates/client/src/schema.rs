@@ -13,6 +13,9 @@ pub struct ValueRow {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default: Option<Value>,
     pub required: bool,
+    /// Such as `1 to 65535`, or `length 1 or more`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub limits: String,
     pub description: String,
 }
 
@@ -36,12 +39,29 @@ fn add_properties(rows: &mut Vec<ValueRow>, prefix: &str, parent: &Value) {
                 kind: kind(schema),
                 default: schema.get("default").cloned(),
                 required: parent["required"].as_array().is_some_and(|required| required.iter().any(|it| it == name)),
+                limits: limits(schema),
                 description,
             });
         }
         add_properties(rows, &format!("{key}."), schema);
         add_properties(rows, &format!("{key}[]."), &schema["items"]);
     }
+}
+
+fn limits(schema: &Value) -> String {
+    let bounds = [
+        ("", "minimum", "maximum"),
+        ("length ", "minLength", "maxLength"),
+        ("length ", "minItems", "maxItems"),
+        ("length ", "minProperties", "maxProperties"),
+    ];
+    let describe = |(what, least, most): (&str, &str, &str)| match (schema.get(least), schema.get(most)) {
+        (Some(least), Some(most)) => Some(format!("{what}{least} to {most}")),
+        (Some(least), None) => Some(format!("{what}{least} or more")),
+        (None, Some(most)) => Some(format!("{what}{most} or less")),
+        (None, None) => None,
+    };
+    Vec::from_iter(bounds.into_iter().filter_map(describe)).join(", ")
 }
 
 fn kind(schema: &Value) -> String {

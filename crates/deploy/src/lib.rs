@@ -17,6 +17,7 @@
 mod annotations;
 mod api;
 mod backoff;
+mod check;
 mod cluster;
 mod config;
 mod delete;
@@ -53,6 +54,7 @@ mod trim;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use check::{check, check_health_check, kapp_names};
 pub use cluster::Cluster;
 pub use delete::{delete, preview_deletion, stored_footprint};
 pub use error::Error;
@@ -67,6 +69,7 @@ use plan::decide::Action;
 pub use plan::diff::DIFF_LIMIT;
 pub use plan::{Plan, Preview, plan, plan_with_chart};
 pub use policy::Mode;
+pub use readiness::expression::expression_holds;
 pub use redact::Secrecy;
 pub use remote::limited_for_run;
 pub use report::{Drift, LOG_LIMIT, Orphan, Outcome, PlannedRemoval, Progress};

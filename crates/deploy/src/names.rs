@@ -3,6 +3,7 @@
 macro_rules! kapp_names {
     ($($constant:ident = $name:literal,)*) => {
         $(pub(crate) const $constant: &str = concat!("kapp.k14s.io/", $name);)*
+        pub(crate) const KAPP_NAMES: &[&str] = &[$($constant),*];
     };
 }
 

@@ -107,7 +107,7 @@ fn is_private(path: &str) -> bool {
 }
 
 /// `*` stands for part of a name and `**/*` for any path.
-fn glob(pattern: &str) -> Result<regex::Regex> {
+pub(crate) fn glob(pattern: &str) -> Result<regex::Regex> {
     let expression = regex::escape(pattern).replace(r"\*\*/\*", ".+").replace(r"\*", "[^/]+");
     match regex::Regex::new(&format!("^{expression}$")) {
         Ok(matcher) => Ok(matcher),

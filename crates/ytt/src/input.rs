@@ -42,6 +42,8 @@ pub enum Mode {
     DataValues,
     /// The data values schema, as one OpenAPI v3 document.
     OpenApiSchema,
+    /// The same with the validations that OpenAPI can state, which `ytt` leaves out.
+    ValidatingSchema,
     /// The paths of the input files after marks, as one document that lists them.
     Files,
 }
@@ -163,6 +165,13 @@ pub(crate) enum FileType {
     TextPlain,
     Starlark,
     Data,
+}
+
+impl FileMark {
+    /// Whether it applies to the file that was given as `path`.
+    pub fn covers(&self, path: &str) -> bool {
+        crate::files::glob(&self.pattern).is_ok_and(|matcher| matcher.is_match(path))
+    }
 }
 
 impl FromStr for FileMark {

@@ -10,6 +10,7 @@ mod layers;
 mod survey;
 mod upload;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use self::item::{Item, Role};
@@ -31,9 +32,16 @@ pub struct CopyRequest {
     pub dry_run: bool,
 }
 
+/// What a copy took along, by digest: in the new repository, or for a tar file in the old ones.
+#[derive(Debug, Clone)]
+pub struct Copied {
+    pub bundle: String,
+    /// The images and bundles that its lock names, and those that theirs do.
+    pub images: BTreeSet<String>,
+}
+
 impl Author {
-    /// Gives the bundle by digest: in its new repository, or for a tar file in its old one.
-    pub async fn copy(&self, request: &CopyRequest) -> Result<String> {
+    pub async fn copy(&self, request: &CopyRequest) -> Result<Copied> {
         if let Place::Registry(destination) = &request.to {
             registry::destination(destination)?;
         }
@@ -66,7 +74,12 @@ impl Author {
         }
         let verb = if request.dry_run { "Would copy" } else { "Copied" };
         self.done(format!("{verb} {} to {place}", summary(&items)));
-        Ok(pinned)
+        let is_moved = matches!(request.to, Place::Registry(_));
+        let image = |item: &Item| match is_moved {
+            true => format!("{place}@{}", item.artifact.manifest.digest),
+            false => item.artifact.reference(),
+        };
+        Ok(Copied { bundle: pinned, images: items.iter().filter(|it| it.role == Role::Content).map(image).collect() })
     }
 }
 

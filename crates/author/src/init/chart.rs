@@ -8,7 +8,7 @@ use super::{Start, helm_ignore};
 use crate::files::{self, Allowance, Files};
 use crate::{Error, Result, documents, packages};
 
-const CHART_FILE: &str = "Chart.yaml";
+pub(super) const CHART_FILE: &str = "Chart.yaml";
 const TESTS: &str = "templates/tests/";
 const STEP: &str = "      - helmTemplate: # The schema is the chart's values.schema.json, or else its values.yaml.
           path: chart
@@ -17,21 +17,29 @@ const STEP: &str = "      - helmTemplate: # The schema is the chart's values.sch
 
 /// `None` if `from` is not a chart.
 pub(super) fn read(from: &Path) -> Result<Option<Start>> {
+    let mut left_out = Vec::new();
     let mut files = if from.join(CHART_FILE).exists() {
-        helm_ignore::filter(files::read_folder(from)?)?
+        let all = files::read_folder(from)?;
+        let kept = helm_ignore::filter(all.clone())?;
+        left_out.extend(
+            all.into_keys().filter(|path| !kept.contains_key(path)).map(|path| (path, "listed in .helmignore")),
+        );
+        kept
     } else if from.extension().is_some_and(|extension| extension == "tgz" || extension == "gz") {
         unpack(from)?
     } else {
         return Ok(None);
     };
     // kapp-controller, which a package may also run under, would deploy test hooks for good.
-    files.retain(|path, _| !path.starts_with(TESTS) && !path.contains(&format!("/{TESTS}")));
+    let tests = files.extract_if(.., |path, _| path.starts_with(TESTS) || path.contains(&format!("/{TESTS}")));
+    left_out.extend(tests.map(|(path, _)| (path, "a test of the chart")));
     let about = files.get(CHART_FILE).ok_or_else(|| Error::new(format!("{} has no {CHART_FILE}", from.display())))?;
     let about = documents::parse(about).map_err(|error| error.within(from.join(CHART_FILE).display()))?;
     let field = |name: &str| Some(about.first()?[name].as_str()?.trim().to_owned());
     let version = field("version").map(|version| version.trim_start_matches('v').to_owned());
     Ok(Some(Start {
-        step: STEP,
+        step: STEP.into(),
+        left_out,
         name: field("name"),
         version: version.filter(|version| packages::check_version(version).is_ok()),
         description: field("description"),

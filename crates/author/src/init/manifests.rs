@@ -6,23 +6,26 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Start, YTT_STEP, scalar};
+use super::{Start, bundle, scalar, ytt_step};
 use crate::files::{self, Files};
-use crate::{Error, Result, documents};
+use crate::{Error, Result, documents, lock, ytt_files};
 
 pub(super) fn read(from: &Path) -> Result<Start> {
-    let sources = sources(from)?;
-    let is_code = |line: &str| davit_yaml::without_bom(line).starts_with("#@");
-    if sources.values().any(|content| String::from_utf8_lossy(content).lines().any(is_code)) {
-        // These are ytt templates already, with their own values.
-        let bundle = sources.into_iter().map(|(path, content)| (format!("config/{path}"), content)).collect();
-        return Ok(Start { bundle, step: YTT_STEP, ..Start::default() });
+    let (mut sources, mut left_out) = (sources(from)?, Vec::new());
+    let is_bundle = sources.contains_key(lock::PATH);
+    let is_hidden = |path: &String| !path.starts_with(".imgpkg/") && path.split('/').any(|part| part.starts_with('.'));
+    left_out.extend(sources.extract_if(.., |path, _| is_hidden(path)).map(|(path, _)| (path, "hidden")));
+    if is_bundle || sources.values().any(|content| bundle::is_template(content)) {
+        return Ok(Start { left_out, ..bundle::of_templates(sources)? });
     }
     let (mut bundle, mut objects) = (Files::new(), Vec::new());
     for (path, content) in sources {
         let place = if from.is_dir() { from.join(&path) } else { from.to_owned() };
         let refuse = |why: &str| Error::new(format!("{} {why}", place.display()));
-        let Some((_, extension @ ("yml" | "yaml" | "json"))) = path.rsplit_once('.') else { continue };
+        if !ytt_files::is_yaml_or_json(&path) && !ytt_files::holds_manifests(&content) {
+            left_out.push((path, "not a manifest"));
+            continue;
+        }
         let found = documents::parse(&content).map_err(|error| error.within(place.display()))?;
         if path.ends_with("kustomization.yaml")
             || found.iter().any(|object| object["kind"] == "Kustomization" && object["spec"].is_null())
@@ -32,11 +35,14 @@ pub(super) fn read(from: &Path) -> Result<Start> {
         if found.iter().any(|object| !object["apiVersion"].is_string() || !object["kind"].is_string()) {
             return Err(refuse("has a document with no apiVersion or kind, which is not a manifest"));
         }
-        // ytt reads no .json file, and an overlay does not reach into a List.
+        // An overlay does not reach into a List.
         let has_list = davit_yaml::parse(&content, &Default::default())?.iter().any(|it| it.get("items").is_some());
-        let content = if extension == "json" || has_list { documents::to_yaml(&found)?.into() } else { content };
-        let suffix = if extension == "json" { ".yml" } else { "" };
-        bundle.insert(format!("config/manifests/{path}{suffix}"), content);
+        let is_json = path.to_lowercase().ends_with(".json");
+        let content = if is_json || has_list { documents::to_yaml(&found)?.into() } else { content };
+        let suffix = if path.ends_with(".yml") || path.ends_with(".yaml") { "" } else { ".yml" };
+        if bundle.insert(format!("config/manifests/{path}{suffix}"), content).is_some() {
+            return Err(refuse("has the name that another file gets; rename one"));
+        }
         objects.extend(found);
     }
     if objects.is_empty() {
@@ -44,17 +50,15 @@ pub(super) fn read(from: &Path) -> Result<Start> {
     }
     let (schema, overlay) = values_for(&objects)?;
     bundle.extend([("config/schema.yml".into(), schema.into()), ("config/overlay.yml".into(), overlay.into())]);
-    Ok(Start { bundle, step: YTT_STEP, ..Start::default() })
+    Ok(Start { bundle, step: ytt_step("config/"), left_out, ..Start::default() })
 }
 
 fn sources(from: &Path) -> Result<Files> {
     if from.is_dir() {
-        let mut files = files::read_folder(from)?;
-        files.retain(|path, _| !path.split('/').any(|part| part.starts_with('.')));
-        return Ok(files);
+        return files::read_folder(from);
     }
     let name = from.file_name().and_then(|name| name.to_str());
-    let name = name.filter(|name| [".yml", ".yaml", ".json"].iter().any(|extension| name.ends_with(extension)));
+    let name = name.filter(|name| ytt_files::is_yaml_or_json(name) && !name.starts_with('.'));
     Ok([(name.unwrap_or("manifests.yml").to_owned(), files::read(from)?)].into())
 }
 

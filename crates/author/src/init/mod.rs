@@ -1,20 +1,25 @@
 //! `davit package init`.
 
+mod bundle;
 mod chart;
 mod helm_ignore;
 mod manifests;
+mod update;
 
 use std::path::PathBuf;
 
 use serde_json::json;
 
+pub use self::update::UpdateRequest;
 use crate::files::{self, Files};
-use crate::folder::{self, BUNDLE, Folder, PACKAGE_FILE};
+use crate::folder::{self, BUNDLE, Folder, PACKAGE_FILE, PACKAGE_FILES};
 use crate::render::{objects, render_folder};
 use crate::scenario::Scenario;
 use crate::{Author, Error, Result, counted, lock, packages};
 
-const YTT_STEP: &str = "      - ytt:\n          paths: [config/]\n          ignoreUnknownComments: true";
+fn ytt_step(path: &str) -> String {
+    format!("      - ytt:\n          paths: [{path}]\n          ignoreUnknownComments: true")
+}
 
 #[derive(Debug, Clone, Default)]
 pub struct InitRequest {
@@ -22,7 +27,7 @@ pub struct InitRequest {
     /// The package's refName. Default: from the chart's name, or else the folder's.
     pub name: Option<String>,
     pub version: Option<String>,
-    /// Manifests, as a file, a folder or `-`; or a chart, as a folder or a `.tgz`.
+    /// Manifests, as a file, a folder or `-`; a chart, as a folder or a `.tgz`; or a bundle's folder.
     pub from: Option<PathBuf>,
     /// Without `from`: an image to run.
     pub image: Option<String>,
@@ -34,18 +39,21 @@ pub struct InitRequest {
 struct Start {
     bundle: Files,
     /// The first template step, as lines of `package.yml`.
-    step: &'static str,
+    step: String,
     name: Option<String>,
     version: Option<String>,
     description: Option<String>,
+    /// Each path of the source that is not taken, and why.
+    left_out: Vec<(String, &'static str)>,
 }
 
 impl Author {
     /// Never replaces a file.
     pub async fn init(&self, request: &InitRequest) -> Result<()> {
         let root = &request.folder;
+        packages::check_version_flag(request.version.as_deref())?;
         if let Some(taken) =
-            [PACKAGE_FILE, BUNDLE].iter().map(|name| root.join(name)).find(|it| it.symlink_metadata().is_ok())
+            PACKAGE_FILES.iter().chain(&[BUNDLE]).map(|name| root.join(name)).find(|it| it.symlink_metadata().is_ok())
         {
             return Err(Error::new(format!("{} already exists; name a new folder", taken.display())));
         }
@@ -58,15 +66,15 @@ impl Author {
         let short_name = folder::label(ref_name.split('.').next().unwrap_or_default());
         let mut start = source.map_or_else(|| example(&short_name, request.image.as_deref()), Ok)?;
         let version = request.version.clone().or(start.version).unwrap_or_else(|| "0.1.0".into());
-        packages::check_version(&version)?;
+        self.name_left_out(&start.left_out);
 
         let package = include_str!("files/package.yml")
-            .replace("{step}", start.step)
+            .replace("{step}", &start.step)
             .replace("{ref_name}", &scalar(&ref_name)?)
             .replace("{display_name}", &scalar(&short_name)?)
             .replace("{version}", &version)
             .replace("{description}", &scalar(&start.description.unwrap_or(format!("Installs {short_name}")))?);
-        start.bundle.insert(lock::PATH.into(), lock::text(&[])?);
+        start.bundle.entry(lock::PATH.into()).or_insert(lock::text(&[])?);
         let bundle = start.bundle.into_iter().map(|(path, content)| (format!("{BUNDLE}/{path}"), content));
         let all: Files = bundle.chain([(PACKAGE_FILE.to_owned(), package.into())]).collect();
         if request.dry_run {
@@ -82,6 +90,10 @@ impl Author {
             self.warn(format!("it does not render yet: {}", error.cause()));
         }
         Ok(())
+    }
+
+    fn name_left_out(&self, left_out: &[(String, &str)]) {
+        left_out.iter().for_each(|(path, why)| self.done(format!("Left out {path}: {why}")));
     }
 }
 
@@ -99,7 +111,7 @@ fn example(name: &str, image: Option<&str>) -> Result<Start> {
         schema.push_str(include_str!("files/workload-schema.yml"));
     }
     bundle.insert("config/schema.yml".into(), schema.into());
-    Ok(Start { bundle, step: YTT_STEP, ..Start::default() })
+    Ok(Start { bundle, step: ytt_step("config/"), ..Start::default() })
 }
 
 /// `text` on one line of YAML, quoted only if it must be.

@@ -52,6 +52,13 @@ impl Repository {
         self.manifest(target).await.map(Some)
     }
 
+    pub(crate) async fn has_manifest(&self, target: &str) -> Result<bool> {
+        match self.ask_for_manifest(Method::HEAD, target).await? {
+            response if response.status() == StatusCode::NOT_FOUND => Ok(false),
+            response => Ok(self.client.expect_success(response, &format!("manifest {target}")).await.map(|_| true)?),
+        }
+    }
+
     async fn ask_for_manifest(&self, method: Method, target: &str) -> Result<Response> {
         Ok(self.client.send(method, &format!("manifests/{target}"), Some(&MEDIA_TYPES.join(",")), None).await?)
     }

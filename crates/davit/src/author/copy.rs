@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 
 use clap::ArgGroup;
-use davit_author::{CopyRequest, Place};
+use davit_author::{Copied, CopyRequest, Place};
+use serde_json::json;
 
-use super::session::{self, RegistryFlags};
+use super::session::{self, Format, RegistryFlags};
 use crate::terminal::{Exit, print};
 
 /// The code of a program that SIGINT ends.
 const INTERRUPTED: u8 = 130;
+const IMGPKG: &str = "imgpkg.carvel.dev/v1alpha1";
 
 pub(super) const EXAMPLES: &str =
     "It prints the bundle's reference, by digest. Run it again to finish an interrupted copy to a registry.
@@ -38,6 +40,9 @@ pub(crate) struct CopyArgs {
     /// Lists what would be copied, and writes nothing
     #[arg(long)]
     dry_run: bool,
+    /// Prints a BundleLock, and an ImagesLock of all that came along, in place of the reference
+    #[arg(long, short, value_name = "FORMAT")]
+    output: Option<Format>,
     #[command(flatten)]
     registries: RegistryFlags,
 }
@@ -49,12 +54,18 @@ impl CopyArgs {
         let (from, to) = (place(self.bundle, self.from_tar), place(self.to, self.to_tar));
         let request = CopyRequest { from, to, dry_run: self.dry_run };
         // Dropping the copy removes its unfinished tar file.
-        let pinned = session::run(self.registries, None, async |author| {
+        let copied = session::run(self.registries, None, async |author| {
             tokio::select! {
-                pinned = author.copy(&request) => pinned.map(Some),
+                copied = author.copy(&request) => copied.map(Some),
                 _ = tokio::signal::ctrl_c() => Ok(None),
             }
         })?;
-        Ok(print(pinned.ok_or_else(|| Exit::with(INTERRUPTED, "interrupted"))?)?)
+        let Copied { bundle, images } = copied.ok_or_else(|| Exit::with(INTERRUPTED, "interrupted"))?;
+        let Some(format) = self.output else { return Ok(print(bundle)?) };
+        let images: Vec<_> = images.iter().map(|image| json!({"image": image})).collect();
+        format.print(&[
+            json!({"apiVersion": IMGPKG, "kind": "BundleLock", "bundle": {"image": bundle}}),
+            json!({"apiVersion": IMGPKG, "kind": "ImagesLock", "images": images}),
+        ])
     }
 }

@@ -17,7 +17,7 @@ pub(crate) struct InitArgs {
     /// Gets package.yml and bundle/. No file is replaced
     #[arg(default_value = ".")]
     folder: PathBuf,
-    /// Manifests, as a file, a folder or - for standard input; or a Helm chart, as a folder or a .tgz
+    /// Manifests, as a file, a folder or - for standard input; a bundle's folder; or a Helm chart, as a folder or a .tgz
     #[arg(long, value_name = "PATH")]
     from: Option<PathBuf>,
     /// Adds a Deployment of this image, and its Service
@@ -44,6 +44,7 @@ impl InitArgs {
             let is_plain = path.chars().all(|c| c.is_ascii_alphanumeric() || "./_-".contains(c));
             let word = if is_plain { path.into_owned() } else { format!("'{}'", path.replace('\'', r"'\''")) };
             note(Tone::Dim.of("See its objects:  ") + format!("davit render {word}"));
+            note(Tone::Dim.of("Check it:         ") + format!("davit package lint {word}"));
             note(Tone::Dim.of("Publish it:       ") + format!("davit package push {word} --to REGISTRY/REPOSITORY"));
         }
         Ok(())

@@ -14,10 +14,11 @@ Examples:
   davit render web --values production.yml --set replicas=3
   davit render catalog --package web.example.com --version '^1.2'
   davit render --chart oci://example.com/charts/db --version 2.1.0 --set 'users[0].name=shop'
+  davit render registry.example.com/packages/web:1.2.0
   kubectl get package web.example.com.1.2.0 -o yaml | davit render -")]
 pub(crate) struct RenderArgs {
     /// The folder of a package, a repository, a chart or ytt templates; or a file of Packages, with an App
-    /// or with the install of a chart, or -
+    /// or with the install of a chart, or -; or the reference of a bundle or a repository, with its tag or digest
     #[arg(default_value = ".")]
     source: PathBuf,
     /// A Helm chart instead, such as https://charts.example.com/web, oci://example.com/charts/web or a folder

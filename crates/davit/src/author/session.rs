@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use clap::{Args, ValueEnum};
-use davit_author::{Author, Error, Event, Surroundings, Trust};
+use davit_author::{Author, Event, Finding, Rule, Severity, Surroundings, Trust};
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
@@ -30,7 +30,7 @@ pub(super) struct ClusterFlags {
     /// A file of Secrets and ConfigMaps that the steps read, or with a PackageInstall
     #[arg(long, value_name = "FILE")]
     with: Vec<PathBuf>,
-    #[arg(long, value_name = "VERSION", value_parser = kubernetes_version,
+    #[arg(long, value_name = "VERSION", value_parser = Surroundings::parse_version,
         help = format!("The Kubernetes version that templates see [default: {}]", Surroundings::DEFAULT_KUBERNETES_VERSION))]
     kube_version: Option<String>,
     /// APIs that templates see beside the built-in ones, such as monitoring.coreos.com/v1
@@ -44,9 +44,22 @@ impl From<ClusterFlags> for Surroundings {
     }
 }
 
-fn kubernetes_version(text: &str) -> Result<String, &'static str> {
-    let version = [text.to_owned(), format!("{text}.0")].iter().find_map(|it| davit_api::version::parse_tag(it));
-    version.map(|version| version.to_string()).ok_or("expected a version such as 1.33 or 1.33.2")
+#[derive(Args)]
+pub(super) struct LintFlags {
+    /// Leaves out the findings of this rule of lint, such as unknown-field
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    pub allow: Vec<Rule>,
+}
+
+pub(super) fn finding_line(Finding { file, line, severity, rule, message, .. }: &Finding) -> Text {
+    let label = if *severity == Severity::Error { Tone::Bad.of("error: ") } else { Tone::Warn.of("warning: ") };
+    Text::from(format!("{file}:{line}: ")) + label + message + Tone::Dim.of(format!(" [{rule}]"))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(super) enum ReportFormat {
+    Text,
+    Json,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -56,27 +69,28 @@ pub(super) enum Format {
 }
 
 impl Format {
-    /// As kubectl does, JSON puts several objects into a List.
+    /// JSON is a List, whatever the count.
     pub fn print(self, objects: &[Value]) -> Outcome {
-        let text = match (self, objects) {
-            (Self::Yaml, _) => davit_author::to_yaml(objects)?,
-            (Self::Json, [object]) => format!("{object:#}\n"),
-            (Self::Json, _) => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
+        let text = match self {
+            Self::Yaml => davit_author::to_yaml(objects)?,
+            Self::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
         };
         Ok(terminal::print_data(&text)?)
     }
 }
 
 /// Does `work` with its events on stderr. An error is its first line, or if `verbose`, all of it.
-pub(super) fn run<T>(
+pub(super) fn run<T, E: Into<Box<dyn std::error::Error>>>(
     flags: RegistryFlags,
     verbose: Option<bool>,
-    work: impl AsyncFnOnce(&Author) -> Result<T, Error>,
+    work: impl AsyncFnOnce(&Author) -> Result<T, E>,
 ) -> Outcome<T> {
     let trust = Trust { ca_files: flags.registry_ca_cert, unverified_hosts: flags.registry_skip_tls_verify };
     let screen = Rc::new(Screen::default());
     let shown = screen.clone();
-    let outcome = terminal::block_on(async { Ok(work(&Author::new(&trust, move |event| shown.show(event))?).await?) });
+    let outcome = terminal::block_on(async {
+        work(&Author::new(&trust, move |event| shown.show(event))?).await.map_err(Into::into)
+    });
     screen.progress.take();
     outcome.map_err(|error| {
         let text = error.to_string();
@@ -107,6 +121,8 @@ impl Screen {
             }
             Event::Done(line) => self.note(line.into()),
             Event::Warning(line) => self.note(Tone::Warn.of("Warning: ") + line),
+            Event::Found(finding) => self.note(finding_line(&finding)),
+            Event::Pause => drop(self.progress.take()),
             Event::Moved { bytes, of } => {
                 // A log gets a line for each tenth, and only of a copy that takes a while.
                 const QUICK: u64 = 32 << 20;

@@ -126,10 +126,12 @@ impl ShowArgs {
         }
         print("")?;
         let (mut table, wide) = (Table::new(["VALUE", "TYPE", "DEFAULT", "DESCRIPTION"]), self.output.is_wide());
-        for ValueRow { key, kind, default, required, description } in &rows {
+        for ValueRow { key, kind, default, required, limits, description } in &rows {
             let default =
                 default.as_ref().map_or(if *required { "(required)" } else { "" }.to_owned(), ToString::to_string);
-            table.row([key, &clipped(kind, 30, wide), or_dash(&clipped(&default, 30, wide)), &one_line(description)]);
+            let kind = clipped(kind, 30, wide);
+            let kind = if limits.is_empty() { kind } else { format!("{kind} ({limits})") };
+            table.row([key, &kind, or_dash(&clipped(&default, 30, wide)), &one_line(description)]);
         }
         Ok(table.print(self.output.is_wide())?)
     }

@@ -12,7 +12,7 @@ use crate::terminal::{Exit, Outcome, confirm, print_data};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
-pub(super) struct ClusterFlags {
+pub(crate) struct ClusterFlags {
     /// The namespace [default: the context's]
     #[arg(long, short, value_parser = name)]
     namespace: Option<String>,
@@ -161,7 +161,7 @@ pub(super) struct Wait {
     pub timeout: Duration,
 }
 
-pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     let parsed = text.parse::<GoDuration>().ok().map(|duration| duration.get()).filter(|it| !it.is_zero());
     parsed.ok_or("a duration is longer than zero, such as 30s or 10m")
 }

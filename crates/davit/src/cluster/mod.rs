@@ -4,7 +4,7 @@ mod catalog;
 mod control;
 mod delete;
 mod diff;
-mod flags;
+pub(crate) mod flags;
 mod follow;
 mod history;
 mod install;

@@ -105,6 +105,11 @@ impl Expression {
     }
 }
 
+/// Whether `source` is true of `object`, or why it is neither true nor false.
+pub fn expression_holds(source: &str, object: &Value) -> Result<bool, String> {
+    Expression::parse(source)?.holds(&Subject::new(object)).map_err(|(Fault::NoAnswer(why) | Fault::Broken(why))| why)
+}
+
 fn deepest_bracket(source: &str) -> u16 {
     let step = |depth: &mut u16, byte: u8| {
         *depth = match byte {

@@ -2,7 +2,7 @@
 
 mod conventions;
 mod cost;
-mod expression;
+pub(crate) mod expression;
 pub(crate) mod health_checks;
 
 use std::time::Duration;

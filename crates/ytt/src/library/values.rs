@@ -32,7 +32,9 @@ impl Library {
             // Faulty code in a file that declares no values matters only if that file is rendered.
             let content = &session.files.all[index].content;
             vm.charge_copy(content.len())?;
-            if memchr::memmem::find(content, VALUES.as_bytes()).is_none() {
+            // UTF-16 hides its annotations, and the first template that misses its values would get the blame.
+            let is_wide = session.files.all[index].is_for_output() && content.iter().take(4).any(|byte| *byte == 0);
+            if !is_wide && memchr::memmem::find(content, VALUES.as_bytes()).is_none() {
                 continue;
             }
             let template = session.template(vm, index, &self.options)?;

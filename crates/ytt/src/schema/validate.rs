@@ -14,6 +14,8 @@ use crate::structure::{Role, Struct};
 pub(super) struct Validation {
     /// Each description with its check. One for `not_null` comes first.
     rules: Vec<(String, Value)>,
+    /// The keyword rules that hold for every value, with their arguments.
+    pub(super) stated: Vec<(&'static str, Value)>,
     not_null: bool,
     when: Option<Value>,
     origin: Origin,
@@ -56,7 +58,10 @@ impl Validation {
             }
         }
         vm.charge_memory(rules.iter().map(|(description, _)| 64 + description.len()).sum())?;
-        Ok(Self { rules, not_null, when: when.cloned(), origin: annotation.origin })
+        let stated = [("min_len", min_len), ("max_len", max_len), ("min", min), ("max", max), ("one_of", one_of)];
+        let stated = stated.into_iter().filter(|_| when.is_none());
+        let stated = stated.filter_map(|(name, argument)| Some((name, argument?.clone()))).collect();
+        Ok(Self { rules, stated, not_null, when: when.cloned(), origin: annotation.origin })
     }
 }
 
