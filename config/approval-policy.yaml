@@ -108,6 +108,47 @@ spec:
       matchExpressions:
       - {key: davit.dev/approval-policy, operator: Exists}
 ---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: davit-stage-approval
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [davit.dev]
+      apiVersions: ["*"]
+      operations: [UPDATE]
+      resources: [installsets]
+  variables:
+  - name: mayApprove
+    expression: >-
+      authorizer.group('davit.dev').resource('installsets')
+      .namespace(request.namespace).name(request.name).check('approve').allowed()
+  validations:
+  - expression: >-
+      !has(object.spec.approved) || object.spec.?approved == oldObject.spec.?approved || variables.mayApprove
+    message: setting spec.approved needs the verb approve on this resource
+    reason: Forbidden
+  # A stage that is put before a manual one would take its targets.
+  - expression: >-
+      !oldObject.spec.?stages.orValue([]).exists(stage, stage.?approval.orValue('') == 'Manual') ||
+      object.spec.?stages == oldObject.spec.?stages || variables.mayApprove
+    message: changing stages of which one needs approval needs the verb approve on this resource
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: davit-stage-approval
+spec:
+  policyName: davit-stage-approval
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - {key: davit.dev/approval-policy, operator: Exists}
+---
 # Bind this beside edit, which lets a user patch an install and not approve it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -119,4 +160,7 @@ rules:
   verbs: [approve]
 - apiGroups: [kappctrl.k14s.io]
   resources: [apps]
+  verbs: [approve]
+- apiGroups: [davit.dev]
+  resources: [installsets]
   verbs: [approve]

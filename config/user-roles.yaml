@@ -16,7 +16,7 @@ rules:
   resources: [packages, packagemetadatas]
   verbs: [get, list, watch]
 - apiGroups: [davit.dev]
-  resources: [appruns, notifiers]
+  resources: [appruns, installsets, notifiers]
   verbs: [get, list, watch]
 ---
 # An App can use any account and Secret in its namespace, as can whoever has edit there. Status and AppRuns are the
@@ -38,7 +38,7 @@ rules:
   resources: [packages, packagemetadatas]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 - apiGroups: [davit.dev]
-  resources: [notifiers]
+  resources: [installsets, notifiers]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
 # An install with spec.offerTo shows its name, package and version to everyone, so that their CLI finds it.
@@ -58,3 +58,23 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: davit-offers}
 subjects:
 - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+---
+# For the account of an InstallSet. It is as strong as the accounts in the namespaces where it is bound.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: davit-install-set
+rules:
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [list]
+- apiGroups: [packaging.carvel.dev]
+  resources: [packageinstalls]
+  verbs: [create, update, delete]
+# To read values and find kubeconfigs beside the set, and to keep copies of values beside each install.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, create, patch, delete]

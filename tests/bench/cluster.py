@@ -21,6 +21,8 @@ VERSIONS = {
     "Package": "data.packaging.carvel.dev/v1alpha1",
     "PackageInstall": "packaging.carvel.dev/v1alpha1",
     "PackageRepository": "packaging.carvel.dev/v1alpha1",
+    "InstallSet": "davit.dev/v1alpha1",
+    "ClusterRoleBinding": RBAC,
     "Deployment": "apps/v1",
     "Role": RBAC,
     "RoleBinding": RBAC,

@@ -10,6 +10,7 @@ from functools import partial
 from cluster import Json, create, create_all, create_tenant, manifest, request, seconds_until, url
 from controller import Controller
 from fleet import ONE_OBJECT, Fleet, package, push_bundle
+from rollouts import clusters, rollout
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -146,7 +147,8 @@ def failover(count: int = 3) -> Json:
     return result
 
 
-SCENARIOS = {each.__name__: each for each in (single, idle, fleet, hold, burst, strangers, large, repository, failover)}
+ALL = (single, idle, fleet, hold, burst, strangers, large, repository, failover, rollout, clusters)
+SCENARIOS = {each.__name__: each for each in ALL}
 
 if __name__ == "__main__":
     name, _, count = sys.argv[1].partition("=")

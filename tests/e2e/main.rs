@@ -57,6 +57,7 @@ mod replicas;
 mod repository;
 mod restore;
 mod rollback;
+mod rollout;
 mod schema;
 mod secrecy;
 mod selection;

@@ -184,3 +184,20 @@ fn a_cluster_without_the_crd_is_served_and_can_get_it_later() {
     cluster.kubectl(&["delete", "crd", "notifiers.davit.dev"]);
     tenant.succeeded(&tenant.app("app", working()));
 }
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn a_newer_version_and_a_withdrawal_are_each_told_once() {
+    let (mut tenant, receiver) = (Tenant::new("versions-told"), Receiver::start());
+    tenant.notifier("hook", &receiver.address(), json!({}));
+    tenant.release("1.0.0");
+    let install = tenant.running(&tenant.install("1.x", json!({})), "1.0.0");
+    tenant.release("2.0.0");
+    assert_eq!(receiver.await_text("outside the constraints").json()["data"]["version"], "2.0.0");
+    tenant.controller.restart();
+    let package = tenant.release("1.1.0");
+    tenant.running(&install, "1.1.0");
+    tenant.edit(&package, json!({"spec": {"withdrawn": "it loses data"}}));
+    receiver.await_text("it loses data");
+    receiver.await_events(&["NewerVersion", "Upgraded", "VersionWithdrawn"]);
+}

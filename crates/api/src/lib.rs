@@ -17,6 +17,7 @@ mod health;
 mod hooks;
 mod inputs;
 mod install;
+mod install_set;
 mod notifier;
 mod offer;
 mod open_api;
@@ -40,6 +41,8 @@ pub use health::*;
 pub use hooks::*;
 pub use inputs::*;
 pub use install::*;
+pub use install_set::*;
+pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 pub use notifier::*;
 pub use offer::*;
 pub use open_api::OpenApiSchema;
@@ -66,5 +69,6 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         AppRun::crd(),
         Notifier::crd(),
         InstallOffer::crd(),
+        InstallSet::crd(),
     ]
 }

@@ -124,6 +124,8 @@ pub enum NoticeEvent {
     Drift,
     NewerVersion,
     VersionWithdrawn,
+    StageStarted,
+    StageCompleted,
 }
 
 impl HasStatus for Notifier {

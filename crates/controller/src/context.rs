@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
-use davit_api::{App, AppRun, Notifier, Package, PackageInstall, PackageMetadata, PackageRepository};
+use davit_api::{App, AppRun, InstallSet, Notifier, Package, PackageInstall, PackageMetadata, PackageRepository};
 use davit_model::Failure;
 use davit_model::schedule::Cause;
 use davit_pipeline::Pipeline;
@@ -15,6 +15,7 @@ use tokio::sync::{Notify, watch};
 use crate::Settings;
 use crate::clusters::Clusters;
 use crate::held::Held;
+use crate::install_set::Selections;
 use crate::metrics::Metrics;
 use crate::notify::Outboxes;
 use crate::push;
@@ -36,6 +37,8 @@ pub(crate) struct Context {
     pub repositories: Arc<Store<PackageRepository>>,
     pub runs: Arc<Store<AppRun>>,
     pub notifiers: Arc<Store<Notifier>>,
+    pub sets: Arc<Store<InstallSet>>,
+    pub selections: Selections,
     pub outboxes: Outboxes,
     pub push_users: push::Users,
     /// Tells of each change to a CRD of davit's own group.
@@ -51,6 +54,7 @@ pub(crate) struct Context {
     pub repository_queue: Queue,
     pub run_queue: Queue,
     pub notifier_queue: Queue,
+    pub set_queue: Queue,
     /// Bounds how many renders are in memory while they are planned and applied.
     pub app_permits: Permits,
     pub install_permits: Permits,
@@ -85,6 +89,7 @@ pub(crate) struct Stores {
     pub repositories: Arc<Store<PackageRepository>>,
     pub runs: Arc<Store<AppRun>>,
     pub notifiers: Arc<Store<Notifier>>,
+    pub sets: Arc<Store<InstallSet>>,
 }
 
 pub(crate) struct Queues {
@@ -93,6 +98,7 @@ pub(crate) struct Queues {
     pub repositories: Queue,
     pub runs: Queue,
     pub notifiers: Queue,
+    pub sets: Queue,
     pub config: Queue,
 }
 
@@ -110,10 +116,12 @@ impl Context {
             (Reader::Install, queues.installs.clone()),
             (Reader::Repository, queues.repositories.clone()),
             (Reader::Notifier, queues.notifiers.clone()),
+            (Reader::Set, queues.sets.clone()),
             (Reader::Config, queues.config.clone()),
         ];
         Arc::new_cyclic(|context| {
-            let Stores { apps, installs, packages, package_metadata, repositories, runs, notifiers } = stores(context);
+            let Stores { apps, installs, packages, package_metadata, repositories, runs, notifiers, sets } =
+                stores(context);
             Self {
                 freshness: egress.freshness.clone(),
                 own_crd_deleted: Notify::new(),
@@ -133,6 +141,9 @@ impl Context {
                 runs,
                 notifiers,
                 notifier_queue: queues.notifiers,
+                sets,
+                set_queue: queues.sets,
+                selections: Selections::default(),
                 outboxes: Outboxes::default(),
                 push_users: push::Users::default(),
                 crd_changes: watch::Sender::default(),
@@ -181,14 +192,22 @@ impl Context {
 
     /// Until now wake-ups were dropped, or a standby would keep one for each resource that ever was.
     pub fn start_working(&self) {
-        [&self.app_queue, &self.install_queue, &self.repository_queue, &self.run_queue, &self.notifier_queue]
-            .into_iter()
-            .for_each(Queue::open);
+        [
+            &self.app_queue,
+            &self.install_queue,
+            &self.repository_queue,
+            &self.run_queue,
+            &self.notifier_queue,
+            &self.set_queue,
+        ]
+        .into_iter()
+        .for_each(Queue::open);
         self.wake_all();
         self.runs.keys().iter().for_each(|key| self.run_queue.wake(key, Cause::Changed));
     }
 
     fn wake_all(&self) {
+        self.sets.keys().iter().for_each(|key| self.set_queue.wake(key, Cause::Changed));
         self.notifiers.keys().iter().for_each(|key| self.notifier_queue.wake(key, Cause::Changed));
         self.installs.keys().iter().for_each(|key| self.install_queue.wake(key, Cause::Changed));
         self.repositories.keys().iter().for_each(|key| self.repository_queue.wake(key, Cause::Changed));

@@ -8,6 +8,7 @@ use serde_json::json;
 pub(crate) const APP: &str = "finalizers.kapp-ctrl.k14s.io/delete";
 pub(crate) const INSTALL: &str = "finalizers.packageinstall.packaging.carvel.dev/delete";
 pub(crate) const REPOSITORY: &str = "finalizers.packagerepository.packaging.carvel.dev/delete";
+pub(crate) const SET: &str = "davit.dev/delete-installs";
 /// What early releases of kapp-controller put on repositories.
 pub(crate) const OLD_REPOSITORY: &str = "finalizers.packaging.carvel.dev/delete";
 

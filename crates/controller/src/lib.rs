@@ -10,6 +10,7 @@ mod dependencies;
 mod finalizer;
 mod held;
 mod install;
+mod install_set;
 mod memory;
 mod metrics;
 mod notify;

@@ -33,6 +33,7 @@ pub(crate) enum Reader {
     Config,
     Notifier,
     Push,
+    Set,
 }
 
 type Target = (Kind, Key);

@@ -14,7 +14,7 @@ use crate::context::{Config, Context, Queues};
 use crate::metrics::Metrics;
 use crate::server::{self, Readiness};
 use crate::stores::stores;
-use crate::{Settings, app, install, notify, predecessor, repository, runs, uninstall, watches};
+use crate::{Settings, app, install, install_set, notify, predecessor, repository, runs, uninstall, watches};
 
 /// How long a leader that is told to stop waits for its last writes to be answered.
 const DRAIN: Duration = Duration::from_millis(800);
@@ -121,7 +121,8 @@ async fn serve(
     let ((apps, app_workers), (installs, install_workers)) = (Queue::closed(), Queue::closed());
     let ((repositories, repository_workers), (config, config_worker)) = (Queue::closed(), Queue::new());
     let ((runs, run_workers), (notifiers, notifier_workers)) = (Queue::closed(), Queue::closed());
-    let queues = Queues { apps, installs, repositories, runs, notifiers, config };
+    let (sets, set_workers) = Queue::closed();
+    let queues = Queues { apps, installs, repositories, runs, notifiers, sets, config };
     let context = Context::new(
         settings,
         initial_config,
@@ -162,6 +163,7 @@ async fn serve(
             install_workers.run(install::Installs(context.clone()), panics),
             repository_workers.run(repository::Repositories::new(context.clone()), panics),
             notifier_workers.run(notify::Notifiers(context.clone()), panics),
+            set_workers.run(install_set::InstallSets(context.clone()), panics),
             run_workers.run(runs::Expiry(context.clone()), panics),
         );
         Ok(())

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, Weak};
 
-use davit_api::{App, AppRun, AppRunStatus, Package, PackageInstall, PackageMetadata, Phase, Trigger};
+use davit_api::{App, AppRun, AppRunStatus, InstallSet, Package, PackageInstall, PackageMetadata, Phase, Trigger};
 use davit_model::conditions::DRIFTED;
+use davit_model::rollout::SET_LABEL;
 use davit_runtime::{Freshness, Layout, Store, Stored};
-use kube::Client;
+use kube::{Client, ResourceExt};
 
 use crate::context::{Context, Stores};
 use crate::dependencies::index_keys;
@@ -15,17 +16,21 @@ use crate::wakes;
 pub(crate) fn stores(context: &Weak<Context>, client: &Client, freshness: &Freshness) -> Stores {
     let with = (context, client, freshness);
     let owners = |run: &AppRun| run.metadata.owner_references.iter().flatten().map(|owner| owner.uid.clone()).collect();
-    let package_ref =
-        |install: &PackageInstall| install.spec.package_ref.iter().map(|it| it.ref_name.clone()).collect();
+    let package_and_set = |install: &PackageInstall| {
+        let package = install.spec.package_ref.iter().map(|it| &it.ref_name);
+        package.chain(install.labels().get(SET_LABEL)).cloned().collect()
+    };
+    let of_template = |set: &InstallSet| vec![set.spec.template.spec.source_name().to_owned()];
     let ref_name = |package: &Package| vec![package.spec.ref_name.clone()];
     let slim_spec = |it: &mut PackageMetadata| slim_metadata(&mut it.metadata, &std::mem::take(&mut it.spec));
     Stores {
         apps: store(with, Layout { index_keys, may_be_packed: is_settled, ..Layout::default() }, wakes::app),
-        installs: store(with, Layout { index_keys: package_ref, ..Layout::default() }, wakes::install),
+        installs: store(with, Layout { index_keys: package_and_set, ..Layout::default() }, wakes::install),
         packages: store(with, Layout { index_keys: ref_name, slim: slim_package, ..Layout::default() }, wakes::package),
         package_metadata: store(with, Layout { slim: slim_spec, ..Layout::default() }, wakes::package_metadata),
         repositories: store(with, Layout::default(), wakes::repository),
         notifiers: store(with, Layout::default(), wakes::notifier),
+        sets: store(with, Layout { index_keys: of_template, ..Layout::default() }, wakes::set),
         runs: store(with, Layout { index_keys: owners, slim: slim_run, may_be_packed: |_| true }, wakes::run),
     }
 }

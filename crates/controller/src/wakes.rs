@@ -1,6 +1,6 @@
 //! Which change to a stored resource wakes which worker.
 
-use davit_api::{App, AppRun, Notifier, Package, PackageInstall, PackageMetadata, PackageRepository};
+use davit_api::{App, AppRun, InstallSet, Notifier, Package, PackageInstall, PackageMetadata, PackageRepository};
 use davit_model::conditions::is_held_back;
 use davit_model::schedule::Cause;
 use davit_runtime::Key;
@@ -8,8 +8,8 @@ use kube::Resource;
 
 use crate::context::Context;
 use crate::dependencies::{needs_in_force, wake_dependents, wake_needed};
-use crate::notify;
 use crate::repository::owner_of;
+use crate::{install_set, notify};
 
 /// The key, if more than the status changed. Deletion raises the generation too.
 fn edited<K: Resource>(old: Option<&K>, new: Option<&K>) -> Option<Key> {
@@ -36,6 +36,7 @@ pub(crate) fn app(context: &Context, old: Option<&App>, new: Option<&App>) {
 }
 
 pub(crate) fn install(context: &Context, old: Option<&PackageInstall>, new: Option<&PackageInstall>) {
+    install_set::wake::install_changed(context, old, new);
     notify::changed(context, old, new);
     if let Some(key) = edited(old, new) {
         context.held.wake(&key);
@@ -62,6 +63,18 @@ pub(crate) fn repository(context: &Context, old: Option<&PackageRepository>, new
     crate::install::wake_those_lacking_packages(context, old, new);
 }
 
+pub(crate) fn set(context: &Context, old: Option<&InstallSet>, new: Option<&InstallSet>) {
+    notify::changed(context, old, new);
+    if let Some(key) = edited(old, new) {
+        context.push_users.spec_changed();
+        context.set_queue.wake(&key, Cause::Changed);
+    }
+    // Another set may be waiting to adopt its installs.
+    if new.is_none() {
+        install_set::wake::all(context);
+    }
+}
+
 pub(crate) fn notifier(context: &Context, old: Option<&Notifier>, new: Option<&Notifier>) {
     if let Some(key) = edited(old, new) {
         context.notifier_queue.wake(&key, Cause::Changed);
@@ -78,6 +91,7 @@ pub(crate) fn run(context: &Context, old: Option<&AppRun>, new: Option<&AppRun>)
 pub(crate) fn package(context: &Context, old: Option<&Package>, new: Option<&Package>) {
     wake_owner_if_deleted(context, old, new);
     for package in old.into_iter().chain(new) {
+        install_set::wake::package_changed(context, package);
         let home = Key::of(package).namespace;
         let installs = match home == context.settings.pipeline.global_namespace {
             true => context.installs.indexed(&package.spec.ref_name),

@@ -16,12 +16,13 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use crate::context::Context;
+use crate::install_set;
 use crate::references::{Kind, Seen};
 use crate::uninstall::is_own_crd;
 
 const OWN_GROUP: &str = "davit.dev";
 /// The controller runs without these, so a cluster whose CRDs are those of an earlier release is still served.
-const OPTIONAL_KINDS: [&str; 1] = ["Notifier"];
+const OPTIONAL_KINDS: [&str; 2] = ["InstallSet", "Notifier"];
 const EXCLUDE_GLOBAL_PACKAGES: &str = "kapp-controller.carvel.dev/exclude-global-packages";
 
 /// Starts every watch, and returns once each has listed what exists. They run until the result is dropped.
@@ -41,9 +42,10 @@ pub(crate) async fn start(context: &Arc<Context>) -> JoinSet<()> {
         fill(tasks, context, context.repositories.clone(), None),
         fill(tasks, context, context.runs.clone(), None),
         fill(tasks, context, context.notifiers.clone(), Some(context.settings.pipeline.system_namespace.clone())),
-        track::<Secret>(tasks, context.clone(), Kind::Secret, crate::push::secret_changed),
-        track::<ConfigMap>(tasks, context.clone(), Kind::ConfigMap, |_, _| ()),
-        track::<ServiceAccount>(tasks, context.clone(), Kind::ServiceAccount, |_, _| ()),
+        fill(tasks, context, context.sets.clone(), None),
+        track::<Secret>(tasks, context.clone(), Kind::Secret, secret_changed),
+        track::<ConfigMap>(tasks, context.clone(), Kind::ConfigMap, |_, _, _| ()),
+        track::<ServiceAccount>(tasks, context.clone(), Kind::ServiceAccount, |_, _, _| ()),
         track_namespaces(tasks, context.clone()),
     ];
     futures::future::join_all(listed.into_iter().chain(accounts)).await;
@@ -117,7 +119,7 @@ fn track<K>(
     tasks: &mut JoinSet<()>,
     context: Arc<Context>,
     kind: Kind,
-    on_change: fn(&Arc<Context>, &Raw<PartialObjectMeta<K>>),
+    on_change: fn(&Arc<Context>, &Raw<PartialObjectMeta<K>>, Seen),
 ) -> Listed
 where
     K: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
@@ -125,7 +127,11 @@ where
     watch(tasks, &context.clone(), move |event: Event<Raw<PartialObjectMeta<K>>>| {
         let (object, seen) = match event {
             Event::Init => return context.references.list_started(kind),
-            Event::InitDone => return context.references.list_ended(kind),
+            Event::InitDone => {
+                // A list does not tell which kubeconfigs went meanwhile.
+                install_set::wake::all(&context);
+                return context.references.list_ended(kind);
+            }
             Event::InitApply(object) => (object, Seen::Listed),
             Event::Apply(object) => (object, Seen::Changed),
             Event::Delete(object) => (object, Seen::Deleted),
@@ -135,10 +141,17 @@ where
             context.accounts.forget(&key);
         }
         context.references.observed(kind, key, version_of(&object), seen);
-        if seen == Seen::Changed {
-            on_change(&context, &object);
-        }
+        on_change(&context, &object, seen);
     })
+}
+
+fn secret_changed(context: &Arc<Context>, secret: &Raw<PartialObjectMeta<Secret>>, seen: Seen) {
+    if seen == Seen::Changed {
+        crate::push::secret_changed(context, secret);
+    }
+    if seen != Seen::Listed {
+        install_set::wake::secret_changed(context, secret, seen == Seen::Deleted);
+    }
 }
 
 /// Wakes the Apps that lack a kind when a CRD of its group appears, is established or changes.
@@ -161,9 +174,15 @@ fn track_crds(tasks: &mut JoinSet<()>, context: Arc<Context>) -> Listed {
     })
 }
 
-/// Follows which namespaces opt out of global Packages.
+/// Follows which namespaces opt out of global Packages, and which are targets of a set.
 fn track_namespaces(tasks: &mut JoinSet<()>, context: Arc<Context>) -> Listed {
     watch(tasks, &context.clone(), move |event: Event<PartialObjectMeta<Namespace>>| {
+        match &event {
+            Event::Apply(it) => install_set::wake::namespace_changed(&context, &it.metadata, false),
+            Event::Delete(it) => install_set::wake::namespace_changed(&context, &it.metadata, true),
+            Event::InitDone => install_set::wake::all(&context),
+            Event::Init | Event::InitApply(_) => {}
+        }
         let (name, opts_out) = match event {
             Event::Init | Event::InitDone => return,
             Event::Delete(namespace) => (namespace.name_any(), false),

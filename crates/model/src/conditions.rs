@@ -9,6 +9,7 @@ pub const READY: &str = "Ready";
 pub const PAUSED: &str = "Paused";
 pub const DRIFTED: &str = "Drifted";
 pub const VALUES_VALID: &str = "ValuesValid";
+pub const UNMATCHED: &str = "Unmatched";
 pub const HELD_BACK: &str = "HeldBack";
 pub const SOURCE_UNAVAILABLE: &str = "SourceUnavailable";
 pub const STALLED: &str = "Stalled";

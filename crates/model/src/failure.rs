@@ -42,11 +42,11 @@ reasons! {
         InvalidRepository InvalidSpec InvalidState ObjectFailed ObjectRefused OwnershipConflict PackageConflict
         ReconcileFailed RenderLost RollbackFailed RolledBack ReplyTooLarge TemplateFailed TooManyObjects UnsafeCRDChange ValuesInvalid WaitTimedOut
         WebhookFailed
-        HookFailed TestFailed;
+        HookFailed InstallConflict RolloutHalted TargetFailed TestFailed;
     Waiting:
         AwaitingApproval AwaitingWindow DependencyCycle DependencyForbidden DependencyMissing DependencyNotReady
-        HeldBack HelmReleaseInUse NoMatchingVersion NoUpgradePath PackageNotFound RollingBack ServiceAccountNotFound
-        Unhealthy UnknownKind;
+        HeldBack HelmReleaseInUse NoMatchingVersion NoTargets NoUpgradePath PackageNotFound RollingBack
+        ServiceAccountNotFound Unhealthy UnknownKind;
     Transient:
         ClusterUnavailable DeliveryFailed FetchFailed RequestRefused Unauthorized;
 }

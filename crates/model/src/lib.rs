@@ -18,6 +18,7 @@ pub mod push;
 pub mod recipe;
 pub mod revision;
 pub mod rights;
+pub mod rollout;
 pub mod schedule;
 pub mod signing;
 pub mod takeover;

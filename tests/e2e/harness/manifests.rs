@@ -26,7 +26,7 @@ pub fn object(kind: &str, namespace: &str, name: &str) -> Value {
         "App" => "kappctrl.k14s.io/v1alpha1",
         "PackageInstall" | "PackageRepository" => "packaging.carvel.dev/v1alpha1",
         "Package" | "PackageMetadata" => "data.packaging.carvel.dev/v1alpha1",
-        "AppRun" | "Notifier" => "davit.dev/v1alpha1",
+        "AppRun" | "InstallSet" | "Notifier" => "davit.dev/v1alpha1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
         "Deployment" => "apps/v1",
         "Job" => "batch/v1",

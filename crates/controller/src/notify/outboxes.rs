@@ -101,5 +101,6 @@ pub(super) fn in_view(context: &Context, notifier: &Notifier) -> Vec<Facts> {
     let mut all = facts(&context.installs, notifier, everywhere);
     all.extend(facts(&context.apps, notifier, everywhere));
     all.extend(facts(&context.repositories, notifier, everywhere));
+    all.extend(facts(&context.sets, notifier, everywhere));
     all
 }

@@ -16,6 +16,7 @@ pub(super) enum User {
     App(Key),
     Install(Key),
     Repository(Key),
+    Set(Key),
 }
 
 /// Each user, and whether its step is pinned.
@@ -38,6 +39,7 @@ impl User {
         match self {
             Self::App(key) => context.app_queue.wake(key, Cause::Resync),
             Self::Install(key) => context.install_queue.wake(key, Cause::Resync),
+            Self::Set(key) => context.set_queue.wake(key, Cause::Resync),
             Self::Repository(key) => context.repository_queue.wake(key, Cause::Input),
         }
     }
@@ -46,7 +48,7 @@ impl User {
         let phase = match self {
             Self::App(key) => context.apps.unless_packed(key).and_then(|it| it.status.as_ref()?.run.summary.phase()),
             Self::Repository(key) => context.repositories.get(key).and_then(|it| it.status.as_ref()?.summary.phase()),
-            Self::Install(_) => None,
+            Self::Install(_) | Self::Set(_) => None,
         };
         phase == Some(Phase::ReconcileFailed)
     }
@@ -83,6 +85,11 @@ fn index(context: &Context) -> Index {
     for install in context.installs.all().filter(|install| !install.spec.paused && !install.spec.canceled) {
         if let Some(chart) = &install.spec.chart {
             add(Source::chart(&chart.repository, &chart.name), User::Install(Key::of(&*install)), false);
+        }
+    }
+    for set in context.sets.all() {
+        if let Some(chart) = &set.spec.template.spec.chart {
+            add(Source::chart(&chart.repository, &chart.name), User::Set(Key::of(&*set)), false);
         }
     }
     index

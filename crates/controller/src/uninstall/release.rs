@@ -1,6 +1,6 @@
 //! Lets a resource go, so that neither davit nor the garbage collector deletes what it made or reads.
 
-use davit_api::{App, PackageInstall, PackageRepository, Reference};
+use davit_api::{App, InstallSet, PackageInstall, PackageRepository, Reference};
 use davit_model::names::is_object_name;
 use davit_model::{Failure, status_code};
 use davit_runtime::{FIELD_MANAGER, Raw, Stored};
@@ -61,6 +61,11 @@ impl Releasable for App {
         }
         Ok(())
     }
+}
+
+/// Its installs have no owner reference, so they stay.
+impl Releasable for InstallSet {
+    const FINALIZERS: &[&str] = &[finalizer::SET];
 }
 
 /// Its Packages have no owner reference, so they stay.

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use davit_api::{App, PackageInstall, PackageRepository};
+use davit_api::{App, InstallSet, PackageInstall, PackageRepository};
 use davit_model::{Failure, status_code};
 use futures::{StreamExt, stream};
 use kube::api::ListParams;
@@ -28,7 +28,9 @@ const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
 
 /// Whether the CRD is of a kind that has davit's finalizer.
 pub(crate) fn is_own_crd(name: &str) -> bool {
-    [crd_name::<App>(), crd_name::<PackageInstall>(), crd_name::<PackageRepository>()].iter().any(|own| own == name)
+    [crd_name::<App>(), crd_name::<PackageInstall>(), crd_name::<PackageRepository>(), crd_name::<InstallSet>()]
+        .iter()
+        .any(|own| own == name)
 }
 
 /// Never returns. `told` is notified when one of the CRDs is seen being deleted.
@@ -44,8 +46,9 @@ pub(crate) async fn sweep_when_told(client: &Client, settings: &Settings, told: 
             sweep::<App>(client, settings),
             sweep::<PackageInstall>(client, settings),
             sweep::<PackageRepository>(client, settings),
+            sweep::<InstallSet>(client, settings),
         );
-        let outcomes = <[_; 3]>::from(outcomes);
+        let outcomes = <[_; 4]>::from(outcomes);
         outcomes.iter().filter_map(|it| it.as_ref().err()).for_each(|it| tracing::warn!("{}; retrying", it.cause()));
         pauses.take_if(|_| outcomes.iter().all(|outcome| matches!(outcome, Ok(false))));
     }

@@ -14,6 +14,7 @@ mod outdated;
 mod repository;
 mod request;
 mod rollback;
+mod rollout;
 mod show;
 mod status;
 mod test;
@@ -72,6 +73,9 @@ pub(crate) enum Command {
     /// Goes back to an earlier run: its version and its values
     #[command(after_help = "Examples:\n  davit rollback web\n  davit rollback web --run 3")]
     Rollback(rollback::Args),
+    /// Shows and steers the staged rollout of an InstallSet
+    #[command(subcommand, after_help = "Example:\n  davit rollout status web")]
+    Rollout(rollout::Command),
     /// Runs a chart's test hooks. Exits 1 if one fails
     #[command(after_help = "Example:\n  davit test web")]
     Test(test::Args),
@@ -107,6 +111,7 @@ impl Command {
             Self::Values(args) => block_on(args.run()),
             Self::Rollback(args) => block_on(args.run()),
             Self::Test(args) => block_on(args.run()),
+            Self::Rollout(command) => block_on(command.run()),
             Self::Kick(args) => block_on(args.kick()),
             Self::Pause(args) => block_on(args.pause()),
             Self::Resume(args) => block_on(args.resume()),

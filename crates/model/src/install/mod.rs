@@ -14,4 +14,6 @@ pub use self::desired::{
     DesiredApp, REF_NAME_ANNOTATION, VERSION_ANNOTATION, desired_app, package_version, with_controls,
 };
 pub use self::placeholders::{assign_placeholders, placeholder};
-pub use self::select::{Catalog, Obstacle, SERVED_VERSION, checks_kubernetes, refuse_downgrade, select, wanted};
+pub use self::select::{
+    Catalog, DOWNGRADE_AT, Obstacle, SERVED_VERSION, checks_kubernetes, refuse_downgrade, select, wanted,
+};

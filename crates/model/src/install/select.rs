@@ -15,7 +15,7 @@ use crate::{Failure, Reason};
 pub const SERVED_VERSION: &str = "0.53.1";
 const DOWNGRADABLE: &str = "packaging.carvel.dev/downgradable";
 /// Lifts the guard for one change of the spec.
-const DOWNGRADE_AT: &str = "davit.dev/downgrade-at-generation";
+pub const DOWNGRADE_AT: &str = "davit.dev/downgrade-at-generation";
 const IGNORE_KUBERNETES: &str = "packaging.carvel.dev/ignore-kubernetes-version-selection";
 const IGNORE_CONTROLLER: &str = "packaging.carvel.dev/ignore-kapp-controller-version-selection";
 const VERSIONS_SHOWN: usize = 8;

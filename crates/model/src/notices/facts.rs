@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use davit_api::version::parse_loose;
 use davit_api::{
-    App, AppRun, HasStatus, NoticeEvent, NoticeSubject, PackageInstall, PackageRepository, PendingPlan, Phase,
-    Rollback, RunResult, Summary, Trigger,
+    App, AppRun, Available, HasStatus, NoticeEvent, NoticeSubject, Obstacle, PackageInstall, PackageRepository,
+    PendingPlan, Phase, Rollback, RunResult, Summary, Trigger,
 };
 use kube::{Resource, ResourceExt};
 
 use crate::Reason;
-use crate::conditions::{DRIFTED, PAUSED, READY};
+use crate::conditions::{DRIFTED, PAUSED, READY, WITHDRAWN};
 use crate::digest::digest;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -60,11 +60,10 @@ impl Facts {
         self.states.insert(event, State::Over);
     }
 
-    /// Failure and drift. `version` is the one that was tried.
-    pub(super) fn read(&mut self, summary: &Summary, version: &str, rollback: Option<&Rollback>) {
+    /// Failure and drift. `version` is the one that was tried, and `undone` names the input that was rolled back.
+    pub(super) fn read(&mut self, summary: &Summary, version: &str, undone: &str) {
         let Some((ready, phase)) = summary.condition(READY).zip(summary.phase()) else { return };
         let news = |event| News::new(event, &ready.reason, version, &ready.message);
-        let undone = rollback.map_or("", |rollback| &rollback.input_digest);
         match (phase, Reason::named(&ready.reason)) {
             (Phase::ReconcileSucceeded, _) => {
                 self.is_over(NoticeEvent::Failed);
@@ -93,6 +92,31 @@ impl Facts {
         }
     }
 
+    pub(super) fn read_versions(&mut self, summary: &Summary, available: Option<&Available>) {
+        match available.map(|available| (available, available.reason)) {
+            // Each of these has an event of its own.
+            None | Some((_, Some(Obstacle::Upgrading | Obstacle::Approval | Obstacle::Failed))) => {}
+            Some((_, None)) => self.is_over(NoticeEvent::NewerVersion),
+            Some((Available { in_range, newest, message, .. }, Some(obstacle))) => {
+                // An upgrade within the range does not make the version outside it news again.
+                let version = if obstacle == Obstacle::Range { newest } else { in_range };
+                let message = format!("It runs {}: {message}", self.running);
+                self.holds(
+                    [version, newest],
+                    News::new(NoticeEvent::NewerVersion, &format!("{obstacle:?}"), version, &message),
+                );
+            }
+        }
+        match summary.condition(WITHDRAWN) {
+            Some(it) => {
+                let news = News::new(NoticeEvent::VersionWithdrawn, &it.reason, &self.running, &it.message);
+                self.holds([&it.message, ""], news);
+            }
+            None if summary.phase() == Some(Phase::ReconcileSucceeded) => self.is_over(NoticeEvent::VersionWithdrawn),
+            None => {}
+        }
+    }
+
     /// The diff is left out: a channel has more readers than a namespace.
     fn read_plan(&mut self, summary: &Summary, plan: Option<&PendingPlan>) {
         let reason = summary.condition(READY).and_then(|ready| Reason::named(&ready.reason));
@@ -116,6 +140,10 @@ impl Facts {
     }
 }
 
+fn undone(rollback: Option<&Rollback>) -> &str {
+    rollback.map_or("", |rollback| &rollback.input_digest)
+}
+
 /// A kind that Notifiers tell of.
 pub trait Reported: Resource<DynamicType = ()> + HasStatus {
     fn facts(&self) -> Facts;
@@ -136,7 +164,8 @@ impl Reported for PackageInstall {
         let mut facts = Facts::of(self);
         let Some(status) = &self.status else { return facts };
         facts.running.clone_from(&status.running_version);
-        facts.read(&status.summary, &status.version, status.rollback.as_ref());
+        facts.read(&status.summary, &status.version, undone(status.rollback.as_ref()));
+        facts.read_versions(&status.summary, status.available.as_ref());
         facts.read_plan(&status.summary, status.pending_plan.as_ref());
         facts
     }
@@ -158,7 +187,7 @@ impl Reported for App {
     fn facts(&self) -> Facts {
         let mut facts = Facts::of(self);
         let Some(status) = &self.status else { return facts };
-        facts.read(&status.run.summary, "", status.rollback.as_ref());
+        facts.read(&status.run.summary, "", undone(status.rollback.as_ref()));
         facts.read_plan(&status.run.summary, status.pending_plan.as_ref());
         facts
     }
@@ -186,7 +215,7 @@ impl Reported for App {
 impl Reported for PackageRepository {
     fn facts(&self) -> Facts {
         let mut facts = Facts::of(self);
-        self.status.iter().for_each(|status| facts.read(&status.summary, "", None));
+        self.status.iter().for_each(|status| facts.read(&status.summary, "", ""));
         facts
     }
 }

@@ -5,6 +5,7 @@
 mod facts;
 mod outbox;
 mod payload;
+mod stages;
 #[cfg(test)]
 mod tests;
 

@@ -72,6 +72,8 @@ fn title(Notice { subject: NoticeSubject { kind, namespace, name }, event, .. }:
         NoticeEvent::RolledBack => "was rolled back",
         NoticeEvent::AwaitingApproval => "awaits approval",
         NoticeEvent::Drift => "drifted",
+        NoticeEvent::StageStarted => "started a stage",
+        NoticeEvent::StageCompleted => "completed a stage",
         NoticeEvent::NewerVersion => "has a newer version",
         NoticeEvent::VersionWithdrawn => "runs a withdrawn version",
     };
