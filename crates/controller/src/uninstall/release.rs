@@ -50,11 +50,7 @@ impl Releasable for App {
         if let Err(error) = owned_secrets::delete_renders(client, metadata).await {
             tracing::warn!(code = status_code(&error), "cannot delete the stored renders of a released App");
         }
-        Ok(())
-    }
-
-    /// With davit gone, nobody would let its account be deleted.
-    async fn disown(client: &Client, metadata: &ObjectMeta) -> Result<(), Failure> {
+        // With davit gone, nobody would let its account be deleted.
         let (namespace, name) = place(metadata);
         if let Err(failure) = crate::held::release_all(client, namespace, name).await {
             tracing::warn!(namespace, name, "its account keeps davit's finalizer: {}", failure.cause());
