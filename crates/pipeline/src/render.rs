@@ -55,6 +55,10 @@ impl Render {
         if let Some(chart) = rendered.chart() {
             (record.hooks, record.has_notes) = (chart.hook_counts.clone(), !chart.notes.is_empty());
         }
+        // A new version has its upgrade hooks run, even if it changes no object.
+        if !record.hooks.is_empty() && !record.package_version.is_empty() {
+            record.digest = request.key.keyed(&format!("{} {}", record.digest, record.package_version));
+        }
         Self {
             record,
             delivery,

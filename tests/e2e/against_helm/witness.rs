@@ -128,7 +128,9 @@ impl Witness {
 
     pub fn differences(&self, helm: &Self, templated: &Templated) -> Vec<String> {
         let mut found = Vec::new();
-        if self.writes != helm.writes {
+        // Helm also writes objects that do not change.
+        let is_idle = !self.writes.iter().any(|write| write == "objects");
+        if !self.writes.iter().eq(helm.writes.iter().filter(|write| !is_idle || *write != "objects")) {
             found.push(format!("davit did {:?}\n  and Helm {:?}", self.writes, helm.writes));
         }
         let [ours, theirs] = [self, helm].map(|witness| witness.objects.last().unwrap());

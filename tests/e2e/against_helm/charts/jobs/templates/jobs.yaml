@@ -46,4 +46,5 @@ stringData: {key: {{ randAlphaNum 20 | quote }}}
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: jobs}
-data: {version: "{{ .Chart.Version }}"}
+# The second version changes no object.
+data: {isLate: "{{ semverCompare ">=1.2" .Chart.Version }}"}
