@@ -31,9 +31,10 @@ impl Sightings {
         let relevant = catalog.candidates().rev().take_while(|it| it.version >= *floor).take(MOST);
         let own = position.versions().filter_map(|version| catalog.get(version));
         for candidate in relevant.chain(own) {
-            let is_own = position.versions().any(|version| *version == candidate.version);
+            // The App is written before the status, so it may hold a young version whose sighting was never stored.
+            let is_deployed = position.deployed().any(|version| *version == candidate.version);
             let entry = self.0.entry(candidate.version.clone());
-            entry.or_insert_with(|| sight(candidate, before.remove(&candidate.version), is_own, now));
+            entry.or_insert_with(|| sight(candidate, before.remove(&candidate.version), is_deployed, now));
         }
         // Otherwise other content could take the place of what runs, by being deleted and published again.
         before.retain(|version, _| catalog.is_partial || position.versions().any(|own| own == version));
@@ -55,7 +56,7 @@ impl Sightings {
     }
 }
 
-fn sight(candidate: &Candidate, before: Option<Sighting>, is_own: bool, now: Timestamp) -> Sighting {
+fn sight(candidate: &Candidate, before: Option<Sighting>, is_deployed: bool, now: Timestamp) -> Sighting {
     let digest: String = candidate.digest().trim_start_matches("sha256:").chars().take(DIGEST_LENGTH).collect();
     // The API server stamps a Package, and counts each edit of it. `releasedAt` is only the author's word.
     let unedited = candidate.package().map(|it| &it.metadata).filter(|meta| meta.generation == Some(1));
@@ -63,7 +64,7 @@ fn sight(candidate: &Candidate, before: Option<Sighting>, is_own: bool, now: Tim
     let first_seen = match before {
         // A registry's tag has no digest until it is asked for.
         Some(before) if before.digest == digest || digest.is_empty() => return before,
-        None if is_own => None,
+        None if is_deployed => None,
         _ => Some(seen.into()),
     };
     Sighting { version: candidate.published.clone(), digest, first_seen }

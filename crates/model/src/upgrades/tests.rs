@@ -168,6 +168,22 @@ fn a_young_version_is_held_by_the_app_if_the_one_that_runs_is_gone() {
     assert_eq!([shop.next(), shop.next_at(72)], ["1.3.0 at 72", "1.3.0"]);
 }
 
+#[test]
+fn a_version_that_the_app_was_given_and_has_not_applied_waits_even_with_no_sighting() {
+    let mut lost = Shop::new("", aged());
+    lost.publish(&["1.3.0"]);
+    lost.delete("1.2.0");
+    lost.next();
+    lost.status.sightings.clear();
+    assert_eq!(lost.next_at(1), "1.3.0 at 72");
+
+    let mut late = Shop::new("", json!({}));
+    late.publish(&["1.3.0"]);
+    assert_eq!(late.next(), "1.3.0");
+    late.install.spec.change.upgrades = serde_json::from_value(aged()).unwrap();
+    assert_eq!([late.next_at(1), late.next_at(72)], ["1.2.0", "1.3.0"]);
+}
+
 const MANY: [&str; 9] = ["1.2.5", "1.3.0", "1.3.2", "1.4.0", "1.4.1", "1.5.0", "1.6.0-rc.1", "2.0.0", "3.1.0"];
 
 #[test]
