@@ -5502,6 +5502,8 @@ spec:
                   - Drift
                   - NewerVersion
                   - VersionWithdrawn
+                  - StageStarted
+                  - StageCompleted
                   type: string
                 maxItems: 32
                 type: array
@@ -5649,6 +5651,8 @@ spec:
                       - Drift
                       - NewerVersion
                       - VersionWithdrawn
+                      - StageStarted
+                      - StageCompleted
                       type: string
                     id:
                       description: The same in every attempt to deliver it.
@@ -5719,6 +5723,8 @@ spec:
                       - Drift
                       - NewerVersion
                       - VersionWithdrawn
+                      - StageStarted
+                      - StageCompleted
                       type: string
                     subject:
                       description: The resource that is in it.
@@ -5816,3 +5822,1278 @@ spec:
         type: object
     served: true
     storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: installsets.davit.dev
+spec:
+  group: davit.dev
+  names:
+    kind: InstallSet
+    plural: installsets
+    singular: installset
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.stage
+      name: Stage
+      type: string
+    - jsonPath: .status.updated
+      name: Updated
+      type: integer
+    - description: Targets whose install is Ready
+      jsonPath: .status.ready
+      name: Available
+      type: integer
+    - jsonPath: .status.total
+      name: Total
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.friendlyDescription
+      name: Description
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          An InstallSet keeps a PackageInstall for each of many namespaces or clusters,
+          and changes them in stages.
+        properties:
+          spec:
+            description: What to install, where, and in which order.
+            properties:
+              approved:
+                description: "Lets one stage with approval: Manual start, in one revision."
+                nullable: true
+                properties:
+                  revision:
+                    description: The status.rollout.revision.id.
+                    type: string
+                  stage:
+                    description: The name of the stage.
+                    type: string
+                required:
+                - revision
+                - stage
+                type: object
+              onFailure:
+                description: |-
+                  What follows a failure. Halt changes no further target until it is over. Rollback returns every changed
+                  target to the last revision that completed. Default: Halt.
+                enum:
+                - Halt
+                - Rollback
+                - null
+                nullable: true
+                type: string
+              overrides:
+                description: Further values for some targets. Every entry that matches counts, in order.
+                items:
+                  description: Further values for some targets.
+                  properties:
+                    selector:
+                      description: The labels of those targets.
+                      properties:
+                        matchExpressions:
+                          description: Further requirements.
+                          items:
+                            description: A requirement on one label.
+                            properties:
+                              key:
+                                description: The label.
+                                type: string
+                              operator:
+                                description: In, NotIn, Exists or DoesNotExist.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: The values for In and NotIn.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values, and Exists and DoesNotExist take none
+                              rule: >-
+                                (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                size(self.values) > 0)
+                          maxItems: 32
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that must have these values.
+                          maxProperties: 64
+                          type: object
+                      type: object
+                    values:
+                      description: They come after the template's, and so win over them.
+                      items:
+                        description: One source of values.
+                        properties:
+                          configMapRef:
+                            description: A ConfigMap in this namespace. Each key is a values file, applied in key order.
+                            nullable: true
+                            properties:
+                              key:
+                                description: "The only key to use. Default: all keys."
+                                type: string
+                              name:
+                                description: Name of the object.
+                                type: string
+                            type: object
+                          inline:
+                            description: Values written in place. Whoever may read the install can read them.
+                            nullable: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          secretRef:
+                            description: A Secret in this namespace. Each key is a values file, applied in key order.
+                            nullable: true
+                            properties:
+                              key:
+                                description: "The only key to use. Default: all keys."
+                                type: string
+                              name:
+                                description: Name of the object.
+                                type: string
+                            type: object
+                          templateSteps:
+                            description: "The template steps that get these values, counted from 0. Default: the first ytt or helmTemplate step."
+                            items:
+                              maximum: 255.0
+                              minimum: 0.0
+                              type: integer
+                            maxItems: 256
+                            type: array
+                        type: object
+                      type: array
+                  required:
+                  - selector
+                  type: object
+                maxItems: 64
+                type: array
+              paused:
+                description: Writes no install, and starts no stage.
+                type: boolean
+              prune:
+                description: >-
+                  Deletes the install of a target that no longer matches. Without it, the install
+                  stays and is reported.
+                type: boolean
+              serviceAccountName:
+                description: >-
+                  Service account in this namespace that lists the targets, reads the values and
+                  writes the installs.
+                type: string
+              stages:
+                description: >-
+                  A target belongs to the first that matches it. The others form a last stage,
+                  named rest.
+                items:
+                  description: Targets that change together.
+                  properties:
+                    approval:
+                      description: "Manual starts the stage only once spec.approved names it. Default: Automatic."
+                      enum:
+                      - Automatic
+                      - Manual
+                      - null
+                      nullable: true
+                      type: string
+                    maxUnavailable:
+                      description: |-
+                        How many of its installs may be changing or failed at once: a number, or a percentage that is rounded down.
+                        At least 1. Default: 25%.
+                      minimum: 0.0
+                      nullable: true
+                      pattern: ^(100|[1-9]?[0-9])%$
+                      x-kubernetes-int-or-string: true
+                    name:
+                      description: Its name.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    selector:
+                      description: "The labels of its targets. Default: all that no earlier stage has."
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          description: Further requirements.
+                          items:
+                            description: A requirement on one label.
+                            properties:
+                              key:
+                                description: The label.
+                                type: string
+                              operator:
+                                description: In, NotIn, Exists or DoesNotExist.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: The values for In and NotIn.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values, and Exists and DoesNotExist take none
+                              rule: >-
+                                (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                size(self.values) > 0)
+                          maxItems: 32
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that must have these values.
+                          maxProperties: 64
+                          type: object
+                      type: object
+                    soak:
+                      description: "How long all its installs must have been Ready before the next stage starts. Default: 0s."
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 30s, 10m or 1h30m
+                        rule: >-
+                          self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                    tolerateUnreachable:
+                      description: "How many unreachable clusters it may leave behind: a number, or a percentage that is rounded down. Default: 0."
+                      minimum: 0.0
+                      nullable: true
+                      pattern: ^(100|[1-9]?[0-9])%$
+                      x-kubernetes-int-or-string: true
+                  required:
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-validations:
+                - message: each stage needs a name of its own, other than rest
+                  rule: >-
+                    self.all(stage, stage.name != 'rest' && self.exists_one(other, other.name ==
+                    stage.name))
+              targets:
+                description: Where the installs go.
+                items:
+                  description: Namespaces, or clusters. Set exactly one.
+                  properties:
+                    clusters:
+                      description: >-
+                        Secrets in this namespace that hold a kubeconfig. Each gets an install here,
+                        named SET-CLUSTER.
+                      nullable: true
+                      properties:
+                        selector:
+                          description: The labels of the namespaces, or of the Secrets.
+                          properties:
+                            matchExpressions:
+                              description: Further requirements.
+                              items:
+                                description: A requirement on one label.
+                                properties:
+                                  key:
+                                    description: The label.
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values for In and NotIn.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-validations:
+                                - message: In and NotIn need values, and Exists and DoesNotExist take none
+                                  rule: >-
+                                    (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                    size(self.values) > 0)
+                              maxItems: 32
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must have these values.
+                              maxProperties: 64
+                              type: object
+                          type: object
+                      required:
+                      - selector
+                      type: object
+                    namespaces:
+                      description: Namespaces of this cluster. Each gets an install with the set's name.
+                      nullable: true
+                      properties:
+                        selector:
+                          description: The labels of the namespaces, or of the Secrets.
+                          properties:
+                            matchExpressions:
+                              description: Further requirements.
+                              items:
+                                description: A requirement on one label.
+                                properties:
+                                  key:
+                                    description: The label.
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values for In and NotIn.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-validations:
+                                - message: In and NotIn need values, and Exists and DoesNotExist take none
+                                  rule: >-
+                                    (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                    size(self.values) > 0)
+                              maxItems: 32
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must have these values.
+                              maxProperties: 64
+                              type: object
+                          type: object
+                      required:
+                      - selector
+                      type: object
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of namespaces, clusters
+                    rule: "(has(self.namespaces) ? 1 : 0) + (has(self.clusters) ? 1 : 0) == 1"
+                maxItems: 16
+                minItems: 1
+                type: array
+              template:
+                description: |-
+                  The PackageInstall of each target. Its Secrets and ConfigMaps of values are in this namespace. In inline
+                  values, $(target.name) and $(target.labels.KEY) stand for the target's name and labels.
+                properties:
+                  metadata:
+                    description: Its labels and annotations.
+                    nullable: true
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations for each install.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels for each install.
+                        type: object
+                    type: object
+                  spec:
+                    description: >-
+                      Its spec. The set selects one version from the range, under spec.upgrades, and
+                      pins it in each install.
+                    properties:
+                      approval:
+                        description: |-
+                          Manual shows each change in status.pendingPlan, and applies it once approvedPlan names it.
+                          Default: Automatic.
+                        enum:
+                        - Automatic
+                        - Manual
+                        - null
+                        nullable: true
+                        type: string
+                      approvedBy:
+                        description: >-
+                          Who set approvedPlan, for the AppRun. The approval policy lets nobody give
+                          another's name.
+                        nullable: true
+                        properties:
+                          plan:
+                            description: The digest that the user approved. The name counts for no other.
+                            maxLength: 128
+                            type: string
+                          user:
+                            description: The user's name, as `kubectl auth whoami` prints it.
+                            maxLength: 1024
+                            type: string
+                        required:
+                        - plan
+                        - user
+                        type: object
+                      approvedPlan:
+                        description: >-
+                          The status.pendingPlan.digest of the change to apply. It goes out at once,
+                          whatever the windows and freezes.
+                        maxLength: 128
+                        type: string
+                      canceled:
+                        description: Like paused, and also stops a run under way.
+                        type: boolean
+                      chart:
+                        description: A Helm chart, and which of its versions are acceptable. Set this or packageRef.
+                        nullable: true
+                        properties:
+                          name:
+                            description: Name of the chart.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          repository:
+                            description: Address of a chart repository, or oci://REGISTRY/PATH without the chart's name.
+                            maxLength: 2048
+                            pattern: ^(https?|oci)://[^/]
+                            type: string
+                          secretRef:
+                            description: "Secret with the keys username and password, or for a registry also a pull secret. Default: anonymous."
+                            nullable: true
+                            properties:
+                              name:
+                                description: Name of the object.
+                                type: string
+                            type: object
+                          versionSelection:
+                            description: |-
+                              Which versions are acceptable; the highest whose kubeVersion fits is installed. Required, and {} accepts
+                              every release.
+                            nullable: true
+                            properties:
+                              constraints:
+                                description: >-
+                                  A version such as 1.2.3, or a range such as ">=1.0.0 <2.0.0", 1.x or ^1.2.
+                                  Empty matches every version.
+                                type: string
+                              prereleases:
+                                description: "Allows prereleases: all of them if empty, else those with a listed identifier."
+                                nullable: true
+                                properties:
+                                  identifiers:
+                                    description: "Non-numeric parts, such as rc or beta, of which a prerelease must have one. Default: any."
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
+                            type: object
+                        required:
+                        - name
+                        - repository
+                        - versionSelection
+                        type: object
+                      cluster:
+                        description: Another cluster to deploy to.
+                        nullable: true
+                        properties:
+                          kubeconfigSecretRef:
+                            description: Secret that holds the kubeconfig. It may not run commands or refer to files.
+                            nullable: true
+                            properties:
+                              key:
+                                description: "Key of the kubeconfig. Default: value."
+                                type: string
+                              name:
+                                description: Name of the Secret.
+                                type: string
+                            type: object
+                          namespace:
+                            description: "Namespace there, for the App's state and for objects that name none. Default: the kubeconfig's."
+                            type: string
+                        type: object
+                      defaultNamespace:
+                        description: "Namespace for objects that name none. Default: this namespace."
+                        type: string
+                      dependsOn:
+                        description: >-
+                          Installs that must be running and healthy before a change is applied, and that
+                          are not deleted before this one.
+                        items:
+                          description: Names a PackageInstall, or an App that has none.
+                          properties:
+                            name:
+                              description: Its name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                            namespace:
+                              description: |-
+                                Its namespace. Another one counts only if this resource's account may get that install.
+                                Default: this namespace.
+                              maxLength: 63
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        maxItems: 100
+                        type: array
+                      deploy:
+                        description: Deploy options that add to the Package's, and win over them.
+                        nullable: true
+                        properties:
+                          kapp:
+                            description: Options in kapp's notation, such as --wait-timeout=30s.
+                            nullable: true
+                            properties:
+                              rawOptions:
+                                description: Options, each as --NAME=VALUE. Later values win.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                        type: object
+                      driftPolicy:
+                        description: |-
+                          What happens when someone else changes or deletes a deployed object. Repair undoes it at once. Report sets
+                          the condition Drifted and applies only new input. Ignore leaves it to the next sync.
+                          Default: the controller's, which is Repair.
+                        enum:
+                        - Repair
+                        - Report
+                        - Ignore
+                        - null
+                        nullable: true
+                        type: string
+                      healthCheckExprs:
+                        description: |-
+                          When objects of a kind are ready, as CEL expressions. An entry replaces the Package's for the same kind. A
+                          kapp wait rule that matches an object wins.
+                        items:
+                          description: |-
+                            CEL expressions that say when objects of a kind are ready. The object's top-level fields are the variables. The
+                            first that is true of inProgress, failed and current decides; if none is, the wait goes on.
+                          properties:
+                            apiVersion:
+                              description: The kind's API version. Only the group counts.
+                              maxLength: 320
+                              minLength: 1
+                              type: string
+                            current:
+                              description: True once it is ready.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                            failed:
+                              description: True if it has failed, which fails the run.
+                              maxLength: 4096
+                              type: string
+                            inProgress:
+                              description: True while the object is on its way.
+                              maxLength: 4096
+                              type: string
+                            kind:
+                              description: The kind.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                          required:
+                          - apiVersion
+                          - current
+                          - kind
+                          type: object
+                        maxItems: 64
+                        type: array
+                      managedBy:
+                        description: |-
+                          Value of the label app.kubernetes.io/managed-by on deployed objects, replacing the manifest's own.
+                          Empty adds no label. Default: the controller's, which is davit where the manifest sets none.
+                        maxLength: 63
+                        nullable: true
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                        type: string
+                      noopDelete:
+                        description: Deleting the install leaves its objects and state behind.
+                        type: boolean
+                      offerTo:
+                        description: |-
+                          Namespaces whose installs may depend on this one with no right to read it; * stands for all. Every user then
+                          sees its name, package and version, in an InstallOffer.
+                        items:
+                          maxLength: 63
+                          pattern: ^([*]|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                          type: string
+                        maxItems: 1000
+                        type: array
+                      onFailure:
+                        description: |-
+                          What follows a failed upgrade. Retry tries it again, with backoff. Rollback applies the last good render,
+                          and leaves it until the input changes or the resource is paused and resumed. Default: Retry.
+                        enum:
+                        - Retry
+                        - Rollback
+                        - null
+                        nullable: true
+                        type: string
+                      packageRef:
+                        description: The package, and which of its versions are acceptable. Set this or chart.
+                        nullable: true
+                        properties:
+                          refName:
+                            description: >-
+                              The spec.refName of the Packages to choose from, in this namespace and the
+                              global one.
+                            type: string
+                          versionSelection:
+                            description: >-
+                              Which versions are acceptable; the highest is installed. Required, and {}
+                              accepts every release.
+                            nullable: true
+                            properties:
+                              constraints:
+                                description: >-
+                                  A version such as 1.2.3, or a range such as ">=1.0.0 <2.0.0", 1.x or ^1.2.
+                                  Empty matches every version.
+                                type: string
+                              prereleases:
+                                description: "Allows prereleases: all of them if empty, else those with a listed identifier."
+                                nullable: true
+                                properties:
+                                  identifiers:
+                                    description: "Non-numeric parts, such as rc or beta, of which a prerelease must have one. Default: any."
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
+                            type: object
+                        required:
+                        - refName
+                        - versionSelection
+                        type: object
+                      patches:
+                        description: >-
+                          Kustomize patches for what the package or chart renders, hooks included,
+                          applied in order.
+                        items:
+                          description: A patch, as in a kustomization.
+                          properties:
+                            patch:
+                              description: A strategic merge patch, or a list of JSON Patch operations, as YAML or JSON.
+                              type: string
+                            target:
+                              description: "The objects to patch. Default: the one that a strategic merge patch names."
+                              nullable: true
+                              properties:
+                                annotationSelector:
+                                  description: A selector on annotations, written as one on labels.
+                                  type: string
+                                group:
+                                  description: API group, such as apps.
+                                  type: string
+                                kind:
+                                  description: Kind, such as Deployment.
+                                  type: string
+                                labelSelector:
+                                  description: A selector on labels, such as tier=web.
+                                  type: string
+                                name:
+                                  description: Name of the object.
+                                  type: string
+                                namespace:
+                                  description: Namespace, as the manifest has it.
+                                  type: string
+                                version:
+                                  description: API version, such as v1.
+                                  type: string
+                              type: object
+                          required:
+                          - patch
+                          type: object
+                        maxItems: 256
+                        type: array
+                      paused:
+                        description: >-
+                          Starts no new run and repairs no drift. A run under way finishes, and deletion
+                          still happens.
+                        type: boolean
+                      protected:
+                        description: Makes the API server refuse to delete this resource, until it is set to false.
+                        type: boolean
+                      restartOnConfigChange:
+                        description: |-
+                          Restarts a workload when a ConfigMap or Secret of this install that it reads changes. Turning it on restarts
+                          nothing. Without it, the condition RestartNeeded names such workloads. Default: the Package's, else false.
+                        nullable: true
+                        type: boolean
+                      rollbackFromRun:
+                        description: |-
+                          Set by davit rollback, to the run of the App's last revision that succeeded. Until another one does, going
+                          back to exactly what an earlier revision deployed needs no approval.
+                        format: uint32
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      runTemplate:
+                        description: What each AppRun gets.
+                        nullable: true
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations for each run.
+                            maxProperties: 64
+                            type: object
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels for each run.
+                            maxProperties: 64
+                            type: object
+                          ttlAfterCompleted:
+                            description: "How long a run is kept after it completes. Default: the controller's, which is 24h."
+                            maxLength: 64
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 30s, 10m or 1h30m
+                              rule: >-
+                                self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                        type: object
+                      serviceAccountName:
+                        description: >-
+                          Service account in this namespace whose rights the deploy uses. Wins over
+                          cluster; one is needed.
+                        type: string
+                      syncPeriod:
+                        description: |-
+                          Time between runs, such as 30s or 10m. Raised to the controller's minimum, 30s, if lower.
+                          Default: the Package's, else the controller's, which is 10m.
+                        maxLength: 64
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 30s, 10m or 1h30m
+                          rule: >-
+                            self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                      tests:
+                        description: |-
+                          AfterChange runs a chart's test hooks after each install and upgrade. A test that fails fails the run.
+                          Default: Never.
+                        enum:
+                        - Never
+                        - AfterChange
+                        - null
+                        nullable: true
+                        type: string
+                      upgrades:
+                        description: Which version comes next, and when a change may go out.
+                        nullable: true
+                        properties:
+                          freezes:
+                            description: >-
+                              No change goes out during one of these, or of the controller's, unless it is
+                              approved.
+                            items:
+                              description: A time in which no change goes out.
+                              properties:
+                                from:
+                                  description: When it starts, such as 2026-12-20T00:00:00+01:00.
+                                  format: date-time
+                                  maxLength: 64
+                                  type: string
+                                reason:
+                                  description: Shown beside a change that it holds.
+                                  maxLength: 256
+                                  type: string
+                                until:
+                                  description: When it ends.
+                                  format: date-time
+                                  maxLength: 64
+                                  type: string
+                              required:
+                              - from
+                              - until
+                              type: object
+                              x-kubernetes-validations:
+                              - message: a freeze's until must be after its from
+                                rule: self.from < self.until
+                            maxItems: 64
+                            type: array
+                          minimumAge:
+                            description: |-
+                              How long a version waits after davit first saw its content. A first install and an exact version do not
+                              wait. Not for an App. Default: the controller's, which is 0s.
+                            maxLength: 64
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 30s, 10m or 1h30m
+                              rule: >-
+                                self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                          step:
+                            description: |-
+                              Minor skips no minor version and Major no major one, and each must be Ready before the next. Any goes
+                              straight to the newest. Not for an App. Default: the controller's, which is Any.
+                            enum:
+                            - Any
+                            - Major
+                            - Minor
+                            - null
+                            nullable: true
+                            type: string
+                          windows:
+                            description: |-
+                              A change goes out only while one of these is open, or once it is approved.
+                              Default: the controller's, which is at any time.
+                            items:
+                              description: A recurring time in which changes may go out.
+                              properties:
+                                duration:
+                                  description: How long it stays open, such as 4h.
+                                  maxLength: 64
+                                  nullable: true
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a duration such as 30s, 10m or 1h30m
+                                    rule: >-
+                                      self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                                schedule:
+                                  description: "When it opens, as the five fields of cron: minute, hour, day of month, month and day of week."
+                                  maxLength: 256
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a cron schedule of five fields, such as 0 2 * * SAT
+                                    rule: self.matches('^ *(@[a-zA-Z]+|[^ ]+( +[^ ]+){4}) *$')
+                                timeZone:
+                                  description: "The IANA time zone of the schedule, such as Europe/Berlin. Default: UTC."
+                                  maxLength: 64
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a time zone such as Europe/Berlin
+                                    rule: timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
+                              required:
+                              - duration
+                              - schedule
+                              type: object
+                              x-kubernetes-validations:
+                              - message: a window's duration must be 1s or more
+                                rule: duration(self.duration) >= duration('1s')
+                            maxItems: 32
+                            type: array
+                        type: object
+                      values:
+                        description: >-
+                          Values for the package's first ytt or helmTemplate step. Later entries override
+                          earlier ones.
+                        items:
+                          description: One source of values.
+                          properties:
+                            configMapRef:
+                              description: A ConfigMap in this namespace. Each key is a values file, applied in key order.
+                              nullable: true
+                              properties:
+                                key:
+                                  description: "The only key to use. Default: all keys."
+                                  type: string
+                                name:
+                                  description: Name of the object.
+                                  type: string
+                              type: object
+                            inline:
+                              description: Values written in place. Whoever may read the install can read them.
+                              nullable: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            secretRef:
+                              description: A Secret in this namespace. Each key is a values file, applied in key order.
+                              nullable: true
+                              properties:
+                                key:
+                                  description: "The only key to use. Default: all keys."
+                                  type: string
+                                name:
+                                  description: Name of the object.
+                                  type: string
+                              type: object
+                            templateSteps:
+                              description: "The template steps that get these values, counted from 0. Default: the first ytt or helmTemplate step."
+                              items:
+                                maximum: 255.0
+                                minimum: 0.0
+                                type: integer
+                              maxItems: 256
+                              type: array
+                          type: object
+                        type: array
+                      valuesValidation:
+                        description: |-
+                          What happens when the values break the schema. Warn sets the condition ValuesValid to False and goes on.
+                          Enforce fails the run. Default: the controller's, which is Warn.
+                        enum:
+                        - Warn
+                        - Enforce
+                        - null
+                        nullable: true
+                        type: string
+                      verify:
+                        description: |-
+                          Demands a signature on everything that the package fetches, whatever the Package says. A fetch step other
+                          than image or imgpkgBundle is then refused.
+                        nullable: true
+                        properties:
+                          secretRef:
+                            description: >-
+                              Secret whose values are cosign public keys in PEM form. Any one of them may
+                              have signed.
+                            nullable: true
+                            properties:
+                              name:
+                                description: Name of the object.
+                                type: string
+                            type: object
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of packageRef, chart
+                      rule: "(has(self.packageRef) ? 1 : 0) + (has(self.chart) ? 1 : 0) == 1"
+                required:
+                - spec
+                type: object
+              undoRevision:
+                description: >-
+                  The status.rollout.revision.id to take back. Its targets return to the revision
+                  that completed before it.
+                maxLength: 64
+                type: string
+            required:
+            - serviceAccountName
+            - targets
+            - template
+            type: object
+          status:
+            description: How far the rollout is. It has no entry for each target.
+            nullable: true
+            properties:
+              available:
+                description: The newest versions on offer, and why the set does not take them.
+                nullable: true
+                properties:
+                  inRange:
+                    description: The newest version that the constraints accept.
+                    type: string
+                  message:
+                    description: The same, for people.
+                    type: string
+                  newest:
+                    description: >-
+                      The newest version of all. Withdrawn ones, and prereleases that are not asked
+                      for, do not count.
+                    type: string
+                  notBefore:
+                    description: When that ends, if time alone ends it.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  reason:
+                    description: >-
+                      What keeps the install from inRange, or else from newest. Absent if nothing is
+                      newer than what runs.
+                    enum:
+                    - MinimumAge
+                    - Window
+                    - Freeze
+                    - Approval
+                    - Dependent
+                    - Range
+                    - KubernetesVersion
+                    - ControllerVersion
+                    - NoPath
+                    - Paused
+                    - Failed
+                    - Upgrading
+                    - null
+                    nullable: true
+                    type: string
+                type: object
+              conditions:
+                description: Carvel's condition, then Ready, then any others.
+                items:
+                  description: One fact about the resource.
+                  properties:
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that the condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one CamelCase word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: |-
+                        First one of Reconciling, ReconcileSucceeded, ReconcileFailed, Deleting and DeleteFailed; then Ready;
+                        then Stalled, RestartNeeded, Paused, Drifted, ValuesValid and HeldBack where they apply. On an AppRun, Completed.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              failed:
+                default: 0
+                description: Those whose install failed, or cannot be written.
+                format: int64
+                type: integer
+              friendlyDescription:
+                description: The state in one line.
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              problems:
+                description: The first ten targets that failed, cannot be written or cannot be reached.
+                items:
+                  description: What is wrong with one target.
+                  properties:
+                    install:
+                      description: Its install, as NAMESPACE/NAME.
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    reason:
+                      description: The cause, as one CamelCase word.
+                      type: string
+                    target:
+                      description: Such as namespace shop, or cluster eu-1.
+                      type: string
+                  type: object
+                type: array
+              ready:
+                default: 0
+                description: Those whose install is Ready, at any revision.
+                format: int64
+                type: integer
+              rollout:
+                description: What the next step is decided from.
+                nullable: true
+                properties:
+                  cause:
+                    description: Why the revision is taken back.
+                    type: string
+                  completed:
+                    description: The last revision that reached every stage.
+                    nullable: true
+                    properties:
+                      checksum:
+                        description: Salted digest of the Secret. Content that differs is never rolled out.
+                        type: string
+                      id:
+                        description: Its number, and the start of its checksum.
+                        type: string
+                      version:
+                        description: The version that it pins.
+                        type: string
+                    type: object
+                  passed:
+                    additionalProperties:
+                      description: A version, template, overrides and values, kept in the Secret SET-revision-ID.
+                      properties:
+                        checksum:
+                          description: Salted digest of the Secret. Content that differs is never rolled out.
+                          type: string
+                        id:
+                          description: Its number, and the start of its checksum.
+                          type: string
+                        version:
+                          description: The version that it pins.
+                          type: string
+                      type: object
+                    description: The revision that each stage last passed, where that is newer than completed.
+                    type: object
+                  phase:
+                    description: Progressing, Complete, RollingBack or RolledBack.
+                    enum:
+                    - Progressing
+                    - Complete
+                    - RollingBack
+                    - RolledBack
+                    type: string
+                  previous:
+                    description: The one that did so before it.
+                    nullable: true
+                    properties:
+                      checksum:
+                        description: Salted digest of the Secret. Content that differs is never rolled out.
+                        type: string
+                      id:
+                        description: Its number, and the start of its checksum.
+                        type: string
+                      version:
+                        description: The version that it pins.
+                        type: string
+                    type: object
+                  revision:
+                    description: The newest revision.
+                    properties:
+                      checksum:
+                        description: Salted digest of the Secret. Content that differs is never rolled out.
+                        type: string
+                      id:
+                        description: Its number, and the start of its checksum.
+                        type: string
+                      version:
+                        description: The version that it pins.
+                        type: string
+                    type: object
+                  soakingSince:
+                    description: Since when all installs of that stage have been Ready.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  startedStage:
+                    description: The last stage that has started.
+                    type: string
+                required:
+                - phase
+                - revision
+                type: object
+              sightings:
+                description: When each version that waits for its minimum age was first seen.
+                items:
+                  description: When davit first saw the content of a version.
+                  properties:
+                    digest:
+                      description: The start of the digest of its content.
+                      type: string
+                    firstSeen:
+                      description: >-
+                        Absent for the content that the App was given, which has nothing left to wait
+                        for.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    version:
+                      description: The version.
+                      type: string
+                  type: object
+                type: array
+              stage:
+                description: The stage that the rollout is at. Empty once it has ended.
+                type: string
+              stages:
+                description: Each stage, in order.
+                items:
+                  description: The targets of one stage.
+                  properties:
+                    failed:
+                      default: 0
+                      description: Those whose install failed, or cannot be written.
+                      format: int64
+                      type: integer
+                    name:
+                      description: Its name.
+                      type: string
+                    ready:
+                      default: 0
+                      description: Those whose install is Ready, at any revision.
+                      format: int64
+                      type: integer
+                    total:
+                      default: 0
+                      description: All targets.
+                      format: int64
+                      type: integer
+                    unreachable:
+                      default: 0
+                      description: Clusters that do not answer.
+                      format: int64
+                      type: integer
+                    updated:
+                      default: 0
+                      description: Those whose install is as this revision wants it.
+                      format: int64
+                      type: integer
+                  type: object
+                type: array
+              total:
+                default: 0
+                description: All targets.
+                format: int64
+                type: integer
+              unmatched:
+                default: 0
+                description: Installs of this set whose target no longer matches.
+                format: int64
+                type: integer
+              unmatchedInstalls:
+                description: The first ten of them.
+                items:
+                  type: string
+                type: array
+              unreachable:
+                default: 0
+                description: Clusters that do not answer.
+                format: int64
+                type: integer
+              updated:
+                default: 0
+                description: Those whose install is as this revision wants it.
+                format: int64
+                type: integer
+              usefulErrorMessage:
+                description: The last failure in full. Cleared on success.
+                type: string
+              version:
+                description: The version that the targets are being brought to.
+                type: string
+            type: object
+        required:
+        - spec
+        title: InstallSet
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
