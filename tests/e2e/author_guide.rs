@@ -20,10 +20,17 @@ fn the_authors_guide_works_as_written() {
     let mut shell = desk.shell(&format!("set -x\n{script}"));
     shell.env("IMAGE", format!("{}/app:1.4", desk.registry)).env("MIRROR", &mirror).env("NAMESPACE", &tenant.namespace);
     let mut child = shell.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
-    let status = eventually("the guide to end", || {
-        tenant.run_workloads(&tenant.namespace);
-        child.try_wait().unwrap()
-    });
+    // The guide is long, so the patience is for each of its commands.
+    let progress = || desk.path("log").metadata().unwrap().len();
+    while child.try_wait().unwrap().is_none() {
+        let before = progress();
+        until("the guide to go on", || {
+            tenant.run_workloads(&tenant.namespace);
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            progress() > before || child.try_wait().unwrap().is_some()
+        });
+    }
+    let status = child.wait().unwrap();
     let log = desk.read("log");
     assert!(status.success(), "{log}");
     assert_mentions(
