@@ -99,12 +99,11 @@ fn render_secrets(t: &Tenant, app: &Value) -> Vec<Value> {
 #[ignore = "needs a cluster: run hack/test"]
 fn an_upgrade_keeps_a_looked_up_password_and_a_sync_starts_no_helm() {
     let (mut t, helm) = tenant_with_own_helm("chart-password");
-    // A record of Helm's own, for a release of the same name.
+    let app = t.succeeded(&t.app("web", chart(DATABASE, json!({"a": 1}))));
+    // A record of Helm's own, for a release of the same name. Only a first install would adopt it.
     let labels = json!({"owner": "helm", "name": "web", "status": "pending-upgrade", "version": "9"});
     let record = json!({"metadata": {"labels": labels}, "stringData": {"release": "unreadable"}});
     t.apply(&merged(t.object("Secret", "sh.helm.release.v1.web.v9"), record));
-
-    let app = t.succeeded(&t.app("web", chart(DATABASE, json!({"a": 1}))));
     let (password, salt) = (secret(&t, "password"), secret(&t, "salt"));
     t.synced(&app, 2);
     assert_eq!((t.value("release").unwrap().as_str(), secret(&t, "salt")), ("1 install", salt));

@@ -206,6 +206,32 @@ fn a_crash_resumes_and_a_job_that_expires_at_once_keeps_its_result() {
 
 #[test]
 #[ignore = "needs a cluster: run hack/test"]
+fn new_input_lets_a_running_hook_finish() {
+    let (t, kubelet) = start("hooks-overtaken");
+    let objects = [hook(job("migrate"), "pre-upgrade")];
+    t.succeeded(&t.app("web", chart("1", &objects)));
+    kubelet.hold("migrate");
+    t.app("web", chart("2", &objects));
+    kubelet.await_start("migrate");
+    let (first, mut pod) =
+        (uid(&t, "Job", "migrate"), t.list(&format!("/api/v1/namespaces/{}/pods", t.namespace)).remove(0));
+    pod = t.object("Pod", pod["metadata"]["name"].as_str().unwrap());
+    let enter = |phase: &str| {
+        let (url, status) = (url_of(&pod) + "/status", json!({"status": {"phase": phase}}));
+        t.request("PATCH", &url, "application/merge-patch+json", &status).unwrap();
+    };
+    enter("Running");
+    let app = t.app("web", chart("3", &objects));
+    t.says(&app, "Reconciling", &["an earlier change is still running"]);
+    assert_eq!(uid(&t, "Job", "migrate"), first);
+    kubelet.release("migrate");
+    enter("Succeeded");
+    t.succeeded(&app);
+    assert_eq!((t.value("release").unwrap().as_str(), kubelet.started().len()), ("3", 2));
+}
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
 fn what_a_hook_changes_ahead_of_the_objects_is_seen() {
     let (t, kubelet) = start("hooks-replan");
     let objects = [config_map("same", "1"), hook(pod("clear"), "pre-upgrade")];

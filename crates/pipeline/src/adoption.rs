@@ -22,7 +22,7 @@ impl Pipeline {
         context: &Context,
     ) -> Result<Option<Render>, Failure> {
         let steps = &request.app.spec.template;
-        let is_first = !context.history.is_upgrade && chart.held.in_force.is_none();
+        let is_first = !chart.history.is_upgrade && chart.held.in_force.is_none();
         // Of several charts, none is the App's release.
         let [step] = Vec::from_iter(steps.iter().flat_map(|step| &step.helm_template))[..] else { return Ok(None) };
         if !is_first && !chart.is_adopting {

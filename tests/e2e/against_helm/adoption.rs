@@ -106,7 +106,9 @@ fn a_release_is_helms_until_its_upgrade_is_approved_and_can_go_back() {
     );
     assert_mentions(&helm.run("history web"), &["web-1.0.0", "web-2.0.0"]);
     assert_eq!(tenant.find("ConfigMap", "web").unwrap()["metadata"]["uid"], uid);
-    helm.run("uninstall web");
+    let again = tenant.running(&tenant.install_chart(&repository.url(), "2.0.0", json!({})), "2.0.0");
+    assert_eq!([helm_records(&tenant, "helm"), helm_records(&tenant, "davit")], [0, 3]);
+    tenant.remove(&again);
     assert_eq!(tenant.value("web"), None);
 }
 

@@ -22,11 +22,13 @@ fn completed(state: &StateMap) -> Option<(&str, &str)> {
 pub(crate) async fn prepare(options: &mut Options, state: &StateMap, target: &Target, mode: Mode) -> Result<(), Error> {
     // A label in a Pod template would restart the Pods, at once or at some later change.
     options.labels_templates &= options.adopts.is_none() && state.stored().and_then(|it| it.label(RELEASE)).is_none();
-    let Some(adopts) = options.adopts.as_ref().filter(|_| mode != Mode::Repair && completed(state).is_none()) else {
+    let Some(adopts) = options.adopts.as_ref().filter(|_| mode != Mode::Repair) else {
         return Ok(());
     };
-    // Whoever deletes the records by hand wants no more of the release.
-    let Some(release) = find_helm_release(target, &adopts.name, true).await? else { return Ok(()) };
+    // After an adoption, only records that went back to Helm count.
+    let Some(release) = find_helm_release(target, &adopts.name, completed(state).is_none()).await? else {
+        return Ok(());
+    };
     if release.revision != adopts.revision {
         let (name, revision) = (&release.name, release.revision);
         return Err(Error::HelmReleaseInUse(format!("Helm has taken its release {name} to revision {revision}")));

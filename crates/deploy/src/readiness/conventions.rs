@@ -17,7 +17,9 @@ const SHORT: Duration = Duration::from_secs(2);
 
 pub(super) fn judge(live: &Value) -> Readiness {
     let holding = |kind| live.condition(kind).filter(|condition| condition["status"] == "True");
-    if let Some(waiting) = behind(live) {
+    if is_unreported(live) {
+        Ready
+    } else if let Some(waiting) = behind(live) {
         waiting
     } else if let Some(stalled) = holding("Stalled") {
         Failed(describe(stalled))
@@ -25,6 +27,13 @@ pub(super) fn judge(live: &Value) -> Readiness {
         let unready = live.condition("Ready").filter(|condition| condition["status"] != "True");
         holding("Reconciling").or(unready).map_or(Ready, |condition| Waiting(describe(condition)))
     }
+}
+
+/// Nobody has written the status, so all that is in it are the schema's defaults, such as `observedGeneration: -1`.
+fn is_unreported(live: &Value) -> bool {
+    let managers = live["metadata"]["managedFields"].items();
+    !managers.is_empty()
+        && managers.iter().all(|it| it["subresource"] != "status" && it["fieldsV1"]["f:status"].is_null())
 }
 
 /// A status that names no generation is not behind.
@@ -54,6 +63,9 @@ pub(crate) enum Silence {
 impl Silence {
     pub(crate) fn of(live: &Value, is_new: bool) -> Option<Self> {
         let (status, generation) = (&live["status"], live["metadata"]["generation"].as_i64());
+        if is_unreported(live) {
+            return is_new.then_some(Self::Total);
+        }
         let ready = live.condition("Ready");
         match observed(status).or_else(|| observed(ready?)) {
             Some(observed) => (Some(observed) < generation).then_some(Self::Earlier),
@@ -83,5 +95,24 @@ impl Silence {
             Self::Earlier => "its condition Ready is of an earlier generation",
             Self::Undated => "its controller may not have seen the change",
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_status_of_defaults_is_silence_until_someone_writes_it() {
+        let status = json!({"observedGeneration": -1, "conditions": [{"type": "Ready", "status": "Unknown"}]});
+        let mut live =
+            json!({"metadata": {"generation": 1, "managedFields": [{"manager": "davit"}]}, "status": status});
+        assert!(matches!(judge(&live), Ready));
+        assert_eq!([true, false].map(|is_new| Silence::of(&live, is_new)), [Some(Silence::Total), None]);
+        live["metadata"]["managedFields"] =
+            json!([{"manager": "davit"}, {"manager": "operator", "subresource": "status"}]);
+        assert!(matches!(judge(&live), Waiting(_)));
     }
 }

@@ -107,6 +107,7 @@ impl Run {
                         Approach::Resume if !live.is_terminating() || hook.runs() => return Ok(live),
                         Approach::StandIn if !event.is_before() => return Ok(live),
                         Approach::Resume | Approach::Replace => {
+                            self.let_finish(hook, live.clone()).await?;
                             self.delete_hook(hook, live).await?;
                             continue;
                         }
@@ -135,6 +136,23 @@ impl Run {
                 Err(refusal) => return Err(self.refused(refusal, body, format!("create the {event} hook {key}"))),
             }
         }
+    }
+
+    /// An earlier change's Job may be in the middle of a migration. One that is stuck must not delay its own fix.
+    async fn let_finish(&self, hook: &Placed, mut live: Value) -> Result<(), Error> {
+        let mut waiter = Waiter::new(self, &hook.resource, &hook.key);
+        while hook.runs() && !readiness::has_finished(&live) {
+            let pod = if hook.key.is(names::JOB) { self.telling_pod(&live).await } else { Some(live.clone()) };
+            if !pod.is_some_and(|pod| pod["status"]["phase"] == "Running" && readiness::pod_trouble(&pod).is_none()) {
+                break;
+            }
+            match waiter.next("the hook of an earlier change is still running", None, POLL).await {
+                Ok(Some(now)) if now.uid() == live.uid() => live = now,
+                Ok(_) | Err(Error::TimedOut { .. }) => break,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     }
 
     /// The App that left `live` as a hook, unless that is this one, or is known to be gone.
