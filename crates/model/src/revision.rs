@@ -105,8 +105,9 @@ pub fn digest_of(app: &App, inputs: &Inputs, render: &StoredRender, key: &Digest
     let schema = app.spec.values_schema.iter().flat_map(|it| &it.open_api_v3).map(|it| it.as_str()).next();
     let StoredRender { package_version, package_digest, sources, values_digest, .. } = render;
     let input = (package_version, package_digest, sources, values_digest, values, directories, metadata, schema);
+    let remote_namespace = app.spec.cluster.as_ref().map(|cluster| &cluster.namespace);
     // A status holds up to fifteen of these, so they are short.
-    digest(&key.keyed(&digest(&input)))[..24].to_owned()
+    digest(&key.keyed(&digest(&(input, remote_namespace))))[..24].to_owned()
 }
 
 /// The number that ends a run's name, or 0.
@@ -179,6 +180,16 @@ mod tests {
         let of = |values: &Value, label: &str| digest_with(values.clone(), json!({"labels": {"a": label}}));
         assert_ne!(of(&downward, "1"), of(&downward, "2"));
         assert_eq!(of(&json!([]), "1"), of(&json!([]), "2"));
+    }
+
+    #[test]
+    fn the_namespace_in_another_cluster_counts() {
+        let of = |namespace: &str| {
+            let app = json!({"metadata": {}, "spec": {"cluster": {"namespace": namespace}}});
+            let app: App = serde_json::from_value(app).unwrap();
+            digest_of(&app, &Inputs::default(), &StoredRender::default(), &DigestKey([0; 32]))
+        };
+        assert_ne!(of("a"), of("b"));
     }
 
     fn revision(run: u32, succeeded: bool) -> Revision {

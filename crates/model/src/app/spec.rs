@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use davit_api::{Approval, DriftPolicy, OnFailure, StoredRender, Tests};
 
+use super::release::Release;
 use crate::Failure;
 use crate::digest::digest;
 use crate::upgrades::Calendar;
@@ -52,6 +53,14 @@ impl Spec {
     /// Whether someone asked to go back, and `render` is from input that has run before.
     pub fn is_rollback(&self, render: &StoredRender) -> bool {
         self.ways_back.contains(&render.revision_digest)
+    }
+
+    /// Whether `render` passes the gates as a rollback. Other objects from the input that last succeeded, as after an
+    /// image tag has moved, are a new change.
+    pub(super) fn may_go_back(&self, release: &Release, render: &StoredRender) -> bool {
+        let has_moved =
+            |good: &StoredRender| good.revision_digest == render.revision_digest && good.digest != render.digest;
+        self.is_rollback(render) && !release.good().is_some_and(has_moved)
     }
 
     /// Names the step from the render in force to `next`, so an approval fits no other App and no later state.

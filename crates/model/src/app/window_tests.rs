@@ -39,6 +39,20 @@ fn a_version_or_values_wait_for_the_window_and_the_app_stays_ready() {
 }
 
 #[test]
+fn a_request_to_go_back_lets_no_new_objects_from_the_running_input_past() {
+    let render = |input: &str, output: &str| davit_api::StoredRender {
+        revision_digest: input.into(),
+        digest: output.into(),
+        ..Default::default()
+    };
+    let spec = Spec { ways_back: vec!["old".into(), "running".into()], ..World::new().spec.clone() };
+    let release = Release::Deployed { current: render("running", "a") };
+    let offers = [("old", "b"), ("running", "a"), ("running", "b"), ("new", "b")];
+    let passes = offers.map(|(input, output)| spec.may_go_back(&release, &render(input, output)));
+    assert_eq!(passes, [true, true, false, false]);
+}
+
+#[test]
 fn a_freeze_takes_the_window_away() {
     let mut world = closed(&[Version(1), Freeze(2000)]);
     assert_eq!(held(&world), Some((HeldBy::Freeze, 3600)));
