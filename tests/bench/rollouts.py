@@ -52,7 +52,8 @@ def rollout(count: int = 1000) -> Json:
     def add(index: int) -> None:
         create_tenant(names[index])
         ring = "0" if index < count / 20 else "1" if index < count / 4 else "2"
-        request("PATCH", f"/api/v1/namespaces/{names[index]}", {"metadata": {"labels": {"fleet": fleet.name, "ring": ring}}})
+        labels = {"fleet": fleet.name, "ring": ring}
+        request("PATCH", f"/api/v1/namespaces/{names[index]}", {"metadata": {"labels": labels}})
 
     def pin(namespace: str) -> None:
         spec = {"packageRef": {"versionSelection": {"constraints": "1.2.0"}}}
@@ -93,11 +94,12 @@ def rollout(count: int = 1000) -> Json:
 
 def open_watches() -> int:
     metrics = subprocess.check_output(["kubectl", "get", "--raw", "/metrics"], text=True)
-    return sum(map(int, re.findall(r'^apiserver_longrunning_requests\{.*verb="WATCH".*\} (\d+)$', metrics, re.MULTILINE)))
+    counts = re.findall(r'^apiserver_longrunning_requests\{.*verb="WATCH".*\} (\d+)$', metrics, re.MULTILINE)
+    return sum(map(int, counts))
 
 
 def clusters(count: int = 50) -> Json:
-    """Each kubeconfig names another namespace of the one API server, and so gets a connection and watches of its own."""
+    """Each kubeconfig names another namespace of the one API server, so it gets its own connection and watches."""
     controller, fleet = Controller(), Fleet(0)
     config = json.loads(subprocess.check_output(["kubectl", "config", "view", "--raw", "--flatten", "-o", "json"]))
 

@@ -366,7 +366,7 @@ fn a_set_takes_and_deletes_only_what_it_is_told_to() {
 #[test]
 #[ignore = "needs a cluster: run hack/test"]
 fn a_set_can_do_no_more_than_its_account() {
-    let fleet = Fleet::new("rights", &["0", "0"]);
+    let (fleet, charts) = (Fleet::new("rights", &["0", "0"]), ChartRepository::of(&[Chart::web("1.0.0")]));
     fleet.publish("1.0.0");
     fleet.secret("values", &[("v.yml", "host: private")]);
     fleet.apply(&fleet.object("ServiceAccount", "weak"));
@@ -382,6 +382,12 @@ fn a_set_can_do_no_more_than_its_account() {
     fleet.apply(&merged(object("ClusterRole", "", &fleet.id), json!({"rules": rules})));
     grant("ClusterRoleBinding", "", &fleet.id);
     fleet.says(&set, "Forbidden", &["read Secret \"values\""]);
+    let chart =
+        json!({"repository": charts.url(), "name": "web", "versionSelection": {}, "secretRef": {"name": "values"}});
+    let spec = json!({"serviceAccountName": "weak", "template": {"spec": {"packageRef": null, "chart": chart}}});
+    let of_chart = fleet.apply(&merged(fleet.manifest(spec), json!({"metadata": {"name": "of-chart"}})));
+    fleet.says(&of_chart, "Forbidden", &["read Secret \"values\""]);
+    fleet.remove(&of_chart);
     grant("RoleBinding", &fleet.target(1), "davit-install-set");
     grant("RoleBinding", &fleet.namespace, "davit-install-set");
     fleet.says(&set, "TargetFailed", &[&fleet.target(0), "forbidden"]);

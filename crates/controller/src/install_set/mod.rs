@@ -39,6 +39,8 @@ pub(crate) struct InstallSets(pub Arc<Context>);
 #[derive(Default)]
 pub(crate) struct Memory {
     uid: Option<String>,
+    /// That of the spec in the last pass.
+    generation: Option<i64>,
     failures: u32,
     /// By the id of their revision.
     snapshots: HashMap<String, Arc<Snapshot>>,
@@ -61,7 +63,9 @@ impl Reconciler for InstallSets {
         if memory.uid != set.metadata.uid {
             *memory = Memory { uid: set.metadata.uid.clone(), ..Memory::default() };
         }
-        if causes.has(Cause::Changed) || causes.has(Cause::Drift) {
+        // A new spec can be here before its cause is, and must not prune by the targets of the old one.
+        let is_edited = std::mem::replace(&mut memory.generation, set.metadata.generation) != set.metadata.generation;
+        if is_edited || causes.has(Cause::Changed) || causes.has(Cause::Drift) {
             context.selections.forget(key);
         }
         if causes.has(Cause::Changed) || causes.has(Cause::AccountPresent) {

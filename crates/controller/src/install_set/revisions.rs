@@ -42,7 +42,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// The controller has read them, and would hand them to other namespaces.
+    /// The controller has read them, and would hand them to other namespaces or to a chart's repository.
     pub(super) async fn check_may_read(&self, references: &BTreeSet<Reference>) -> Result<(), Failure> {
         for reference in references {
             let (account, namespace) = (self.account().await?, &self.key.namespace);

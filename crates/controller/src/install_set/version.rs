@@ -1,5 +1,6 @@
 //! Finds the versions on offer to a set. A chart's repository is read beside the worker, so it holds no rollout up.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use davit_api::version::parse_loose;
@@ -113,9 +114,13 @@ impl Pass<'_> {
         rollout: Option<&Rollout>,
     ) -> Result<Option<Vec<ChartVersion>>, Failure> {
         let (config, now) = (self.context.config(), Instant::now());
-        let secrets =
-            self.context.references.read(&self.key.namespace, &secret(self.set).into_iter().collect()).await?;
-        let (question, source) = (Some((install.clone(), secrets.versions, config.revision)), &mut self.memory.source);
+        let credentials: BTreeSet<_> = secret(self.set).into_iter().collect();
+        let secrets = self.context.references.read(&self.key.namespace, &credentials).await?;
+        let question = Some((install.clone(), secrets.versions, config.revision));
+        if self.memory.source.question != question && secrets.missing.is_empty() {
+            self.check_may_read(&credentials).await?;
+        }
+        let source = &mut self.memory.source;
         if source.question != question {
             *source = Source { question, kubernetes: source.kubernetes.take(), ..Source::default() };
         }
