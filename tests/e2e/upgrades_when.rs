@@ -113,6 +113,9 @@ fn the_controllers_freezes_add_to_an_apps_own_windows_and_its_windows_are_a_defa
 
     set_defaults(&tenant, json!({"window": leap_day}));
     until("the mistake to be logged", || tenant.controller.log().contains("upgrades has a field other than"));
+    tenant.wait(&own, "to name the mistake", |live| {
+        live["status"]["pendingPlan"]["freezeReason"].as_str().is_some_and(|it| it.contains("has a field other than"))
+    });
     assert_eq!(tenant.value("own").unwrap(), "1");
     set_defaults(&tenant, json!({"windows": leap_day}));
     tenant.await_value("own", "2");

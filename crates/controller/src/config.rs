@@ -22,13 +22,29 @@ async fn reload(context: &Context) -> Result<(), Failure> {
     context.references.subscribe(Reader::Config, &Key::new(&settings.system_namespace, NAME), &references, None);
     let inputs = context.references.read(&settings.system_namespace, &references).await?.inputs;
     let absent = Content::default();
-    let wanted = config::apply(inputs.get(&secret).or(inputs.get(&config_map)).unwrap_or(&absent), settings)?;
-    let current = context.config();
-    if (&wanted.defaults, &wanted.fetch) != (&current.settings.defaults, &current.settings.fetch) {
-        context.set_config(Config::new(wanted, current.revision + 1)?);
-        tracing::info!("loaded {NAME}");
+    let content = inputs.get(&secret).or(inputs.get(&config_map)).unwrap_or(&absent);
+    match config::apply(content, settings).and_then(|wanted| put_in_force(context, wanted)) {
+        Ok(true) => tracing::info!("loaded {NAME}"),
+        Ok(false) => {}
+        Err(failure) => {
+            let mut kept = context.config().settings.clone();
+            kept.defaults.upgrades =
+                config::upgrades_while_refused(content, &settings.defaults, &kept.defaults.upgrades);
+            put_in_force(context, kept)?;
+            return Err(failure);
+        }
     }
     Ok(())
+}
+
+/// Returns whether that is a change.
+fn put_in_force(context: &Context, wanted: davit_pipeline::Settings) -> Result<bool, Failure> {
+    let current = context.config();
+    let differs = (&wanted.defaults, &wanted.fetch) != (&current.settings.defaults, &current.settings.fetch);
+    if differs {
+        context.set_config(Config::new(wanted, current.revision + 1)?);
+    }
+    Ok(differs)
 }
 
 /// A bad value is an error. An API server that fails is waited for, as a restart would lose the watches.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use davit_api::{Content, GoDuration};
+use davit_api::{Content, Freeze, GoDuration, Upgrades};
 use davit_model::defaults::Defaults;
 use davit_model::{Failure, Reason};
 
@@ -14,12 +14,27 @@ pub(crate) fn invalid(problem: impl std::fmt::Display) -> Failure {
     Failure::new(Reason::InvalidConfig, format!("{NAME}: {problem}"))
 }
 
+fn text_of(content: &Content, key: &str) -> Option<String> {
+    let value = String::from_utf8_lossy(content.data.get(key)?);
+    Some(davit_yaml::without_bom(&value).trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+fn upgrades(content: &Content, flags: &Defaults) -> Result<Upgrades, Failure> {
+    text_of(content, "upgrades").map_or(Ok(flags.upgrades.clone()), |yaml| crate::upgrade_defaults::parse(&yaml))
+}
+
+/// The rules to obey while `content` is refused. A mistake must not let changes out, so rules that can be read count
+/// whatever else is wrong, and rules that cannot are a freeze with no end.
+pub fn upgrades_while_refused(content: &Content, flags: &Defaults, in_force: &Upgrades) -> Upgrades {
+    upgrades(content, flags).unwrap_or_else(|failure| {
+        let (from, until) = ("1970-01-01T00:00:00Z".to_owned(), "9999-12-31T23:59:59Z".to_owned());
+        Upgrades { freezes: vec![Freeze { from, until, reason: failure.message }], ..in_force.clone() }
+    })
+}
+
 /// Lays `content` over the flags. Errors name the key and never the value, which may come from a Secret.
 pub fn apply(content: &Content, settings: &Settings) -> Result<Settings, Failure> {
-    let text = |key: &str| {
-        let value = String::from_utf8_lossy(content.data.get(key)?);
-        Some(davit_yaml::without_bom(&value).trim().to_owned()).filter(|value| !value.is_empty())
-    };
+    let text = |key: &str| text_of(content, key);
     let period =
         |key: &str, default: Duration, floor: Duration| match text(key).map(|value| value.parse::<GoDuration>()) {
             Some(Err(_)) => Err(invalid(format!("{key} is not a duration such as 30s or 10m"))),
@@ -34,7 +49,7 @@ pub fn apply(content: &Content, settings: &Settings) -> Result<Settings, Failure
         app_sync_period: period("appDefaultSyncPeriod", flags.app_sync_period, minimum)?,
         minimum_sync_period: minimum,
         deploy_options: options.map_err(|_| invalid("kappDeployRawOptions is not a JSON array of strings"))?,
-        upgrades: text("upgrades").map_or(Ok(flags.upgrades.clone()), |yaml| crate::upgrade_defaults::parse(&yaml))?,
+        upgrades: upgrades(content, flags)?,
         ..flags.clone()
     };
 
@@ -82,6 +97,22 @@ mod tests {
         let entries = [("dangerousSkipTLSVerify", "a, b:5000"), ("noProxy", "KAPPCTRL_KUBERNETES_SERVICE_HOST, c")];
         let (_, fetch) = parsed(&entries).unwrap();
         assert_eq!((fetch.skip_tls_verify, fetch.no_proxy), (vec!["a".into(), "b:5000".into()], Some("c".into())));
+    }
+
+    #[test]
+    fn a_mistake_lets_no_change_out() {
+        let hold = |upgrades: &str| {
+            let entries = [("upgrades", upgrades), ("appDefaultSyncPeriod", "soon")];
+            let data = entries.iter().map(|(key, value)| (key.to_string(), value.as_bytes().to_vec())).collect();
+            let (content, none) = (Content { data, ..Content::default() }, Upgrades::default());
+            let rules = upgrades_while_refused(&content, &Settings::default().defaults, &none);
+            davit_model::upgrades::Calendar::new(&none, &rules).unwrap().hold("2027-06-01T00:00:00Z".parse().unwrap())
+        };
+        let mistyped = hold("windows: [{schedule: nightly, duration: 1h}]").unwrap();
+        assert!(mistyped.freeze_reason.contains("upgrades.windows[0].schedule"), "{mistyped}");
+        assert_eq!(mistyped.not_before, None);
+        assert_eq!(hold("windows: [{schedule: '0 2 * * *', duration: 1h}]").unwrap().by, davit_api::HeldBy::Window);
+        assert_eq!(hold(""), None);
     }
 
     #[test]
