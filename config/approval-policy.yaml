@@ -71,7 +71,17 @@ spec:
       (has(variables.rules.minimumAge) && !has(variables.oldRules.minimumAge)) ||
       (variables.rules.?step.orValue('Minor') != 'Minor' && !has(variables.oldRules.step)) ||
       (size(variables.rules.?windows.orValue([])) > 0 && size(variables.oldRules.?windows.orValue([])) == 0)
+  # The controller replaces the rules of an App with those of the install that owns it.
+  - name: gainsOwner
+    expression: >-
+      request.resource.resource == 'apps' && oldObject != null &&
+      (variables.before.?approval.orValue('') == 'Manual' || has(variables.before.upgrades)) &&
+      !dyn(object).metadata.?ownerReferences.orValue([]).all(owner,
+        dyn(oldObject).metadata.?ownerReferences.orValue([]).exists(old, old.uid == owner.uid))
   validations:
+  - expression: "!variables.gainsOwner || variables.mayApprove"
+    message: giving an owner to an App that has spec.approval or spec.upgrades needs the verb approve on this resource
+    reason: Forbidden
   - expression: "!(variables.approves || variables.changesApprover) || variables.mayApprove"
     message: setting spec.approvedPlan or spec.approvedBy needs the verb approve on this resource
     reason: Forbidden

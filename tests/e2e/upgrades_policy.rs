@@ -76,6 +76,11 @@ fn approving_or_loosening_needs_the_verb_and_tightening_does_not() {
     ] {
         assert_eq!(attempt(&desk, "bob", "pkgi web", &spec), "", "{spec}");
     }
+    let owner =
+        json!({"apiVersion": "packaging.carvel.dev/v1alpha1", "kind": "PackageInstall", "name": "web", "uid": "x"});
+    desk.write("owner.json", &json!({"metadata": {"ownerReferences": [owner]}}).to_string());
+    let adopt = "kubectl patch app web --as bob --type merge --patch-file owner.json --dry-run=server";
+    assert_mentions(&exits(&desk, 1, adopt), &["giving an owner", "the verb approve"]);
 
     let create = |user: &str, spec: Value| {
         desk.write("new.json", &merged(tenant.object("App", "new"), json!({"spec": spec})).to_string());

@@ -172,6 +172,9 @@ impl Pass<'_> {
                 format!("App {} exists and was not made by this install; delete it or use another name", self.key);
             return Err(Failure::new(Reason::AppConflict, message));
         }
+        if let Some(app) = app.as_deref() {
+            owned_app::check_takeover(install, app)?;
+        }
         let chosen = self.choose(app.as_deref()).await;
         let desired = chosen.and_then(|package| desired_app(install, &package, &context.config().pipeline.defaults));
         let mut desired = match (desired, &app) {

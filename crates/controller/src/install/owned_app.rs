@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use davit_api::{App, AppSpec, PackageInstall};
-use davit_model::Failure;
 use davit_model::install::{DesiredApp, REF_NAME_ANNOTATION};
+use davit_model::upgrades::rule_lost;
+use davit_model::{Failure, Reason};
 use davit_runtime::{Key, Part};
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
@@ -21,6 +22,23 @@ pub(super) fn is_ours(app: &App) -> bool {
         Some(owner) => owner.kind == PackageInstall::kind(&()) && owner.name == app.name_any(),
         None => app.annotations().contains_key(REF_NAME_ANNOTATION),
     }
+}
+
+/// Refuses to take over an App at the cost of its approval, windows or freezes.
+pub(super) fn check_takeover(install: &PackageInstall, app: &App) -> Result<(), Failure> {
+    if is_owned_by(app, install) || is_manual(app) {
+        return Ok(());
+    }
+    let Some(field) = rule_lost(&app.spec.change, &install.spec.change) else { return Ok(()) };
+    let message = format!(
+        "App {} exists and would lose its spec.{field}; give this install the same, or change it on the App",
+        Key::of(app)
+    );
+    Err(Failure::new(Reason::AppConflict, message))
+}
+
+fn is_owned_by(app: &App, install: &PackageInstall) -> bool {
+    app.owner_references().iter().any(|owner| Some(&owner.uid) == install.metadata.uid.as_ref())
 }
 
 pub(super) fn is_manual(app: &App) -> bool {
@@ -63,7 +81,7 @@ pub(super) async fn update(
             None => set("/metadata/annotations", json!(annotations)),
         });
     }
-    if !app.owner_references().iter().any(|owner| Some(&owner.uid) == install.metadata.uid.as_ref()) {
+    if !is_owned_by(app, install) {
         let others = app.owner_references().iter().filter(|owner| owner.controller != Some(true)).cloned();
         let owners: Vec<_> = others.chain(install.controller_owner_ref(&())).collect();
         operations.push(set("/metadata/ownerReferences", json!(owners)));

@@ -6,6 +6,7 @@ mod choice;
 mod hold;
 mod path;
 mod sightings;
+mod takeover;
 #[cfg(test)]
 mod tests;
 
@@ -14,3 +15,4 @@ pub use self::calendar::{Calendar, CalendarError, NOT_BEFORE_ANNOTATION};
 pub use self::choice::{Choice, Position, Question, Rules};
 pub use self::hold::{Hold, held_condition};
 pub use self::sightings::Sightings;
+pub use self::takeover::rule_lost;
