@@ -1,6 +1,6 @@
 //! `POST /push/SENDER`, by which a registry or git host tells of a push.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,7 @@ use futures::StreamExt;
 use http::StatusCode;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use serde_json::json;
-use tokio::sync::Semaphore;
+use tokio::sync::oneshot;
 
 use super::Readiness;
 use crate::context::Context;
@@ -56,13 +56,32 @@ struct Endpoint {
     readiness: Readiness,
     /// With the Secret's version, so that a stranger's request costs the API server nothing.
     tokens: tokio::sync::Mutex<(Vec<u64>, Tokens)>,
-    bodies: Semaphore,
+    bodies: Bodies,
     /// When the pushes so far would have ended, had they come at the steady rate.
     busy_until: Mutex<Instant>,
 }
 
+/// The requests whose bodies are being read, oldest first.
+#[derive(Default)]
+struct Bodies(Mutex<VecDeque<oneshot::Sender<()>>>);
+
+impl Bodies {
+    /// The place is lost when the receiver resolves. A signature cannot be checked before its body has come, so the
+    /// slowest makes way: refusing the newest would let strangers keep every sender out.
+    fn enter(&self) -> oneshot::Receiver<()> {
+        let (place, lost) = oneshot::channel();
+        let mut places = lock(&self.0);
+        places.retain(|it| !it.is_closed());
+        if places.len() >= BODIES_AT_ONCE {
+            places.pop_front();
+        }
+        places.push_back(place);
+        lost
+    }
+}
+
 pub(super) fn routes(context: Arc<Context>, readiness: Readiness) -> Router {
-    let (bodies, busy_until) = (Semaphore::new(BODIES_AT_ONCE), Mutex::new(Instant::now()));
+    let (bodies, busy_until) = (Bodies::default(), Mutex::new(Instant::now()));
     let endpoint = Arc::new(Endpoint { context, readiness, tokens: Default::default(), bodies, busy_until });
     Sender::ALL.into_iter().fold(Router::new(), |routes, (name, sender)| {
         let endpoint = endpoint.clone();
@@ -99,8 +118,12 @@ impl Endpoint {
         if let Proof::Token(_) = sender.proof() {
             check(&|token| is_same_token(token, given.strip_prefix("Bearer ").unwrap_or(given).as_bytes()))?;
         }
-        let _place = self.bodies.try_acquire().map_err(|_| Refusal::TooMany)?;
-        let body = tokio::time::timeout(BODY_TIME, read(body)).await.map_err(|_| Refusal::Incomplete)??;
+        let lost = self.bodies.enter();
+        let body = tokio::select! {
+            biased;
+            bytes = tokio::time::timeout(BODY_TIME, read(body)) => bytes.map_err(|_| Refusal::Incomplete)??,
+            _ = lost => return Err(Refusal::TooMany),
+        };
         if let Proof::Signature(_) = sender.proof() {
             check(&|token| is_signed(token, &body, given))?;
         }
@@ -155,4 +178,22 @@ async fn read(body: axum::body::Body) -> Result<Vec<u8>, Refusal> {
         }
     }
     Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::oneshot::error::TryRecvError;
+
+    use super::*;
+
+    #[test]
+    fn the_slowest_body_makes_way_for_a_new_one() {
+        let bodies = Bodies::default();
+        let mut slow: Vec<_> = (0..BODIES_AT_ONCE).map(|_| bodies.enter()).collect();
+        for _ in 0..3 {
+            assert_eq!(bodies.enter().try_recv(), Err(TryRecvError::Empty));
+        }
+        assert_eq!(slow[0].try_recv(), Err(TryRecvError::Closed));
+        assert_eq!(slow[1].try_recv(), Err(TryRecvError::Empty), "a request that ends frees its place");
+    }
 }
