@@ -147,6 +147,30 @@ fn other_content_under_the_version_that_runs_is_held_even_if_that_was_deleted_fi
 }
 
 #[test]
+fn going_back_to_the_content_that_runs_does_not_wait_until_other_content_has_gone_out() {
+    let mut shop = Shop::new("1.x", aged());
+    shop.next();
+    shop.publish_with("1.2.0", other_content());
+    assert_eq!([shop.next(), shop.next_at(1)], ["1.2.0 at 72", "1.2.0 at 72"]);
+    shop.publish(&["1.2.0"]);
+    assert_eq!((shop.next(), shop.status.sightings.len()), ("1.2.0".into(), 1));
+    shop.publish_with("1.2.0", other_content());
+    assert_eq!([shop.next(), shop.next_at(73)], ["1.2.0 at 73", "1.2.0"]);
+    shop.publish(&["1.2.0"]);
+    assert_eq!(shop.next(), "1.2.0 at 145");
+}
+
+#[test]
+fn the_first_digest_of_the_version_that_runs_is_no_new_content() {
+    let mut shop = Shop::new("1.x", aged());
+    shop.status.sightings = vec![davit_api::Sighting { version: "1.2.0".into(), ..Default::default() }];
+    shop.publish(&["1.2.0"]);
+    assert_eq!(shop.next(), "1.2.0");
+    shop.publish_with("1.2.0", other_content());
+    assert_eq!(shop.next(), "1.2.0 at 72");
+}
+
+#[test]
 fn a_first_install_and_an_exact_version_do_not_wait_then_or_later() {
     let mut first = Shop::new("", aged());
     first.runs("");
