@@ -124,6 +124,8 @@ fn faults_of_objects_are_found_on_their_lines() {
         (other("v1", "Deployment"), &[("more.yml:2: error", "did you mean apps/v1?")]),
         (other("v1", "Configmap"), &[("more.yml:1: error", "did you mean ConfigMap?")]),
         (other("serving.knative.dev/v1", "Service"), &[]),
+        (other("apps/v1", "Deployment"), &[("more.yml:", "spec.selector must be set")]),
+        (other("apps/v1", "Deployment").replace(": a}", ": a, annotations: {kapp.k14s.io/exists: ''}}"), &[]),
         (
             pod(
                 "    env:\n    - name: A\n      value: 1\n    resources:\n      limits:\n        memory: 1GB\n        cpu: 1\n",

@@ -71,9 +71,13 @@ fn no_file_is_skipped_in_silence() {
     }
     desk.write("in/README.md", "Not a manifest.");
     desk.write("in/.hidden.yml", "a: 1");
+    desk.write("in/.gitignore", "local.yml");
+    for name in ["local.yml", "a.yml.orig"] {
+        desk.write(&format!("in/{name}"), &config_map("private", "").to_string());
+    }
     assert_mentions(
         &exits(&desk, 0, "davit package init web --from in"),
-        &["Left out README.md", "Left out .hidden.yml"],
+        &["Left out README.md", "Left out .hidden.yml", "local.yml: ignored by git", "a.yml.orig: a backup"],
     );
     assert_eq!(desk.objects("davit render web"), ["upper", "json", "odd"].map(|name| config_map(name, "")));
 

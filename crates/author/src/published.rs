@@ -113,7 +113,7 @@ pub(crate) fn refuse_keys(keys: &[PathBuf]) -> Result<()> {
 }
 
 /// Why a file or folder of this name is left out, if it is.
-fn by_name(name: &str) -> Option<&'static str> {
+pub(crate) fn by_name(name: &str) -> Option<&'static str> {
     let name = name.to_lowercase();
     let is_backup = BACKUP_ENDINGS.iter().any(|ending| name.ends_with(ending))
         || name.contains(".bak.")
@@ -122,7 +122,7 @@ fn by_name(name: &str) -> Option<&'static str> {
 }
 
 /// All below `top` that git would not ignore. Outside a repository, `.gitignore` files count all the same.
-fn seen_by_git(top: &Path) -> HashSet<PathBuf> {
+pub(crate) fn seen_by_git(top: &Path) -> HashSet<PathBuf> {
     let in_repository = top.ancestors().any(|folder| folder.join(".git").exists());
     let mut walk = WalkBuilder::new(top);
     walk.hidden(false).ignore(false).require_git(in_repository).filter_entry(|entry| entry.file_name() != ".git");

@@ -8,13 +8,12 @@ use serde_json::{Value, json};
 
 use super::{Start, bundle, scalar, ytt_step};
 use crate::files::{self, Files};
-use crate::{Error, Result, documents, lock, ytt_files};
+use crate::{Error, Result, documents, lock, published, ytt_files};
 
 pub(super) fn read(from: &Path) -> Result<Start> {
-    let (mut sources, mut left_out) = (sources(from)?, Vec::new());
+    let mut sources = sources(from)?;
+    let mut left_out = if from.is_dir() { take_private(&mut sources, from)? } else { Vec::new() };
     let is_bundle = sources.contains_key(lock::PATH);
-    let is_hidden = |path: &String| !path.starts_with(".imgpkg/") && path.split('/').any(|part| part.starts_with('.'));
-    left_out.extend(sources.extract_if(.., |path, _| is_hidden(path)).map(|(path, _)| (path, "hidden")));
     if is_bundle || sources.values().any(|content| bundle::is_template(content)) {
         return Ok(Start { left_out, ..bundle::of_templates(sources)? });
     }
@@ -51,6 +50,24 @@ pub(super) fn read(from: &Path) -> Result<Start> {
     let (schema, overlay) = values_for(&objects)?;
     bundle.extend([("config/schema.yml".into(), schema.into()), ("config/overlay.yml".into(), overlay.into())]);
     Ok(Start { bundle, step: ytt_step("config/"), left_out, ..Start::default() })
+}
+
+/// Takes out what a push would leave out. Under its new name and place, a push could no longer tell.
+fn take_private(sources: &mut Files, from: &Path) -> Result<Vec<(String, &'static str)>> {
+    let top = from.canonicalize().map_err(Error::io("read", from))?;
+    let seen_by_git = published::seen_by_git(&top);
+    let by_name = |path: &str| path.split('/').find_map(published::by_name);
+    let is_seen = |path: &str| seen_by_git.contains(&top.join(path));
+    // A folder that git ignores whole, such as a build's output, was named on purpose.
+    let is_in_git = sources.keys().any(|path| by_name(path).is_none() && is_seen(path));
+    let mut left_out = Vec::new();
+    sources.retain(|path, _| {
+        let why = by_name(path).or((is_in_git && !is_seen(path)).then_some("ignored by git"));
+        let why = why.filter(|_| !path.starts_with(".imgpkg/"));
+        left_out.extend(why.map(|why| (path.clone(), why)));
+        why.is_none()
+    });
+    Ok(left_out)
 }
 
 fn sources(from: &Path) -> Result<Files> {

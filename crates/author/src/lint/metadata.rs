@@ -45,7 +45,10 @@ pub(super) fn bad_identity(object: &Value) -> Vec<(FieldPath, String)> {
         _ => (!is_name(name)).then_some("lower-case letters, digits, '-' or '.'"),
     };
     found.extend(rule.map(|rule| (fields::path("metadata.name"), format!("its name must be {rule}"))));
-    if object["apiVersion"] == "apps/v1" {
+    // These only name an object that someone else makes.
+    let annotations = &object["metadata"]["annotations"];
+    let is_stub = ["kapp.k14s.io/exists", "kapp.k14s.io/noop"].iter().any(|key| annotations.get(*key).is_some());
+    if object["apiVersion"] == "apps/v1" && !is_stub {
         let (selector, labels) = (&object["spec"]["selector"], &object["spec"]["template"]["metadata"]["labels"]);
         found.extend(selector.is_null().then(|| (fields::path("spec"), "spec.selector must be set".to_owned())));
         for (key, _) in selector["matchLabels"]

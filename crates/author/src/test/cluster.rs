@@ -156,6 +156,8 @@ struct Round<'a> {
     props: Vec<Seen>,
     /// Every object that the install was to create.
     made: BTreeSet<ObjectRef>,
+    /// Those of a deploy that succeeded. Another may have failed just because someone else made the object first.
+    proven: BTreeSet<ObjectRef>,
     /// What the namespace held before it.
     before: BTreeSet<ObjectRef>,
     /// The version, once there may be an install to remove.
@@ -192,8 +194,8 @@ impl Bench {
         let (name, session) = (case.name.clone().unwrap_or_else(short_name), &self.session);
         author.done(format!("Trying {} as {}/{name}", result.name, session.namespace));
         let (props, made, before, steps) = (Vec::new(), BTreeSet::new(), BTreeSet::new(), &mut result.steps);
-        let mut round =
-            Round { author, session, timeout: self.timeout, name, props, made, before, started: None, steps };
+        let (timeout, proven) = (self.timeout, BTreeSet::new());
+        let mut round = Round { author, session, timeout, name, props, made, proven, before, started: None, steps };
         let deployed = round.deploy_all(case, versions).await;
         result.problems.extend(deployed.err().map(|error| error.to_string()));
         if let Err(error) = round.uninstall().await {
@@ -220,6 +222,9 @@ impl Round<'_> {
             self.props.extend(self.session.add(&kinds, &manifest).await?);
         }
         self.before = self.session.contents(&kinds).await?;
+        if let Some(state) = self.before.iter().find(|it| is_state_of(it, &self.name)) {
+            return Err(Error::new(format!("{state} exists, from another install; give the case another name")));
+        }
         for (package, values) in versions {
             let (action, version) = (if self.started.is_some() { "upgrade" } else { "install" }, &package.spec.version);
             self.deploy(action, package, values).await.map_err(|error| error.within(format!("{action} {version}")))?;
@@ -249,9 +254,7 @@ impl Round<'_> {
         }
         change.check()?;
         let preview = session.diff(&request, docker_logins(), || ()).await?.preview;
-        // A deploy never deletes Kubernetes' own namespaces, nor the one that it is installed in.
-        let is_lasting = |name: &str| name == session.namespace || name == "default" || name.starts_with("kube-");
-        let is_foreign = |it: &&ObjectRef| !(self.made.contains(it) || it.kind == "Namespace" && is_lasting(&it.name));
+        let is_foreign = |it: &&ObjectRef| !(self.made.contains(it) || is_lasting(it, &session.namespace));
         if let Some(foreign) = preview.updated.iter().find(is_foreign) {
             return Err(Error::new(format!(
                 "{foreign} exists, and the uninstall would delete it; use a cluster without it"
@@ -265,6 +268,7 @@ impl Round<'_> {
         let (ending, subject) = session.follow(&change.before, self.timeout, |update| self.tell(&update)).await?;
         session.tidy_values(&self.name).await?;
         conclude(ending, &subject)?;
+        self.proven.extend(preview.created.iter().cloned());
         self.steps.push(StepResult {
             action,
             version,
@@ -315,9 +319,24 @@ impl Round<'_> {
         });
         let (deleted, left_behind) = (deleted.collect(), left.iter().map(with_reason).collect());
         self.steps.push(StepResult { action: "uninstall", version, deleted, left_behind, ..StepResult::default() });
-        self.props.extend(ours);
+        let was_deployed = |object: &ObjectRef| {
+            planned.iter().any(|it| matches!(it, PlannedRemoval::Orphan(orphan) if orphan.object == *object))
+        };
+        self.props.extend(ours.into_iter().filter(|it| self.proven.contains(&it.object) || was_deployed(&it.object)));
         Ok(())
     }
+}
+
+/// A deploy never deletes Kubernetes' own namespaces, nor `home`, the one that it is installed in.
+fn is_lasting(object: &ObjectRef, home: &str) -> bool {
+    let lasting = [home, "default", "kube-system", "kube-public", "kube-node-lease"];
+    object.group.is_empty() && object.kind == "Namespace" && lasting.contains(&object.name.as_str())
+}
+
+/// An install of this name would take over the objects that it lists, and the uninstall would delete them.
+fn is_state_of(object: &ObjectRef, install: &str) -> bool {
+    let ending = object.name.strip_prefix(install).filter(|_| object.kind == "ConfigMap");
+    matches!(ending, Some(".app" | ".app.apps.k14s.io" | "-ctrl" | "-ctrl.apps.k14s.io"))
 }
 
 fn names(objects: &[impl ToString]) -> Vec<String> {
@@ -331,5 +350,26 @@ fn conclude(ending: Ending, subject: &Subject) -> Result<()> {
         _ => Err(Error::new(
             Some(subject.error().trim_end()).filter(|error| !error.is_empty()).unwrap_or(subject.message()),
         )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn object(kind: &str, name: &str) -> ObjectRef {
+        ObjectRef { group: String::new(), kind: kind.into(), namespace: String::new(), name: name.into() }
+    }
+
+    #[test]
+    fn only_a_namespace_that_no_uninstall_deletes_may_exist_already() {
+        let lasts = |name: &str| is_lasting(&object("Namespace", name), "team");
+        assert_eq!(["team", "kube-system", "kube-flannel", "other"].map(lasts), [true, true, false, false]);
+    }
+
+    #[test]
+    fn the_state_of_an_earlier_install_is_known_by_its_name() {
+        let is_state = |name: &str| is_state_of(&object("ConfigMap", name), "web");
+        assert_eq!(["web.app", "web-ctrl", "web", "web2.app"].map(is_state), [true, true, false, false]);
     }
 }
