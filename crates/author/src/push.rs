@@ -157,7 +157,7 @@ impl Author {
             }
         };
         let images = BTreeSet::from_iter(entries.iter().map(|entry| &entry.image));
-        let checked = stream::iter(images).map(|image| check(image)).buffered(PARALLEL_REQUESTS).try_collect::<()>();
+        let checked = stream::iter(images).map(check).buffered(PARALLEL_REQUESTS).try_collect::<()>();
         checked.await.map_err(|error| error.within(lock.display()))
     }
 

@@ -44,7 +44,8 @@ fn check_one(document: &Value, options: &Options) -> Result<(), Error> {
 }
 
 fn check_all(documents: &[Value], options: &Options) -> Result<(), Error> {
-    let Render { objects, config, .. } = Render::split(documents.to_vec())?;
+    let copy = documents.to_vec();
+    let Render { objects, config, .. } = Render::split(copy)?;
     if objects.is_empty() && !options.allow_empty {
         return Err(Error::EmptyRender);
     }

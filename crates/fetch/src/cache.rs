@@ -75,9 +75,11 @@ impl Era {
 
 /// Lets concurrent callers with one key share one result. Nothing is kept once they have it.
 pub struct InFlight<K, V> {
-    running: Mutex<HashMap<(K, u64), Arc<OnceCell<V>>>>,
+    running: Mutex<HashMap<(K, u64), Awaited<V>>>,
     era: Era,
 }
+
+type Awaited<V> = Arc<OnceCell<V>>;
 
 impl<K, V> Default for InFlight<K, V> {
     fn default() -> Self {

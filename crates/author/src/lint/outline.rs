@@ -109,7 +109,7 @@ impl Outline {
                 let depth = (column, step == ITEM);
                 open.retain(|(outer, _)| *outer < depth);
                 let unquoted = |text: &str| text.trim().trim_matches(['"', '\'']).to_owned();
-                let is_plain = !after.contains(['{', '[', '|', '#']) && !(step == ITEM && after.contains(':'));
+                let is_plain = !(after.contains(['{', '[', '|', '#']) || step == ITEM && after.contains(':'));
                 let value = Some(unquoted(after)).filter(|value| is_plain && !value.is_empty());
                 let entry = self.push(open.last().map(|(_, parent)| *parent), unquoted(step), value, number);
                 open.push((depth, entry));

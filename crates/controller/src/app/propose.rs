@@ -41,5 +41,5 @@ pub(super) async fn propose(run: &mut Run<'_>, record: &StoredRender) -> Result<
         diff_secret_name,
         ..PendingPlan::default()
     };
-    Ok(Outcome::Proposed(Proposal { plan, render }))
+    Ok(Outcome::Proposed(Proposal { plan, render }.into()))
 }

@@ -18,7 +18,7 @@ Examples:
   davit package test web --cluster --upgrade-from catalog";
 
 #[derive(clap::Args)]
-#[command(mut_arg("namespace", needs_cluster), mut_arg("context", needs_cluster), mut_arg("kubeconfig", needs_cluster))]
+#[command(mut_args(needs_cluster))]
 pub(crate) struct TestArgs {
     /// It has package.yml, bundle/ and tests/
     #[arg(default_value = ".")]
@@ -60,7 +60,11 @@ pub(crate) struct TestArgs {
 }
 
 fn needs_cluster(flag: clap::Arg) -> clap::Arg {
-    flag.requires("cluster")
+    if ["namespace", "context", "kubeconfig"].contains(&flag.get_id().as_str()) {
+        flag.requires("cluster")
+    } else {
+        flag
+    }
 }
 
 impl TestArgs {

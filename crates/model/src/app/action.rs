@@ -112,7 +112,7 @@ pub enum Outcome {
     /// What the App still needs, if anything.
     Dependencies(Option<Waiting>),
     Rendered(Offer),
-    Proposed(Proposal),
+    Proposed(Box<Proposal>),
     /// The render, with the Secrets that hold it.
     Stored(StoredRender),
     /// The Secrets of this render are gone or altered.

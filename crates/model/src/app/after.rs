@@ -3,7 +3,7 @@
 use davit_api::{HookEvent, Rollback, StoredRender};
 
 use super::action::{Action, DeployMode, Note, Outcome, Source};
-use super::release::{AppState, Attempt, Release};
+use super::release::{AppState, Attempt, Proposal, Release};
 use super::{hooks, rejection};
 use crate::text::{MESSAGE_LIMIT, one_line};
 use crate::upgrades::Hold;
@@ -28,7 +28,7 @@ pub fn after(mut state: AppState, action: &Action, outcome: &Outcome) -> AppStat
             let is_new_input = matches!(failure.reason, Reason::TemplateFailed | Reason::ValuesInvalid);
             state.proposal.take_if(|proposal| is_new_input && !proposal.render.is_restored());
         }
-        (Action::Propose(_), Outcome::Proposed(proposal)) => state.proposal = Some(proposal.clone()),
+        (Action::Propose(_), Outcome::Proposed(proposal)) => state.proposal = Some(Proposal::clone(proposal)),
         (Action::Propose(_), _) => state.proposal = None,
         (Action::Store(_), Outcome::Stored(stored)) => replace_in_force(&mut state, stored),
         (Action::Plan(..), Outcome::Stored(render)) if state.release.in_force() != Some(render) => {

@@ -449,7 +449,7 @@ impl World {
                     digest: self.spec.plan_digest(state.release.in_force(), render),
                     ..Default::default()
                 };
-                Outcome::Proposed(Proposal { plan, render: self.store(render) })
+                Outcome::Proposed(Proposal { plan, render: self.store(render) }.into())
             }
             Action::Store(render) => Outcome::Stored(self.store(render)),
             Action::Plan(render, _) => {
