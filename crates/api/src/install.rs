@@ -146,6 +146,8 @@ wire_structs! {
         pub running_version: String,
         /// Whether the install has an InstallOffer.
         pub offered: bool,
+        /// For an install of an InstallSet, the write of the set that this status is about.
+        pub observed_set_digest: String,
         /// The sync period in force, and who chose it.
         pub sync_period: Option<ChosenSyncPeriod>,
         /// The change that awaits approval, or its window.

@@ -17,6 +17,7 @@ use davit_model::destination::Access;
 use davit_model::install::{
     Catalog, REF_NAME_ANNOTATION, VERSION_ANNOTATION, desired_app, refuse_downgrade, wanted, with_controls,
 };
+use davit_model::rollout::Record;
 use davit_model::schedule::{Cause, backoff};
 use davit_model::text::{DESCRIPTION_LIMIT, one_line};
 use davit_model::{Failure, Reason, status_code};
@@ -340,6 +341,7 @@ impl Pass<'_> {
             summary.friendly_description = one_line(&description, DESCRIPTION_LIMIT);
         }
         self.status.summary = summary;
+        self.status.observed_set_digest = Record::digest_of(self.install);
         let offered = Graph(self.context).publish_offer(self.install, &mut self.status).await;
         write_status(&self.context.client, &self.context.installs, self.install, &self.status).await.and(offered)
     }

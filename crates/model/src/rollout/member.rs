@@ -44,6 +44,11 @@ impl Record {
     pub fn of(install: &PackageInstall) -> Option<Self> {
         serde_json::from_str(install.annotations().get(RECORD)?).ok()
     }
+
+    /// Unlike the generation, it also changes with the template's annotations. Empty for an install of no set.
+    pub fn digest_of(install: &PackageInstall) -> String {
+        Self::of(install).map(|record| record.digest).unwrap_or_default()
+    }
 }
 
 /// What one revision wants of one target.
@@ -149,9 +154,10 @@ impl Member {
     }
 }
 
-/// Only a status of the install's present generation counts.
+/// Only a status of the install's present generation, and of the set's last write, counts.
 pub fn health_of(install: &PackageInstall, kind: TargetKind) -> Health {
     let status = install.status.as_ref().filter(|it| it.summary.observed_generation == install.metadata.generation);
+    let status = status.filter(|it| it.observed_set_digest == Record::digest_of(install));
     let Some((status, ready)) = status.and_then(|status| Some((status, status.summary.condition(READY)?))) else {
         return Health::Changing;
     };
@@ -174,10 +180,11 @@ pub fn health_of(install: &PackageInstall, kind: TargetKind) -> Health {
 
 #[cfg(test)]
 mod tests {
-    use davit_api::{Content, Inputs, Reference};
+    use davit_api::{Content, Inputs, PackageInstallStatus, Reference};
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::conditions::{Conditions, SyncState};
     use crate::rollout::Input;
 
     fn set() -> InstallSet {
@@ -230,6 +237,33 @@ mod tests {
         assert!(Snapshot::read(data.clone(), &revision).unwrap().input == snapshot.input);
         data.values_mut().next().unwrap().push(b' ');
         assert!(Snapshot::read(data, &revision).is_none());
+    }
+
+    #[test]
+    fn a_status_from_before_a_change_of_annotations_does_not_count() {
+        let (mut set, target) = (set(), target(TargetKind::Namespace, "us"));
+        let write = |set: &InstallSet, install: &mut PackageInstall| {
+            Member::new(set, &snapshot(set, "1.0.0"), &target).unwrap().write_to(install, set, "1-a", None);
+        };
+        let report = |install: &mut PackageInstall| {
+            let ready = Conditions::from(SyncState::Succeeded(String::new()));
+            let summary = ready.summary(install.metadata.generation, &Default::default(), &Timestamp::now());
+            let observed_set_digest = Record::digest_of(install);
+            install.status = Some(PackageInstallStatus { summary, observed_set_digest, ..Default::default() });
+        };
+        let mut install = PackageInstall::new("web", Default::default());
+        install.metadata.generation = Some(1);
+        write(&set, &mut install);
+        report(&mut install);
+        assert!(matches!(health_of(&install, target.kind), Health::Ready { .. }));
+
+        let spec = install.spec.clone();
+        set.spec.template.metadata.as_mut().unwrap().annotations.insert(RELEASE_NAME.into(), "other".into());
+        write(&set, &mut install);
+        assert!(install.spec == spec);
+        assert_eq!(health_of(&install, target.kind), Health::Changing);
+        report(&mut install);
+        assert!(matches!(health_of(&install, target.kind), Health::Ready { .. }));
     }
 
     #[test]
