@@ -134,14 +134,17 @@ impl<'a> Planner<'a> {
             if let Some(standing) = self.on_failure(active + usize::from(has_started), &cause) {
                 return standing;
             }
-            let (stage, rollout) = (&self.stages[active], &mut self.plan.rollout);
+            let (stage, rollout) = (&self.stages[active], &self.plan.rollout);
             let approved = self.spec.approved.as_ref().map(|it| (&it.revision, &it.stage));
             let standing = if has_started {
                 self.soak(active)
             } else if stage.is_manual && approved != Some((&rollout.revision.id, &stage.name)) {
                 Some(Standing::AwaitingApproval)
+            } else if let Some(standing) = self.soak_again_before(active) {
+                Some(standing)
             } else {
-                (rollout.started_stage, rollout.soaking_since) = (stage.name.clone(), None);
+                let rollout = &mut self.plan.rollout;
+                (rollout.started_stage, rollout.soaking_since) = (self.stages[active].name.clone(), None);
                 continue;
             };
             let Some(standing) = standing else {
@@ -204,6 +207,25 @@ impl<'a> Planner<'a> {
         let until = since.saturating_add(seconds).saturating_add(1);
         self.plan.wake_at = Some(until).filter(|until| *until > self.now);
         self.plan.wake_at.map(|until| Standing::Soaking { until })
+    }
+
+    /// The stage before `next` may have lapsed since it passed, while an approval was awaited. `None` if it is sound.
+    fn soak_again_before(&mut self, next: usize) -> Option<Standing> {
+        let stage = self.targets.iter().map(|target| target.stage).filter(|stage| *stage < next).max()?;
+        let seconds = self.stages[stage].soak_seconds;
+        let standing = match self.all_ready_since(stage) {
+            None => Standing::Updating,
+            Some(since) => {
+                let until = since.saturating_add(seconds).saturating_add(1);
+                if seconds == 0 || until <= self.now {
+                    return None;
+                }
+                self.plan.wake_at = Some(until);
+                Standing::Soaking { until }
+            }
+        };
+        self.plan.stage = Some(stage);
+        Some(standing)
     }
 
     /// `None` unless every target is updated and Ready, apart from the unreachable ones that the stage tolerates.

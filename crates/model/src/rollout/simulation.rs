@@ -296,6 +296,26 @@ fn a_lapse_that_nobody_saw_restarts_the_soak() {
 }
 
 #[test]
+fn a_failure_while_an_approval_is_awaited_restarts_the_soak() {
+    let mut world = World::new(&[0, MANUAL_STAGE], OnRolloutFailure::Halt);
+    [Step::Reconcile(9), Step::SettleAll, Step::Reconcile(9), Step::Tick(SOAK + 1)]
+        .iter()
+        .for_each(|step| world.take(step));
+    assert_eq!(world.reconcile(9).standing, Standing::AwaitingApproval);
+    world.installs[0].health = Health::Failed { certain_at: 0 };
+    assert_eq!(world.reconcile(9).standing, Standing::Halted(0));
+    [Step::Lapse(0), Step::Approve].iter().for_each(|step| world.take(step));
+    assert_eq!(world.reconcile(9).standing, Standing::Updating);
+
+    world.take(&Step::SettleAll);
+    let (plan, until) = (world.reconcile(9), world.now + SOAK + 1);
+    assert_eq!((plan.standing, plan.stage, plan.wake_at), (Standing::Soaking { until }, Some(0), Some(until)));
+    assert_eq!(world.installs[1].health, Health::Absent);
+    [Step::Tick(SOAK + 1), Step::Reconcile(9)].iter().for_each(|step| world.take(step));
+    assert_eq!(world.installs[1].revision, "1-x");
+}
+
+#[test]
 fn a_new_target_gets_what_its_stage_has_reached() {
     let mut world = World::new(&[0, 2], OnRolloutFailure::Halt);
     world.run_out();
