@@ -128,3 +128,17 @@ fn an_offered_install_meets_a_tenants_need_for_the_controller_and_for_the_cli() 
     platform.remove(&user);
     platform.gone(&install);
 }
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn a_tenant_cannot_offer_a_package_of_its_own() {
+    let platform = Tenant::new("offer-own");
+    let inner = format!("{}-inner", platform.namespace);
+    let tenant = namespace_admin(&platform, &inner);
+    let manifest = platform.package_manifest("1.0.0", inline(&stream(&[config_map("own", "1")])));
+    platform.apply(&merged(manifest, json!({"metadata": {"namespace": inner}})));
+    tenant.run(&format!("davit install own -p {} --service-account installer", platform.ref_name()));
+    let own = platform.edit(&object("PackageInstall", &inner, "own"), json!({"spec": {"offerTo": ["*"]}}));
+    platform.wait(&own, "to be refused", |live| live["status"]["conditions"].to_string().contains("OfferRefused"));
+    platform.says(&dependent(&platform, "1"), "DependencyMissing", &[]);
+}

@@ -148,6 +148,8 @@ wire_structs! {
         pub offered: bool,
         /// For an install of an InstallSet, the write of the set that this status is about.
         pub observed_set_digest: String,
+        /// The package that it may offer to other namespaces. spec.offerTo counts only while it installs that one.
+        pub offered_package: String,
         /// The sync period in force, and who chose it.
         pub sync_period: Option<ChosenSyncPeriod>,
         /// The change that awaits approval, or its window.

@@ -45,12 +45,13 @@ pub(crate) fn offered_subject(InstallOffer { metadata, spec }: InstallOffer) -> 
         true => SyncState::Succeeded(String::new()),
         false => SyncState::Working("it is installing, changing or unhealthy".into()),
     };
-    let package_ref = Some(PackageRef { ref_name: spec.ref_name, version_selection: None });
+    let package_ref = Some(PackageRef { ref_name: spec.ref_name.clone(), version_selection: None });
     let Provider { namespace, name, .. } = Provider::named(&metadata);
     let status = PackageInstallStatus {
         summary: Conditions::from(state).summary(metadata.generation, &Summary::default(), &Timestamp::now()),
         running_version: spec.running_version,
         version: spec.version,
+        offered_package: spec.ref_name,
         ..PackageInstallStatus::default()
     };
     let spec = PackageInstallSpec { package_ref, offer_to: spec.namespaces, ..PackageInstallSpec::default() };

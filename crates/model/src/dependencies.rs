@@ -40,6 +40,10 @@ impl Provider {
         Self::at(meta.namespace.as_deref().unwrap_or_default(), meta.name.as_deref().unwrap_or_default())
     }
 
+    pub fn is_offered(&self) -> bool {
+        !self.offer_to.is_empty()
+    }
+
     pub fn reach_from(&self, namespace: &str) -> Reach {
         if self.namespace == namespace {
             Reach::SameNamespace
@@ -84,12 +88,15 @@ impl Provider {
 impl From<&PackageInstall> for Provider {
     fn from(install: &PackageInstall) -> Self {
         let status = install.status.as_ref();
+        let ref_name = install.spec.package_ref.as_ref().map(|it| it.ref_name.clone()).unwrap_or_default();
+        // A chart has no refName, and so can pass for no package.
+        let may_offer = ref_name == status.map_or("", |status| status.offered_package.as_str());
         Self {
-            ref_name: install.spec.package_ref.as_ref().map(|it| it.ref_name.clone()).unwrap_or_default(),
+            ref_name,
             running: status.and_then(|status| parse_tag(&status.running_version)),
             selected: status.and_then(|status| parse_tag(&status.version)),
             is_new: status.is_none(),
-            offer_to: install.spec.offer_to.clone(),
+            offer_to: if may_offer { install.spec.offer_to.clone() } else { Vec::new() },
             ..Self::named(&install.metadata)
         }
     }
@@ -234,6 +241,16 @@ mod tests {
         assert_eq!(Standing::of_install(&lost("1.0.0"), Some(Standing::NotReady)), Standing::Failed);
         assert_eq!(Standing::of_install(&lost("1.0.0"), None), Standing::Failed);
         assert_eq!(Standing::of_install(&lost(""), Some(Standing::Usable)), Standing::Failed);
+    }
+
+    #[test]
+    fn an_offer_counts_only_for_the_package_that_the_controller_accepted() {
+        let reach = |accepted: &str| {
+            let spec = json!({"offerTo": ["*"], "packageRef": {"refName": "db.example.com"}});
+            Provider::from(&resource::<PackageInstall>(1, spec, json!({"offeredPackage": accepted}))).reach_from("a")
+        };
+        let reaches = ["db.example.com", "other.example.com", ""].map(reach);
+        assert_eq!(reaches, [Reach::Offered, Reach::IfReadable, Reach::IfReadable]);
     }
 
     #[test]

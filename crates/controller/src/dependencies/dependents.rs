@@ -19,7 +19,7 @@ pub(crate) struct Demand {
     pub dependent: Arc<App>,
     pub constraints: String,
     pub range: Range,
-    /// Whether another install meets it as well.
+    /// Whether another install, in the provider's or the dependent's namespace, meets it as well.
     is_met_elsewhere: bool,
 }
 
@@ -45,7 +45,10 @@ impl Graph<'_> {
     async fn confirm(self, key: &Key, claim: (Arc<App>, Dependency, Range)) -> Result<Option<Demand>, Failure> {
         let (dependent, dependency, range) = claim;
         let providers = self.providers(&dependent, &dependency, &range).await?;
-        let is_met_elsewhere = providers.iter().any(|other| other.key != *key && other.standing == Standing::Usable);
+        // An install in a third namespace may be anybody's, so it lifts no guard.
+        let owners = [key.namespace.clone(), Key::of(&*dependent).namespace];
+        let mut others = providers.iter().filter(|other| other.key != *key && owners.contains(&other.key.namespace));
+        let is_met_elsewhere = others.any(|other| other.standing == Standing::Usable);
         let demand = Demand { dependent, constraints: dependency.constraints, range, is_met_elsewhere };
         Ok(providers.iter().any(|provider| provider.key == *key).then_some(demand))
     }

@@ -161,7 +161,9 @@ impl Pass<'_> {
         }
         conditions.pause = Pause::of(self.install.spec.paused, self.install.spec.canceled);
         self.report_upgrades(app.as_deref(), &mut conditions);
-        self.report(&conditions).await.and(result)
+        let refusal = Graph(self.context).check_offer(self.install, &mut self.status).await;
+        let checked = refusal.map(|refusal| conditions.extra.extend(refusal));
+        self.report(&conditions).await.and(result).and(checked)
     }
 
     async fn write_app(&mut self) -> Result<(), Failure> {
