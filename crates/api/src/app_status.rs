@@ -77,6 +77,8 @@ wire_structs! {
         pub package_version: String,
         /// Keyed digest of its sources, steps and values.
         pub digest: String,
+        /// Keyed digest of the objects that it last deployed successfully.
+        pub render_digest: String,
         /// Whether it has been deployed successfully.
         pub succeeded: bool,
         /// The Secrets that hold a copy of its values, in order. None if it had no values.

@@ -123,15 +123,15 @@ pub fn of_run(revisions: &[Revision], run: u32) -> Option<&Revision> {
     revisions.iter().find(|revision| (revision.run..=revision.last_run).contains(&run))
 }
 
-/// The digests that the App may go back to with no approval. There are none unless a rollback was asked for since the
-/// last success, and only the controller writes the status that they come from.
-pub fn ways_back(app: &App) -> Vec<String> {
+/// The digests, of input and of objects, that the App may go back to with no approval. There are none unless a rollback
+/// was asked for since the last success, and only the controller writes the status that they come from.
+pub fn ways_back(app: &App) -> Vec<(String, String)> {
     let revisions = app.status.as_ref().map_or(&[][..], |status| &status.revisions);
     let is_asked = last_success(revisions).is_some_and(|last| app.spec.change.rollback_from_run == Some(last.run));
     revisions
         .iter()
         .filter(|it| is_asked && it.succeeded && !it.digest.is_empty())
-        .map(|it| it.digest.clone())
+        .map(|it| (it.digest.clone(), it.render_digest.clone()))
         .collect()
 }
 
@@ -194,7 +194,15 @@ mod tests {
 
     fn revision(run: u32, succeeded: bool) -> Revision {
         let (digest, secrets) = (format!("d{run}"), vec![format!("s{}", run / 2)]);
-        Revision { run, last_run: run, digest, succeeded, secrets, ..Revision::default() }
+        Revision {
+            run,
+            last_run: run,
+            digest,
+            render_digest: format!("r{run}"),
+            succeeded,
+            secrets,
+            ..Revision::default()
+        }
     }
 
     #[test]
@@ -204,7 +212,7 @@ mod tests {
             let app = json!({"metadata": {}, "spec": {"rollbackFromRun": asked}, "status": {"revisions": revisions}});
             ways_back(&serde_json::from_value(app).unwrap())
         };
-        assert_eq!(ways(Some(2)), ["d1", "d2"]);
+        assert_eq!(json!(ways(Some(2))), json!([["d1", "r1"], ["d2", "r2"]]));
         assert!([None, Some(1), Some(3)].into_iter().all(|asked| ways(asked).is_empty()));
     }
 

@@ -44,8 +44,10 @@ pub(super) async fn succeeded(run: &mut Run<'_>) -> Result<(), Failure> {
         add(run, &render, true).await?;
     }
     let StoredRender { digest, checksum, secrets, hooks, has_notes, revision, revision_digest, .. } = render;
-    let is_its = |it: &&mut Revision| it.succeeded && it.digest == revision_digest && revision > 0;
-    if let Some(last) = run.status.revisions.iter_mut().rfind(is_its).filter(|_| !secrets.is_empty()) {
+    let is_its = |it: &&mut Revision| it.succeeded && it.digest == revision_digest;
+    let Some(last) = run.status.revisions.iter_mut().rfind(is_its) else { return Ok(()) };
+    last.render_digest.clone_from(&digest);
+    if revision > 0 && !secrets.is_empty() {
         last.render = Some(StoredRender { digest, checksum, secrets, hooks, has_notes, ..StoredRender::default() });
     }
     Ok(())
@@ -54,7 +56,8 @@ pub(super) async fn succeeded(run: &mut Run<'_>) -> Result<(), Failure> {
 /// What ran from the same input as `render`, if someone asked to go back to that and its Secrets are whole.
 pub(super) async fn earlier_render(run: &Run<'_>, render: &Render) -> Result<Option<Render>, Failure> {
     let same = run.status.revisions.iter().rev().filter(|it| it.digest == render.record.revision_digest);
-    let Some(earlier) = same.flat_map(|it| &it.render).next().filter(|_| run.spec.is_rollback(&render.record)) else {
+    let is_asked = run.spec.goes_back_to(&render.record, run.status.render.as_ref());
+    let Some(earlier) = same.flat_map(|it| &it.render).next().filter(|_| is_asked) else {
         return Ok(None);
     };
     let earlier = stored::load(&run.context.client, &run.key.namespace, earlier).await?;
@@ -78,7 +81,7 @@ async fn add(run: &mut Run<'_>, render: &StoredRender, succeeded: bool) -> Resul
     };
     let (number, package_version) = (revision::run_number(&run.status.last_run), render.package_version.clone());
     let revision =
-        Revision { run: number, last_run: number, package_version, digest, succeeded, secrets, render: None };
+        Revision { run: number, last_run: number, package_version, digest, succeeded, secrets, ..Revision::default() };
     run.status.revisions.push(revision);
     trim(run).await;
     Ok(())

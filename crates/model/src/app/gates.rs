@@ -47,7 +47,7 @@ pub(super) fn dependencies(situation: &Situation<'_>) -> Option<Shut> {
 
 fn approval(situation @ Situation { spec, state, .. }: &Situation<'_>, offer: &Offer) -> Option<Shut> {
     // A diff run changes nothing, so there is nothing to approve.
-    if spec.approval == Approval::Automatic || spec.is_diff_run || spec.may_go_back(&state.release, &offer.render) {
+    if spec.approval == Approval::Automatic || spec.is_diff_run || spec.is_rollback(&offer.render) {
         return None;
     }
     let is_named = spec.approved_plan == spec.plan_digest(state.release.in_force(), &offer.render);
@@ -90,7 +90,7 @@ fn is_never_held(spec: &Spec, release: &Release, offer: &Offer) -> bool {
     };
     match release {
         Release::Absent => true,
-        _ if spec.may_go_back(release, &offer.render) => true,
+        _ if spec.is_rollback(&offer.render) => true,
         Release::RollingBack { good, .. } => !good.is_stored() && offer.render.is_restored(),
         Release::Deployed { current } | Release::RolledBack { current, .. } => is_made_again(current),
         Release::Applying(attempt) | Release::Failed(attempt) => {

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use davit_api::{Approval, DriftPolicy, OnFailure, StoredRender, Tests};
 
-use super::release::Release;
 use crate::Failure;
 use crate::digest::digest;
 use crate::upgrades::Calendar;
@@ -26,7 +25,7 @@ pub struct Spec {
     pub approval: Approval,
     pub approved_plan: String,
     /// See [`crate::revision::ways_back`].
-    pub ways_back: Vec<String>,
+    pub ways_back: Vec<(String, String)>,
     /// When a change may go out, or why that cannot be read.
     pub calendar: Result<Calendar, Failure>,
     /// The App has been deployed, even if its state has no good render.
@@ -50,17 +49,17 @@ pub enum Deletion {
 }
 
 impl Spec {
-    /// Whether someone asked to go back, and `render` is from input that has run before.
+    /// Whether someone asked to go back, and `render` has the input and the objects of a revision that succeeded. Other
+    /// objects from the same input, as after an image tag has moved, are a new change.
     pub fn is_rollback(&self, render: &StoredRender) -> bool {
-        self.ways_back.contains(&render.revision_digest)
+        self.ways_back.iter().any(|(input, output)| *input == render.revision_digest && *output == render.digest)
     }
 
-    /// Whether `render` passes the gates as a rollback. Other objects from the input that last succeeded, as after an
-    /// image tag has moved, are a new change.
-    pub(super) fn may_go_back(&self, release: &Release, render: &StoredRender) -> bool {
-        let has_moved =
-            |good: &StoredRender| good.revision_digest == render.revision_digest && good.digest != render.digest;
-        self.is_rollback(render) && !release.good().is_some_and(has_moved)
+    /// Whether someone asked to go back to the input of `render`, and that has yet to be deployed. A request can outlast
+    /// the rollback, and must not keep a chart from seeing what its lookups find later.
+    pub fn goes_back_to(&self, render: &StoredRender, now: Option<&StoredRender>) -> bool {
+        let has_arrived = now.is_some_and(|now| now.applied && now.revision_digest == render.revision_digest);
+        !has_arrived && self.ways_back.iter().any(|(input, _)| *input == render.revision_digest)
     }
 
     /// Names the step from the render in force to `next`, so an approval fits no other App and no later state.

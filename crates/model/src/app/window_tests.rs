@@ -39,17 +39,22 @@ fn a_version_or_values_wait_for_the_window_and_the_app_stays_ready() {
 }
 
 #[test]
-fn a_request_to_go_back_lets_no_new_objects_from_the_running_input_past() {
+fn a_request_to_go_back_lets_no_new_objects_past() {
     let render = |input: &str, output: &str| davit_api::StoredRender {
         revision_digest: input.into(),
         digest: output.into(),
         ..Default::default()
     };
-    let spec = Spec { ways_back: vec!["old".into(), "running".into()], ..World::new().spec.clone() };
-    let release = Release::Deployed { current: render("running", "a") };
-    let offers = [("old", "b"), ("running", "a"), ("running", "b"), ("new", "b")];
-    let passes = offers.map(|(input, output)| spec.may_go_back(&release, &render(input, output)));
-    assert_eq!(passes, [true, true, false, false]);
+    let ways_back = vec![("old".into(), "b".into()), ("running".into(), "a".into())];
+    let spec = Spec { ways_back, ..World::new().spec.clone() };
+    let offers = [("old", "b"), ("running", "a"), ("old", "moved"), ("running", "b"), ("new", "b")];
+    let passes = offers.map(|(input, output)| spec.is_rollback(&render(input, output)));
+    assert_eq!(passes, [true, true, false, false, false]);
+
+    // What runs already is rendered afresh, so a chart's lookups still count.
+    let running = davit_api::StoredRender { applied: true, ..render("running", "a") };
+    let restores = ["old", "running", "new"].map(|input| spec.goes_back_to(&render(input, "c"), Some(&running)));
+    assert_eq!(restores, [true, false, false]);
 }
 
 #[test]
