@@ -21,3 +21,33 @@ metadata:
 spec:
   policyName: davit-protected
   validationActions: [Deny]
+---
+# The same for the account, roles and bindings that were made for such an install. The controller annotates them.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: davit-protected-rights
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions:
+      - {key: davit.dev/created-for, operator: Exists}
+    resourceRules:
+    - {apiGroups: [""], apiVersions: ["*"], operations: [DELETE], resources: [serviceaccounts]}
+    - apiGroups: [rbac.authorization.k8s.io]
+      apiVersions: ["*"]
+      operations: [DELETE]
+      resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+  validations:
+  - expression: "!has(oldObject.metadata.annotations) || !('davit.dev/protected' in oldObject.metadata.annotations)"
+    messageExpression: "oldObject.metadata.name + ' serves a protected install; set its spec.protected to false first'"
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: davit-protected-rights
+spec:
+  policyName: davit-protected-rights
+  validationActions: [Deny]

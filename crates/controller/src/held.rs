@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use davit_api::Timestamp;
-use davit_model::account::{FINALIZER, Hold, LABEL, Usage, account_name, hold, label_value, made_for};
+use davit_model::account::{FINALIZER, Hold, LABEL, PROTECTED, Usage, account_name, hold, label_value, made_for};
 use davit_model::rights::RBAC_GROUP;
 use davit_model::schedule::{Cause, backoff};
 use davit_model::{Failure, status_code};
@@ -45,6 +45,7 @@ struct Object {
     version: Option<String>,
     finalizers: Vec<String>,
     deleted_at: Option<Timestamp>,
+    is_protected: bool,
 }
 
 impl Object {
@@ -54,6 +55,7 @@ impl Object {
             version: metadata.resource_version,
             finalizers: metadata.finalizers.unwrap_or_default(),
             deleted_at: metadata.deletion_timestamp.map(|time| time.0.into()),
+            is_protected: metadata.annotations.is_some_and(|all| all.contains_key(PROTECTED)),
         }
     }
 
@@ -156,6 +158,10 @@ pub(crate) async fn work(context: &Arc<Context>) {
 struct Holder(Arc<Context>);
 
 impl Holder {
+    fn is_protected(&self, key: &Key) -> bool {
+        self.0.installs.get(key).is_some_and(|install| install.spec.change.protected)
+    }
+
     /// `None` if it is another shard's.
     fn usage(&self, key: &Key) -> Option<Usage> {
         let (install, app, account) = (self.0.installs.get(key), self.0.apps.get(key), account_name(&key.name));
@@ -187,13 +193,14 @@ impl Reconciler for Holder {
         let objects = lock(&self.0.held.objects).get(key).cloned();
         let Some((objects, usage)) = objects.zip(self.usage(key)) else { return Next::Never };
         let (mut waits, before) = (Vec::new(), std::mem::take(failures));
+        let is_protected = usage == Usage::Running && self.is_protected(key);
         for (place, object) in &objects {
             let seconds = object.deleted_at.as_ref().map(|at| Timestamp::now().unix_seconds() - at.unix_seconds());
             let hold = hold(usage, seconds.map(|seconds| Duration::from_secs(seconds.try_into().unwrap_or(0))));
             if let Hold::KeepFor(left) = hold {
                 waits.push(left);
             }
-            if let Err(failure) = set(&self.0.client, place, object, hold != Hold::Release).await {
+            if let Err(failure) = set(&self.0.client, place, object, hold != Hold::Release, is_protected).await {
                 tracing::warn!("{}", failure.cause());
                 *failures = before.saturating_add(1);
                 waits.push(backoff(*failures));
@@ -212,14 +219,17 @@ fn api(client: &Client, (kind, namespace): &Place) -> Api<DynamicObject> {
     }
 }
 
-async fn set(client: &Client, place: &Place, object: &Object, is_wanted: bool) -> Result<(), Failure> {
+async fn set(client: &Client, place: &Place, object: &Object, is_wanted: bool, protect: bool) -> Result<(), Failure> {
     // What is being deleted takes no new finalizer.
-    if object.is_held() == is_wanted || is_wanted && object.deleted_at.is_some() {
+    let is_wanted = is_wanted && (object.is_held() || object.deleted_at.is_none());
+    if object.is_held() == is_wanted && object.is_protected == protect {
         return Ok(());
     }
     let others = object.finalizers.iter().map(String::as_str).filter(|it| *it != FINALIZER);
     let finalizers: Vec<_> = others.chain(is_wanted.then_some(FINALIZER)).collect();
-    let patch = Patch::Merge(json!({"metadata": {"resourceVersion": object.version, "finalizers": finalizers}}));
+    let annotations = json!({PROTECTED: protect.then_some("true")});
+    let metadata = json!({"resourceVersion": object.version, "finalizers": finalizers, "annotations": annotations});
+    let patch = Patch::Merge(json!({"metadata": metadata}));
     let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
     // A role's name can hold what a URL cannot, though none that davit chooses does.
     let name = object.name.split(':').all(davit_model::names::is_object_name).then_some(&object.name);
@@ -243,7 +253,7 @@ pub(crate) async fn release_all(client: &Client, namespace: &str, install: &str)
             break;
         }
         for DynamicObject { metadata, .. } in found.items {
-            set(client, &(kind, metadata.namespace.clone()), &Object::of(metadata), false).await?;
+            set(client, &(kind, metadata.namespace.clone()), &Object::of(metadata), false, false).await?;
         }
     }
     Ok(())

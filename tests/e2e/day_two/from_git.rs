@@ -132,3 +132,26 @@ fn a_diff_takes_the_files_of_a_pull_request_and_writes_nothing() {
     desk.write("plain.yml", "a: b");
     assert_mentions(&exits(&desk, 2, "davit diff -f plain.yml"), &["plain.yml", "no manifest"]);
 }
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn a_protected_install_keeps_its_account_and_rights() {
+    let (tenant, desk) = start("git-protected");
+    far_and_near(&tenant);
+    desk.run(&install(&tenant, "--create-rbac --dry-run -o yaml > all.yml && kubectl apply -f all.yml"));
+    let live = tenant.succeeded(&tenant.object("PackageInstall", "web"));
+    let binding = object("ClusterRoleBinding", "", &format!("davit:{}:web", tenant.namespace));
+    let held = [tenant.object("ServiceAccount", "web-installer"), binding];
+    let delete =
+        |it: &Value| tenant.request("DELETE", &format!("{}?dryRun=All", url_of(it)), "application/json", &Value::Null);
+    tenant.edit(&live, json!({"spec": {"protected": true}}));
+    until("the refusal", || held.iter().all(|it| delete(it).is_err()));
+    assert_mentions(&delete(&held[0]).unwrap_err().1, &["serves a protected install"]);
+
+    tenant.edit(&live, json!({"spec": {"protected": false}}));
+    let kinds = "serviceaccount,role,rolebinding,clusterrole,clusterrolebinding";
+    let show = format!("kubectl get {kinds} -A -l davit.dev/created-for={}.web -o yaml", tenant.namespace);
+    until("the protection to end", || !desk.run(&show).contains("davit.dev/protected"));
+    desk.run("kubectl delete -f all.yml --timeout 80s");
+    unpublish(&tenant);
+}
