@@ -28,6 +28,7 @@ use crate::watches::{Listed, watch_labelled};
 
 const ACCOUNT: &str = "ServiceAccount";
 const KINDS: [&str; 5] = [ACCOUNT, "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"];
+const RELEASE_ATTEMPTS: u32 = 8;
 
 /// A kind, and a namespace if it has one. An install has one object at most in each.
 type Place = (&'static str, Option<String>);
@@ -130,6 +131,13 @@ where
             Event::Delete(object) => (vec![object.metadata], false),
         };
         for metadata in changed {
+            // To this watch, an object that loses the label looks deleted.
+            if (!exist || install_of(&metadata).is_none())
+                && metadata.finalizers.iter().flatten().any(|it| it == FINALIZER)
+            {
+                let (place, name) = ((kind, metadata.namespace.clone()), metadata.name.clone().unwrap_or_default());
+                tokio::spawn(release_disowned(context.client.clone(), place, name));
+            }
             let Some(install) = install_of(&metadata).filter(|it| context.settings.covers(&it.namespace)) else {
                 continue;
             };
@@ -240,6 +248,31 @@ async fn set(client: &Client, place: &Place, object: &Object, is_wanted: bool, p
             Err(Failure::request(format!("change the finalizers of {} {name}", place.0), &error))
         }
         _ => Ok(()),
+    }
+}
+
+/// Takes the finalizer off an object whose label no longer names its install. No watch tells of it again.
+async fn release_disowned(client: Client, place: Place, name: String) {
+    if !name.split(':').all(davit_model::names::is_object_name) {
+        return;
+    }
+    for attempt in 1..=RELEASE_ATTEMPTS {
+        let result = match api(&client, &place).get_opt(&name).await {
+            Ok(Some(DynamicObject { metadata, .. })) if install_of(&metadata).is_none() => {
+                let object = Object::of(metadata);
+                if !object.is_held() {
+                    return;
+                }
+                set(&client, &place, &object, false, false).await
+            }
+            Ok(_) => return,
+            Err(error) => Err(Failure::request(format!("read {} {name}", place.0), &error)),
+        };
+        if let Err(failure) = result {
+            tracing::warn!("{}", failure.cause());
+        }
+        // The next reading shows whether the patch met a conflict.
+        tokio::time::sleep(backoff(attempt)).await;
     }
 }
 

@@ -155,3 +155,19 @@ fn a_protected_install_keeps_its_account_and_rights() {
     desk.run("kubectl delete -f all.yml --timeout 80s");
     unpublish(&tenant);
 }
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn an_account_that_loses_its_label_loses_the_finalizer() {
+    let (tenant, desk) = start("git-label");
+    far_and_near(&tenant);
+    desk.run(&install(&tenant, "--create-rbac --dry-run -o yaml > all.yml && kubectl apply -f all.yml"));
+    let live = tenant.succeeded(&tenant.object("PackageInstall", "web"));
+    let account = tenant.object("ServiceAccount", "web-installer");
+    tenant.wait(&account, "to be held", |it| it["metadata"]["finalizers"].is_array());
+    desk.run("kubectl label serviceaccount web-installer davit.dev/created-for-");
+    tenant.wait(&account, "to be let go", |it| it["metadata"]["finalizers"].is_null());
+    tenant.remove(&live);
+    desk.run("kubectl delete -f all.yml --ignore-not-found --timeout 80s");
+    unpublish(&tenant);
+}
