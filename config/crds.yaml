@@ -2187,6 +2187,9 @@ spec:
                           description: Keyed digest of the consumer's values.
                           type: string
                       type: object
+                    renderDigest:
+                      description: Keyed digest of the objects that it last deployed successfully.
+                      type: string
                     run:
                       default: 0
                       description: >-
@@ -3074,9 +3077,17 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              observedSetDigest:
+                description: For an install of an InstallSet, the write of the set that this status is about.
+                type: string
               offered:
                 description: Whether the install has an InstallOffer.
                 type: boolean
+              offeredPackage:
+                description: >-
+                  The package that it may offer to other namespaces. spec.offerTo counts only
+                  while it installs that one.
+                type: string
               pendingPlan:
                 description: The change that awaits approval, or its window.
                 nullable: true
