@@ -1,14 +1,12 @@
 //! `@ytt:base64`, `@ytt:json` and `@ytt:yaml`
 
-use std::time::Instant;
-
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::{Engine, alphabet};
 use davit_starlark::{Args, Dict, Error, Native, Quoted, Result, Value, Vm, bail};
 use davit_yaml::{JsonStyle, Text, Value as Yaml};
 use serde_json::Value as Json;
 
-use super::{charge_time, flag, sole_text};
+use super::{charge_time, cpu_time, flag, sole_text};
 use crate::convert::{is_omitted, to_passing_yaml, to_plain, yaml_error};
 use crate::fragment::Fragment;
 use crate::session::Session;
@@ -67,7 +65,7 @@ pub(super) fn indent(args: &mut Args) -> Result<usize> {
 
 /// Runs an encoder, which stops at the output limit, and charges for it.
 fn written(vm: &Vm, encode: impl FnOnce() -> Result<String, davit_yaml::Error>) -> Result<Text> {
-    let started = Instant::now();
+    let started = cpu_time();
     let text = match encode().map_err(|error| yaml_error(&error)) {
         Ok(text) => text,
         Err(error) if error.limit().is_some() => return Err(error),

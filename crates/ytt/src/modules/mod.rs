@@ -15,7 +15,7 @@ mod url;
 mod url_value;
 
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::Duration;
 
 use davit_starlark::{Args, Error, Native, Object, Quoted, Result, Value, Vm, bail};
 
@@ -87,10 +87,15 @@ fn sole_text(vm: &Vm, args: Args) -> Result<davit_yaml::Text> {
     vm.charge_scan(text.len()).map(|()| text)
 }
 
+/// This thread's own, so that a busy node or a CPU limit cannot fail a render.
+fn cpu_time() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
 /// Charges for work whose size is known only from how long it took.
-fn charge_time(vm: &Vm, started: Instant) -> Result<()> {
+fn charge_time(vm: &Vm, started: Duration) -> Result<()> {
     const NANOSECONDS_PER_STEP: u128 = 25;
-    vm.charge_steps(1 + (started.elapsed().as_nanos() / NANOSECONDS_PER_STEP) as usize)
+    vm.charge_steps(1 + (cpu_time().saturating_sub(started).as_nanos() / NANOSECONDS_PER_STEP) as usize)
 }
 
 fn flag(args: &mut Args, name: &str, default: bool) -> Result<bool> {

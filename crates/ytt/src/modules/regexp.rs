@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::time::Instant;
 
 use davit_starlark::{Args, Error, Limit, Native, Quoted, Result, Value, Vm, bail};
 use davit_yaml::Text;
@@ -36,7 +35,7 @@ struct Pattern {
 
 /// Charges for work by the time it took: a search is mostly hundreds of times quicker than its worst case.
 fn timed<T>(vm: &Vm, work: impl FnOnce() -> T) -> Result<T> {
-    let started = Instant::now();
+    let started = super::cpu_time();
     let result = work();
     super::charge_time(vm, started).map(|()| result)
 }
