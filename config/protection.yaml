@@ -22,7 +22,7 @@ spec:
   policyName: davit-protected
   validationActions: [Deny]
 ---
-# The same for the account, roles and bindings that were made for such an install. The controller annotates them.
+# The same for the account, roles and bindings that were made for such an install. The controller marks them.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -40,7 +40,7 @@ spec:
       operations: [DELETE]
       resources: [roles, rolebindings, clusterroles, clusterrolebindings]
   validations:
-  - expression: "!has(oldObject.metadata.annotations) || !('davit.dev/protected' in oldObject.metadata.annotations)"
+  - expression: "!has(oldObject.metadata.finalizers) || !('davit.dev/protected' in oldObject.metadata.finalizers)"
     messageExpression: "oldObject.metadata.name + ' serves a protected install; set its spec.protected to false first'"
     reason: Forbidden
 ---

@@ -46,7 +46,6 @@ struct Object {
     version: Option<String>,
     finalizers: Vec<String>,
     deleted_at: Option<Timestamp>,
-    is_protected: bool,
 }
 
 impl Object {
@@ -56,7 +55,6 @@ impl Object {
             version: metadata.resource_version,
             finalizers: metadata.finalizers.unwrap_or_default(),
             deleted_at: metadata.deletion_timestamp.map(|time| time.0.into()),
-            is_protected: metadata.annotations.is_some_and(|all| all.contains_key(PROTECTED)),
         }
     }
 
@@ -230,13 +228,13 @@ fn api(client: &Client, (kind, namespace): &Place) -> Api<DynamicObject> {
 async fn set(client: &Client, place: &Place, object: &Object, is_wanted: bool, protect: bool) -> Result<(), Failure> {
     // What is being deleted takes no new finalizer.
     let is_wanted = is_wanted && (object.is_held() || object.deleted_at.is_none());
-    if object.is_held() == is_wanted && object.is_protected == protect {
+    let protect = protect && object.deleted_at.is_none();
+    if object.is_held() == is_wanted && object.finalizers.iter().any(|it| it == PROTECTED) == protect {
         return Ok(());
     }
-    let others = object.finalizers.iter().map(String::as_str).filter(|it| *it != FINALIZER);
-    let finalizers: Vec<_> = others.chain(is_wanted.then_some(FINALIZER)).collect();
-    let annotations = json!({PROTECTED: protect.then_some("true")});
-    let metadata = json!({"resourceVersion": object.version, "finalizers": finalizers, "annotations": annotations});
+    let others = object.finalizers.iter().map(String::as_str).filter(|it| ![FINALIZER, PROTECTED].contains(it));
+    let finalizers: Vec<_> = others.chain(is_wanted.then_some(FINALIZER)).chain(protect.then_some(PROTECTED)).collect();
+    let metadata = json!({"resourceVersion": object.version, "finalizers": finalizers});
     let patch = Patch::Merge(json!({"metadata": metadata}));
     let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
     // A role's name can hold what a URL cannot, though none that davit chooses does.

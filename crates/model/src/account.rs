@@ -8,7 +8,8 @@ use sha2::{Digest, Sha256};
 pub const LABEL: &str = "davit.dev/created-for";
 /// Keeps an account, a role or a binding until the install that it serves is uninstalled.
 pub const FINALIZER: &str = "davit.dev/needed-to-uninstall";
-/// The annotation by which the admission policy knows the account, roles and bindings of a protected install.
+/// The finalizer by which the admission policy knows the account, roles and bindings of a protected install. To change
+/// anything else of a role, the controller would need all the rights that it grants.
 pub const PROTECTED: &str = "davit.dev/protected";
 const MAX_LABEL_VALUE: usize = 63;
 const ACCOUNT_SUFFIX: &str = "-installer";
