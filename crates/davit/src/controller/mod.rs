@@ -13,6 +13,8 @@ use self::args::LogFormat;
 
 /// How long a render that is under way may hold up the exit.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
+/// Unoptimised, a reconcile's nested futures outgrow tokio's 2 MiB. Only the pages that are used take memory.
+const STACK_BYTES: usize = 16 << 20;
 
 pub(crate) fn run(args: Args) -> crate::Outcome {
     start_logging(&args)?;
@@ -20,7 +22,11 @@ pub(crate) fn run(args: Args) -> crate::Outcome {
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     // Renders have threads of their own. The rest mostly waits, and each further thread adds wake-ups and memory.
     let threads = (std::thread::available_parallelism()?.get() / 2).clamp(1, 4);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let stop = async {
