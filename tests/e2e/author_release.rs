@@ -105,7 +105,7 @@ fn the_built_in_roles_cover_every_kind() {
         tenant.request("POST", url, "application/json", &review).unwrap()["status"]["allowed"] == true
     };
     for crd in &crds {
-        let is_record = crd["spec"]["names"]["kind"] == "AppRun";
+        let is_record = matches!(crd["spec"]["names"]["kind"].as_str(), Some("AppRun" | "InstallOffer"));
         until("each role to read it", || ["view", "edit", "admin"].iter().all(|user| may(user, "list", crd, "")));
         until("edit and admin to write it", || {
             ["edit", "admin"].iter().all(|user| may(user, "patch", crd, "") != is_record)

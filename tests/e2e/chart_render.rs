@@ -119,6 +119,7 @@ fn an_upgrade_keeps_a_looked_up_password_and_a_sync_starts_no_helm() {
 
     // With the App's status gone, its state still shows that it was installed.
     lend_helm(&helm);
+    t.delete(&t.object("Secret", "sh.helm.release.v1.web.v9"));
     t.remove(&t.edit(&app, json!({"spec": {"noopDelete": true}})));
     t.succeeded(&t.app("web", chart(DATABASE, json!({"a": 3}))));
     assert_eq!((t.value("release").unwrap().as_str(), secret(&t, "password")), ("2 upgrade", password));

@@ -179,6 +179,7 @@ fn a_repository_that_is_down_harms_nothing_that_runs() {
     tenant.running(&tenant.install_chart(&repository.url(), "1.x", spec("b")), "1.0.0");
     tenant.delete(&tenant.object("ConfigMap", "web"));
     tenant.await_value("web", "1.0.0 b");
+    tenant.synced(&tenant.object("App", "web"), 2);
     // The chart is then in no cache.
     tenant.controller.restart();
     tenant.synced(&tenant.object("App", "web"), 3);

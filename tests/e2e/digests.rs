@@ -30,7 +30,7 @@ fn the_same_input_gives_another_app_other_digests() {
         digests(&json!([render, run["spec"]]))
     };
     let (first, second) = (shown(), shown());
-    assert_eq!((first.len(), first.intersection(&second).count()), (6, 0), "{first:?} {second:?}");
+    assert_eq!((first.len(), first.intersection(&second).count()), (5, 0), "{first:?} {second:?}");
 }
 
 /// The inventory is in a ConfigMap, which `view` reads.

@@ -196,8 +196,10 @@ fn a_release_of_flux_is_taken_with_its_source_and_patches() {
         chart("1.0.0", json!({"tier": "a"}), json!({"old": "1"})),
         chart("1.1.0", json!({}), json!({})),
     ]);
-    tenant.apply(&flux_crd("helm", "v2", "HelmRelease", "helmreleases"));
-    tenant.apply(&flux_crd("source", "v1", "HelmRepository", "helmrepositories"));
+    let crds = [
+        tenant.apply(&flux_crd("helm", "v2", "HelmRelease", "helmreleases")),
+        tenant.apply(&flux_crd("source", "v1", "HelmRepository", "helmrepositories")),
+    ];
     let flux = |api_version: &str, kind, name, spec| {
         merged(tenant.object(kind, name), json!({"apiVersion": api_version, "spec": spec}))
     };
@@ -230,4 +232,6 @@ fn a_release_of_flux_is_taken_with_its_source_and_patches() {
     assert_eq!(map()["data"], json!({"value": "1", "patched": "1"}));
     let labels = map()["metadata"]["labels"].to_string();
     assert!(!labels.contains("fluxcd") && !labels.contains("tier"), "{labels}");
+    // A later test installs Flux's own.
+    crds.iter().for_each(|crd| tenant.remove(crd));
 }
