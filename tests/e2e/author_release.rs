@@ -100,7 +100,7 @@ fn the_built_in_roles_cover_every_kind() {
     let may = |user: &str, verb: &str, crd: &Value, subresource: &str| {
         let (group, resource) = (&crd["spec"]["group"], &crd["spec"]["names"]["plural"]);
         let asked = json!({"namespace": tenant.namespace, "verb": verb, "group": group, "resource": resource, "subresource": subresource});
-        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": {"user": user, "resourceAttributes": asked}});
+        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": {"user": user, "groups": ["system:authenticated"], "resourceAttributes": asked}});
         let url = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
         tenant.request("POST", url, "application/json", &review).unwrap()["status"]["allowed"] == true
     };

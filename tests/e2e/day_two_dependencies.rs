@@ -140,10 +140,14 @@ fn a_tenant_cannot_offer_a_package_of_its_own() {
     tenant.run(&format!("davit install own -p {} --service-account installer", platform.ref_name()));
     let own = platform.edit(&object("PackageInstall", &inner, "own"), json!({"spec": {"offerTo": ["*"]}}));
     platform.wait(&own, "to be refused", |live| live["status"]["conditions"].to_string().contains("OfferRefused"));
-    let neighbour = format!("{}-other", platform.namespace);
-    namespace_admin(&platform, &neighbour);
-    let needs = json!({"serviceAccountName": "installer", "dependencies": [{"refName": platform.ref_name()}]});
-    let spec = merged(inline(&stream(&[config_map("user", "1")])), needs);
-    let user = platform.apply(&merged(object("App", &neighbour, "user"), json!({"spec": spec})));
+    // An account that may read the tenant's install would need no offer.
+    let desk = operator(&platform, &platform.namespace);
+    desk.run("kubectl create serviceaccount local");
+    desk.run(&format!(
+        "kubectl create rolebinding local --clusterrole admin --serviceaccount {}:local",
+        platform.namespace
+    ));
+    let needs = json!({"serviceAccountName": "local", "dependencies": [{"refName": platform.ref_name()}]});
+    let user = platform.app("user", merged(inline(&stream(&[config_map("user", "1")])), needs));
     platform.says(&user, "DependencyMissing", &[]);
 }

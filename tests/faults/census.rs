@@ -78,7 +78,10 @@ impl Census {
         self.config_maps.take_named(&format!("{name}.app"))?;
         let renders =
             ["render", "lastGoodRender", "pendingRender"].map(|slot| app["status"][slot]["secrets"].as_array());
-        for secret in renders.into_iter().flatten().flatten().filter_map(Value::as_str).collect::<BTreeSet<_>>() {
+        let revisions = app["status"]["revisions"].as_array().into_iter().flatten().map(|it| it["secrets"].as_array());
+        for secret in
+            renders.into_iter().chain(revisions).flatten().flatten().filter_map(Value::as_str).collect::<BTreeSet<_>>()
+        {
             self.secrets.take_named(secret)?;
         }
 
