@@ -135,18 +135,12 @@ pub fn ways_back(app: &App) -> Vec<(String, String)> {
         .collect()
 }
 
-/// Drops the oldest revisions beyond the limits, and returns the Secrets that none needs any more.
-pub fn trim(revisions: &mut Vec<Revision>) -> Vec<String> {
-    let mut unused = Vec::new();
+/// Drops the oldest revisions beyond the limits.
+pub fn trim(revisions: &mut Vec<Revision>) {
     for (succeeded, limit) in [(true, SUCCESSES_KEPT), (false, FAILURES_KEPT)] {
         let surplus = revisions.iter().filter(|it| it.succeeded == succeeded).count().saturating_sub(limit);
-        let dropped = revisions.extract_if(.., |it| it.succeeded == succeeded).take(surplus);
-        unused.extend(dropped.flat_map(|it| it.secrets));
+        revisions.extract_if(.., |it| it.succeeded == succeeded).take(surplus).for_each(drop);
     }
-    unused.retain(|name| revisions.iter().all(|kept| !kept.secrets.contains(name)));
-    unused.sort();
-    unused.dedup();
-    unused
 }
 
 #[cfg(test)]
@@ -217,11 +211,12 @@ mod tests {
     }
 
     #[test]
-    fn failures_never_push_a_success_out_and_a_shared_secret_stays() {
+    fn failures_never_push_a_success_out() {
         let mut revisions: Vec<_> = (0..9).map(|run| revision(run, run == 0)).collect();
-        assert_eq!(trim(&mut revisions), ["s1"]);
+        trim(&mut revisions);
         assert_eq!(Vec::from_iter(revisions.iter().map(|it| it.run)), [0, 4, 5, 6, 7, 8]);
         let mut revisions: Vec<_> = (0..12).map(|run| revision(run, true)).collect();
-        assert_eq!((trim(&mut revisions), revisions[0].run), (vec!["s0".to_owned()], 2));
+        trim(&mut revisions);
+        assert_eq!((revisions.len(), revisions[0].run), (10, 2));
     }
 }

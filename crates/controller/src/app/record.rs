@@ -5,6 +5,7 @@ use std::sync::Arc;
 use davit_api::{AppRun, AppRunSpec, AppRunStatus, RunResult, StoredRender, Timestamp, Trigger};
 use davit_deploy::Outcome;
 use davit_model::Failure;
+use davit_model::revision::run_number;
 use davit_runtime::Event;
 use kube::ResourceExt;
 
@@ -54,6 +55,10 @@ async fn create(run: &mut Run<'_>) {
     match history(run).open(spec, &run.status.last_run).await {
         Ok(name) => {
             tracing::Span::current().record("run", &name);
+            // A run that no status told of may have left Secrets.
+            if run_number(&name) > run_number(&run.status.last_run).saturating_add(1) {
+                run.memory.tidy_soon();
+            }
             (run.status.last_run, run.journal.opened) = (name.clone(), Some(name));
         }
         Err(failure) => unrecorded(run, &failure),

@@ -18,6 +18,7 @@ use kube::core::PartialObjectMeta;
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
+use super::revisions;
 use super::run::{Run, Stop};
 use crate::owned_secrets;
 
@@ -27,7 +28,8 @@ const SECRET_TYPE: &str = "davit.dev/render";
 pub(super) fn secrets_of(status: &AppStatus) -> impl Iterator<Item = &str> {
     let diff = status.pending_plan.iter().map(|plan| &plan.diff_secret_name).filter(|name| !name.is_empty());
     let earlier = status.revisions.iter().flat_map(|revision| &revision.render);
-    stored::held(status).chain(earlier).flat_map(|render| &render.secrets).chain(diff).map(String::as_str)
+    let values = status.revisions.iter().flat_map(|revision| &revision.secrets);
+    stored::held(status).chain(earlier).flat_map(|render| &render.secrets).chain(diff).chain(values).map(String::as_str)
 }
 
 /// With the uid in it, a name is nobody else's, not even that of an earlier App of the same name.
@@ -36,8 +38,8 @@ fn marker(app: &App) -> String {
 }
 
 /// Whoever may write a status must not get to change or delete any Secret.
-fn is_render(name: &str, app: &App) -> bool {
-    is_object_name(name) && name.contains(&marker(app))
+fn is_own(name: &str, app: &App) -> bool {
+    is_object_name(name) && [marker(app), revisions::marker(app)].iter().any(|marker| name.contains(marker))
 }
 
 fn api(run: &Run<'_>) -> Api<Raw<PartialObjectMeta<Secret>>> {
@@ -139,7 +141,7 @@ async fn write(run: &mut Run<'_>, name: String, data: &[(&str, &[u8])], is_owned
 
 /// For a render that release 0.1.0 stored.
 pub(super) async fn add_key(run: &Run<'_>, render: &StoredRender, key: &DigestKey) -> Result<(), Failure> {
-    let Some(name) = render.secrets.first().filter(|name| is_render(name, &run.app)) else { return Ok(()) };
+    let Some(name) = render.secrets.first().filter(|name| is_own(name, &run.app)) else { return Ok(()) };
     let patch = Patch::Merge(json!({"data": {DIGEST_KEY: ByteString(key.0.to_vec())}}));
     match api(run).patch(name, &PatchParams::default(), &patch).await {
         Err(error) if status_code(&error) != Some(404) => {
@@ -149,22 +151,22 @@ pub(super) async fn add_key(run: &Run<'_>, render: &StoredRender, key: &DigestKe
     }
 }
 
-/// The Secrets that hold the App's renders, whether or not its status lists them.
+/// The Secrets that hold the App's renders and its revisions' values, whether or not its status lists them.
 pub(super) async fn stored_names(run: &Run<'_>) -> Result<Vec<String>, Failure> {
-    let params = owned_secrets::selector(&*run.app).fields(&format!("type={SECRET_TYPE}"));
+    let params = owned_secrets::selector(&*run.app);
     let list = api(run).list(&params).await.map_err(|error| Failure::request("list the renders", &error))?;
-    Ok(list.iter().map(ResourceExt::name_any).collect())
+    Ok(list.iter().map(ResourceExt::name_any).filter(|name| is_own(name, &run.app)).collect())
 }
 
 /// Deletes those of these Secrets that `status` does not need.
 pub(super) async fn delete_unneeded(run: &Run<'_>, names: Vec<String>, status: &AppStatus) -> Result<(), Failure> {
     for name in names {
-        if is_render(&name, &run.app)
+        if is_own(&name, &run.app)
             && secrets_of(status).all(|needed| needed != name)
             && let Err(error) = api(run).delete(&name, &DeleteParams::default()).await
             && status_code(&error) != Some(404)
         {
-            return Err(Failure::request(format!("delete the render in Secret {name}"), &error));
+            return Err(Failure::request(format!("delete Secret {name}"), &error));
         }
     }
     Ok(())

@@ -1,15 +1,15 @@
 //! Keeps the version and a copy of the values of each run, so that `davit rollback` can go back to them.
 
-use davit_api::{Revision, StoredRender, Trigger};
+use davit_api::{App, Revision, StoredRender, Trigger};
 use davit_model::digest::{digest, values_digest};
-use davit_model::names::{derived_name, is_object_name};
+use davit_model::names::derived_name;
 use davit_model::{Failure, revision};
 use davit_pipeline::stored::{self, PART, PART_BYTES};
 use davit_pipeline::{Render, stored_values};
 use davit_runtime::{FIELD_MANAGER, Raw};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::api::{Patch, PatchParams};
 use kube::core::PartialObjectMeta;
 use kube::{Api, ResourceExt};
 
@@ -39,7 +39,7 @@ pub(super) async fn succeeded(run: &mut Run<'_>) -> Result<(), Failure> {
     let Some(render) = run.status.render.clone().filter(|render| render.applied) else { return Ok(()) };
     if run.status.revisions.last().is_some_and(|last| last.digest == render.revision_digest && !last.succeeded) {
         extend_last(run, &render).into_iter().for_each(|last| last.succeeded = true);
-        trim(run).await;
+        revision::trim(&mut run.status.revisions);
     } else if revision::last_success(&run.status.revisions).is_none_or(|last| last.digest != render.revision_digest) {
         add(run, &render, true).await?;
     }
@@ -75,7 +75,9 @@ async fn add(run: &mut Run<'_>, render: &StoredRender, succeeded: bool) -> Resul
     let secrets = match run.status.revisions.iter().rfind(|earlier| earlier.digest == digest) {
         _ if digest.is_empty() => return Ok(()),
         Some(earlier) => earlier.secrets.clone(),
-        None if render.values_digest == values_digest(&run.app.spec, &run.inputs, &key) => store_values(run).await?,
+        None if render.values_digest == values_digest(&run.app.spec, &run.inputs, &key) => {
+            store_values(run).await.inspect_err(|_| run.memory.tidy_soon())?
+        }
         // The render is from values that are gone.
         None => return Ok(()),
     };
@@ -83,7 +85,7 @@ async fn add(run: &mut Run<'_>, render: &StoredRender, succeeded: bool) -> Resul
     let revision =
         Revision { run: number, last_run: number, package_version, digest, succeeded, secrets, ..Revision::default() };
     run.status.revisions.push(revision);
-    trim(run).await;
+    revision::trim(&mut run.status.revisions);
     Ok(())
 }
 
@@ -92,11 +94,11 @@ fn api(run: &Run<'_>) -> Api<Raw<PartialObjectMeta<Secret>>> {
 }
 
 /// With the uid in it, a name is nobody else's.
-fn marker(run: &Run<'_>) -> String {
-    format!("-revision-{}-", run.app.uid().unwrap_or_default().chars().take(8).collect::<String>())
+pub(super) fn marker(app: &App) -> String {
+    format!("-revision-{}-", app.uid().unwrap_or_default().chars().take(8).collect::<String>())
 }
 
-/// The names come from the content, so revisions with the same values share them, and a retry leaves no stray.
+/// The names come from the content, so revisions with the same values share them.
 async fn store_values(run: &Run<'_>) -> Result<Vec<String>, Failure> {
     let values: Vec<_> = revision::sources(&run.app.spec).into_iter().map(|it| it.read(&run.inputs)).collect();
     if values.is_empty() {
@@ -106,7 +108,7 @@ async fn store_values(run: &Run<'_>) -> Result<Vec<String>, Failure> {
     let id = digest(&run.digest_key()?.keyed(&stored::checksum(&bytes)));
     let mut names = Vec::new();
     for (index, part) in bytes.chunks(PART_BYTES).enumerate() {
-        let name = derived_name(&run.key.name, &format!("{}{}{index}", marker(run), &id[..10]));
+        let name = derived_name(&run.key.name, &format!("{}{}{index}", marker(&run.app), &id[..10]));
         if run.status.revisions.iter().all(|earlier| !earlier.secrets.contains(&name)) {
             let secret = Secret {
                 metadata: owned_secrets::metadata(&*run.app, &name),
@@ -121,14 +123,4 @@ async fn store_values(run: &Run<'_>) -> Result<Vec<String>, Failure> {
         names.push(name);
     }
     Ok(names)
-}
-
-/// A Secret that cannot be deleted now goes with the App.
-async fn trim(run: &mut Run<'_>) {
-    for name in revision::trim(&mut run.status.revisions) {
-        // Whoever may write a status must not get to delete any Secret.
-        if is_object_name(&name) && name.contains(&marker(run)) {
-            let _ = api(run).delete(&name, &DeleteParams::default()).await;
-        }
-    }
 }

@@ -1,4 +1,4 @@
-//! Clears up after a crash or a failed request: AppRuns that were left open, and renders that no status lists.
+//! Clears up after a crash or a failed request: AppRuns that were left open, and Secrets that no status lists.
 
 use davit_model::Failure;
 use davit_model::app::Outcome;
@@ -10,14 +10,14 @@ use super::{record, renders};
 pub(super) async fn tidy(run: &mut Run<'_>) -> Result<Outcome, Stop> {
     run.memory.history_is_closed = false;
     record::close_abandoned_runs(run).await;
-    delete_stray_renders(run).await.inspect_err(|failure| tracing::warn!("{}", failure.cause()))?;
+    delete_stray_secrets(run).await.inspect_err(|failure| tracing::warn!("{}", failure.cause()))?;
     if !run.memory.history_is_closed {
         return Err(Failure::internal("an AppRun is still open").into());
     }
     Ok(Outcome::Done)
 }
 
-async fn delete_stray_renders(run: &Run<'_>) -> Result<(), Failure> {
+async fn delete_stray_secrets(run: &Run<'_>) -> Result<(), Failure> {
     let mut strays = renders::stored_names(run).await?;
     strays.retain(|name| renders::secrets_of(&run.status).all(|needed| needed != name));
     if strays.is_empty() {
