@@ -47,6 +47,7 @@ mod notifier;
 mod options;
 mod process;
 mod published;
+mod pull_secrets;
 mod push;
 mod readiness;
 mod recovery;

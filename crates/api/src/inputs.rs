@@ -90,6 +90,8 @@ impl AppSpec {
             ];
             found.extend(values.into_iter().flatten().flatten().flat_map(values_references));
             found.extend(step.ytt.iter().flat_map(|ytt| &ytt.inline).flat_map(inline_references));
+            let pull_secrets = step.kbld.iter().flat_map(|kbld| &kbld.secret_refs);
+            found.extend(pull_secrets.map(|secret| Reference::Secret(secret.name.clone())));
             let keys = step.sops.iter().flat_map(|sops| [&sops.pgp, &sops.age]).flatten();
             let secrets = keys.flat_map(|keys| &keys.private_keys_secret_ref);
             found.extend(secrets.map(|secret| Reference::Secret(secret.name.clone())));

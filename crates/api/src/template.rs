@@ -49,6 +49,8 @@ wire_structs! {
         /// Files and directories to read, where "-" is the previous step's output.
         /// A bundle usually lists "-" and .imgpkg/images.yml.
         pub paths: Vec<String>,
+        /// Registry Secrets for looking up tags, beside those of the fetch steps. Each must name its hosts.
+        pub secret_refs: Vec<LocalRef>,
     }
 
     /// Renders a Helm chart.

@@ -11,7 +11,7 @@ use crate::helm::ChartVersions;
 use crate::layout;
 use crate::lock_config;
 use crate::net::{Recipient, Undelivered};
-use crate::oci::{Logins, Platform, Reference, RepositoryClient};
+use crate::oci::{Logins, Platform, PullSecrets, Reference, RepositoryClient};
 use crate::settings::Settings;
 use crate::shared::Shared;
 use crate::signature::Demand;
@@ -26,6 +26,8 @@ pub struct Fetcher {
     shared: Arc<Shared>,
     controller_demand: Result<Option<Demand>, Cause>,
     sources: Arc<Sources>,
+    /// What image look-ups log in with.
+    pull_secrets: Arc<PullSecrets>,
 }
 
 /// The result of all of an App's fetch steps. Cheap to clone.
@@ -72,7 +74,22 @@ impl Fetcher {
     fn build(settings: Settings, logins: Option<Logins>) -> Result<Self, Error> {
         let controller_demand = Demand::of_controller(&settings.cosign_public_keys);
         let shared = Arc::new(Shared::new(settings, logins).map_err(|cause| Error::new("fetch settings", cause))?);
-        Ok(Self { sources: Arc::new(Sources::new(shared.clone())), shared, controller_demand })
+        Ok(Self {
+            sources: Arc::new(Sources::new(shared.clone())),
+            shared,
+            controller_demand,
+            pull_secrets: Arc::default(),
+        })
+    }
+
+    /// The same fetcher, for one App's image look-ups.
+    pub fn with_pull_secrets(&self, pull_secrets: PullSecrets) -> Self {
+        Self { pull_secrets: pull_secrets.into(), ..self.clone() }
+    }
+
+    /// Covers all that image look-ups log in with. An answer holds only for fetchers that are equal in it.
+    pub fn asker(&self) -> [u8; 32] {
+        crate::fingerprint(&self.pull_secrets)
     }
 
     /// Runs the steps in order. Dropping the future cancels it without harm to others that share its downloads.
@@ -157,19 +174,19 @@ impl Fetcher {
         self.shared.store.lookups()
     }
 
-    /// The digest that `image` has now, asked anonymously.
+    /// The digest that `image` has now.
     pub async fn resolve_digest(&self, image: &Reference) -> Result<String, Error> {
-        self.sources.registries.resolve_digest(image).await
+        self.sources.registries.resolve_digest(image, &self.pull_secrets).await
     }
 
-    /// If `image` is an index, the digest of its one manifest for `platform`. Asked anonymously.
+    /// If `image` is an index, the digest of its one manifest for `platform`.
     pub async fn select_platform(&self, image: &Reference, platform: &Platform) -> Result<Option<String>, Error> {
-        self.sources.registries.select_platform(image, platform).await
+        self.sources.registries.select_platform(image, platform, &self.pull_secrets).await
     }
 
-    /// The highest tag in `image`'s repository that fits `selection`, asked anonymously.
+    /// The highest tag in `image`'s repository that fits `selection`.
     pub async fn select_tag(&self, image: &Reference, selection: &VersionSelection) -> Result<String, Error> {
-        self.sources.registries.select_tag(image, selection).await
+        self.sources.registries.select_tag(image, selection, &self.pull_secrets).await
     }
 
     /// Direct access to `image`'s repository.

@@ -38,7 +38,7 @@ pub use git::{read_git_pack, unknown_ssh_host};
 pub use helm::ChartVersions;
 pub use inline::inline_files;
 pub use net::{Recipient, Undelivered, Upload, leads_to_link_local};
-pub use oci::{Logins, Platform, Reference, RepositoryClient, without_login};
+pub use oci::{Logins, Platform, PullSecrets, Reference, RepositoryClient, without_login};
 pub use path::clean_path;
 pub use settings::Settings;
 pub use tree::{File, Tree, TreeBuilder};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use davit_api::{AppSpec, Inputs, OpenApiSchema, TemplateStep};
-use davit_fetch::{Fetcher, Tree};
+use davit_fetch::{Fetcher, PullSecrets, Tree};
 
 use crate::budget::Budget;
 use crate::input_digest::{Chunks, Input, digest};
@@ -20,6 +20,7 @@ const MAX_STEPS: usize = 100;
 const MAX_LOG_BYTES: usize = 16 << 10;
 
 /// What every render shares.
+#[derive(Clone)]
 pub(crate) struct Tools {
     pub(crate) limits: Limits,
     pub(crate) host: Host,
@@ -29,6 +30,18 @@ pub(crate) struct Tools {
     pub(crate) look_up_images: bool,
     /// What helm assumes of a cluster, once it has been asked.
     pub(crate) helm_built_in: Arc<OnceLock<helm::Capabilities>>,
+}
+
+impl Tools {
+    /// With a fetcher that looks images up as this App.
+    pub(crate) fn for_app(&self, spec: &AppSpec, inputs: &Inputs) -> Result<Self, Error> {
+        let mut tools = self.clone();
+        if spec.template.iter().any(|step| step.kbld.is_some()) {
+            let secrets = PullSecrets::of(spec, inputs).map_err(|error| Error::from(error).within("kbld"))?;
+            tools.fetcher = self.fetcher.with_pull_secrets(secrets);
+        }
+        Ok(tools)
+    }
 }
 
 /// A step with all its input but the fetched files. Its digest covers everything that affects its output.

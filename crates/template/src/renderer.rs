@@ -84,6 +84,8 @@ struct Entry {
     rendered: Arc<Rendered>,
     /// The registry answers that the output depends on.
     lookups: Arc<Lookups>,
+    /// Whose credentials got them.
+    asker: Key,
 }
 
 impl Renderer {
@@ -124,7 +126,8 @@ impl Renderer {
         if hex::encode(plan.cache_key(plan_digest)) != receipt.plan {
             return Ok(None);
         }
-        let Some(images) = Lookups::answering(&receipt.images, &self.0.tools.fetcher).await else { return Ok(None) };
+        let tools = self.0.tools.for_app(spec, inputs)?;
+        let Some(images) = Lookups::answering(&receipt.images, &tools.fetcher).await else { return Ok(None) };
         let Some(account) = &context.account else { return Ok(None) };
         match Reads::input_now(&receipt.lookups, account).await {
             Ok(reads) => Ok(Some(input_digest(plan_digest, &images, &reads))),
@@ -152,10 +155,12 @@ impl Renderer {
         let plan_key = plan.cache_key(plan_digest);
         let key = if is_repeatable { plan_key } else { digest(&(plan_key, context.chart_digest())) };
         let Shared { tools, memory, outputs, in_flight } = &*self.0;
+        let tools = &tools.for_app(spec, inputs)?;
+        let asker = tools.fetcher.asker();
         let work = || async {
             let mut lookups = Lookups::default();
             if let Some(entry) = outputs.get(&key) {
-                lookups = entry.lookups.repeat(&tools.fetcher).await;
+                lookups = entry.lookups.repeat(&tools.fetcher, entry.asker == asker).await;
                 if lookups == *entry.lookups && entry.rendered.basis.reads.still_hold(context.account.as_ref()).await {
                     return Ok(entry.rendered);
                 }
@@ -189,9 +194,9 @@ impl Renderer {
             rendered.is_repeatable = is_repeatable;
             let rendered = Arc::new(rendered);
             let size = ENTRY_BYTES + rendered.footprint() + lookups.footprint() + rendered.basis.footprint();
-            Ok(outputs.insert(key, Entry { rendered, lookups: Arc::new(lookups) }, size).rendered)
+            Ok(outputs.insert(key, Entry { rendered, lookups: Arc::new(lookups), asker }, size).rendered)
         };
-        in_flight.share(key, async { memory.run(work).await.map_err(never_fits)? }).await
+        in_flight.share(digest(&(key, asker)), async { memory.run(work).await.map_err(never_fits)? }).await
     }
 }
 

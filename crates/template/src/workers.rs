@@ -8,6 +8,7 @@ use tokio::sync::Semaphore;
 use crate::{Error, ErrorKind};
 
 /// Bounds how many jobs run at once.
+#[derive(Clone)]
 pub(crate) struct Workers(Arc<Semaphore>);
 
 impl Workers {

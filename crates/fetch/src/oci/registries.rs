@@ -11,7 +11,7 @@ use super::credentials::Credentials;
 use super::digest::Digest;
 use super::reference::{Reference, Repository};
 use super::session::Session;
-use super::{Flavor, Platform, Pulled, RepositoryClient, Source, bundle, chart_config, image, signatures};
+use super::{Flavor, Platform, PullSecrets, Pulled, RepositoryClient, Source, bundle, chart_config, image, signatures};
 use crate::cache::{Cache, InFlight};
 use crate::error::{Cause, Error, one_line};
 use crate::shared::Shared;
@@ -90,25 +90,30 @@ impl Registries {
         describe.await.map_err(|cause| explain(cause, source, &access))
     }
 
-    pub(crate) async fn resolve_digest(&self, image: &Reference) -> Result<String, Error> {
+    pub(crate) async fn resolve_digest(&self, image: &Reference, secrets: &PullSecrets) -> Result<String, Error> {
         if let Some(digest) = image.digest() {
             return Ok(digest.to_owned());
         }
-        let digest = self.look_up(image, self.check_tag(&self.own_access(image)?, image.tag_or_latest())).await?;
-        Ok(digest.to_string())
+        let check = |access| async move { self.check_tag(&access, image.tag_or_latest()).await };
+        Ok(self.look_up(image, secrets, check).await?.to_string())
     }
 
-    pub(crate) async fn select_tag(&self, image: &Reference, selection: &VersionSelection) -> Result<String, Error> {
-        self.look_up(image, self.highest_tag(&self.own_access(image)?, selection)).await
+    pub(crate) async fn select_tag(
+        &self,
+        image: &Reference,
+        selection: &VersionSelection,
+        secrets: &PullSecrets,
+    ) -> Result<String, Error> {
+        self.look_up(image, secrets, |access| async move { self.highest_tag(&access, selection).await }).await
     }
 
     pub(crate) async fn select_platform(
         &self,
         image: &Reference,
         platform: &Platform,
+        secrets: &PullSecrets,
     ) -> Result<Option<String>, Error> {
-        let access = self.own_access(image)?;
-        let select = async {
+        let select = |access: Access| async move {
             let digest = match &image.digest {
                 Some(digest) => digest.clone(),
                 None => self.check_tag(&access, image.tag_or_latest()).await?,
@@ -123,7 +128,7 @@ impl Registries {
                 _ => Err(Cause::Invalid(format!("the index has several images for the selected platform {wanted}"))),
             }
         };
-        self.look_up(image, select).await
+        self.look_up(image, secrets, select).await
     }
 
     pub(crate) fn client(&self, image: &Reference, may_push: bool) -> Result<RepositoryClient, Error> {
@@ -249,8 +254,49 @@ impl Registries {
         })
     }
 
-    async fn look_up<T>(&self, image: &Reference, work: impl Future<Output = Result<T, Cause>>) -> Result<T, Error> {
+    async fn look_up<T, F>(
+        &self,
+        image: &Reference,
+        secrets: &PullSecrets,
+        ask: impl Fn(Access) -> F,
+    ) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Cause>>,
+    {
+        let work = Box::pin(self.ask_with_each_login(&image.repository, secrets, ask));
         self.shared.in_time(work).await.map_err(|cause| Error::new(format!("image {image}"), cause))
+    }
+
+    /// Tries each login that fits, as the kubelet does. The last try is without one, since the image may be public.
+    async fn ask_with_each_login<T, F>(
+        &self,
+        repository: &Repository,
+        secrets: &PullSecrets,
+        ask: impl Fn(Access) -> F,
+    ) -> Result<T, Cause>
+    where
+        F: Future<Output = Result<T, Cause>>,
+    {
+        let mut first_refusal = None;
+        for credentials in secrets.credentials(repository)? {
+            let refusal = match ask((repository.clone(), credentials)).await {
+                Err(Cause::Denied(answer)) => {
+                    Cause::Denied(format!("access denied with the App's pull secrets ({answer})"))
+                }
+                // Some registries hide what a login may not read.
+                Err(absent @ Cause::NotFound(_)) => absent,
+                result => return result,
+            };
+            first_refusal.get_or_insert(refusal);
+        }
+        match (ask((repository.clone(), self.own_credentials(repository)?)).await, first_refusal) {
+            (Err(Cause::Denied(_) | Cause::NotFound(_)), Some(refusal)) => Err(refusal),
+            (Err(Cause::Denied(answer)), None) => Err(Cause::Denied(format!(
+                "access denied, and the App has no pull secret for {} ({answer})",
+                repository.registry
+            ))),
+            (result, _) => result,
+        }
     }
 }
 

@@ -44,7 +44,8 @@ struct Survey {
 }
 
 impl Step {
-    pub(crate) fn new(KbldStep { paths }: &KbldStep) -> Self {
+    /// Credentials decide who gets an answer and not what it is, so a new password makes no new input.
+    pub(crate) fn new(KbldStep { paths, secret_refs: _ }: &KbldStep) -> Self {
         Self { paths: paths.clone() }
     }
 

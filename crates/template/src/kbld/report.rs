@@ -60,7 +60,7 @@ pub(super) fn failure(image: &str, failure: &Failure, config: &Config, state: &S
     let replaced = replacement.map(|chosen| format!(" as \"{}\"", shown(&chosen.new_image))).unwrap_or_default();
     let hint = match failure {
         Failure::Registry(_) => {
-            "\nhint: an image that is in no lock and has no digest is looked up without credentials; \
+            "\nhint: an image that is in no lock and has no digest is looked up with the App's pull secrets; \
              a bundle's kbld step usually lists \"-\" and .imgpkg/images.yml in its paths"
         }
         Failure::Malformed(_) => {

@@ -127,10 +127,10 @@ impl Lookup {
 }
 
 impl Lookups {
-    /// Asks again wherever the answer can have changed.
-    pub(crate) async fn repeat(&self, fetcher: &Fetcher) -> Self {
+    /// Asks again wherever the answer can have changed, and everywhere unless these are the fetcher's `own` answers.
+    pub(crate) async fn repeat(&self, fetcher: &Fetcher, own: bool) -> Self {
         let mut fresh = Self { answers: self.answers.clone(), failures: HashMap::new() };
-        fresh.answers.retain(|lookup, _| lookup.reference.digest().is_some());
+        fresh.answers.retain(|lookup, _| own && lookup.reference.digest().is_some());
         // A failure is kept for the render that follows, which knows what it may say about the image.
         let _ = Box::pin(fresh.ask(self.answers.keys().cloned().collect(), fetcher)).await;
         fresh

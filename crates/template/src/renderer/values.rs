@@ -23,9 +23,10 @@ impl Renderer {
         // A step works out its values only for a schema, and an empty one changes nothing.
         let mut spec = spec.clone();
         spec.values_schema.get_or_insert_default().open_api_v3.get_or_insert_with(|| json!({}).into());
+        let tools = self.0.tools.for_app(&spec, inputs)?;
         let work = || async {
             let (plan, findings) = (Plan::new(&spec, inputs, context)?, Findings::keeping_values());
-            let result = plan.run(fetched.tree().clone(), &self.0.tools, &mut Lookups::default(), &findings).await;
+            let result = plan.run(fetched.tree().clone(), &tools, &mut Lookups::default(), &findings).await;
             match (findings.values(), result) {
                 (values, Err(error)) if values.is_empty() => Err(error),
                 (values, _) => values.iter().map(|values| Ok(values.to_json()?)).collect(),

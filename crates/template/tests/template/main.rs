@@ -4,6 +4,13 @@
 #[path = "../../../../tests/support/needs.rs"]
 mod needs;
 
+#[allow(dead_code)]
+#[path = "../../../fetch/tests/fetch/support/images.rs"]
+mod images;
+#[allow(dead_code)]
+#[path = "../../../fetch/tests/fetch/support/mock.rs"]
+mod mock;
+
 mod caching;
 mod chain;
 mod cue;
@@ -13,6 +20,7 @@ mod helm_hooks;
 mod helm_release;
 mod kbld;
 mod kbld_registry;
+mod kbld_secrets;
 mod kustomize;
 mod limits;
 mod memory;
