@@ -15,9 +15,8 @@ spec:
     spec:
       serviceAccountName: davit
       securityContext:
+        # The user is the image's, 65532, or the one that OpenShift assigns. It refuses a Pod that names its own.
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
       - topologyKey: kubernetes.io/hostname
