@@ -95,7 +95,7 @@ wire_structs! {
         pub url: String,
         /// Expected SHA-256 of the download, in hex.
         pub sha256: String,
-        /// Secret with the keys username and password.
+        /// Secret with the keys username and password, or with the key token.
         pub secret_ref: Option<LocalRef>,
         /// Keeps only this directory of the archive.
         pub sub_path: String,

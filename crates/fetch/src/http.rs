@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use davit_api::{HttpSource, Inputs};
 use percent_encoding::percent_decode_str;
+use reqwest::header::HeaderValue;
 
 use crate::archive::{Item, Unpacker};
 use crate::download::{Downloadable, Downloads, parse_checksum};
@@ -16,6 +17,8 @@ use crate::secret::{LOGIN_KEYS, Secret};
 use crate::settings::Settings;
 use crate::tree::{File, Tree, TreeBuilder};
 
+const TOKEN: &str = "token";
+
 #[derive(Clone)]
 pub(crate) struct Content {
     tree: Tree,
@@ -24,8 +27,11 @@ pub(crate) struct Content {
 }
 
 pub(crate) async fn fetch(downloads: &Downloads<Content>, source: &HttpSource, inputs: &Inputs) -> Result<Tree, Cause> {
-    let secret = Secret::read(source.secret_ref.as_ref(), inputs, &LOGIN_KEYS)?;
-    let remote = Remote::parse(&source.url, secret.login())?;
+    let secret = Secret::read(source.secret_ref.as_ref(), inputs, &[&LOGIN_KEYS[..], &[TOKEN]].concat())?;
+    let mut remote = Remote::parse(&source.url, secret.login())?;
+    if let Some(header) = bearer(&secret)? {
+        remote.authorization = Some(header);
+    }
     let expected = parse_checksum(&source.sha256);
     if expected.is_none() && !source.sha256.is_empty() {
         return Err(Cause::Invalid("sha256 must be 64 hex digits".into()));
@@ -41,6 +47,21 @@ pub(crate) async fn fetch(downloads: &Downloads<Content>, source: &HttpSource, i
         ))),
         None => Ok(tree),
     }
+}
+
+fn bearer(secret: &Secret<'_>) -> Result<Option<HeaderValue>, Cause> {
+    let Some(token) = secret.get(TOKEN).map(str::trim) else { return Ok(None) };
+    let refuse = |why: &str| Cause::Invalid(format!("the key {TOKEN} of the step's Secret {why}"));
+    if secret.login().is_some() {
+        return Err(refuse("cannot go with a username or password"));
+    }
+    if token.is_empty() {
+        return Err(refuse("is empty"));
+    }
+    let mut header = HeaderValue::try_from(format!("Bearer {token}"))
+        .map_err(|_| refuse("holds a line break or another control character"))?;
+    header.set_sensitive(true);
+    Ok(Some(header))
 }
 
 impl Downloadable for Content {

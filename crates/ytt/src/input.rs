@@ -40,10 +40,8 @@ pub enum Mode {
     Templates,
     /// The final data values, as one document.
     DataValues,
-    /// The data values schema, as one OpenAPI v3 document.
+    /// The data values schema, as one OpenAPI v3 document, with the validations that OpenAPI can state.
     OpenApiSchema,
-    /// The same with the validations that OpenAPI can state, which `ytt` leaves out.
-    ValidatingSchema,
     /// The paths of the input files after marks, as one document that lists them.
     Files,
 }

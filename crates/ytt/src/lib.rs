@@ -54,7 +54,7 @@ pub use limits::Limits;
 pub use output::{Output, OutputFile};
 
 /// The ytt version that `version.require_at_least` is checked against.
-pub const YTT_VERSION: &str = "0.52.0";
+pub const YTT_VERSION: &str = "0.53.2";
 
 /// Renders the input as `ytt` would.
 pub fn render(input: &Input, limits: &Limits, cache: &Cache) -> Result<Output, Error> {

@@ -30,8 +30,7 @@ fn output_files(vm: &Vm, input: &Input) -> Result<Vec<OutputFile>> {
     let document = match input.options.mode {
         Mode::Templates => return by_file(vm, library.evaluate(vm)?),
         Mode::DataValues => library.data_values(vm)?.values,
-        Mode::OpenApiSchema => crate::schema::open_api(library.schema(vm)?.0.as_ref(), None),
-        Mode::ValidatingSchema => crate::schema::open_api(library.schema(vm)?.0.as_ref(), Some(vm)),
+        Mode::OpenApiSchema => crate::schema::open_api(vm, library.schema(vm)?.0.as_ref()),
         Mode::Files => Yaml::sequence(files.below(vm, "")?.into_iter().map(|at| files.all[at].path.as_str().into())),
     };
     let documents = if document.is_empty() { Vec::new() } else { vec![document] };

@@ -20,7 +20,7 @@ pub(crate) fn derive(steps: &[TemplateStep], tree: &Tree) -> Option<Value> {
         return chart::schema(tree, &clean_path(&step.helm_template.as_ref()?.path)?, &defaults(step, tree)?);
     };
     let mut schema =
-        inspect(ytt, tree, Mode::ValidatingSchema, true)?.pointer_mut("/components/schemas/dataValues")?.take();
+        inspect(ytt, tree, Mode::OpenApiSchema, true)?.pointer_mut("/components/schemas/dataValues")?.take();
     defaults(step, tree).inspect(|defaults| set_defaults(&mut schema, defaults));
     // Without a schema, ytt describes the values as anything.
     schema.get("type").is_some().then_some(schema)

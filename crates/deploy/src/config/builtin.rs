@@ -177,6 +177,10 @@ fn group_name(name: &str) -> String {
     format!("change-groups.kapp.k14s.io/{name}")
 }
 
+fn token_secrets() -> Matcher {
+    kinds(&[names::SECRET]).and(Matcher::annotated("kubernetes.io/service-account.name"))
+}
+
 fn groups() -> Vec<GroupBinding> {
     let group =
         |name, members: &[Kind]| GroupBinding { name: group_name(name), resource_matchers: kinds(members).into() };
@@ -192,6 +196,7 @@ fn groups() -> Vec<GroupBinding> {
         group("storage", &STORAGE),
         group("pod-related", &POD_RELATED),
         group("serviceaccount", &[names::SERVICE_ACCOUNT]),
+        GroupBinding { name: group_name("secret-associated-with-sa"), resource_matchers: token_secrets().into() },
         group("kapp-controller-app", &[names::APP_KIND]),
         group("kapp-controller-packageinstall", &[names::PACKAGE_INSTALL]),
     ]
@@ -215,6 +220,8 @@ fn order() -> Vec<RuleBinding> {
         strict(upsert_after(Matcher::Custom {}, &["crds-{api-group}-{kind}"])),
         strict(upsert_after(namespaced(), &["namespaces-{namespace}"])),
         upsert_after(kinds(&BINDINGS), &["rbac-roles"]),
+        // Kubernetes deletes a token's Secret if its account does not exist.
+        upsert_after(token_secrets(), &["serviceaccount"]),
         upsert_after(kinds(&STORAGE), &["storage-class"]),
         upsert_after(namespaced().unless(groundwork), &["pod-related", "rbac", "storage-class", "storage"]),
         // A webhook that came first could refuse the very ConfigMaps that its server needs in order to start.

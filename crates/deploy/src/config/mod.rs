@@ -18,7 +18,7 @@ use crate::readiness::health_checks::Check;
 use crate::{Error, digest, names, script};
 
 /// The kapp release whose behaviour this crate offers.
-const KAPP_VERSION: [u64; 2] = [0, 63];
+const KAPP_VERSION: [u64; 2] = [0, 65];
 const API_VERSION: &str = "kapp.k14s.io/v1alpha1";
 
 #[derive(Debug, Default, Deserialize)]

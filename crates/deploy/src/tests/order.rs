@@ -108,6 +108,18 @@ fn built_in_order() {
 }
 
 #[test]
+fn a_token_secret_comes_after_accounts_and_before_workloads() {
+    let (mut token, mut follower) = (object("v1", "Secret", "team", "token"), object("v1", "ConfigMap", "team", "a"));
+    token["metadata"]["annotations"] = json!({"kubernetes.io/service-account.name": "a"});
+    let rule = "upsert after upserting change-groups.kapp.k14s.io/secret-associated-with-sa";
+    follower["metadata"]["annotations"] = json!({"kapp.k14s.io/change-rule": rule});
+    let [account, plain, pod] = ["ServiceAccount", "Secret", "Pod"].map(|kind| object("v1", kind, "team", "a"));
+    let next = build(&[token, account, plain, pod, follower].map(|object| (Operation::Upsert, object))).unwrap().next;
+    assert!(precedes(&next, 1, 0) && precedes(&next, 0, 3) && precedes(&next, 0, 4));
+    assert!(!precedes(&next, 1, 2) && !precedes(&next, 2, 4));
+}
+
+#[test]
 fn a_built_in_rule_gives_way_only_where_it_conflicts() {
     let (mut late, mut first) = (object("v1", "ConfigMap", "team", "late"), object("v1", "Pod", "team", "first"));
     late["metadata"]["annotations"] = json!({"kapp.k14s.io/change-rule": "upsert after upserting first"});

@@ -172,7 +172,7 @@ async fn a_field_left_out_of_the_last_applied_diff_is_not_drift_and_a_newer_kapp
     let mut lab = Lab::new().await;
     let rules =
         "diffAgainstLastAppliedFieldExclusionRules: [{path: [data, key], resourceMatchers: [{allMatcher: {}}]}]";
-    let yaml = cm("a", "1", &[]) + &config(&format!("minimumRequiredVersion: 0.63.0\n{rules}"));
+    let yaml = cm("a", "1", &[]) + &config(&format!("minimumRequiredVersion: 0.65.1\n{rules}"));
     lab.sync(&yaml).await;
     lab.patch("configmaps", "a", serde_json::json!({"data": {"key": "2"}})).await;
     lab.restart();
@@ -184,7 +184,7 @@ async fn a_field_left_out_of_the_last_applied_diff_is_not_drift_and_a_newer_kapp
     lab.restart();
     assert_eq!(lab.repair(&yaml).await.len(), 1);
     assert_eq!(lab.get("configmaps", "a").await["data"]["key"], "2");
-    assert!(lab.refusal(&yaml.replace("0.63.0", "0.99.0")).await.contains("0.99.0"));
+    assert!(lab.refusal(&yaml.replace("0.65.1", "0.99.0")).await.contains("0.99.0"));
 }
 
 #[tokio::test]

@@ -173,6 +173,28 @@ async fn a_login_serves_its_owner_and_its_origin_only() {
 }
 
 #[tokio::test]
+async fn a_bearer_token_serves_its_owner_and_its_origin_only() {
+    let (first, second, fetcher) = (Mock::start().await, Mock::start().await, fetcher());
+    first.store("/a", Reply::status(302).header("Location", &format!("http://{}/b", second.host)));
+    second.store("/b", Reply::ok("1"));
+    let source = json!({"url": format!("http://{}/a", first.host), "sha256": digest(b"1")});
+    let with = |data| step(&fetcher, "http", source.clone(), data);
+    assert_eq!(files(&with(&[("token", "\u{feff}hunter2\r\n")]).await.unwrap()), ["a=1"]);
+    let sent = [&first, &second].map(|mock| mock.take_requests().remove(0).authorization);
+    assert_eq!(sent, [Some("Bearer hunter2".to_owned()), None]);
+
+    // What one token fetched is not there for another.
+    first.store("/a", Reply::status(401));
+    let refusals = [
+        assert_fails(with(&[("token", "hunter3")]).await, "access denied"),
+        assert_fails(with(&[("token", "hunter2"), ("username", "alice")]).await, "cannot go with a username"),
+        assert_fails(with(&[("token", "hunter2\r\nHost: other")]).await, "line break"),
+        assert_fails(with(&[("token", "\n")]).await, "is empty"),
+    ];
+    assert!(refusals.iter().all(|error| !error.to_string().contains("hunter")));
+}
+
+#[tokio::test]
 async fn faults_are_reported_without_a_retry() {
     let mock = Mock::start().await;
     let url = format!("http://{}/a", mock.host);

@@ -12,7 +12,7 @@ use super::chart::{ChartVersion, kube_range};
 use crate::{Failure, Reason};
 
 /// The kapp-controller release whose API davit serves. Packages' constraints and templates see this version.
-pub const SERVED_VERSION: &str = "0.53.1";
+pub const SERVED_VERSION: &str = "0.60.0";
 const DOWNGRADABLE: &str = "packaging.carvel.dev/downgradable";
 /// Lifts the guard for one change of the spec.
 pub const DOWNGRADE_AT: &str = "davit.dev/downgrade-at-generation";
@@ -313,6 +313,15 @@ mod tests {
         assert_eq!(pick(&packages, &install("", IGNORE_KUBERNETES)), "team/2.0.0");
         assert_eq!(pick(&packages, &install("", IGNORE_CONTROLLER)), "team/3.0.0");
         assert!(pick(&packages, &install("2.x", "")).contains("2.0.0 needs Kubernetes >=1.99.0, and this is 1.34.0"));
+    }
+
+    #[test]
+    fn a_package_may_ask_for_kapp_controller_0_60_and_no_later() {
+        let asking = |version, range| {
+            package("team", version, json!({"kappControllerVersionSelection": {"constraints": range}}))
+        };
+        let packages = [asking("1.0.0", ">=0.53.0"), asking("2.0.0", ">=0.60.0"), asking("3.0.0", ">=0.61.0")];
+        assert_eq!(pick(&packages, &install("", "")), "team/2.0.0");
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! Runs the cases in `fixtures/`. Each output there is also what ytt 0.48 gives, and each error is one in ytt too.
+//! Runs the cases in `fixtures/`. Each output there is also what ytt 0.48 gives, and each error is one in ytt too,
+//! apart from what later releases added: `escape_html`, validations in OpenAPI, and their version numbers.
 //!
 //! A case starts with `====` and its flags. Then comes the template `t.yml`, or files that each start with
 //! `>> path`; one whose path starts with `/` is there for a flag to name. It ends with `=> output` or `=> error`,
