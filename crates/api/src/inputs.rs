@@ -71,6 +71,11 @@ impl Inputs {
 }
 
 impl AppSpec {
+    /// Whether it fetches or renders a Helm chart.
+    pub fn has_chart(&self) -> bool {
+        self.fetch.iter().any(|it| it.helm_chart.is_some()) || self.template.iter().any(|it| it.helm_template.is_some())
+    }
+
     /// Every Secret and ConfigMap that the fetch and template steps read.
     pub fn references(&self) -> BTreeSet<Reference> {
         let mut found = BTreeSet::new();

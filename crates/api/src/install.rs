@@ -112,6 +112,9 @@ wire_structs! {
         pub version_selection: Option<VersionSelection>,
         /// Secret with the keys username and password, or for a registry also a pull secret. Default: anonymous.
         pub secret_ref: Option<LocalRef>,
+        /// The REGISTRY/REPOSITORY that davit package copy took this chart to. The objects then name the copies of
+        /// its images. Default: images stay as the chart writes them.
+        pub images_copied_to: String,
     }
 
     /// One source of values.

@@ -21,6 +21,9 @@ wire_structs! {
         /// The source. Its content needs a directory named packages. Set exactly one kind.
         #[serde_with(skip_apply)]
         pub fetch: RepositorySource,
+        /// The REGISTRY/REPOSITORY that davit package copy took this repository to. Its Packages then take their charts,
+        /// and the images that those name, from there. Default: from where the Packages say.
+        pub copied_to: String,
         /// Starts no new sync. Deletion still happens.
         pub paused: bool,
         /// Time between syncs, such as 30s or 1h. Raised to the controller's minimum, 30s, if lower. Default: 10m.

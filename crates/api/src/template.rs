@@ -6,7 +6,7 @@ use crate::{Inline, LocalRef};
 wire_structs! {
     /// One step that turns files into objects. Set exactly one kind.
     #[schemars(extend("x-kubernetes-validations" =
-        exactly_one_of(&["ytt", "kbld", "helmTemplate", "sops", "cue", "kustomize", "jsonnet"])))]
+        exactly_one_of(&["ytt", "kbld", "helmTemplate", "sops", "cue", "kustomize", "relocate", "jsonnet"])))]
     pub struct TemplateStep {
         /// Renders ytt templates and overlays.
         pub ytt: Option<YttStep>,
@@ -20,8 +20,17 @@ wire_structs! {
         pub cue: Option<CueStep>,
         /// Builds a kustomization, or patches the previous step's output.
         pub kustomize: Option<KustomizeStep>,
+        /// Gives the images in the previous step's output the names that davit package copy gave them.
+        pub relocate: Option<RelocateStep>,
         /// Reserved. A run that uses it fails.
         pub jsonnet: Option<ReservedStep>,
+    }
+
+    /// Renames images to their copies.
+    pub struct RelocateStep {
+        /// The REGISTRY/REPOSITORY that they were copied to. An image becomes REGISTRY/REPOSITORY/HOST/PATH, with
+        /// its tag and digest, unless it is in that registry already.
+        pub to: String,
     }
 
     /// Reserved.

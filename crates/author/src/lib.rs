@@ -12,6 +12,7 @@ mod folder;
 mod init;
 mod lint;
 mod lock;
+mod other_sources;
 mod packages;
 mod private_key;
 mod published;
@@ -32,7 +33,7 @@ use std::path::PathBuf;
 use davit_fetch::Fetcher;
 use davit_pipeline::Pipeline;
 
-pub use copy::{Copied, CopyRequest, Place};
+pub use copy::{Copied, CopyRequest, Origin, Place};
 pub use documents::to_yaml;
 pub use error::Error;
 pub use init::{InitRequest, UpdateRequest};

@@ -23,13 +23,16 @@ pub(crate) fn reference(source: &Path) -> Option<&str> {
 }
 
 impl Author {
-    pub(crate) async fn pull(&self, reference: &str) -> Result<Pulled> {
+    pub(crate) async fn pull_files(&self, reference: &str) -> Result<Files> {
         self.doing(format!("Fetching {reference}"));
         let spec: AppSpec = documents::typed(json!({"fetch": [{"imgpkgBundle": {"image": reference}}]}))?;
         let fetched = self.pipeline(false)?.fetch(&spec, &Inputs::default()).await?;
-        let files = fetched.tree().files_under("").map(|(path, file)| (path.to_owned(), file.content().clone()));
-        let (files, root) = (Files::from_iter(files), Path::new(reference));
-        if !fetched.tree().is_directory(repository::DIRECTORY) || fetched.tree().is_directory("config") {
+        Ok(fetched.tree().files_under("").map(|(path, file)| (path.to_owned(), file.content().clone())).collect())
+    }
+
+    pub(crate) async fn pull(&self, reference: &str) -> Result<Pulled> {
+        let (files, root) = (self.pull_files(reference).await?, Path::new(reference));
+        if !repository::is_one(&files) {
             let repository = registry::explicit(reference)?.repository();
             let name = repository.rsplit('/').next().unwrap_or_default();
             return Ok(Pulled::Bundle(Folder::of_files(name, files, root)?.into()));

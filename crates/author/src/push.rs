@@ -16,7 +16,7 @@ use crate::files::{self, Files};
 use crate::folder::{self, Folder};
 use crate::lint::Purpose;
 use crate::lock::{self, Entry};
-use crate::packages;
+use crate::{other_sources, packages};
 use crate::registry::{self, Built, digest_tag};
 use crate::render::{objects, render_folder};
 use crate::scenario::Scenario;
@@ -68,6 +68,7 @@ impl Author {
         let lock = folder.bundle.get(lock::PATH).cloned().unwrap_or_default();
         self.check_images_exist(&lock::parse(&lock)?, &folder.root.join(lock::PATH)).await?;
 
+        other_sources::write(&mut folder);
         let (repository, version_tag) = (destination.repository(), folder.package.spec.version.replace('+', "_"));
         let pinned = format!("{repository}@{}", Built::bundle(&folder.bundle)?.manifest.digest);
         folder.own_steps().for_each(|step| step.image.clone_from(&pinned));

@@ -59,24 +59,9 @@ impl Author {
         published::refuse_keys(&listed.published.keys)?;
         let lint = LintRequest { folder: root.clone(), allowed: request.allowed.clone(), ..LintRequest::default() };
         self.enforce(self.lint_repository(&lint, &listed).await?)?;
-        let Contents { mut packages, metadata } =
+        let mut contents =
             listed.contents(root, |document, file| Document::of(document).map_err(|error| error.within(file)))?;
-        self.doing(format!("Resolving the bundles of {}", counted(packages.len(), "Package")));
-        let written: BTreeSet<String> = packages.iter_mut().flat_map(references).map(|text| text.clone()).collect();
-        let pins = stream::iter(written).map(|text| async { self.pin(&text).await.map(|pinned| (text, pinned)) });
-        let pins: BTreeMap<_, _> = pins.buffered(PARALLEL_REQUESTS).try_collect().await?;
-
-        let mut files = Files::new();
-        let mut add = |path, document| documents::to_yaml(&[document]).map(|text| files.insert(path, text.into()));
-        for package in &mut packages {
-            references(package).for_each(|text| *text = pins.get(text).cloned().unwrap_or_default());
-            add(packages::package_path(package), json!(package))?;
-        }
-        for metadata in &metadata {
-            add(packages::metadata_path(metadata.metadata.name.as_deref().unwrap_or_default()), json!(metadata))?;
-        }
-        let entries = BTreeSet::from_iter(pins.values()).into_iter().map(|it| Entry::new(it, it, &Value::Null));
-        files.insert(lock::PATH.into(), lock::text(&entries.collect::<Result<Vec<_>>>()?)?);
+        let files = self.pack_repository(&mut contents).await?;
 
         let (tag, key) = (destination.tag().unwrap_or("latest"), request.signing_key.as_deref());
         let upload =
@@ -88,6 +73,27 @@ impl Author {
             "metadata": {"name": name},
             "spec": {"fetch": {"imgpkgBundle": {"image": image}}},
         }))
+    }
+
+    /// The files of its bundle. Each Package is pinned.
+    pub(crate) async fn pack_repository(&self, Contents { packages, metadata }: &mut Contents) -> Result<Files> {
+        self.doing(format!("Resolving the bundles of {}", counted(packages.len(), "Package")));
+        let written: BTreeSet<String> = packages.iter_mut().flat_map(references).map(|text| text.clone()).collect();
+        let pins = stream::iter(written).map(|text| async { self.pin(&text).await.map(|pinned| (text, pinned)) });
+        let pins: BTreeMap<_, _> = pins.buffered(PARALLEL_REQUESTS).try_collect().await?;
+
+        let mut files = Files::new();
+        let mut add = |path, document| documents::to_yaml(&[document]).map(|text| files.insert(path, text.into()));
+        for package in packages {
+            references(package).for_each(|text| *text = pins.get(text).cloned().unwrap_or_default());
+            add(packages::package_path(package), json!(package))?;
+        }
+        for metadata in metadata {
+            add(packages::metadata_path(metadata.metadata.name.as_deref().unwrap_or_default()), json!(metadata))?;
+        }
+        let entries = BTreeSet::from_iter(pins.values()).into_iter().map(|it| Entry::new(it, it, &Value::Null));
+        files.insert(lock::PATH.into(), lock::text(&entries.collect::<Result<Vec<_>>>()?)?);
+        Ok(files)
     }
 
     pub(crate) async fn repository_packages(&self, root: &Path) -> Result<Vec<Package>> {
@@ -130,6 +136,12 @@ impl Author {
         let target = reference.digest().or(reference.tag()).unwrap_or("latest");
         Ok(format!("{name}@{}", self.repositories.readable(&name)?.manifest(target).await?.digest))
     }
+}
+
+/// Whether the files of a bundle are a repository's, and not a package's.
+pub(crate) fn is_one(files: &Files) -> bool {
+    let has = |folder: &str| files.keys().any(|path| path.split_once('/').is_some_and(|(top, _)| top == folder));
+    has(DIRECTORY) && !has("config")
 }
 
 pub(crate) fn no_package(root: &Path) -> Error {

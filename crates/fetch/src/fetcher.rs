@@ -7,7 +7,7 @@ use davit_api::{FetchStep, HelmChartSource, Inputs, Verify, VersionSelection};
 use davit_model::install::ChartDetails;
 
 use crate::error::{Cause, Error};
-use crate::helm::ChartVersions;
+use crate::helm::{ChartVersions, PublishedChart};
 use crate::layout;
 use crate::lock_config;
 use crate::net::{Recipient, Undelivered};
@@ -151,6 +151,12 @@ impl Fetcher {
     /// For a version that [`Self::chart_versions`] gave without its details.
     pub async fn chart_details(&self, source: &HelmChartSource, inputs: &Inputs) -> Result<ChartDetails, Error> {
         let attempt = || Box::pin(self.sources.for_chart(source, self.sources.charts.details(source, inputs)));
+        self.shared.settings.memory.run(attempt).await.map_err(|error| Error::new("fetch", Cause::NeverFits(error)))?
+    }
+
+    /// The chart that `source` would fetch, as it is published. No signature is checked.
+    pub async fn published_chart(&self, source: &HelmChartSource, inputs: &Inputs) -> Result<PublishedChart, Error> {
+        let attempt = || Box::pin(self.sources.for_chart(source, self.sources.charts.export(source, inputs)));
         self.shared.settings.memory.run(attempt).await.map_err(|error| Error::new("fetch", Cause::NeverFits(error)))?
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use davit_api::{AppSpec, Inputs, OpenApiSchema, TemplateStep};
-use davit_fetch::{Fetcher, PullSecrets, Tree};
+use davit_fetch::{Fetcher, PullSecrets, Relocation, Tree};
 
 use crate::budget::Budget;
 use crate::input_digest::{Chunks, Input, digest};
@@ -14,7 +14,7 @@ use crate::secrecy::Secrecy;
 use crate::stream::Stream;
 use crate::values::Sources;
 use crate::workers::Workers;
-use crate::{Context, Error, ErrorKind, Image, Limits, Rendered, cue, helm, kbld, kustomize, sops, ytt};
+use crate::{Context, Error, ErrorKind, Image, Limits, Rendered, cue, helm, kbld, kustomize, relocate, sops, ytt};
 
 const MAX_STEPS: usize = 100;
 const MAX_LOG_BYTES: usize = 16 << 10;
@@ -52,6 +52,7 @@ enum Step {
     Sops(sops::Step),
     Cue(cue::Step),
     Kustomize(kustomize::Step),
+    Relocate(relocate::Step),
 }
 
 impl Input for Step {
@@ -63,6 +64,7 @@ impl Input for Step {
             Self::Sops(step) => chunks.variant(3, step),
             Self::Cue(step) => chunks.variant(4, step),
             Self::Kustomize(step) => chunks.variant(5, step),
+            Self::Relocate(step) => chunks.variant(6, step),
         }
     }
 }
@@ -91,6 +93,8 @@ pub(crate) struct StepData {
     /// For the next step to take, if the values schema applies to it.
     pub(crate) values_job: Option<Job>,
     pub(crate) images: Vec<Image>,
+    /// Where a `relocate` step moves images, so that kbld asks for a tag there.
+    pub(crate) relocation: Option<Relocation>,
     log: String,
 }
 
@@ -156,6 +160,10 @@ impl Plan {
     ) -> Result<Rendered, Error> {
         let (secrecy, images, log) = (Secrecy::default(), Vec::new(), String::new());
         let (notes, chart_crds, reads) = Default::default();
+        let relocation = self.steps.iter().find_map(|(_, step)| match step {
+            Step::Relocate(step) => Some(step.to.clone()),
+            _ => None,
+        });
         let mut state = StepData {
             files,
             stream: None,
@@ -166,6 +174,7 @@ impl Plan {
             reads,
             values_job: None,
             images,
+            relocation,
             log,
         };
         for (index, (name, step)) in self.steps.into_iter().enumerate() {
@@ -181,6 +190,7 @@ impl Plan {
                 Step::Sops(step) => step.run(state, tools).await,
                 Step::Cue(step) => step.run(state, tools).await,
                 Step::Kustomize(step) => step.run(state, tools).await,
+                Step::Relocate(step) => step.run(state, tools).await,
             };
             state = next.map_err(|error| error.within(name))?;
         }
@@ -207,7 +217,7 @@ impl Plan {
 }
 
 fn kind(step: &TemplateStep) -> Result<&'static str, Error> {
-    let TemplateStep { ytt, kbld, helm_template, sops, cue, kustomize, jsonnet } = step;
+    let TemplateStep { ytt, kbld, helm_template, sops, cue, kustomize, relocate, jsonnet } = step;
     let kinds = [
         ("ytt", ytt.is_some()),
         ("kbld", kbld.is_some()),
@@ -215,6 +225,7 @@ fn kind(step: &TemplateStep) -> Result<&'static str, Error> {
         ("sops", sops.is_some()),
         ("cue", cue.is_some()),
         ("kustomize", kustomize.is_some()),
+        ("relocate", relocate.is_some()),
         ("jsonnet", jsonnet.is_some()),
     ];
     let mut given = kinds.into_iter().filter_map(|(name, is_given)| is_given.then_some(name));
@@ -234,6 +245,7 @@ fn plan_step(step: &TemplateStep, sources: &mut Sources<'_>, context: &Context) 
         TemplateStep { sops: Some(spec), .. } => sops::Step::new(spec, sources).map(Step::Sops),
         TemplateStep { cue: Some(spec), .. } => cue::Step::new(spec, sources).map(Step::Cue),
         TemplateStep { kustomize: Some(spec), .. } => kustomize::Step::new(spec).map(Step::Kustomize),
+        TemplateStep { relocate: Some(spec), .. } => relocate::Step::new(spec).map(Step::Relocate),
         _ => Err(Error::new(ErrorKind::Unsupported, "this step is not supported: the API only reserves its name")),
     }
 }

@@ -19,6 +19,10 @@ use crate::{Author, Error, Result, counted, files};
 const LISTING: &str = "manifest.json";
 const MAX_LISTING_BYTES: u64 = 512 << 20;
 const ROOT_LABEL: &str = "dev.carvel.imgpkg.copy.root-bundle";
+/// With its path below the destination as the value.
+const BELOW_LABEL: &str = "dev.davit.copy.below";
+/// With its tag, if it has one. In `Tag`, imgpkg would write that into the bundle's repository.
+const NAMED_LABEL: &str = "dev.davit.copy.named";
 const BLOCK: u64 = 512;
 
 macro_rules! go_structs {
@@ -72,7 +76,7 @@ pub(super) fn layer_name(digest: &str) -> String {
 impl Author {
     pub(super) async fn write_archive(&self, items: &[Item], layers: &Layers, path: &Path) -> Result<()> {
         let mut items_in_order = Vec::from_iter(items);
-        items_in_order.sort_by_key(|item| (&item.artifact.manifest.digest, &item.original));
+        items_in_order.sort_by_key(|item| (&item.artifact.manifest.digest, &item.original, &item.below));
         let listing: Vec<_> = items_in_order.into_iter().map(list).collect::<Result<_>>()?;
         let listing = Blob::Memory(serde_json::to_vec(&listing).map_err(Error::new)?.into());
 
@@ -103,23 +107,33 @@ impl Author {
         let (layers, mut items) = (Layers::Tar(entries), Vec::new());
         for Listed { image_index, image } in listing {
             let described = image_index.or(image).ok_or_else(foreign)?;
-            let tag = Some(described.tag.clone()).filter(|tag| !tag.is_empty());
-            if tag
-                .as_ref()
-                .is_some_and(|tag| format!("x:{tag}").parse::<Reference>().ok().is_none_or(|it| it.tag() != Some(tag)))
-            {
-                return Err(Error::new(format!("{:?} is not a tag", described.tag)));
-            }
+            let label = |name| described.labels.as_ref().and_then(|labels| labels.get(name));
+            let below = label(BELOW_LABEL).cloned().unwrap_or_default();
+            let tag = Some(label(NAMED_LABEL).unwrap_or(&described.tag).clone()).filter(|tag| !tag.is_empty());
+            check_place(&below, tag.as_deref())?;
             let role = match tag {
-                tag if described.labels.as_ref().is_some_and(|it| it.contains_key(ROOT_LABEL)) => Role::Root { tag },
+                tag if label(ROOT_LABEL).is_some() => Role::Root { tag },
+                tag if label(NAMED_LABEL).is_some() => Role::Named { tag },
                 Some(tag) if tag.starts_with("sha256-") => Role::Attachment { tag },
                 _ => Role::Content,
             };
             let original = described.orig_ref.clone();
-            items.push(self.item(artifact(described)?, role, original, &layers).await?);
+            items.push(Item { below, ..self.item(artifact(described)?, role, original, &layers).await? });
         }
         Ok((items, layers))
     }
+}
+
+/// Both go into URLs.
+fn check_place(below: &str, tag: Option<&str>) -> Result<()> {
+    let parse = |text: String| text.parse::<Reference>().ok().filter(|it| it.digest().is_none());
+    if let Some(tag) = tag.filter(|tag| parse(format!("x:{tag}")).is_none_or(|it| it.tag() != Some(tag))) {
+        return Err(Error::new(format!("{tag:?} is not a tag")));
+    }
+    if !below.is_empty() && parse(format!("localhost/{below}")).is_none_or(|it| it.tag().is_some()) {
+        return Err(Error::new(format!("{below:?} is not the path of a repository")));
+    }
+    Ok(())
 }
 
 fn append(out: &mut impl Write, name: &str, blob: &Blob) -> io::Result<()> {
@@ -148,11 +162,15 @@ fn entries(file: &Arc<File>) -> io::Result<HashMap<String, Blob>> {
 }
 
 fn list(item: &Item) -> Result<Listed> {
-    let (tag, labels) = match &item.role {
-        Role::Root { tag } => (tag.clone().unwrap_or_default(), Some([(ROOT_LABEL.to_owned(), String::new())].into())),
+    let (tag, label) = match &item.role {
+        Role::Root { tag } => (tag.clone().unwrap_or_default(), Some((ROOT_LABEL, String::new()))),
+        Role::Named { tag } => (String::new(), Some((NAMED_LABEL, tag.clone().unwrap_or_default()))),
         Role::Attachment { tag } => (tag.clone(), None),
         Role::Content => (String::new(), None),
     };
+    let labels = label.into_iter().chain((!item.below.is_empty()).then(|| (BELOW_LABEL, item.below.clone())));
+    let labels = BTreeMap::from_iter(labels.map(|(name, value)| (name.to_owned(), value)));
+    let labels = Some(labels).filter(|labels| !labels.is_empty());
     let described = Some(Described { tag, labels, orig_ref: item.original.clone(), ..describe(&item.artifact)? });
     Ok(match item.artifact.manifest.config {
         Some(_) => Listed { image: described, image_index: None },

@@ -20,8 +20,9 @@ impl Author {
     /// Also those of each image in an index, and of attachments themselves, such as a signed SBOM.
     pub(super) async fn attachments(&self, items: &[Item]) -> Result<Vec<Item>> {
         let subjects_of = |items: &[Item]| {
-            let artifacts = items.iter().flat_map(Item::artifacts);
-            artifacts.map(|it| (it.repository.clone(), it.manifest.digest.clone())).collect::<Vec<_>>()
+            let artifacts = items.iter().filter(|it| !it.is_made);
+            let artifacts = artifacts.flat_map(|item| item.artifacts().into_iter().map(move |it| (it, &item.below)));
+            Vec::from_iter(artifacts.map(|(it, below)| (it.repository.clone(), it.manifest.digest.clone(), below.clone())))
         };
         let (mut found, mut seen, mut subjects) = (Vec::new(), HashSet::new(), subjects_of(items));
         while !subjects.is_empty() {
@@ -29,8 +30,8 @@ impl Author {
             if seen.len() > MAX_ITEMS {
                 return Err(Error::new(format!("the images and signatures exceed the limit of {MAX_ITEMS}")));
             }
-            let asked = stream::iter(subjects).map(|(repository, digest)| async move {
-                attached_to(&*self.repositories.readable(&repository)?, &digest).await
+            let asked = stream::iter(subjects).map(|(repository, digest, below)| async move {
+                attached_to(&*self.repositories.readable(&repository)?, &digest, &below).await
             });
             let level: Vec<Vec<Item>> = asked.buffered(PARALLEL_REQUESTS).try_collect().await?;
             let start = found.len();
@@ -41,8 +42,8 @@ impl Author {
     }
 }
 
-async fn attached_to(repository: &Repository, subject: &str) -> Result<Vec<Item>> {
-    let item = |artifact, tag| Item { artifact, role: Role::Attachment { tag }, original: String::new(), lock: None };
+async fn attached_to(repository: &Repository, subject: &str, below: &str) -> Result<Vec<Item>> {
+    let item = |artifact, tag| Item { original: String::new(), below: below.to_owned(), ..Item::new(artifact, Role::Attachment { tag }) };
     let mut items = Vec::new();
     for tag in COSIGN_SUFFIXES.map(|suffix| digest_tag(subject, suffix)) {
         if let Some(manifest) = repository.find_manifest(&tag).await? {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::layers::Layers;
 use crate::files::Allowance;
-use crate::registry::{BUNDLE_LABEL, Manifest};
+use crate::registry::{BUNDLE_LABEL, CHART_CONFIG, Manifest};
 use crate::{Author, Error, Result, lock};
 
 /// An image with its config, or an index with what it lists.
@@ -21,6 +21,7 @@ pub(super) struct Artifact {
     pub(super) children: Vec<Artifact>,
 }
 
+#[derive(Clone)]
 pub(super) struct Item {
     pub(super) artifact: Artifact,
     pub(super) role: Role,
@@ -28,14 +29,23 @@ pub(super) struct Item {
     pub(super) original: String,
     /// For a bundle, the images in its lock.
     pub(super) lock: Option<Vec<String>>,
+    /// The path of its repository below the destination. It is empty for a bundle and all that locks name.
+    pub(super) below: String,
+    /// Whether the copy made it, so that no registry knows of it.
+    pub(super) is_made: bool,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Role {
     Root {
         tag: Option<String>,
     },
+    /// A lock names it.
     Content,
+    /// A chart, or an image that one names. An install finds it by its path, and by its tag or digest.
+    Named {
+        tag: Option<String>,
+    },
     /// Signatures and the like, which are found by a tag made from their subject's digest.
     Attachment {
         tag: String,
@@ -52,6 +62,10 @@ impl Artifact {
         self.children.iter().flat_map(Self::bottom_up).chain([self]).collect()
     }
 
+    pub(super) fn is_chart(&self) -> bool {
+        self.manifest.config.as_ref().is_some_and(|config| config.media_type == CHART_CONFIG)
+    }
+
     fn is_bundle(&self) -> bool {
         let config: Value = serde_json::from_slice(&self.config).unwrap_or_default();
         !config["config"]["Labels"][BUNDLE_LABEL].is_null()
@@ -59,6 +73,18 @@ impl Artifact {
 }
 
 impl Item {
+    pub(super) fn new(artifact: Artifact, role: Role) -> Self {
+        Self { original: artifact.reference(), artifact, role, lock: None, below: String::new(), is_made: false }
+    }
+
+    pub(super) fn is_attachment(&self) -> bool {
+        matches!(self.role, Role::Attachment { .. })
+    }
+
+    pub(super) fn repository_below(&self, destination: &str) -> String {
+        if self.below.is_empty() { destination.to_owned() } else { format!("{destination}/{}", self.below) }
+    }
+
     pub(super) fn artifacts(&self) -> Vec<&Artifact> {
         self.artifact.bottom_up()
     }
@@ -67,11 +93,11 @@ impl Item {
 impl Author {
     pub(super) async fn item(&self, artifact: Artifact, role: Role, original: String, layers: &Layers) -> Result<Item> {
         let mut lock = None;
-        if artifact.is_bundle() {
+        if artifact.is_bundle() && !matches!(role, Role::Named { .. }) {
             let images = self.locked_images(&artifact, layers).await;
             lock = Some(images.map_err(|error| error.within(format!("bundle {}", artifact.reference())))?);
         }
-        Ok(Item { artifact, role, original, lock })
+        Ok(Item { original, lock, ..Item::new(artifact, role) })
     }
 
     async fn locked_images(&self, bundle: &Artifact, layers: &Layers) -> Result<Vec<String>> {

@@ -16,7 +16,8 @@ pub(super) const PARALLEL_LAYERS: usize = 4;
 const RETRIES: usize = 2;
 
 pub(super) enum Layers {
-    Registry,
+    /// But for those that the copy made, which are here by their digest.
+    Registry(HashMap<String, Blob>),
     /// By the name of their entry.
     Tar(HashMap<String, Blob>),
 }
@@ -30,9 +31,15 @@ impl Layers {
         layer: &Descriptor,
         on_bytes: OnBytes<'_>,
     ) -> Result<Blob> {
-        let Self::Tar(entries) = self else {
-            let repository = author.repositories.readable(repository)?;
-            return with_retries(|| repository.download(layer, on_bytes)).await;
+        let entries = match self {
+            Self::Tar(entries) => entries,
+            Self::Registry(made) => {
+                if let Some(blob) = made.get(&layer.digest) {
+                    return Ok(blob.clone());
+                }
+                let repository = author.repositories.readable(repository)?;
+                return with_retries(|| repository.download(layer, on_bytes)).await;
+            }
         };
         let missing = || Error::new(format!("the tar file lacks the layer {}; is it cut short?", layer.digest));
         let blob = entries.get(&layer_name(&layer.digest)).ok_or_else(missing)?;

@@ -1,10 +1,13 @@
 //! `davit package copy`.
 //!
-//! A source, registry or tar file, first becomes a list of [`Item`]s: every manifest, but no layer. The destination
-//! then takes the layers that it lacks, and the manifests after them. No digest changes.
+//! A source first becomes a list of [`Item`]s: every manifest, but no layer. The destination then takes the layers that
+//! it lacks, and the manifests after them. No digest changes.
 
 mod archive;
 mod attachments;
+mod charts;
+mod gather;
+mod images;
 mod item;
 mod layers;
 mod survey;
@@ -14,29 +17,53 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use self::item::{Item, Role};
-use self::layers::Layers;
-use crate::{Author, Error, Result, counted, registry};
+use crate::registry::PROVENANCE;
+use crate::{Author, Error, Result, Surroundings, counted, registry};
+
+#[derive(Debug, Clone)]
+pub enum Origin {
+    /// A package's or a repository's, by tag or digest.
+    Bundle(String),
+    /// A file of Packages, which becomes a repository.
+    Packages(PathBuf),
+    Chart {
+        /// `REPOSITORY/CHART`.
+        address: String,
+        /// Or a range, of which the highest is taken.
+        version: Option<String>,
+    },
+    Tar(PathBuf),
+}
 
 #[derive(Debug, Clone)]
 pub enum Place {
-    /// As a source, a bundle by tag or digest. As a destination, a repository, whose tag replaces the source's.
+    /// A repository, whose tag replaces the source's.
     Registry(String),
     Tar(PathBuf),
 }
 
 #[derive(Debug, Clone)]
 pub struct CopyRequest {
-    pub from: Place,
+    pub from: Origin,
     pub to: Place,
+    /// Each is one more render of each chart, whose images come along too.
+    pub values_files: Vec<PathBuf>,
+    /// More images, which no render shows.
+    pub images: Vec<String>,
+    /// Makes a warning of what cannot be carried.
+    pub allow_missing: bool,
     /// Reads the manifests, and writes nothing.
     pub dry_run: bool,
+    pub surroundings: Surroundings,
 }
 
-/// What a copy took along, by digest: in the new repository, or for a tar file in the old ones.
+/// What a copy took along, by digest: in the new repositories, or for a tar file in the old ones.
 #[derive(Debug, Clone)]
 pub struct Copied {
-    pub bundle: String,
-    /// The images and bundles that its lock names, and those that theirs do.
+    /// Of the bundle, or of the chart as `--chart` takes it.
+    pub reference: String,
+    pub is_bundle: bool,
+    /// The bundles, charts and images beside that bundle.
     pub images: BTreeSet<String>,
 }
 
@@ -45,28 +72,29 @@ impl Author {
         if let Place::Registry(destination) = &request.to {
             registry::destination(destination)?;
         }
-        let (items, layers) = match &request.from {
-            Place::Registry(bundle) => (self.survey(&registry::explicit(bundle)?).await?, Layers::Registry),
-            Place::Tar(path) => self.read_archive(path).await.map_err(|error| error.within(path.display()))?,
-        };
-        let root = items.iter().find(|item| matches!(item.role, Role::Root { .. }) && item.lock.is_some());
+        let (mut items, layers) = self.gather(request).await?;
+        let is_root = |it: &&Item| matches!(it.role, Role::Root { .. }) && it.lock.is_some() == it.below.is_empty();
+        let root = items.iter().find(is_root).cloned();
         let root = root.ok_or_else(|| Error::new("the source is not a bundle, as `davit package push` makes"))?;
-        if items.iter().flat_map(Item::artifacts).flat_map(|it| &it.manifest.layers).any(|layer| layer.is_foreign()) {
-            self.warn("some layers may not be passed on, so nodes will get those from their makers");
-        }
-        let (pinned, place) = match &request.to {
+        // What the user will name arrives last, so an interrupted copy never looks finished.
+        items.sort_by_cached_key(|item| (item.below == root.below, item.below.clone()));
+        let is_bundle = root.lock.is_some();
+        let place = match &request.to {
             Place::Registry(destination) => {
                 let destination = registry::destination(destination)?;
-                if !request.dry_run {
-                    self.upload(&items, &layers, &destination).await?;
+                if destination.tag().is_some() && !is_bundle {
+                    return Err(Error::new(format!("{destination} cannot have a tag, as a chart's is its version")));
                 }
-                (format!("{}@{}", destination.repository(), root.artifact.manifest.digest), destination.repository())
+                for group in items.chunk_by(|a, b| a.below == b.below).filter(|_| !request.dry_run) {
+                    self.upload(group, &layers, &destination).await?;
+                }
+                destination.repository()
             }
             Place::Tar(path) => {
                 if !request.dry_run {
                     self.write_archive(&items, &layers, path).await?;
                 }
-                (root.artifact.reference(), path.display().to_string())
+                path.display().to_string()
             }
         };
         if request.dry_run {
@@ -75,19 +103,35 @@ impl Author {
         let verb = if request.dry_run { "Would copy" } else { "Copied" };
         self.done(format!("{verb} {} to {place}", summary(&items)));
         let is_moved = matches!(request.to, Place::Registry(_));
-        let image = |item: &Item| match is_moved {
-            true => format!("{place}@{}", item.artifact.manifest.digest),
+        if is_moved && items.iter().any(|item| matches!(item.role, Role::Named { .. })) {
+            let field = if is_bundle { "a PackageRepository's spec.copiedTo" } else { "spec.chart.imagesCopiedTo" };
+            self.done(format!("For installs to use all of the copy, set {field} to {place}"));
+        }
+        let pinned = |item: &Item| match is_moved {
+            true => format!("{}@{}", item.repository_below(&place), item.artifact.manifest.digest),
             false => item.artifact.reference(),
         };
-        Ok(Copied { bundle: pinned, images: items.iter().filter(|it| it.role == Role::Content).map(image).collect() })
+        let is_content = |item: &&Item| item.role == Role::Content || !item.below.is_empty() && !item.is_attachment();
+        let reference =
+            if is_moved && !is_bundle { format!("oci://{}", root.repository_below(&place)) } else { pinned(&root) };
+        Ok(Copied { reference, is_bundle, images: items.iter().filter(is_content).map(pinned).collect() })
     }
 }
 
 fn summary(items: &[Item]) -> String {
-    let bundles = items.iter().filter(|item| item.lock.is_some()).count();
-    let images = items.iter().filter(|item| item.lock.is_none() && item.role == Role::Content).count();
-    let attached = items.iter().filter(|item| matches!(item.role, Role::Attachment { .. }));
-    let attached = attached.map(|item| item.artifact.children.len().max(item.artifact.manifest.layers.len())).sum();
+    let (attached, content): (Vec<_>, Vec<_>) = items.iter().partition(|item| item.is_attachment());
+    let count = |is_of_kind: fn(&Item) -> bool| {
+        BTreeSet::from_iter(content.iter().filter(|it| is_of_kind(it)).map(|it| &it.artifact.manifest.digest)).len()
+    };
+    let kinds = [
+        ("bundle", count(|item| item.lock.is_some())),
+        ("chart", count(|item| item.artifact.is_chart())),
+        ("image", count(|item| item.lock.is_none() && !item.artifact.is_chart())),
+    ];
+    let kinds = kinds.into_iter().filter(|(kind, count)| *count > 0 || *kind == "image");
+    let signed = count(|item| item.artifact.manifest.layers.iter().any(|layer| layer.media_type == PROVENANCE));
+    let attached = attached.iter().map(|item| item.artifact.children.len().max(item.artifact.manifest.layers.len()));
+    let attached = signed + attached.sum::<usize>();
     let attached = counted(attached, "signature") + if attached == 1 { " or attestation" } else { " or attestations" };
-    format!("{}, {} and {attached}", counted(bundles, "bundle"), counted(images, "image"))
+    format!("{} and {attached}", Vec::from_iter(kinds.map(|(kind, count)| counted(count, kind))).join(", "))
 }

@@ -1,6 +1,6 @@
-//! Finding all that a bundle in a registry needs.
+//! Finding all that a bundle's lock names.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
 use davit_fetch::Reference;
@@ -17,46 +17,39 @@ const MAX_INDEX_DEPTH: usize = 4;
 const MAX_CONFIG_BYTES: u64 = 8 << 20;
 
 impl Author {
-    /// The bundle first, then each level of what its lock names, then their attachments.
-    pub(super) async fn survey(&self, bundle: &Reference) -> Result<Vec<Item>> {
-        self.doing(format!("Reading {bundle}"));
-        let repository = self.repositories.readable(&bundle.repository())?;
-        let tag = bundle.tag().or(bundle.digest().is_none().then_some("latest"));
-        let root = load(&repository, repository.manifest(bundle.digest().or(tag).unwrap_or_default()).await?).await?;
-        let (role, original) = (Role::Root { tag: tag.map(str::to_owned) }, root.reference());
-        let mut items = vec![self.item(root, role, original, &Layers::Registry).await?];
+    /// The bundle first, then each level of what its lock names.
+    pub(super) async fn survey(&self, bundle: Item) -> Result<Vec<Item>> {
+        let mut items = vec![bundle];
         let (mut seen, mut done) = (HashSet::new(), 0);
         while done < items.len() {
             let named = items[done..].iter().flat_map(|item| {
-                item.lock.iter().flatten().map(|image| (item.artifact.repository.clone(), image.clone()))
+                let beside = (!item.is_made).then_some(&item.artifact.repository);
+                item.lock.iter().flatten().map(move |image| (beside.cloned(), image.clone()))
             });
             let wanted: Vec<_> = named.filter(|(_, image)| seen.insert(image.clone())).collect();
             if seen.len() > MAX_ITEMS {
-                return Err(Error::new(format!("{bundle} exceeds the limit of {MAX_ITEMS} images")));
+                return Err(Error::new(format!("the bundle exceeds the limit of {MAX_ITEMS} images")));
             }
             let found = stream::iter(wanted).map(|(beside, image)| self.locked_item(beside, image));
             done = items.len();
             items.extend(found.buffered(PARALLEL_REQUESTS).try_collect::<Vec<_>>().await?);
         }
-        if items.first().is_some_and(|root| root.lock.is_some()) {
-            self.doing("Looking for signatures");
-            items.extend(self.attachments(&items).await?);
-        }
         Ok(items)
     }
 
     /// The bundle's own repository is asked first, so a copy of a copy needs nothing of the first registry.
-    async fn locked_item(&self, beside: String, image: String) -> Result<Item> {
+    async fn locked_item(&self, beside: Option<String>, image: String) -> Result<Item> {
         let reference: Reference = image.parse()?;
-        let (digest, mut repository) = (reference.digest().unwrap_or_default(), self.repositories.readable(&beside)?);
+        let (digest, own) = (reference.digest().unwrap_or_default(), reference.repository());
+        let mut repository = self.repositories.readable(beside.as_ref().unwrap_or(&own))?;
         let manifest = match repository.find_manifest(digest).await? {
             Some(manifest) => manifest,
             None => {
-                repository = self.repositories.readable(&reference.repository())?;
+                repository = self.repositories.readable(&own)?;
                 repository.manifest(digest).await?
             }
         };
-        self.item(load(&repository, manifest).await?, Role::Content, image, &Layers::Registry).await
+        self.item(load(&repository, manifest).await?, Role::Content, image, &Layers::Registry(HashMap::new())).await
     }
 }
 

@@ -13,15 +13,17 @@ use crate::registry::{Blob, Built, Repository, digest_tag};
 use crate::{Author, Error, PARALLEL_REQUESTS, Result, counted, documents};
 
 impl Author {
-    /// A bundle arrives after its images and the tag last, so an interrupted copy never looks finished.
+    /// A bundle arrives after its images and the tag last, so an interrupted copy never looks finished. All
+    /// `items` go to the same repository.
     pub(super) async fn upload(&self, items: &[Item], layers: &Layers, destination: &Reference) -> Result<()> {
         let locations = locations(items)?;
-        let to = &*self.repositories.writable(&destination.repository())?;
+        let Some(first) = items.first() else { return Ok(()) };
+        let to = &*self.repositories.writable(&first.repository_below(&destination.repository()))?;
         self.upload_blobs(items, layers, to).await?;
 
         self.doing("Writing manifests");
         let (attachments, content): (Vec<_>, Vec<_>) =
-            items.iter().partition(|it| matches!(it.role, Role::Attachment { .. }));
+            items.iter().partition(|it| it.is_attachment());
         let content = BTreeMap::from_iter(content.into_iter().map(|item| (&item.artifact.manifest.digest, item)));
         let (bundles, images): (Vec<_>, Vec<_>) = content.into_values().partition(|item| item.lock.is_some());
         for group in [images, bundles] {
@@ -38,10 +40,15 @@ impl Author {
         })
         .await?;
         for Item { role, artifact, .. } in items {
-            if let Role::Root { tag } = role
-                && let Some(tag) = destination.tag().or(tag.as_deref())
+            let tag = match role {
+                Role::Root { tag } => destination.tag().or(tag.as_deref()),
+                Role::Named { tag } => tag.as_deref(),
+                Role::Content | Role::Attachment { .. } => None,
+            };
+            if let Some(tag) = tag
+                && let Some(before) = to.tag(&artifact.manifest, tag).await?
             {
-                to.tag(&artifact.manifest, tag).await?;
+                self.done(format!("{}:{tag} was {before}, which stays for those who pinned it", to.name));
             }
         }
         Ok(())
@@ -55,7 +62,7 @@ impl Author {
             let gauge = meter.gauge();
             if !to.has_blob(&layer.digest).await? {
                 // A layer from a registry moves twice, down and up, and each counts for half.
-                let moves = if matches!(layers, Layers::Registry) { 2 } else { 1 };
+                let moves = if matches!(layers, Layers::Registry(_)) { 2 } else { 1 };
                 let blob = layers.get(self, from, layer, &|bytes| gauge(bytes / 2)).await?;
                 let on_bytes = |bytes: u64| gauge(layer.size - layer.size.saturating_sub(bytes) / moves);
                 with_retries(|| to.put_blob(&layer.digest, &blob, &on_bytes)).await?;

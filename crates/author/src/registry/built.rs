@@ -19,6 +19,7 @@ const LAYER: &str = "application/vnd.docker.image.rootfs.diff.tar.gzip";
 
 pub(crate) struct Built {
     pub(crate) manifest: Manifest,
+    /// The config comes first.
     pub(crate) blobs: Vec<Bytes>,
 }
 

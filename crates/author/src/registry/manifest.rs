@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 pub(super) const DOCKER_IMAGE: &str = "application/vnd.docker.distribution.manifest.v2+json";
 const DOCKER_INDEX: &str = "application/vnd.docker.distribution.manifest.list.v2+json";
-const OCI_IMAGE: &str = "application/vnd.oci.image.manifest.v1+json";
+pub(super) const OCI_IMAGE: &str = "application/vnd.oci.image.manifest.v1+json";
 pub(crate) const OCI_INDEX: &str = "application/vnd.oci.image.index.v1+json";
 pub(super) const MEDIA_TYPES: [&str; 4] = [DOCKER_IMAGE, DOCKER_INDEX, OCI_IMAGE, OCI_INDEX];
 

@@ -2,6 +2,7 @@
 
 mod blob;
 mod built;
+mod chart;
 mod logins;
 mod manifest;
 mod repository;
@@ -14,6 +15,7 @@ use davit_fetch::{Fetcher, Reference};
 
 pub(crate) use self::blob::{Blob, OnBytes};
 pub(crate) use self::built::{BUNDLE_LABEL, Built};
+pub(crate) use self::chart::{CHART_CONFIG, PROVENANCE};
 pub use self::logins::docker_logins;
 pub(crate) use self::manifest::{Descriptor, Manifest, OCI_INDEX, digest_of, digest_tag};
 pub(crate) use self::repository::Repository;

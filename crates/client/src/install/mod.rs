@@ -43,6 +43,8 @@ pub struct Request {
     pub chart: Option<ChartAddress>,
     /// The Secret with the credentials for the chart's repository.
     pub chart_secret: Option<String>,
+    /// Where a copy took the chart's images.
+    pub images_copied_to: Option<String>,
     /// A version or a range. A new install is otherwise pinned to the newest release.
     pub version: Option<String>,
     pub values: Values,
@@ -186,6 +188,9 @@ impl Session {
         if request.chart_secret.is_some() && install.spec.chart.is_none() {
             return Err(Error::new(format!("--chart-secret is for a chart, and {package} is a package")));
         }
+        if request.images_copied_to.is_some() && install.spec.chart.is_none() {
+            return Err(Error::new(format!("--images-copied-to is for a chart, and {package} is a package")));
+        }
         let new_values = Vec::from_iter(self.place_values(&mut install, &request.values).await?);
         let pins = before.install.is_none() && request.version.is_none();
         let package = self.package_for(&mut install, &before, pins, &[]).await?;
@@ -307,7 +312,7 @@ impl Session {
 impl Request {
     /// Whether it leaves the package, its values and their namespace as they are.
     pub fn is_empty(&self) -> bool {
-        let texts = [&self.package, &self.chart_secret, &self.version, &self.default_namespace];
+        let texts = [&self.package, &self.chart_secret, &self.images_copied_to, &self.version, &self.default_namespace];
         texts.iter().all(|text| text.is_none()) && self.chart.is_none() && self.values.is_empty()
     }
 
@@ -326,6 +331,7 @@ impl Request {
         if let Some((chart, name)) = spec.chart.as_mut().zip(self.chart_secret.clone()) {
             chart.secret_ref = Some(LocalRef { name });
         }
+        spec.chart.iter_mut().for_each(|chart| replace(&mut chart.images_copied_to, &self.images_copied_to));
         replace(&mut spec.version_selection_mut().constraints, &self.version);
         replace(&mut spec.default_namespace, &self.default_namespace);
         match &self.access {

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use davit_api::{FetchStep, Package, PackageMetadata};
+use davit_api::{AppSpec, FetchStep, Package, PackageMetadata, RelocateStep, TemplateStep};
+use davit_fetch::Relocation;
 use davit_model::names::storable_name;
 use davit_model::{Failure, Reason};
 use kube::api::ObjectMeta;
@@ -42,6 +43,9 @@ pub(super) struct Offers {
 #[derive(Default, Deserialize)]
 pub(super) struct ImagesLock {
     images: Option<Vec<LockEntry>>,
+    /// Where charts and their images went, which no lock can name.
+    #[serde(skip)]
+    pub copied_to: Option<Relocation>,
 }
 
 #[derive(Deserialize)]
@@ -70,7 +74,7 @@ pub(super) fn read(documents: Vec<(String, Value)>, lock: &ImagesLock, quotable:
     let mut disputed = HashSet::new();
     for (file, document) in documents.into_iter().filter(|(_, document)| is_meant_for_us(document)) {
         let (meant, ref_name) = identify(&document);
-        let problem = match offer(document, &replacements, quotable) {
+        let problem = match offer(document, &replacements, lock.copied_to.as_ref(), quotable) {
             Ok((id, content, manifest)) => match offers.index.get(&id).filter(|first| first.content != content) {
                 Some(first) => {
                     let problem = format!("{:?} {} differs from the one in {}", id.0, id.1, first.file);
@@ -121,6 +125,7 @@ fn identify(document: &Value) -> (Option<Id>, String) {
 fn offer(
     mut document: Value,
     replacements: &HashMap<&str, &str>,
+    copied_to: Option<&Relocation>,
     quotable: bool,
 ) -> Result<(Id, Content, Value), String> {
     if document["apiVersion"] != API_VERSION {
@@ -131,8 +136,10 @@ fn offer(
         Some("Package") => {
             let Package { mut metadata, mut spec } = parse(document, quotable)?;
             metadata.name.get_or_insert_with(|| format!("{}.{}", spec.ref_name, spec.version));
-            let app = spec.template.iter_mut().flat_map(|template| &mut template.spec);
-            app.flat_map(|app| &mut app.fetch).for_each(|step| pin(step, replacements));
+            for app in spec.template.iter_mut().flat_map(|template| &mut template.spec) {
+                app.fetch.iter_mut().for_each(|step| pin(step, replacements));
+                copied_to.into_iter().for_each(|to| relocate_charts(app, to));
+            }
             (Kind::Package, with_digest(metadata, &spec), json!(spec))
         }
         Some("PackageMetadata") => {
@@ -192,6 +199,19 @@ fn pin(step: &mut FetchStep, replacements: &HashMap<&str, &str>) {
     }
 }
 
+fn relocate_charts(app: &mut AppSpec, to: &Relocation) {
+    for repository in app.fetch.iter_mut().filter_map(|step| step.helm_chart.as_mut()?.repository.as_mut()) {
+        if let Some(url) = to.chart_repository(&repository.url) {
+            // Those credentials are for the first host.
+            (repository.url, repository.secret_ref) = (url, None);
+        }
+    }
+    if app.has_chart() {
+        let relocate = Some(RelocateStep { to: to.to_string() });
+        app.template.push(TemplateStep { relocate, ..TemplateStep::default() });
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -223,6 +243,20 @@ mod tests {
             json!({"refName": "a.b.c", "version": "1.0.0", "template": {"spec": {"fetch": fetch}}})
         );
         assert!(manifest["metadata"]["namespace"].is_null());
+    }
+
+    #[test]
+    fn a_copy_moves_charts_without_their_credentials_and_leaves_other_packages() {
+        let lock = ImagesLock { images: None, copied_to: Some("m.example/c".parse().unwrap()) };
+        let chart = |repository| json!([{"helmChart": {"name": "web", "repository": repository}}]);
+        let mut wrapped = package(json!("2.0.0"));
+        wrapped.1["spec"]["template"]["spec"]["fetch"] =
+            chart(json!({"url": "https://charts.example", "secretRef": {"name": "login"}}));
+        let offers = read(vec![package(json!("1.0.0")), wrapped], &lock, true);
+        let app = |name: &str| &offers.manifests[&(Kind::Package, name.into())]["spec"]["template"]["spec"];
+        assert!(app("a.b.c.1.0.0")["template"].is_null());
+        let fetch = chart(json!({"url": "oci://m.example/c/charts.example"}));
+        assert_eq!(*app("a.b.c.2.0.0"), json!({"fetch": fetch, "template": [{"relocate": {"to": "m.example/c"}}]}));
     }
 
     #[test]

@@ -35,7 +35,7 @@ pub(super) async fn fetch(context: &Context, repository: &PackageRepository) -> 
 }
 
 pub(super) fn content_digest(repository: &PackageRepository, fetched: &Fetched) -> String {
-    format!("{} {}", fetched.digest(), repository.spec.fetch.imgpkg_bundle.is_some())
+    format!("{} {} {}", fetched.digest(), repository.spec.fetch.imgpkg_bundle.is_some(), repository.spec.copied_to)
 }
 
 pub(super) async fn apply(
@@ -86,6 +86,10 @@ async fn read(context: &Context, repository: &PackageRepository, tree: &Tree) ->
             lock = serde_json::from_value(document)
                 .map_err(|error| Failure::new(Reason::InvalidRepository, error).during(&file))?;
         }
+    }
+    if !repository.spec.copied_to.is_empty() {
+        let invalid = |error| Failure::new(Reason::InvalidRepository, format!("spec.copiedTo {error}"));
+        lock.copied_to = Some(repository.spec.copied_to.parse::<davit_fetch::Relocation>().map_err(invalid)?);
     }
     let ByFile { documents, faults } = renderer.render_by_file(tree, DIRECTORY).await?;
     let quotable = !tree.files_under(DIRECTORY).any(|(_, file)| file.is_secret());

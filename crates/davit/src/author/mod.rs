@@ -31,7 +31,7 @@ pub(crate) enum PackageCommand {
     /// Lints a package, locks its images, pushes its bundle, and prints the Package pinned by digest
     #[command(after_help = push::PACKAGE_EXAMPLES)]
     Push(push::PackageArgs),
-    /// Copies a bundle or a repository, with all its images and signatures, to a registry or a tar file
+    /// Copies a bundle, a repository or a chart, with its images and signatures, to a registry or a tar file
     #[command(after_help = copy::EXAMPLES)]
     Copy(copy::CopyArgs),
 }

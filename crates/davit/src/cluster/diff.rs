@@ -23,7 +23,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     request: RequestFlags,
     /// Shows the plan that awaits approval, as the controller made it. It needs no right to write
-    #[arg(long, requires = "name", conflicts_with_all = ["package", "chart", "chart_secret", "version", "value_flags", "reset_values", "default_namespace"])]
+    #[arg(long, requires = "name", conflicts_with_all = ["package", "chart", "chart_secret", "images_copied_to", "version", "value_flags", "reset_values", "default_namespace"])]
     pending: bool,
     #[command(flatten)]
     output: Output,

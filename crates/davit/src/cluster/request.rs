@@ -1,6 +1,7 @@
 //! The flags that say what an install should be, shared by `install` and `diff`.
 
 use davit_client::{ChartAddress, Request};
+use davit_fetch::Relocation;
 
 use super::flags::name;
 use crate::values::ValueFlags;
@@ -16,6 +17,9 @@ pub(super) struct RequestFlags {
     /// The Secret with the credentials for the chart's repository
     #[arg(long, value_name = "NAME", value_parser = name, conflicts_with = "package")]
     chart_secret: Option<String>,
+    /// Where `davit package copy` took the chart, so that the objects name the copies of its images
+    #[arg(long, value_name = "REGISTRY/REPOSITORY", conflicts_with = "package")]
+    images_copied_to: Option<Relocation>,
     /// A version, or a range such as ^1.2 to follow [default: as it is; for a new install, the newest release]
     #[arg(long, value_parser = range)]
     version: Option<String>,
@@ -43,6 +47,7 @@ impl RequestFlags {
             package: self.package.clone(),
             chart: self.chart.clone(),
             chart_secret: self.chart_secret.clone(),
+            images_copied_to: self.images_copied_to.as_ref().map(Relocation::to_string),
             version: self.version.clone(),
             values: self.values.values(self.reset_values),
             default_namespace: self.default_namespace.clone(),

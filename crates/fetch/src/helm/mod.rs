@@ -2,6 +2,7 @@
 
 pub(crate) mod advice;
 mod chart;
+mod export;
 mod index;
 mod range;
 mod versions;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use davit_api::{HelmChartSource, Inputs};
 
 pub(crate) use self::chart::Chart;
+pub use self::export::{ChartForm, PublishedChart};
 use self::index::Indexes;
 use self::range::Wanted;
 pub use self::versions::ChartVersions;

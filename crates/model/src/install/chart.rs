@@ -3,7 +3,7 @@
 use davit_api::version::{Range, RangeError, parse_loose};
 use davit_api::{
     App, AppSpec, AppTemplate, ChartRef, DeployStep, FetchStep, HelmChartSource, HelmRepository, HelmTemplateStep,
-    Kapp, Package, PackageInstall, PackageSpec, TemplateStep,
+    Kapp, Package, PackageInstall, PackageSpec, RelocateStep, TemplateStep,
 };
 use kube::ResourceExt;
 
@@ -58,9 +58,14 @@ pub(super) fn package(install: &PackageInstall, candidate: &Candidate, home: &st
     let helm = HelmTemplateStep { name: install.name_any(), namespace: namespace.into(), ..Default::default() };
     // A chart's Service may select Pods that are not the chart's, and Helm leaves Pod templates as they are.
     let kapp = Kapp { raw_options: vec!["--label-templates=false".into()], ..Kapp::default() };
+    let mut template = vec![TemplateStep { helm_template: Some(helm), ..TemplateStep::default() }];
+    if !chart.images_copied_to.is_empty() {
+        let relocate = Some(RelocateStep { to: chart.images_copied_to.clone() });
+        template.push(TemplateStep { relocate, ..TemplateStep::default() });
+    }
     let spec = AppSpec {
         fetch: vec![FetchStep { helm_chart: Some(source), ..FetchStep::default() }],
-        template: vec![TemplateStep { helm_template: Some(helm), ..TemplateStep::default() }],
+        template,
         deploy: vec![DeployStep { kapp: Some(kapp) }],
         ..AppSpec::default()
     };

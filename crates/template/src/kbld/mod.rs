@@ -80,7 +80,7 @@ impl Step {
         }
         let (mut known, mut unknown) = (BTreeMap::new(), Vec::new());
         for image in images {
-            match resolve::route(&image, &config)
+            match resolve::route(&image, &config, state.relocation.as_ref())
                 .map_err(|failure| report::failure(&image, &failure, &config, &state))?
             {
                 Route::Known(resolution) => {

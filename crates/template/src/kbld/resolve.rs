@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use davit_api::{Prereleases, VersionSelection};
-use davit_fetch::{Fetcher, Platform, Reference};
+use davit_fetch::{Fetcher, Platform, Reference, Relocation};
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
@@ -68,7 +68,7 @@ pub(super) fn pinned(text: &str) -> Option<String> {
     Some(format!("{}@{}", reference.repository(), reference.digest()?))
 }
 
-pub(super) fn route(image: &str, config: &Config) -> Result<Route, Failure> {
+pub(super) fn route(image: &str, config: &Config, relocation: Option<&Relocation>) -> Result<Route, Failure> {
     let chosen = config.overrides.find(image);
     let text = chosen.map_or(image, |chosen| &chosen.new_image).to_owned();
     if let Some(chosen) = chosen.filter(|chosen| chosen.preresolved) {
@@ -83,6 +83,7 @@ pub(super) fn route(image: &str, config: &Config) -> Result<Route, Failure> {
     if tags.is_none() && config.sources.find(&text).is_some() {
         return Err(Failure::NeedsBuild);
     }
+    let text = relocation.and_then(|to| to.image(&text)).unwrap_or(text);
     let reference = parse(&text).map_err(Failure::Malformed)?;
     if tags.is_some() && (reference.tag().is_some() || reference.digest().is_some()) {
         return Err(Failure::TagWithSelection);
