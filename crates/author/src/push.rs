@@ -16,11 +16,11 @@ use crate::files::{self, Files};
 use crate::folder::{self, Folder};
 use crate::lint::Purpose;
 use crate::lock::{self, Entry};
-use crate::{other_sources, packages};
 use crate::registry::{self, Built, digest_tag};
 use crate::render::{objects, render_folder};
 use crate::scenario::Scenario;
 use crate::{Author, Error, LintRequest, PARALLEL_REQUESTS, Result, Rule, Surroundings, counted, documents, published};
+use crate::{other_sources, packages};
 
 #[derive(Debug, Clone, Default)]
 pub struct PushRequest {

@@ -241,7 +241,11 @@ fn choose(mut packages: Vec<Package>, request: &RenderRequest, scenario: &Scenar
 }
 
 /// The version that the scenario's install would select, as the Package that installs it.
-pub(crate) async fn choose_chart(pipeline: &Pipeline, request: &RenderRequest, scenario: &mut Scenario) -> Result<Arc<Package>> {
+pub(crate) async fn choose_chart(
+    pipeline: &Pipeline,
+    request: &RenderRequest,
+    scenario: &mut Scenario,
+) -> Result<Arc<Package>> {
     let Scenario { install, inputs, .. } = scenario;
     let selection = install.spec.version_selection_mut();
     selection.constraints = request.version.clone().unwrap_or(selection.constraints.clone());

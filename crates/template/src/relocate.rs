@@ -126,7 +126,8 @@ mod tests {
     fn sample() -> String {
         let args = ["--solver=@@q.example/a:1", "--init-image", "@@busybox:1", "db:5432", "--image-cache=redis:6379"];
         let others = ["http://a.example/b:c", "a.example/label", "--listen", "0.0.0.0:80", "etcd.example:2379/a"];
-        let env = [("RELATED_IMAGE_DB", "@@db:2"), ("IMAGE_POLICY", "Always"), ("X", "@@q.example/b:1"), ("TO", "db:1")];
+        let env =
+            [("RELATED_IMAGE_DB", "@@db:2"), ("IMAGE_POLICY", "Always"), ("X", "@@q.example/b:1"), ("TO", "db:1")];
         let env = env.map(|(name, value)| json!({"name": name, "value": value}));
         let container = json!({"image": "@@web", "args": args, "command": others, "env": env});
         json!({"kind": "List", "items": [

@@ -22,7 +22,9 @@ impl Author {
         let subjects_of = |items: &[Item]| {
             let artifacts = items.iter().filter(|it| !it.is_made);
             let artifacts = artifacts.flat_map(|item| item.artifacts().into_iter().map(move |it| (it, &item.below)));
-            Vec::from_iter(artifacts.map(|(it, below)| (it.repository.clone(), it.manifest.digest.clone(), below.clone())))
+            Vec::from_iter(
+                artifacts.map(|(it, below)| (it.repository.clone(), it.manifest.digest.clone(), below.clone())),
+            )
         };
         let (mut found, mut seen, mut subjects) = (Vec::new(), HashSet::new(), subjects_of(items));
         while !subjects.is_empty() {
@@ -43,7 +45,11 @@ impl Author {
 }
 
 async fn attached_to(repository: &Repository, subject: &str, below: &str) -> Result<Vec<Item>> {
-    let item = |artifact, tag| Item { original: String::new(), below: below.to_owned(), ..Item::new(artifact, Role::Attachment { tag }) };
+    let item = |artifact, tag| Item {
+        original: String::new(),
+        below: below.to_owned(),
+        ..Item::new(artifact, Role::Attachment { tag })
+    };
     let mut items = Vec::new();
     for tag in COSIGN_SUFFIXES.map(|suffix| digest_tag(subject, suffix)) {
         if let Some(manifest) = repository.find_manifest(&tag).await? {

@@ -77,7 +77,8 @@ impl Gathering<'_> {
         let mut source = HelmChartSource { repository: Some(repository), ..HelmChartSource::default() };
         (source.name, source.version, source.digest) =
             (wanted.name.clone(), wanted.version.clone(), wanted.digest.clone());
-        let PublishedChart { version, form } = self.author.fetcher.published_chart(&source, &self.defaults.inputs).await?;
+        let PublishedChart { version, form } =
+            self.author.fetcher.published_chart(&source, &self.defaults.inputs).await?;
         let item = match form {
             ChartForm::Registry(reference) => self.registry_chart(&reference.parse()?, &source.digest).await?,
             ChartForm::Archive { content, provenance } => {

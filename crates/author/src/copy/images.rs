@@ -39,7 +39,8 @@ impl Gathering<'_> {
         let steps = json!([{"helmTemplate": helm}, {"kbld": {"paths": ["-", lock::PATH]}}]);
         app_of(&mut folder.package).template = documents::typed(steps)?;
         for (image, is_in_lock) in self.images_of(&mut folder, "the bundle's chart", !lock.is_empty()).await {
-            let problem = format!("{image}: the bundle's chart names it and its lock does not, so pass --packages FILE");
+            let problem =
+                format!("{image}: the bundle's chart names it and its lock does not, so pass --packages FILE");
             match (is_in_lock, is_sure) {
                 (true, _) => {}
                 (false, true) => self.missing.push(problem),

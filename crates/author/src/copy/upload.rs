@@ -22,8 +22,7 @@ impl Author {
         self.upload_blobs(items, layers, to).await?;
 
         self.doing("Writing manifests");
-        let (attachments, content): (Vec<_>, Vec<_>) =
-            items.iter().partition(|it| it.is_attachment());
+        let (attachments, content): (Vec<_>, Vec<_>) = items.iter().partition(|it| it.is_attachment());
         let content = BTreeMap::from_iter(content.into_iter().map(|item| (&item.artifact.manifest.digest, item)));
         let (bundles, images): (Vec<_>, Vec<_>) = content.into_values().partition(|item| item.lock.is_some());
         for group in [images, bundles] {

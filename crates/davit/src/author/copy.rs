@@ -24,7 +24,9 @@ Examples:
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("source").required(true)), group(ArgGroup::new("destination").required(true)))]
-#[command(override_usage = "davit package copy [OPTIONS] <BUNDLE | --packages FILE | --chart CHART | --from-tar FILE> <--to REPOSITORY | --to-tar FILE>")]
+#[command(
+    override_usage = "davit package copy [OPTIONS] <BUNDLE | --packages FILE | --chart CHART | --from-tar FILE> <--to REPOSITORY | --to-tar FILE>"
+)]
 pub(crate) struct CopyArgs {
     /// A package's or a repository's bundle, by tag or digest
     #[arg(group = "source")]

@@ -21,7 +21,10 @@ pub struct PublishedChart {
 pub enum ChartForm {
     /// By reference.
     Registry(String),
-    Archive { content: Vec<u8>, provenance: Option<Vec<u8>> },
+    Archive {
+        content: Vec<u8>,
+        provenance: Option<Vec<u8>>,
+    },
 }
 
 impl Charts {
