@@ -31,7 +31,7 @@ wire_structs! {
         #[schemars(length(max = 256))]
         pub fetch: Vec<FetchStep>,
         /// Signatures that the content of every fetch step must carry. Each entry must be met, and a step other than
-        /// image or imgpkgBundle is then refused.
+        /// image, imgpkgBundle or helmChart is then refused.
         pub required_signatures: Vec<Verify>,
         /// Steps that turn the files into objects, in order.
         #[schemars(length(max = 256))]

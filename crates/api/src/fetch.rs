@@ -67,7 +67,7 @@ wire_structs! {
         pub secret_ref: Option<LocalRef>,
         /// Keeps only this directory of the image.
         pub sub_path: String,
-        /// Refuses the image unless it is signed by one of these keys.
+        /// Refuses the image unless it is signed by one of these signers.
         pub verify: Option<Verify>,
     }
 
@@ -79,14 +79,32 @@ wire_structs! {
         pub tag_selection: Option<TagSelection>,
         /// Secret with registry credentials. Default: anonymous.
         pub secret_ref: Option<LocalRef>,
-        /// Refuses the bundle unless it is signed by one of these keys.
+        /// Refuses the bundle unless it is signed by one of these signers.
         pub verify: Option<Verify>,
     }
 
-    /// Demands a cosign signature.
+    /// Demands a signature by any one of these keys and identities.
     pub struct Verify {
-        /// Secret whose values are cosign public keys in PEM form. Any one of them may have signed.
+        /// Secret whose values are public keys: cosign's in PEM form, or PGP keys for a chart's provenance file.
         pub secret_ref: Option<LocalRef>,
+        /// Who may have signed with cosign and no key.
+        #[schemars(length(max = 32))]
+        pub keyless: Vec<KeylessIdentity>,
+        /// Secret whose key trusted_root.json has the authorities and logs that keyless believes.
+        /// Default: the controller's, which is Sigstore's public one.
+        pub trusted_root_secret_ref: Option<LocalRef>,
+    }
+
+    /// Whom a signing certificate must name. Set issuer or issuerPattern, and subject or subjectPattern.
+    pub struct KeylessIdentity {
+        /// The OIDC issuer, such as https://token.actions.githubusercontent.com.
+        pub issuer: String,
+        /// A regular expression that must match the whole issuer.
+        pub issuer_pattern: String,
+        /// The signer's email address or URI, such as that of a workflow.
+        pub subject: String,
+        /// A regular expression that must match the whole subject.
+        pub subject_pattern: String,
     }
 
     /// An archive or a single file from a URL.
@@ -134,6 +152,8 @@ wire_structs! {
         pub digest: String,
         /// Where the chart is published.
         pub repository: Option<HelmRepository>,
+        /// Refuses the chart unless it is signed by one of these signers.
+        pub verify: Option<Verify>,
     }
 
     /// Where a chart is published.
@@ -165,11 +185,19 @@ wire_structs! {
     }
 }
 
+impl Verify {
+    /// The Secrets that it names.
+    pub fn secret_refs(&self) -> impl Iterator<Item = &LocalRef> {
+        self.secret_ref.iter().chain(&self.trusted_root_secret_ref)
+    }
+}
+
 impl FetchStep {
     /// The signature that this step itself demands.
     pub fn verify(&self) -> Option<&Verify> {
         let of_image = self.image.as_ref().and_then(|source| source.verify.as_ref());
-        of_image.or_else(|| self.imgpkg_bundle.as_ref()?.verify.as_ref())
+        let of_bundle = || self.imgpkg_bundle.as_ref()?.verify.as_ref();
+        of_image.or_else(of_bundle).or_else(|| self.helm_chart.as_ref()?.verify.as_ref())
     }
 
     /// The Secret that holds this step's credentials.

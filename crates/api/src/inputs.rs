@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{AppSpec, Inline, ValuesSource};
+use crate::{AppSpec, Inline, ValuesSource, Verify};
 
 /// A Secret or ConfigMap in the App's namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -82,10 +82,10 @@ impl AppSpec {
         for step in &self.fetch {
             found.extend(step.secret_ref().map(|secret| Reference::Secret(secret.name.clone())));
             found.extend(step.inline.iter().flat_map(inline_references));
-            let keys = step.verify().and_then(|verify| verify.secret_ref.as_ref());
+            let keys = step.verify().into_iter().flat_map(Verify::secret_refs);
             found.extend(keys.map(|secret| Reference::Secret(secret.name.clone())));
         }
-        let keys = self.required_signatures.iter().flat_map(|verify| &verify.secret_ref);
+        let keys = self.required_signatures.iter().flat_map(Verify::secret_refs);
         found.extend(keys.map(|secret| Reference::Secret(secret.name.clone())));
         for step in &self.template {
             let values = [

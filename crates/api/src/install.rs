@@ -58,8 +58,8 @@ wire_structs! {
         pub sync_period: Option<GoDuration>,
         /// Deleting the install leaves its objects and state behind.
         pub noop_delete: bool,
-        /// Demands a signature on everything that the package fetches, whatever the Package says. A fetch step other
-        /// than image or imgpkgBundle is then refused.
+        /// Demands a signature on the chart, or on everything that the package fetches, whatever the Package says. A
+        /// fetch step other than image, imgpkgBundle or helmChart is then refused.
         pub verify: Option<Verify>,
         /// Deploy options that add to the Package's, and win over them.
         pub deploy: Option<InstallDeploy>,

@@ -24,7 +24,6 @@ const MAX_STEPS: usize = 100;
 #[derive(Clone)]
 pub struct Fetcher {
     shared: Arc<Shared>,
-    controller_demand: Result<Option<Demand>, Cause>,
     sources: Arc<Sources>,
     /// What image look-ups log in with.
     pull_secrets: Arc<PullSecrets>,
@@ -72,14 +71,8 @@ impl Fetcher {
     }
 
     fn build(settings: Settings, logins: Option<Logins>) -> Result<Self, Error> {
-        let controller_demand = Demand::of_controller(&settings.cosign_public_keys);
         let shared = Arc::new(Shared::new(settings, logins).map_err(|cause| Error::new("fetch settings", cause))?);
-        Ok(Self {
-            sources: Arc::new(Sources::new(shared.clone())),
-            shared,
-            controller_demand,
-            pull_secrets: Arc::default(),
-        })
+        Ok(Self { sources: Arc::new(Sources::new(shared.clone())), shared, pull_secrets: Arc::default() })
     }
 
     /// The same fetcher, for one App's image look-ups.
@@ -202,14 +195,16 @@ impl Fetcher {
 
     /// The demands on every step. A step that could never meet them is refused before anything is requested.
     fn common_demands(&self, steps: &[FetchStep], asked: &[Verify], inputs: &Inputs) -> Result<Vec<Demand>, Cause> {
-        let mut demands = Vec::from_iter(self.controller_demand.clone()?);
+        let mut demands = Vec::from_iter(Demand::of_controller(&self.shared.settings)?);
         for verify in asked {
-            demands.push(Demand::of(verify, inputs)?);
+            demands.push(Demand::of(verify, inputs, &self.shared.settings)?);
         }
-        let unsignable = steps.iter().position(|step| step.image.is_none() && step.imgpkg_bundle.is_none());
+        let unsignable = steps
+            .iter()
+            .position(|step| step.image.is_none() && step.imgpkg_bundle.is_none() && step.helm_chart.is_none());
         match demands.first().zip(unsignable) {
             Some((Demand { origin, .. }, index)) => Err(Cause::Unverified(format!(
-                "step {index} cannot be verified, and {origin} demands a signature; only image and imgpkgBundle can be signed"
+                "step {index} cannot be verified, and {origin} demands a signature; only image, imgpkgBundle and helmChart can be signed"
             ))),
             None => Ok(demands),
         }

@@ -41,9 +41,16 @@ pub struct Settings {
     pub no_proxy: Option<String>,
     /// Permits link-local addresses, where clouds serve node credentials.
     pub allow_link_local: bool,
-    /// PEM public keys, one of which must have signed the content of every step. Empty demands nothing.
-    /// If they cannot be read, every fetch fails: a typo must not switch the demand off.
+    /// PEM public keys. This and the next two name the signers, one of whom must have signed the content of every step.
+    /// With all three empty nothing is demanded. If one cannot be read, every fetch fails: a typo must not switch the
+    /// demand off.
     pub cosign_public_keys: String,
+    /// YAML in the shape of `verify.keyless`.
+    pub cosign_identities: String,
+    /// Armored PGP public keys, which count for charts.
+    pub chart_public_keys: String,
+    /// The `trusted_root.json` for keyless demands that name none. Empty stands for Sigstore's public one.
+    pub sigstore_trusted_root: String,
 }
 
 impl Default for Settings {
@@ -65,6 +72,9 @@ impl Default for Settings {
             no_proxy: None,
             allow_link_local: false,
             cosign_public_keys: String::new(),
+            cosign_identities: String::new(),
+            chart_public_keys: String::new(),
+            sigstore_trusted_root: String::new(),
         }
     }
 }

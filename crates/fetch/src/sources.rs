@@ -43,9 +43,11 @@ impl Sources {
         common: &[Demand],
         inputs: &Inputs,
     ) -> Result<(Tree, Resolved), Error> {
-        let own = step.verify().map(|verify| Demand::of(verify, inputs)).transpose();
+        let own = step.verify().map(|verify| Demand::of(verify, inputs, &self.shared.settings)).transpose();
         let own = own.map_err(|cause| Error::new("fetch", cause))?;
-        let demands = &Vec::from_iter(common.iter().cloned().chain(own));
+        let demands = common.iter().chain(&own);
+        let demands = demands.map(|it| if step.helm_chart.is_some() { Ok(it.clone()) } else { it.for_images() });
+        let demands = &demands.collect::<Result<Vec<_>, _>>().map_err(|cause| Error::new("fetch", cause))?;
         let secret = step.secret_ref().map(|secret| secret.name.as_str());
         let FetchStep { inline, image, imgpkg_bundle, http, git, helm_chart, path: _ } = step;
         match (inline, image, imgpkg_bundle, http, git, helm_chart) {
@@ -89,7 +91,7 @@ impl Sources {
                 Ok((commit.tree, resolved.with_list("tags", commit.tag)))
             }
             (None, None, None, None, None, Some(source)) => {
-                let (chart, version) = self.for_chart(source, self.charts.fetch(source, inputs)).await?;
+                let (chart, version) = self.for_chart(source, self.charts.fetch(source, demands, inputs)).await?;
                 Ok((
                     chart.tree,
                     Resolved::new("helmChart", [("appVersion", chart.app_version), ("version", Some(version))]),

@@ -58,6 +58,9 @@ pub fn apply(content: &Content, settings: &Settings) -> Result<Settings, Failure
     fetch.skip_tls_verify = hosts.split(',').map(str::trim).filter(|host| !host.is_empty()).map(Into::into).collect();
     fetch.ca_certs = text("caCerts").unwrap_or_default();
     fetch.cosign_public_keys = text("cosignPublicKeys").unwrap_or_default();
+    fetch.cosign_identities = text("cosignIdentities").unwrap_or_default();
+    fetch.chart_public_keys = text("chartPublicKeys").unwrap_or_default();
+    fetch.sigstore_trusted_root = text("sigstoreTrustedRoot").unwrap_or_default();
     fetch.ssh_known_hosts = text("sshKnownHosts").unwrap_or_default();
     fetch.http_proxy = text("httpProxy");
     fetch.https_proxy = text("httpsProxy");

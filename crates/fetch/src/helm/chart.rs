@@ -1,9 +1,11 @@
 //! A packaged chart: an archive of one directory that holds `Chart.yaml`.
 
+use davit_api::version::parse_loose;
 use davit_yaml::{Limits, Value};
+use sha2::{Digest, Sha256};
 
 use crate::archive::{Item, Unpacker};
-use crate::download::Downloadable;
+use crate::download::{Checksum, Downloadable};
 use crate::error::{Cause, one_line};
 use crate::net::Remote;
 use crate::settings::Settings;
@@ -17,6 +19,15 @@ pub(crate) struct Chart {
     /// With `Chart.yaml` at the top.
     pub(crate) tree: Tree,
     pub(crate) app_version: Option<String>,
+    name: String,
+    version: String,
+}
+
+/// A chart as it was downloaded.
+#[derive(Clone)]
+pub(super) struct Archive {
+    pub(super) chart: Chart,
+    pub(super) checksum: Checksum,
 }
 
 impl Chart {
@@ -29,17 +40,31 @@ impl Chart {
         let (directory, manifest) = found.ok_or_else(|| {
             Cause::Malformed(format!("the archive is not a chart: no directory in it has {MANIFEST}"))
         })?;
-        // Only for the record: judging the file is left to helm.
+        // Judging the file is left to helm.
         let small = Some(manifest).filter(|manifest| manifest.len() <= MAX_MANIFEST_BYTES);
         let documents = small.and_then(|text| davit_yaml::parse(text, &Limits::default()).ok()).unwrap_or_default();
-        let app_version = documents.iter().find_map(|it| it.get("appVersion").and_then(Value::as_str)).map(one_line);
+        let field = |name: &str| documents.iter().find_map(|it| it.get(name).and_then(Value::as_str)).map(one_line);
+        let (name, version) = (field("name").unwrap_or_default(), field("version").unwrap_or_default());
         let mut tree = TreeBuilder::default();
         tree.graft(&archive, directory, "");
-        Ok(Self { tree: tree.build(), app_version })
+        Ok(Self { tree: tree.build(), app_version: field("appVersion"), name, version })
+    }
+
+    /// Nobody signs an index or a tag, so either could offer another chart, or an older one, by the same signer.
+    pub(super) fn confirm(&self, name: Option<&str>, version: Option<&str>) -> Result<(), Cause> {
+        let is_same =
+            |it: &str| it == self.version || parse_loose(it).is_some_and(|it| Some(it) == parse_loose(&self.version));
+        if name.is_none_or(|name| name == self.name) && version.is_none_or(is_same) {
+            return Ok(());
+        }
+        let Self { name, version, .. } = self;
+        Err(Cause::Unverified(format!(
+            "what was signed is version {version:?} of the chart {name:?}, not the one asked for"
+        )))
     }
 }
 
-impl Downloadable for Chart {
+impl Downloadable for Archive {
     const WHAT: &'static str = "chart archive";
 
     fn read(body: Vec<u8>, _: &Remote, settings: &Settings) -> Result<Self, Cause> {
@@ -49,10 +74,10 @@ impl Downloadable for Chart {
                 archive.add_file(path, file);
             }
         }
-        Self::new(archive.build())
+        Ok(Self { chart: Chart::new(archive.build())?, checksum: Sha256::digest(&body).into() })
     }
 
     fn footprint(&self) -> usize {
-        self.tree.footprint()
+        self.chart.tree.footprint()
     }
 }

@@ -4,6 +4,7 @@ pub(crate) mod advice;
 mod chart;
 mod export;
 mod index;
+mod provenance;
 mod range;
 mod versions;
 
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use davit_api::{HelmChartSource, Inputs};
 
+use self::chart::Archive;
 pub(crate) use self::chart::Chart;
 pub use self::export::{ChartForm, PublishedChart};
 use self::index::Indexes;
@@ -23,6 +25,7 @@ use crate::net::Remote;
 use crate::oci::{Flavor, Registries, Source};
 use crate::secret::{LOGIN_KEYS, Secret};
 use crate::shared::Shared;
+use crate::signature::Demand;
 
 const OCI: &str = "oci://";
 const JUST_READ: Duration = Duration::from_secs(60);
@@ -31,7 +34,7 @@ pub(crate) struct Charts {
     shared: Arc<Shared>,
     registries: Arc<Registries>,
     indexes: Indexes,
-    archives: Downloads<Chart>,
+    archives: Downloads<Archive>,
 }
 
 /// Where a chart is, and with which credentials it is read.
@@ -59,17 +62,23 @@ impl Charts {
     }
 
     /// The chart, and the version that was chosen.
-    pub(crate) async fn fetch(&self, source: &HelmChartSource, inputs: &Inputs) -> Result<(Chart, String), Cause> {
+    pub(crate) async fn fetch(
+        &self,
+        source: &HelmChartSource,
+        demands: &[Demand],
+        inputs: &Inputs,
+    ) -> Result<(Chart, String), Cause> {
         let (location, wanted) = (Location::of(source, inputs)?, Wanted::parse(&source.version)?);
         if !source.digest.is_empty() && (parse_checksum(&source.digest).is_none() || !wanted.is_one_version()) {
             return Err(Cause::Invalid("digest must be sha256:<hex>, and needs a version that is no range".into()));
         }
         match location {
-            Location::Index { remote, secret } => {
-                self.fetch_from_index(source, &wanted, &remote, inputs).await.map_err(|cause| secret.explain(cause))
-            }
+            Location::Index { remote, secret } => self
+                .fetch_from_index(source, &wanted, &remote, demands, inputs)
+                .await
+                .map_err(|cause| secret.explain(cause)),
             Location::Registry { name, secret } => {
-                self.fetch_from_registry(source, &wanted, &name, secret, inputs).await
+                self.fetch_from_registry(source, &wanted, &name, secret, demands, inputs).await
             }
         }
     }
@@ -79,10 +88,12 @@ impl Charts {
         source: &HelmChartSource,
         wanted: &Wanted<'_>,
         remote: &Remote,
+        demands: &[Demand],
         inputs: &Inputs,
     ) -> Result<(Chart, String), Cause> {
         let checksum = parse_checksum(&source.digest);
-        let pin = checksum.map(|checksum| (remote.clone(), source.name.clone(), source.version.clone(), checksum));
+        let pin = checksum
+            .map(|checksum| (remote.clone(), source.name.clone(), source.version.clone(), checksum, demands.to_vec()));
         if let Some(known) = pin.as_ref().and_then(|pin| self.shared.store.get(pin)) {
             return Ok(known);
         }
@@ -102,11 +113,17 @@ impl Charts {
         }
         let chart = match entry.url.strip_prefix(OCI) {
             // The password is for the index's server, so a registry that the index names is asked anonymously.
-            Some(reference) => {
-                Chart::new(self.registries.pull(&chart_at(&as_tag(reference), None), inputs).await?.tree)?
+            Some(reference) => self.pull(Source { demands, ..chart_at(&as_tag(reference), None) }, inputs).await?,
+            None => {
+                let remote = remote.join(&entry.url)?;
+                let Archive { chart, checksum } = self.archives.get(remote.clone(), entry.checksum).await?;
+                provenance::verify(&self.shared, &remote, checksum, demands).await?;
+                chart
             }
-            None => self.archives.get(remote.join(&entry.url)?, entry.checksum).await?,
         };
+        if !demands.is_empty() {
+            chart.confirm(Some(&source.name), Some(&entry.version))?;
+        }
         let found = (chart, entry.version.clone());
         pin.iter().for_each(|pin| self.shared.store.put(pin, &found, found.0.tree.footprint()));
         Ok(found)
@@ -118,6 +135,7 @@ impl Charts {
         wanted: &Wanted<'_>,
         name: &str,
         secret: Option<&str>,
+        demands: &[Demand],
         inputs: &Inputs,
     ) -> Result<(Chart, String), Cause> {
         let (text, is_pinned) = (source.version.trim(), !source.digest.is_empty());
@@ -128,7 +146,16 @@ impl Charts {
         };
         let reference =
             if is_pinned { format!("{name}@{}", source.digest) } else { format!("{name}:{}", as_tag(&version)) };
-        Ok((Chart::new(self.registries.pull(&chart_at(&reference, secret), inputs).await?.tree)?, version))
+        let chart = self.pull(Source { demands, ..chart_at(&reference, secret) }, inputs).await?;
+        // As with images, a copy under another name stays valid. A tag such as `1.2` may follow the newest `1.2.x`.
+        if !demands.is_empty() && range::is_full(&version) {
+            chart.confirm(None, Some(&version))?;
+        }
+        Ok((chart, version))
+    }
+
+    async fn pull(&self, source: Source<'_>, inputs: &Inputs) -> Result<Chart, Cause> {
+        Chart::new(self.registries.pull(&source, inputs).await?.tree)
     }
 }
 

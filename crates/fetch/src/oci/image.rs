@@ -13,7 +13,8 @@ use crate::error::Cause;
 use crate::settings::Settings;
 use crate::tree::Tree;
 
-const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
+pub(super) const CHART_LAYERS: [&str; 2] =
+    ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
 const MAX_INDEX_DEPTH: usize = 4;
 const MAX_LAYERS: usize = 256;
 const PARALLEL_LAYERS: usize = 4;

@@ -4,7 +4,7 @@ use aws_lc_rs::signature::{self as algorithms, ParsedPublicKey, VerificationAlgo
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 const MAX_KEYS: usize = 32;
-const BEGIN: &str = "-----BEGIN PUBLIC KEY-----";
+pub(super) const BEGIN: &str = "-----BEGIN PUBLIC KEY-----";
 const END: &str = "-----END PUBLIC KEY-----";
 
 /// cosign 2 hashes with SHA-256 whatever the curve, and cosign 3 with the hash that matches it.
@@ -49,5 +49,5 @@ pub(super) fn parse<'a>(texts: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec
             keys.push(key);
         }
     }
-    if keys.is_empty() { Err(format!("no public key found; one starts with {BEGIN}")) } else { Ok(keys) }
+    Ok(keys)
 }

@@ -136,12 +136,7 @@ async fn demands_add_up_and_each_takes_any_of_its_keys() {
 
     let mock = Mock::start().await;
     let url = format!("http://{}", mock.host);
-    for step in [
-        json!({"inline": {}}),
-        json!({"http": {"url": url}}),
-        json!({"git": {"url": url, "ref": "v1"}}),
-        json!({"helmChart": {"name": "web", "repository": {"url": url}}}),
-    ] {
+    for step in [json!({"inline": {}}), json!({"http": {"url": url}}), json!({"git": {"url": url, "ref": "v1"}})] {
         let steps = json!([steps[0], step]);
         assert_fails(signer.demand(&strict, steps.clone(), &[]).await, "step 1 cannot be verified");
         assert_fails(signer.demand(&fetcher(), steps, &["author"]).await, "step 1 cannot be verified");
