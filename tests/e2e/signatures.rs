@@ -1,9 +1,13 @@
-//! Signatures that the real cosign made, demanded by a step, an install and the controller.
+//! Signatures that the real cosign and helm made, demanded by a step, an install and the controller.
 
 use tempfile::TempDir;
 
 use crate::harness::*;
+use crate::sources_servers::gpg::Gpg;
 use crate::sources_servers::programs::{have, run};
+use crate::sources_servers::repository::package_chart;
+use crate::sources_servers::sigstore::{BUNDLE, ISSUER, Sigstore, TAG, identity};
+use crate::sources_servers::web::Web;
 
 /// A tenant with the key pairs `ours` and `theirs`. Each public key is in a Secret of that name.
 struct Signer {
@@ -111,4 +115,77 @@ fn the_controllers_demand_covers_apps_and_repositories() {
     signer.sign(&catalog, "theirs");
     tenant.succeeded(&repository);
     assert!(tenant.get(&package).is_some());
+}
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn keyless_demands_of_an_install_and_the_controller_add_up() {
+    let Some(signer) = Signer::new("keyless") else { return };
+    let (tenant, sigstore, bundle) = (&signer.tenant, Sigstore::start(), signer.push("1"));
+    let root = sigstore.trusted_root();
+    tenant.package("1.0.0", from_bundle(&bundle));
+    sigstore.sign(&bundle, &identity(ISSUER, "ci@example.org"), TAG);
+    tenant.secret("root", &[("trusted_root.json", &root)]);
+    let keyless = json!([{"issuer": ISSUER, "subjectPattern": r".*@example\.com"}]);
+    let verify = json!({"keyless": keyless, "trustedRootSecretRef": {"name": "root"}});
+    let install = tenant.install("1.0.0", json!({"syncPeriod": "1s", "verify": verify}));
+    tenant.failed(&install, &["one is by \"ci@example.org\""]);
+    assert_eq!(tenant.value("release"), None);
+    sigstore.sign(&bundle, &identity(ISSUER, "ci@example.com"), BUNDLE);
+    tenant.running(&install, "1.0.0");
+
+    let identities = format!("- issuer: {ISSUER}\n  subject: platform@example.net\n");
+    tenant.secret("kapp-controller-config", &[("cosignIdentities", &identities), ("sigstoreTrustedRoot", &root)]);
+    tenant.failed(&install, &["the controller's cosignIdentities"]);
+    sigstore.sign(&bundle, &identity(ISSUER, "platform@example.net"), TAG);
+    tenant.succeeded(&install);
+    assert_eq!(tenant.value("release").unwrap(), "1");
+}
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn a_cluster_that_demands_signatures_runs_a_chart_from_a_registry() {
+    let Some(signer) = Signer::new("signed-oci-chart") else { return };
+    let tenant = &signer.tenant;
+    let repository = Chart::web("1.0.0").push(&tenant.namespace);
+    let install = tenant.install_chart(&repository, "1.x", json!({"syncPeriod": "1s", "verify": keys("ours")}));
+    tenant.failed(&install, &["no signature found", "Secret \"ours\""]);
+    tenant.secret("kapp-controller-config", &[("cosignPublicKeys", &signer.public_key("theirs"))]);
+    tenant.failed(&install, &["no signature found", "cosignPublicKeys"]);
+    assert_eq!(tenant.value("web"), None);
+    for key in ["theirs", "ours"] {
+        signer.sign(&format!("{}/{}/web:1.0.0", registry(), tenant.namespace), key);
+    }
+    tenant.running(&install, "1.0.0");
+
+    Chart::web("1.1.0").push(&tenant.namespace);
+    tenant.failed(&install, &["no signature found"]);
+    assert_eq!(tenant.value("web").unwrap(), "1.0.0 plain");
+}
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn a_cluster_that_demands_signatures_runs_a_chart_with_a_provenance_file() {
+    if !have(&["helm", "gpg"]) {
+        return;
+    }
+    let (tenant, web) = (Tenant::new("signed-chart"), Web::start());
+    let gpg = Gpg::with_keys(&[("ours", "ed25519"), ("theirs", "ed25519")]);
+    package_chart(&web, "1.0.0");
+    gpg.sign_chart(web.root(), "ours");
+    tenant.secret("author", &[("key.asc", &gpg.public_key("theirs"))]);
+    let install =
+        tenant.install_chart(&web.url("charts"), "1.x", json!({"syncPeriod": "1s", "verify": keys("author")}));
+    tenant.failed(&install, &["Secret \"author\"", "is by another key"]);
+    tenant.secret("kapp-controller-config", &[("chartPublicKeys", &gpg.public_key("theirs"))]);
+    tenant.failed(&install, &["chartPublicKeys", "is by another key"]);
+    assert_eq!(tenant.value("chart"), None);
+    tenant.secret("kapp-controller-config", &[("chartPublicKeys", &gpg.public_key("ours"))]);
+    tenant.secret("author", &[("key.asc", &gpg.public_key("ours"))]);
+    tenant.running(&install, "1.0.0");
+
+    package_chart(&web, "1.1.0");
+    run(web.root(), "helm repo index charts");
+    tenant.failed(&install, &["no .prov file found"]);
+    assert_eq!(tenant.value("chart").unwrap(), "1.0.0");
 }

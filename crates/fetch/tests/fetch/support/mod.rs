@@ -1,7 +1,9 @@
+pub mod gpg;
 pub mod images;
 pub mod mock;
 pub mod programs;
 pub mod repository;
+pub mod sigstore;
 pub mod web;
 
 use davit_api::{Content, FetchStep, Inputs, Reference};

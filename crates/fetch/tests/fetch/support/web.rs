@@ -23,11 +23,11 @@ pub struct Web {
     log: Arc<Mutex<Vec<String>>>,
 }
 
-struct Request {
+pub struct Request {
     method: String,
-    target: String,
-    headers: HashMap<String, String>,
-    body: Vec<u8>,
+    pub target: String,
+    pub headers: HashMap<String, String>,
+    pub body: Vec<u8>,
 }
 
 /// The status, header lines and body.
@@ -77,7 +77,7 @@ fn serve(mut stream: TcpStream, root: &Path, log: &Mutex<Vec<String>>) -> Option
     stream.write_all(&[head.into_bytes(), body].concat()).ok()
 }
 
-fn read_request(stream: &TcpStream) -> Option<Request> {
+pub fn read_request(stream: &TcpStream) -> Option<Request> {
     let mut reader = BufReader::new(stream);
     let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let fields = head.iter().filter_map(|line| line.split_once(": "));
