@@ -38,6 +38,7 @@ mod drift;
 mod handover;
 mod history;
 mod hooks;
+mod identity;
 mod install;
 mod keeping;
 mod making_way;

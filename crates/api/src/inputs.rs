@@ -45,17 +45,38 @@ pub enum InputError {
     MissingKey { reference: Reference, key: String, keys: Vec<String> },
 }
 
-/// The content of everything in [`AppSpec::references`].
+/// A service account that has an identity in a cloud or in Vault.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct WorkloadAccount {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    /// Only those that say which identity.
+    pub annotations: BTreeMap<String, String>,
+}
+
+/// The content of everything in [`AppSpec::references`], and the account that the steps act as.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Inputs(BTreeMap<Reference, Arc<Content>>);
+pub struct Inputs {
+    contents: BTreeMap<Reference, Arc<Content>>,
+    account: Option<Arc<WorkloadAccount>>,
+}
 
 impl Inputs {
+    pub fn with_account(self, account: Option<Arc<WorkloadAccount>>) -> Self {
+        Self { account, ..self }
+    }
+
+    pub fn account(&self) -> Option<&Arc<WorkloadAccount>> {
+        self.account.as_ref()
+    }
+
     pub fn insert(&mut self, reference: Reference, content: impl Into<Arc<Content>>) {
-        self.0.insert(reference, content.into());
+        self.contents.insert(reference, content.into());
     }
 
     pub fn get(&self, reference: &Reference) -> Result<&Content, InputError> {
-        self.0.get(reference).map(Arc::as_ref).ok_or_else(|| InputError::Missing(reference.clone()))
+        self.contents.get(reference).map(Arc::as_ref).ok_or_else(|| InputError::Missing(reference.clone()))
     }
 
     /// The entry named `key`, or all entries in key order if `key` is empty.

@@ -24,6 +24,8 @@ wire_structs! {
         /// The REGISTRY/REPOSITORY that davit package copy took this repository to. Its Packages then take their charts,
         /// and the images that those name, from there. Default: from where the Packages say.
         pub copied_to: String,
+        /// The service account whose workload identity logs in to a cloud's registry. Nothing else is done as it.
+        pub service_account_name: String,
         /// Starts no new sync. Deletion still happens.
         pub paused: bool,
         /// Time between syncs, such as 30s or 1h. Raised to the controller's minimum, 30s, if lower. Default: 10m.

@@ -79,7 +79,7 @@ wire_structs! {
         pub kubernetes_apis: Option<ApisOverride>,
     }
 
-    /// Decrypts files.
+    /// Decrypts files, with the private keys given here, or else by a key service as the App's service account.
     pub struct SopsStep {
         /// Decrypts with PGP keys.
         pub pgp: Option<SopsKeys>,

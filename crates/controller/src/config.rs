@@ -42,7 +42,7 @@ fn put_in_force(context: &Context, wanted: davit_pipeline::Settings) -> Result<b
     let current = context.config();
     let differs = (&wanted.defaults, &wanted.fetch) != (&current.settings.defaults, &current.settings.fetch);
     if differs {
-        context.set_config(Config::new(wanted, current.revision + 1)?);
+        context.set_config(Config::new(wanted, current.revision + 1, &context.client)?);
     }
     Ok(differs)
 }

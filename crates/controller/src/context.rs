@@ -15,6 +15,7 @@ use tokio::sync::{Notify, watch};
 use crate::Settings;
 use crate::clusters::Clusters;
 use crate::held::Held;
+use crate::identities::{Identities, token_issuer};
 use crate::install_set::Selections;
 use crate::metrics::Metrics;
 use crate::notify::Outboxes;
@@ -28,6 +29,7 @@ pub(crate) struct Context {
     pub freshness: Freshness,
     pub own_crd_deleted: Notify,
     pub accounts: Accounts,
+    pub identities: Identities,
     pub held: Held,
     pub clusters: Clusters,
     pub apps: Arc<Store<App>>,
@@ -76,8 +78,8 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    pub fn new(settings: davit_pipeline::Settings, revision: u64) -> Result<Self, Failure> {
-        Ok(Self { pipeline: Pipeline::new(&settings)?, settings, revision })
+    pub fn new(settings: davit_pipeline::Settings, revision: u64, client: &Client) -> Result<Self, Failure> {
+        Ok(Self { pipeline: Pipeline::with_token_issuer(&settings, token_issuer(client.clone()))?, settings, revision })
     }
 }
 
@@ -126,6 +128,7 @@ impl Context {
                 freshness: egress.freshness.clone(),
                 own_crd_deleted: Notify::new(),
                 accounts,
+                identities: Identities::default(),
                 held: Held::new(),
                 clusters: Clusters::new(
                     client.clone(),

@@ -9,6 +9,7 @@ mod context;
 mod dependencies;
 mod finalizer;
 mod held;
+mod identities;
 mod install;
 mod install_set;
 mod memory;

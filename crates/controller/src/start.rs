@@ -111,12 +111,13 @@ async fn serve(
     unfenced: &kube::Client,
     election: Option<&Election>,
 ) -> Result<(), RunError> {
-    let initial_config = Config::new(davit_pipeline::config::apply(&Default::default(), &settings.pipeline)?, 0)?;
     let address = listener.local_addr().map_err(|error| RunError::Listen(settings.listen, error))?;
     tracing::info!(%address, cluster = %cluster.cluster_url, version = env!("CARGO_PKG_VERSION"), "listening");
     tracing::info!(limit_mib = settings.memory_limit.map(|bytes| bytes >> 20), "keeping to a memory limit");
 
     let client = connect(cluster.clone(), egress.clone()).map_err(no_cluster)?;
+    let initial_config =
+        Config::new(davit_pipeline::config::apply(&Default::default(), &settings.pipeline)?, 0, &client)?;
     let accounts = Accounts::new(client.clone(), cluster, egress.clone()).map_err(no_cluster)?;
     let ((apps, app_workers), (installs, install_workers)) = (Queue::closed(), Queue::closed());
     let ((repositories, repository_workers), (config, config_worker)) = (Queue::closed(), Queue::new());

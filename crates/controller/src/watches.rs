@@ -45,7 +45,7 @@ pub(crate) async fn start(context: &Arc<Context>) -> JoinSet<()> {
         fill(tasks, context, context.sets.clone(), None),
         track::<Secret>(tasks, context.clone(), Kind::Secret, secret_changed),
         track::<ConfigMap>(tasks, context.clone(), Kind::ConfigMap, |_, _, _| ()),
-        track::<ServiceAccount>(tasks, context.clone(), Kind::ServiceAccount, |_, _, _| ()),
+        track_accounts(tasks, context.clone()),
         track_namespaces(tasks, context.clone()),
     ];
     futures::future::join_all(listed.into_iter().chain(accounts)).await;
@@ -115,34 +115,44 @@ fn fill<K: Stored>(tasks: &mut JoinSet<()>, context: &Context, store: Arc<Store<
     })
 }
 
-fn track<K>(
-    tasks: &mut JoinSet<()>,
-    context: Arc<Context>,
-    kind: Kind,
-    on_change: fn(&Arc<Context>, &Raw<PartialObjectMeta<K>>, Seen),
-) -> Listed
+type OnChange<K> = fn(&Arc<Context>, &Raw<PartialObjectMeta<K>>, Seen);
+
+fn track<K>(tasks: &mut JoinSet<()>, context: Arc<Context>, kind: Kind, on_change: OnChange<K>) -> Listed
 where
     K: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
 {
-    watch(tasks, &context.clone(), move |event: Event<Raw<PartialObjectMeta<K>>>| {
-        let (object, seen) = match event {
-            Event::Init => return context.references.list_started(kind),
-            Event::InitDone => {
-                // A list does not tell which kubeconfigs went meanwhile.
-                install_set::wake::all(&context);
-                return context.references.list_ended(kind);
-            }
-            Event::InitApply(object) => (object, Seen::Listed),
-            Event::Apply(object) => (object, Seen::Changed),
-            Event::Delete(object) => (object, Seen::Deleted),
-        };
-        let key = Key::of(&object);
-        if (kind, seen) == (Kind::ServiceAccount, Seen::Deleted) {
-            context.accounts.forget(&key);
-        }
-        context.references.observed(kind, key, version_of(&object), seen);
-        on_change(&context, &object, seen);
+    watch(tasks, &context.clone(), move |event| tracked(&context, kind, event, on_change))
+}
+
+fn track_accounts(tasks: &mut JoinSet<()>, context: Arc<Context>) -> Listed {
+    watch(tasks, &context.clone(), move |event| {
+        // First, so that whoever is woken finds the new annotations.
+        context.identities.observed(&event);
+        tracked::<ServiceAccount>(&context, Kind::ServiceAccount, event, |_, _, _| ());
     })
+}
+
+fn tracked<K>(context: &Arc<Context>, kind: Kind, event: Event<Raw<PartialObjectMeta<K>>>, on_change: OnChange<K>)
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
+{
+    let (object, seen) = match event {
+        Event::Init => return context.references.list_started(kind),
+        Event::InitDone => {
+            // A list does not tell which kubeconfigs went meanwhile.
+            install_set::wake::all(context);
+            return context.references.list_ended(kind);
+        }
+        Event::InitApply(object) => (object, Seen::Listed),
+        Event::Apply(object) => (object, Seen::Changed),
+        Event::Delete(object) => (object, Seen::Deleted),
+    };
+    let key = Key::of(&object);
+    if (kind, seen) == (Kind::ServiceAccount, Seen::Deleted) {
+        context.accounts.forget(&key);
+    }
+    context.references.observed(kind, key, version_of(&object), seen);
+    on_change(context, &object, seen);
 }
 
 fn secret_changed(context: &Arc<Context>, secret: &Raw<PartialObjectMeta<Secret>>, seen: Seen) {

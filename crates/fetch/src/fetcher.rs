@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use davit_api::{FetchStep, HelmChartSource, Inputs, Verify, VersionSelection};
+use davit_api::{FetchStep, HelmChartSource, Inputs, Verify, VersionSelection, WorkloadAccount};
 use davit_model::install::ChartDetails;
 
 use crate::error::{Cause, Error};
 use crate::helm::{ChartVersions, PublishedChart};
+use crate::identity::{TokenIssuer, WrappedKey};
 use crate::layout;
 use crate::lock_config;
 use crate::net::{Recipient, Undelivered};
@@ -62,16 +63,22 @@ impl From<Tree> for Fetched {
 impl Fetcher {
     /// Fails if a CA certificate or a proxy URL is malformed.
     pub fn new(settings: Settings) -> Result<Self, Error> {
-        Self::build(settings, None)
+        Self::build(settings, None, None)
     }
 
     /// For one user's commands: a registry request that would be anonymous uses `logins` instead.
     pub fn with_logins(settings: Settings, logins: Logins) -> Result<Self, Error> {
-        Self::build(settings, Some(logins))
+        Self::build(settings, Some(logins), None)
     }
 
-    fn build(settings: Settings, logins: Option<Logins>) -> Result<Self, Error> {
-        let shared = Arc::new(Shared::new(settings, logins).map_err(|cause| Error::new("fetch settings", cause))?);
+    /// For the controller: steps can use the workload identity of the account in their inputs.
+    pub fn with_token_issuer(settings: Settings, issuer: TokenIssuer) -> Result<Self, Error> {
+        Self::build(settings, None, Some(issuer))
+    }
+
+    fn build(settings: Settings, logins: Option<Logins>, issuer: Option<TokenIssuer>) -> Result<Self, Error> {
+        let shared =
+            Arc::new(Shared::new(settings, logins, issuer).map_err(|cause| Error::new("fetch settings", cause))?);
         Ok(Self { sources: Arc::new(Sources::new(shared.clone())), shared, pull_secrets: Arc::default() })
     }
 
@@ -166,6 +173,16 @@ impl Fetcher {
         body: Vec<u8>,
     ) -> Result<(), Undelivered> {
         self.shared.network.post(to, headers, body).await
+    }
+
+    /// Has a key service decrypt a data key, as `account`.
+    pub async fn decrypt_key(
+        &self,
+        account: Option<&Arc<WorkloadAccount>>,
+        wrapped: &WrappedKey,
+    ) -> Result<Vec<u8>, Error> {
+        let plain = Box::pin(self.shared.identities.decrypt(account, wrapped)).await;
+        plain.map_err(|cause| Error::new(wrapped.key.to_string(), cause))
     }
 
     /// Hits and misses of the cache so far.

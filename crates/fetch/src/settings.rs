@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::error::Cause;
+use crate::identity::IdentityConfig;
 use crate::memory::Pool;
 
 const MIB: u64 = 1 << 20;
@@ -33,6 +34,8 @@ pub struct Settings {
     pub ca_certs: String,
     /// Hosts, as `host` or `host:port`, whose TLS certificate is not checked.
     pub skip_tls_verify: Vec<String>,
+    /// The audiences of service accounts' tokens, and where they are exchanged.
+    pub workload_identity: IdentityConfig,
     /// Proxy for plain HTTP. With neither proxy set, the usual environment variables apply.
     pub http_proxy: Option<String>,
     /// Proxy for HTTPS.
@@ -67,6 +70,7 @@ impl Default for Settings {
             ssh_known_hosts: String::new(),
             ca_certs: String::new(),
             skip_tls_verify: Vec::new(),
+            workload_identity: IdentityConfig::default(),
             http_proxy: None,
             https_proxy: None,
             no_proxy: None,

@@ -2,6 +2,7 @@
 
 use crate::cache::Era;
 use crate::error::Cause;
+use crate::identity::{Identities, TokenIssuer};
 use crate::net::Network;
 use crate::oci::Logins;
 use crate::settings::Settings;
@@ -12,13 +13,15 @@ pub(crate) struct Shared {
     pub(crate) network: std::sync::Arc<Network>,
     pub(crate) store: Store,
     pub(crate) logins: Option<Logins>,
+    pub(crate) identities: Identities,
     pub(crate) era: Era,
 }
 
 impl Shared {
-    pub(crate) fn new(settings: Settings, logins: Option<Logins>) -> Result<Self, Cause> {
-        let (network, store) = (Network::new(&settings)?.into(), Store::new(settings.cache_bytes));
-        Ok(Self { network, store, settings, logins, era: Era::default() })
+    pub(crate) fn new(settings: Settings, logins: Option<Logins>, issuer: Option<TokenIssuer>) -> Result<Self, Cause> {
+        let (network, store) = (std::sync::Arc::new(Network::new(&settings)?), Store::new(settings.cache_bytes));
+        let identities = Identities::new(settings.workload_identity.clone(), network.clone(), issuer);
+        Ok(Self { network, store, settings, logins, identities, era: Era::default() })
     }
 
     /// Holds `work` to the time limit of one step.

@@ -62,6 +62,8 @@ pub fn apply(content: &Content, settings: &Settings) -> Result<Settings, Failure
     fetch.chart_public_keys = text("chartPublicKeys").unwrap_or_default();
     fetch.sigstore_trusted_root = text("sigstoreTrustedRoot").unwrap_or_default();
     fetch.ssh_known_hosts = text("sshKnownHosts").unwrap_or_default();
+    let identity = text("workloadIdentity").map(|yaml| davit_fetch::IdentityConfig::parse(&yaml)).transpose();
+    fetch.workload_identity = identity.map_err(|why| invalid(format!("workloadIdentity: {why}")))?.unwrap_or_default();
     fetch.http_proxy = text("httpProxy");
     fetch.https_proxy = text("httpsProxy");
     // Only fetches use these proxies, so the API server needs no exception.

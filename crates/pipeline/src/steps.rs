@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use davit_api::{AppSpec, Inputs, ValuesValidation};
 use davit_deploy::{Cluster, Options};
-use davit_fetch::{Fetched, Fetcher, Logins};
+use davit_fetch::{Fetched, Fetcher, Logins, TokenIssuer};
 use davit_model::chart::has_chart;
 use davit_model::defaults::Defaults;
 use davit_model::{Failure, Reason};
@@ -24,6 +24,12 @@ pub struct Pipeline {
 impl Pipeline {
     pub fn new(settings: &Settings) -> Result<Self, Failure> {
         Ok(Self::with_fetcher(settings, Fetcher::new(settings.fetch.clone()).map_err(config::invalid)?))
+    }
+
+    /// For the controller: steps can also use the workload identity of their account.
+    pub fn with_token_issuer(settings: &Settings, issuer: TokenIssuer) -> Result<Self, Failure> {
+        let fetcher = Fetcher::with_token_issuer(settings.fetch.clone(), issuer).map_err(config::invalid)?;
+        Ok(Self::with_fetcher(settings, fetcher))
     }
 
     /// Also fetches with the caller's own registry logins.

@@ -117,23 +117,31 @@ impl Account {
     }
 
     async fn request_token(&self) -> Result<HeaderValue, Failure> {
-        let Key { namespace, name } = &self.key;
-        let accounts = Api::<ServiceAccount>::namespaced(self.issuer.clone(), namespace);
-        let request = json!({"spec": {"expirationSeconds": TOKEN_SECONDS}});
-        let reply: Result<TokenRequest, _> =
-            accounts.create_subresource("token", name, &PostParams::default(), &request).await;
-        let reply = reply.map_err(|error| {
-            let failure = Failure::request(format!("act as ServiceAccount {}", self.key), &error);
-            if status_code(&error) == Some(404) {
-                Failure { reason: Reason::ServiceAccountNotFound, ..failure }
-            } else {
-                failure
-            }
-        })?;
-        let token = serde_json::to_value(reply.status).unwrap_or_default();
-        let header = token["token"].as_str().and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok());
-        let mut header = header.ok_or_else(|| Failure::internal("the API server issued a malformed token"))?;
+        let token = request_token(self.issuer.clone(), &self.key, None).await?;
+        let mut header = HeaderValue::try_from(format!("Bearer {token}")).map_err(|_| malformed_token())?;
         header.set_sensitive(true);
         Ok(header)
     }
+}
+
+/// A new token of an account. One with an `audience` is good only there, and not at the API server.
+pub async fn request_token(issuer: Client, account: &Key, audience: Option<&str>) -> Result<String, Failure> {
+    let accounts = Api::<ServiceAccount>::namespaced(issuer, &account.namespace);
+    let request = json!({"spec": {"expirationSeconds": TOKEN_SECONDS, "audiences": audience.as_slice()}});
+    let reply: Result<TokenRequest, _> =
+        accounts.create_subresource("token", &account.name, &PostParams::default(), &request).await;
+    let reply = reply.map_err(|error| {
+        let failure = Failure::request(format!("act as ServiceAccount {account}"), &error);
+        if status_code(&error) == Some(404) {
+            Failure { reason: Reason::ServiceAccountNotFound, ..failure }
+        } else {
+            failure
+        }
+    })?;
+    let status = serde_json::to_value(reply.status).unwrap_or_default();
+    status["token"].as_str().map(str::to_owned).ok_or_else(malformed_token)
+}
+
+fn malformed_token() -> Failure {
+    Failure::internal("the API server issued a malformed token")
 }

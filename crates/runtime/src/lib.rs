@@ -19,7 +19,7 @@ mod tasks;
 mod transport;
 mod watch;
 
-pub use accounts::Accounts;
+pub use accounts::{Accounts, request_token};
 pub use election::Election;
 pub use events::{Event, announce, record_event};
 pub use freshness::Freshness;

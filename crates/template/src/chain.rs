@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use davit_api::{AppSpec, Inputs, OpenApiSchema, TemplateStep};
+use davit_api::{AppSpec, Inputs, OpenApiSchema, TemplateStep, WorkloadAccount};
 use davit_fetch::{Fetcher, PullSecrets, Relocation, Tree};
 
 use crate::budget::Budget;
@@ -26,6 +26,8 @@ pub(crate) struct Tools {
     pub(crate) host: Host,
     pub(crate) templates: Arc<davit_ytt::Cache>,
     pub(crate) fetcher: Fetcher,
+    /// Whom a sops step asks key services as.
+    pub(crate) account: Option<Arc<WorkloadAccount>>,
     pub(crate) workers: Workers,
     pub(crate) look_up_images: bool,
     /// What helm assumes of a cluster, once it has been asked.
@@ -33,13 +35,14 @@ pub(crate) struct Tools {
 }
 
 impl Tools {
-    /// With a fetcher that looks images up as this App.
+    /// With a fetcher that looks images up as this App, and its account for key services.
     pub(crate) fn for_app(&self, spec: &AppSpec, inputs: &Inputs) -> Result<Self, Error> {
         let mut tools = self.clone();
         if spec.template.iter().any(|step| step.kbld.is_some()) {
             let secrets = PullSecrets::of(spec, inputs).map_err(|error| Error::from(error).within("kbld"))?;
             tools.fetcher = self.fetcher.with_pull_secrets(secrets);
         }
+        tools.account = inputs.account().filter(|_| spec.template.iter().any(|step| step.sops.is_some())).cloned();
         Ok(tools)
     }
 }

@@ -22,6 +22,8 @@ pub enum ErrorKind {
     Limit,
     /// A registry did not resolve an image. The same input may work later.
     Registry,
+    /// No key service decrypted a sops file's key. The same input may work later.
+    KeyService,
     /// `helm` or `cue` is missing, or cannot be run. The same input may work later.
     Program,
     /// The cluster refused a chart's lookup, or did not answer it.

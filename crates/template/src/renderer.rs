@@ -96,7 +96,16 @@ impl Renderer {
         let host = Host { program_dirs: settings.program_dirs, scratch_dir: settings.scratch_dir };
         let (workers, look_up_images) = (Workers::new(settings.concurrency), settings.look_up_images);
         let helm_built_in = Arc::default();
-        let tools = Tools { limits: settings.limits, host, templates, fetcher, workers, look_up_images, helm_built_in };
+        let tools = Tools {
+            limits: settings.limits,
+            host,
+            templates,
+            fetcher,
+            account: None,
+            workers,
+            look_up_images,
+            helm_built_in,
+        };
         Self(Arc::new(Shared {
             tools,
             memory: settings.memory,
@@ -156,6 +165,8 @@ impl Renderer {
         let key = if is_repeatable { plan_key } else { digest(&(plan_key, context.chart_digest())) };
         let Shared { tools, memory, outputs, in_flight } = &*self.0;
         let tools = &tools.for_app(spec, inputs)?;
+        // What a key service decrypted for one account is not for another.
+        let key = tools.account.as_ref().map_or(key, |account| davit_fetch::fingerprint((key, account)));
         let asker = tools.fetcher.asker();
         let work = || async {
             let mut lookups = Lookups::default();

@@ -139,6 +139,7 @@ async fn request(
     inputs: Inputs,
     versions: &[u64],
 ) -> Result<Arc<RenderRequest>, Failure> {
+    let inputs = run.context.identities.add_to(inputs, &run.key.namespace, &run.app.spec.service_account_name);
     let mut chart = None;
     if has_chart(&app.spec) {
         let target = destination::target(run, &*run.connection()?, &app.spec.default_namespace).await?;

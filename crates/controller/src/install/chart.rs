@@ -4,10 +4,11 @@
 //! install's status nor its deletion.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use davit_api::version::{Version, parse_loose};
-use davit_api::{ChartRef, Inputs, PackageInstall, Reference};
+use davit_api::{ChartRef, Inputs, PackageInstall, Reference, WorkloadAccount};
 use davit_fetch::ChartVersions;
 use davit_model::conditions::{ExtraCondition, SOURCE_UNAVAILABLE};
 use davit_model::destination::Access;
@@ -44,6 +45,7 @@ struct Question {
     chart: ChartRef,
     edit: (Option<String>, Option<i64>),
     secrets: Vec<u64>,
+    account: Option<Arc<WorkloadAccount>>,
     config: u64,
     kubernetes: Option<String>,
 }
@@ -122,6 +124,12 @@ pub(super) fn secrets(install: &PackageInstall) -> impl Iterator<Item = Referenc
     named.filter(|secret| !secret.name.is_empty()).map(|secret| Reference::Secret(secret.name.clone()))
 }
 
+/// The account whose workload identity may be needed to read the repository.
+pub(super) fn account(install: &PackageInstall) -> Option<&str> {
+    let is_registry = install.spec.chart.as_ref().is_some_and(|chart| chart.repository.trim().starts_with("oci://"));
+    Some(install.spec.service_account_name.as_str()).filter(|name| is_registry && !name.is_empty())
+}
+
 impl Pass<'_> {
     /// Starts a reading if one is due or `is_asked_for`, and says what is known so far.
     pub(super) async fn follow_chart(
@@ -171,7 +179,7 @@ impl Pass<'_> {
         let (context, install, access) = (self.context, self.install, self.destination()?);
         wanted(install)?;
         let read: BTreeSet<_> = secrets(install).chain(access.kubeconfig_secret()).collect();
-        context.references.subscribe(Reader::Install, self.key, &read, None);
+        context.references.subscribe(Reader::Install, self.key, &read, account(install));
         let snapshot = context.references.read(&self.key.namespace, &read).await?;
         let connection = context.clusters.get(access, &snapshot.inputs).await?;
         let home = match (access, &connection.remote) {
@@ -179,14 +187,17 @@ impl Pass<'_> {
             (Access::Kubeconfig { namespace, .. }, _) => namespace,
             (Access::Account(_), _) => self.key.namespace.as_str(),
         };
+        let inputs =
+            context.identities.add_to(snapshot.inputs, &self.key.namespace, &install.spec.service_account_name);
         let question = Question {
             chart: chart.clone(),
             edit: (install.metadata.uid.clone(), install.metadata.generation),
             secrets: snapshot.versions,
+            account: inputs.account().cloned(),
             config: context.config().revision,
             kubernetes: if checks_kubernetes(install) { Some(connection.cluster.version().await?) } else { None },
         };
-        Ok((question, snapshot.inputs, home.to_owned()))
+        Ok((question, inputs, home.to_owned()))
     }
 
     /// The lower of the version that runs and the one that the App was given.

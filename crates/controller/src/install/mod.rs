@@ -192,7 +192,12 @@ impl Pass<'_> {
         desired.annotations.extend(self.upgrades.annotation(app.as_deref()));
         let placeholders = &desired.placeholders;
         let read = placeholders.iter().cloned().chain(self.destination().ok().and_then(Access::kubeconfig_secret));
-        context.references.subscribe(Reader::Install, self.key, &read.chain(chart::secrets(install)).collect(), None);
+        context.references.subscribe(
+            Reader::Install,
+            self.key,
+            &read.chain(chart::secrets(install)).collect(),
+            chart::account(install),
+        );
         let missing = match app {
             Some(_) => context.references.read(&self.key.namespace, placeholders).await?.missing,
             // For a new App they are all but sure to be missing, so looking first would waste a request.

@@ -1,10 +1,11 @@
 //! Finds the versions on offer to a set. A chart's repository is read beside the worker, so it holds no rollout up.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use davit_api::version::parse_loose;
-use davit_api::{InstallSet, Package, PackageInstall, Reference, Rollout};
+use davit_api::{InstallSet, Package, PackageInstall, Reference, Rollout, WorkloadAccount};
 use davit_model::Failure;
 use davit_model::destination::Access;
 use davit_model::install::{Catalog, ChartVersion, checks_kubernetes, wanted};
@@ -22,6 +23,8 @@ use crate::uninstall;
 /// No watch tells of a cluster upgrade.
 const PLATFORM_RECHECK: Duration = Duration::from_secs(600);
 
+/// The install, the versions of its Secrets, the set's own account, and the revision of the controller's config.
+type Question = (PackageInstall, Vec<u64>, Option<Arc<WorkloadAccount>>, u64);
 type Listed = Result<Vec<ChartVersion>, Failure>;
 
 /// What a worker remembers of the set's source.
@@ -29,7 +32,7 @@ type Listed = Result<Vec<ChartVersion>, Failure>;
 pub(super) struct Source {
     kubernetes: Option<(Instant, String)>,
     /// When any of this changes, what is known of the chart no longer counts.
-    question: Option<(PackageInstall, Vec<u64>, u64)>,
+    question: Option<Question>,
     known: Option<Vec<ChartVersion>>,
     /// Why the last reading failed. What was known before it still counts.
     pub failure: Option<Failure>,
@@ -116,7 +119,9 @@ impl Pass<'_> {
         let (config, now) = (self.context.config(), Instant::now());
         let credentials: BTreeSet<_> = secret(self.set).into_iter().collect();
         let secrets = self.context.references.read(&self.key.namespace, &credentials).await?;
-        let question = Some((install.clone(), secrets.versions, config.revision));
+        let inputs =
+            self.context.identities.add_to(secrets.inputs, &self.key.namespace, &self.set.spec.service_account_name);
+        let question = Some((install.clone(), secrets.versions, inputs.account().cloned(), config.revision));
         if self.memory.source.question != question && secrets.missing.is_empty() {
             self.check_may_read(&credentials).await?;
         }
@@ -143,7 +148,7 @@ impl Pass<'_> {
             let (install, queue, key) = (install.clone(), self.context.set_queue.clone(), self.key.clone());
             let ((sender, answer), mut task) = (oneshot::channel(), JoinSet::new());
             task.spawn(async move {
-                let listed = config.pipeline.chart_versions(&install, &secrets.inputs, &query).await;
+                let listed = config.pipeline.chart_versions(&install, &inputs, &query).await;
                 let _ = sender.send(listed.map(|listed| listed.versions).map_err(Failure::from));
                 queue.wake(&key, Cause::Unblocked);
             });

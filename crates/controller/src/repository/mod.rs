@@ -73,7 +73,8 @@ impl Reconciler for Repositories {
         };
         // Its own deletions wake it too, and need no answer.
         let left = memory.next_due.and_then(|due| due.checked_duration_since(Instant::now()));
-        if let Some(left) = left.filter(|_| !causes.has(Cause::Changed) && !causes.has(Cause::Input))
+        if let Some(left) =
+            left.filter(|_| ![Cause::Changed, Cause::Input, Cause::AccountPresent].into_iter().any(|it| causes.has(it)))
             && memory.synced.as_ref().is_some_and(|synced| synced.is_intact(&self.context, key))
         {
             return Next::After(left);

@@ -27,10 +27,12 @@ pub(super) async fn fetch(context: &Context, repository: &PackageRepository) -> 
     let mut spec = AppSpec { fetch: vec![repository.spec.fetch.clone().into()], ..AppSpec::default() };
     let placeholders = davit_model::install::assign_placeholders(&mut spec.fetch, &key.name);
     let references = spec.references();
-    context.references.subscribe(Reader::Repository, &key, &references, None);
+    let account = repository.spec.service_account_name.as_str();
+    context.references.subscribe(Reader::Repository, &key, &references, Some(account).filter(|it| !it.is_empty()));
     placeholders::create(context, repository, context.references.read(&key.namespace, &placeholders).await?.missing)
         .await?;
     let inputs = context.references.read(&key.namespace, &references).await?.inputs;
+    let inputs = context.identities.add_to(inputs, &key.namespace, account);
     Ok(context.config().pipeline.fetcher.fetch(&spec.fetch, &inputs).await?)
 }
 

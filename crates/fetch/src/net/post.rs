@@ -31,6 +31,11 @@ impl Recipient {
 }
 
 impl Network {
+    /// For a request whose body is a credential. It follows no redirect, and any status is a success.
+    pub(crate) async fn send_once(&self, request: &Request<'_>) -> Result<reqwest::Response, Cause> {
+        self.send_to(&request.url, request).await
+    }
+
     /// A redirect is not followed, as it would hand the message to someone whom nobody named.
     pub(crate) async fn post(
         &self,

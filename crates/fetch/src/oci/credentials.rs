@@ -1,5 +1,6 @@
 //! Registry credentials from a Secret, in each of its forms.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
@@ -8,6 +9,7 @@ use serde::Deserialize;
 
 use super::reference::{DOCKER_HUB, Repository};
 use crate::error::Cause;
+use crate::identity::Login;
 
 const KEYS: [&str; 5] = ["username", "password", "token", "hostname", "identity-token"];
 
@@ -24,6 +26,8 @@ pub(crate) enum Credentials {
     Bearer(String),
     /// An OAuth refresh token, traded for registry tokens.
     Identity(String),
+    /// A service account's identity in the registry's cloud. [`Self::current`] gives what is sent.
+    Workload(Login),
 }
 
 impl Credentials {
@@ -42,10 +46,19 @@ impl Credentials {
         credentials.map_err(|why| Cause::Invalid(format!("Secret {name:?}: {why}")))
     }
 
+    /// A workload identity that gets no token is anonymous, since the content may be public.
+    pub(super) async fn current(&self) -> Cow<'_, Self> {
+        let Self::Workload(login) = self else { return Cow::Borrowed(self) };
+        Cow::Owned(match login.token().await {
+            Ok(token) => Self::Basic { username: token.name.clone(), password: token.secret.clone() },
+            Err(_) => Self::Anonymous,
+        })
+    }
+
     /// The header that presents these credentials directly.
     pub(super) fn header(&self) -> Option<HeaderValue> {
         match self {
-            Self::Anonymous | Self::Identity(_) => None,
+            Self::Anonymous | Self::Identity(_) | Self::Workload(_) => None,
             Self::Basic { username, password } => {
                 authorization("Basic", &BASE64_STANDARD.encode(format!("{username}:{password}")))
             }
@@ -55,7 +68,7 @@ impl Credentials {
 
     pub(super) fn footprint(&self) -> usize {
         match self {
-            Self::Anonymous => 0,
+            Self::Anonymous | Self::Workload(_) => 0,
             Self::Basic { username, password } => username.len() + password.len(),
             Self::Bearer(token) | Self::Identity(token) => token.len(),
         }

@@ -1,16 +1,21 @@
 //! An App's registry Secrets, and which of them may go to which registry.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use davit_api::{AppSpec, FetchStep, Inputs};
+use davit_api::{AppSpec, FetchStep, Inputs, WorkloadAccount};
 
 use super::credentials::Credentials;
 use super::reference::{Reference, Repository};
 use crate::error::Cause;
 
-/// What an App's image look-ups may log in with: the Secrets of its kbld steps, then those of its registry steps.
+/// What an App's image look-ups may log in with: the Secrets of its kbld steps, then those of its registry steps,
+/// then its account's workload identity.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct PullSecrets(Vec<PullSecret>);
+pub struct PullSecrets {
+    secrets: Vec<PullSecret>,
+    pub(super) account: Option<Arc<WorkloadAccount>>,
+}
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct PullSecret {
@@ -34,13 +39,13 @@ impl PullSecrets {
         // Apps whose placeholders are all empty are then equal, and share their work.
         let placeholder = davit_model::install::placeholder().data;
         secrets.retain(|secret| !secret.data.is_empty() && secret.data != placeholder);
-        Ok(Self(secrets))
+        Ok(Self { secrets, account: inputs.account().cloned() })
     }
 
     /// Each login for `repository` once, in order.
     pub(super) fn credentials(&self, repository: &Repository) -> Result<Vec<Credentials>, Cause> {
         let mut all = Vec::new();
-        for secret in &self.0 {
+        for secret in &self.secrets {
             let credentials = secret.credentials(repository)?;
             if credentials != Credentials::Anonymous && !all.contains(&credentials) {
                 all.push(credentials);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use davit_api::{Inputs, VersionSelection};
+use davit_api::{Inputs, VersionSelection, WorkloadAccount};
 use davit_model::install::ChartDetails;
 use oci_client::manifest::OciManifest;
 
@@ -65,12 +65,12 @@ impl Registries {
 
     pub(crate) async fn pull(&self, source: &Source<'_>, inputs: &Inputs) -> Result<Pulled, Cause> {
         let (reference, access) = self.locate(source, inputs)?;
-        self.pull_as(&access, &reference, source).await.map_err(|cause| explain(cause, source, &access))
+        self.pull_as(&access, &reference, source).await.map_err(|cause| self.explain(cause, source, &access))
     }
 
     pub(crate) async fn list_tags(&self, source: &Source<'_>, inputs: &Inputs) -> Result<Arc<Vec<String>>, Cause> {
         let (_, access) = self.locate(source, inputs)?;
-        self.tags(&access).await.map_err(|cause| explain(cause, source, &access))
+        self.tags(&access).await.map_err(|cause| self.explain(cause, source, &access))
     }
 
     /// Where a chart's tag points now, and what that chart asks of a cluster.
@@ -87,7 +87,7 @@ impl Registries {
             self.shared.store.put(&key, &details, size);
             Ok(details)
         };
-        describe.await.map_err(|cause| explain(cause, source, &access))
+        describe.await.map_err(|cause| self.explain(cause, source, &access))
     }
 
     pub(crate) async fn resolve_digest(&self, image: &Reference, secrets: &PullSecrets) -> Result<String, Error> {
@@ -143,7 +143,7 @@ impl Registries {
     fn locate(&self, source: &Source<'_>, inputs: &Inputs) -> Result<(Reference, Access), Cause> {
         let reference = Reference::parse(source.reference.trim())?;
         let credentials = match credentials(source, inputs, &reference.repository)? {
-            Credentials::Anonymous => self.own_credentials(&reference.repository)?,
+            Credentials::Anonymous => self.own_credentials(&reference.repository, inputs.account())?,
             given => given,
         };
         let access = (reference.repository.clone(), credentials);
@@ -151,12 +151,20 @@ impl Registries {
     }
 
     fn own_access(&self, image: &Reference) -> Result<Access, Error> {
-        let credentials = self.own_credentials(&image.repository);
+        let credentials = self.own_credentials(&image.repository, None);
         Ok((image.repository.clone(), credentials.map_err(|cause| Error::new(format!("image {image}"), cause))?))
     }
 
-    /// The controller has none.
-    fn own_credentials(&self, repository: &Repository) -> Result<Credentials, Cause> {
+    /// What is used where no Secret has a login: the account's workload identity, or a user's own logins. The controller
+    /// has none of its own.
+    fn own_credentials(
+        &self,
+        repository: &Repository,
+        account: Option<&Arc<WorkloadAccount>>,
+    ) -> Result<Credentials, Cause> {
+        if let Some(login) = self.shared.identities.registry_login(account, &repository.registry) {
+            return Ok(Credentials::Workload(login));
+        }
         let Some(logins) = &self.shared.logins else { return Ok(Credentials::Anonymous) };
         let keys = logins(&repository.registry).map_err(Cause::Invalid)?;
         Credentials::from_secret("login", &keys.iter().map(|(key, text)| (*key, text.as_bytes())).collect(), repository)
@@ -289,8 +297,12 @@ impl Registries {
             };
             first_refusal.get_or_insert(refusal);
         }
-        match (ask((repository.clone(), self.own_credentials(repository)?)).await, first_refusal) {
+        let own = self.own_credentials(repository, secrets.account.as_ref())?;
+        match (ask((repository.clone(), own.clone())).await, first_refusal) {
             (Err(Cause::Denied(_) | Cause::NotFound(_)), Some(refusal)) => Err(refusal),
+            (Err(Cause::Denied(answer)), None) if let Credentials::Workload(login) = &own => {
+                Err(Cause::Denied(format!("access denied with {login} ({answer})")))
+            }
             (Err(Cause::Denied(answer)), None) => Err(Cause::Denied(format!(
                 "access denied, and the App has no pull secret for {} ({answer})",
                 repository.registry
@@ -298,12 +310,13 @@ impl Registries {
             (result, _) => result,
         }
     }
-}
 
-fn explain(cause: Cause, source: &Source<'_>, access: &Access) -> Cause {
-    match cause {
-        Cause::Denied(answer) => Cause::Denied(format!("{} ({answer})", denial(source, access))),
-        cause => cause,
+    fn explain(&self, cause: Cause, source: &Source<'_>, access: &Access) -> Cause {
+        let Cause::Denied(answer) = cause else { return cause };
+        let annotation = self.shared.identities.annotation_for(&access.0.registry);
+        let hint = annotation.filter(|_| access.1 == Credentials::Anonymous);
+        let hint = hint.map(|it| format!("; for workload identity, give the service account the annotation {it}"));
+        Cause::Denied(format!("{}{} ({answer})", denial(source, access), hint.unwrap_or_default()))
     }
 }
 
@@ -315,6 +328,7 @@ fn credentials(source: &Source<'_>, inputs: &Inputs, repository: &Repository) ->
 
 fn denial(source: &Source<'_>, (repository, credentials): &Access) -> String {
     match (source.secret, credentials) {
+        (_, Credentials::Workload(login)) => format!("access denied with {login}"),
         (None, _) => "access denied, and the step has no secretRef".to_owned(),
         (Some(name), Credentials::Anonymous) => {
             format!("access denied, and Secret {name:?} has no credentials for {}", repository.registry)

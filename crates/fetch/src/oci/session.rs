@@ -72,7 +72,7 @@ impl Session {
 
     async fn attempt(&self, call: &Call<'_>) -> Result<Response, Cause> {
         self.wait_out_throttling().await?;
-        let result = self.send_authenticated(call).await.and_then(|response| match throttle_delay(&response) {
+        let result = self.send_with_fresh_login(call).await.and_then(|response| match throttle_delay(&response) {
             Some(wait) => Err(Cause::Throttled { host: host_of(response.url()), wait }),
             None => Ok(response),
         });
@@ -82,6 +82,25 @@ impl Session {
             _ => self.start_afresh(),
         }
         result
+    }
+
+    /// A workload identity's token that is refused is exchanged anew. If the exchange failed, that is the error.
+    async fn send_with_fresh_login(&self, call: &Call<'_>) -> Result<Response, Cause> {
+        let login = if let Credentials::Workload(login) = &self.credentials { Some(login) } else { None };
+        let mut may_be_revoked = login.is_some_and(|login| login.has_token());
+        loop {
+            let result = self.send_authenticated(call).await;
+            let is_refused = match &result {
+                Ok(response) => matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN),
+                Err(cause) => matches!(cause, Cause::Denied(_)),
+            };
+            let Some(login) = login.filter(|_| is_refused) else { return result };
+            self.start_afresh();
+            login.refused()?;
+            if !std::mem::take(&mut may_be_revoked) {
+                return result;
+            }
+        }
     }
 
     /// After a failure, since the registry may have come back with another scheme or kind of login.
@@ -173,13 +192,14 @@ impl Session {
             let facts = lock(&self.facts);
             (facts.token_service.clone(), facts.token.clone())
         };
-        let Some(service) = service else { return Ok(self.credentials.header()) };
+        let Some(service) = service else { return Ok(self.credentials.current().await.header()) };
         if let Some((token, _)) = token.filter(|(token, until)| Instant::now() < *until && Some(token) != rejected) {
             return Ok(Some(token));
         }
         let renew = async {
             let scope = format!("repository:{}:{}", self.repository.name, self.actions);
-            let token = service.token(&self.network, plain_http(origin), &scope, &self.credentials).await?;
+            let token =
+                service.token(&self.network, plain_http(origin), &scope, &*self.credentials.current().await).await?;
             lock(&self.facts).token = Some((token.header.clone(), Instant::now() + token.usable_for));
             Ok(token.header)
         };

@@ -9,7 +9,7 @@ use davit_yaml::{Comment, Node, ParseOptions, Text, Value};
 use sha2::{Digest, Sha256, Sha512};
 
 use super::cipher::{Cipher, Sealed};
-use super::data_key;
+use super::data_key::DataKey;
 use super::keys::Keys;
 use super::write::Writer;
 use crate::Error;
@@ -17,15 +17,26 @@ use crate::budget::Budget;
 
 const METADATA: &str = "sops";
 
-pub(super) fn decrypt(text: &[u8], keys: &Keys, budget: &mut Budget) -> Result<String, Error> {
+pub(super) fn data_key(text: &[u8], keys: &Keys, budget: &mut Budget) -> Result<DataKey, Error> {
+    budget.work(text.len() / 16)?;
+    let stream = davit_yaml::parse_stream(text, &ParseOptions::default(), &budget.yaml_limits())?;
+    let first = stream.documents.iter().find(|document| !document.value.is_null());
+    DataKey::read(metadata(first.map(|document| &document.value))?, keys)
+}
+
+fn metadata(first_document: Option<&Value>) -> Result<&Value, Error> {
+    let found = first_document.and_then(|document| document.get(METADATA));
+    found.ok_or_else(|| Error::invalid("it has no `sops` entry, so it is not encrypted"))
+}
+
+pub(super) fn decrypt(text: &[u8], cipher: Cipher, budget: &mut Budget) -> Result<String, Error> {
     budget.work(text.len() / 16)?;
     let stream = davit_yaml::parse_stream(text, &ParseOptions::default(), &budget.yaml_limits())?;
     let documents: Vec<_> = stream.documents.iter().filter(|document| !document.value.is_null()).collect();
-    let metadata = documents.first().and_then(|document| document.value.get(METADATA));
-    let metadata = metadata.ok_or_else(|| Error::invalid("it has no `sops` entry, so it is not encrypted"))?;
+    let metadata = metadata(documents.first().map(|document| &document.value))?;
 
     let mut reader = Reader {
-        cipher: data_key::cipher(metadata, keys)?,
+        cipher,
         mac: Sha512::new(),
         mac_only_encrypted: metadata.get("mac_only_encrypted") == Some(&Value::Bool(true)),
         comments: stream.comments.iter().peekable(),

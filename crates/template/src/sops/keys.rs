@@ -67,6 +67,10 @@ impl Keys {
         Ok(keys)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.age.is_empty() && self.pgp.is_empty()
+    }
+
     fn check_limits(&self) -> Result<(), Error> {
         if self.age.len() + self.pgp.iter().map(|key| 1 + key.secret_subkeys.len()).sum::<usize>() > MAX_KEYS {
             return Err(Error::new(ErrorKind::Limit, format!("the private keys exceed the limit of {MAX_KEYS}")));
