@@ -123,7 +123,7 @@ async fn an_expired_unlogged_or_wrongly_issued_certificate_is_refused() {
     for format in [TAG, BUNDLE] {
         for (claims, options, expected) in [
             (with("expired"), String::new(), "expired"),
-            (with("unlogged"), String::new(), "SCT"),
+            (with("unlogged"), String::new(), "no signed certificate timestamp"),
             (with("none"), format!("--fulcio-url={}", other.url), "certificate"),
             (with("none"), format!("--rekor-url={}", other.url), "log"),
             (with("none"), "--tlog-upload=false".into(), "one "),

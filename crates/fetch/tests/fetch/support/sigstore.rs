@@ -73,7 +73,7 @@ impl Sigstore {
     /// Every service that cosign knows is this one, unless `options` name another. It may sign faulty certificates.
     pub fn sign(&self, image: &str, claims: &Value, options: &str) {
         let [header, claims] =
-            [&json!({"alg": "ES256"}), claims].map(|it| BASE64_URL_SAFE_NO_PAD.encode(it.to_string()));
+            [&json!({"alg": "RS256"}), claims].map(|it| BASE64_URL_SAFE_NO_PAD.encode(it.to_string()));
         let url = &self.url;
         let services = format!("--fulcio-url={url} --rekor-url={url} --oidc-issuer={url} --trusted-root=root.json");
         let local = "--use-signing-config=false --oidc-disable-ambient-providers --insecure-skip-verify";
