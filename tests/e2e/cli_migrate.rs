@@ -47,7 +47,9 @@ fn api_service() -> Value {
 fn restore(cluster: &Cluster) {
     let namespaces = ["team", "kapp-controller"].map(|name| object("Namespace", "", name));
     let storage = ["InternalPackage", "InternalPackageMetadata"].map(storage_crd);
-    let config = json!({"stringData": {"appMinimumSyncPeriod": "45s", "sshKnownHosts": "listed.invalid type key"}});
+    let config = json!({"stringData": {
+        "appMinimumSyncPeriod": "45s", "sshKnownHosts": "listed.invalid type key", "plainHTTPRegistries": "*.listed.localhost",
+    }});
     let its_own = [
         merged(deployment("kapp-controller"), json!({"metadata": {"namespace": "kapp-controller"}})),
         merged(object("Secret", "kapp-controller", "kapp-controller-config"), config),
@@ -88,6 +90,20 @@ fn lists_what_lacks_a_host_key(cluster: &Cluster, dry_run: impl Fn() -> String) 
         &["App team/unknown", "key of unknown.invalid", "PackageRepository team/other", "sshKnownHosts"],
     );
     assert!(!said.contains("team/pinned") && !said.contains("team/listed"), "{said}");
+    objects.iter().for_each(|object| cluster.delete(object));
+}
+
+/// No controller runs yet, and the command fetches no repository, so neither host is dialled.
+fn lists_registries_that_may_lack_tls(cluster: &Cluster, dry_run: impl Fn() -> String) {
+    let repository = |name| {
+        let fetch = json!({"imgpkgBundle": {"image": format!("r.{name}.localhost:5000/catalog:1")}});
+        merged(object("PackageRepository", "team", name), json!({"spec": {"fetch": fetch}}))
+    };
+    let objects = ["plain", "listed"].map(repository);
+    objects.iter().for_each(|object| drop(cluster.apply(object)));
+    let said = dry_run();
+    assert_mentions(&said, &["registry r.plain.localhost:5000 (PackageRepository team/plain)", "plainHTTPRegistries"]);
+    assert!(!said.contains("team/listed"), "{said}");
     objects.iter().for_each(|object| cluster.delete(object));
 }
 
@@ -151,6 +167,7 @@ fn a_migration_survives_a_stop_at_each_step_and_restarts_nothing() {
     assert_mentions(&exits(&desk, 1, "davit migrate --yes"), &["App team/odd", "--unheard-of", "nothing was changed"]);
     cluster.delete(&odd);
     lists_what_lacks_a_host_key(&cluster, || exits(&desk, 0, "davit migrate --dry-run"));
+    lists_registries_that_may_lack_tls(&cluster, || exits(&desk, 0, "davit migrate --dry-run"));
     lists_charts_that_render_differently(&cluster, || exits(&desk, 0, "davit migrate --dry-run"));
     assert_mentions(
         &exits(&desk, 0, "davit migrate --dry-run"),

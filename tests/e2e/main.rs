@@ -44,6 +44,7 @@ mod keeping;
 mod making_way;
 mod memory;
 mod metrics;
+mod mirrors;
 mod notifier;
 mod options;
 mod process;

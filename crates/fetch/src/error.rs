@@ -136,7 +136,7 @@ impl Cause {
         }
     }
 
-    fn innermost(&self) -> &Self {
+    pub(crate) fn innermost(&self) -> &Self {
         if let Self::Within(_, inner) = self { inner.innermost() } else { self }
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use davit_api::{FetchStep, HelmChartSource, Inputs, Verify, VersionSelection, WorkloadAccount};
 use davit_model::install::ChartDetails;
+use futures::FutureExt;
 
 use crate::error::{Cause, Error};
 use crate::helm::{ChartVersions, PublishedChart};
@@ -61,7 +62,7 @@ impl From<Tree> for Fetched {
 }
 
 impl Fetcher {
-    /// Fails if a CA certificate or a proxy URL is malformed.
+    /// Fails if a CA certificate, a proxy URL, a list of hosts or a mirror is malformed.
     pub fn new(settings: Settings) -> Result<Self, Error> {
         Self::build(settings, None, None)
     }
@@ -110,7 +111,7 @@ impl Fetcher {
         }
         let directories = layout::directories(steps).map_err(overall)?;
         let demands = self.common_demands(steps, demands, inputs).map_err(overall)?;
-        let attempt = || Box::pin(self.run_steps(steps, &directories, &demands, inputs));
+        let attempt = || self.run_steps(steps, &directories, &demands, inputs).boxed();
         self.shared.settings.memory.run(attempt).await.map_err(|error| overall(Cause::NeverFits(error)))?
     }
 
@@ -144,13 +145,13 @@ impl Fetcher {
         max_age: Duration,
     ) -> Result<ChartVersions, Error> {
         let attempt =
-            || Box::pin(self.sources.for_chart(source, self.sources.charts.versions(source, inputs, max_age)));
+            || self.sources.for_chart(source, self.sources.charts.versions(source, inputs, max_age)).boxed();
         self.shared.settings.memory.run(attempt).await.map_err(|error| Error::new("fetch", Cause::NeverFits(error)))?
     }
 
     /// For a version that [`Self::chart_versions`] gave without its details.
     pub async fn chart_details(&self, source: &HelmChartSource, inputs: &Inputs) -> Result<ChartDetails, Error> {
-        let attempt = || Box::pin(self.sources.for_chart(source, self.sources.charts.details(source, inputs)));
+        let attempt = || self.sources.for_chart(source, self.sources.charts.details(source, inputs)).boxed();
         self.shared.settings.memory.run(attempt).await.map_err(|error| Error::new("fetch", Cause::NeverFits(error)))?
     }
 
@@ -192,17 +193,17 @@ impl Fetcher {
 
     /// The digest that `image` has now.
     pub async fn resolve_digest(&self, image: &Reference) -> Result<String, Error> {
-        self.sources.registries.resolve_digest(image, &self.pull_secrets).await
+        self.sources.registries.resolve_digest(image, &self.pull_secrets).boxed().await
     }
 
     /// If `image` is an index, the digest of its one manifest for `platform`.
     pub async fn select_platform(&self, image: &Reference, platform: &Platform) -> Result<Option<String>, Error> {
-        self.sources.registries.select_platform(image, platform, &self.pull_secrets).await
+        self.sources.registries.select_platform(image, platform, &self.pull_secrets).boxed().await
     }
 
     /// The highest tag in `image`'s repository that fits `selection`.
     pub async fn select_tag(&self, image: &Reference, selection: &VersionSelection) -> Result<String, Error> {
-        self.sources.registries.select_tag(image, selection, &self.pull_secrets).await
+        self.sources.registries.select_tag(image, selection, &self.pull_secrets).boxed().await
     }
 
     /// Direct access to `image`'s repository.

@@ -1,7 +1,7 @@
 //! An App's fetch steps to an in-memory file tree.
 //!
 //! `sources` hands each step to the module for its kind, and `layout` joins the resulting trees. Sources
-//! share `net` for HTTP, `archive` for unpacking, and `store` as their cache. Nothing here touches Kubernetes,
+//! share `net` for HTTP, `mirrors` for where to ask, `archive` for unpacking, and `store` as their cache. Nothing here touches Kubernetes,
 //! and only an SSH key is ever written to disk.
 
 mod archive;
@@ -19,6 +19,7 @@ mod layout;
 mod links;
 mod lock_config;
 pub mod memory;
+mod mirrors;
 mod net;
 mod oci;
 mod path;
@@ -40,7 +41,7 @@ pub use git::{read_git_pack, unknown_ssh_host};
 pub use helm::{ChartForm, ChartVersions, PublishedChart};
 pub use identity::{IDENTITY_ANNOTATIONS, IdentityConfig, ServiceKey, TokenIssuer, WrappedKey};
 pub use inline::inline_files;
-pub use net::{Recipient, Undelivered, Upload, leads_to_link_local};
+pub use net::{Recipient, Undelivered, Upload, leads_to_link_local, unlisted_plain_registry};
 pub use oci::{Logins, Platform, PullSecrets, Reference, RepositoryClient, without_login};
 pub use path::clean_path;
 pub use relocation::Relocation;

@@ -40,8 +40,14 @@ pub struct Settings {
     pub http_proxy: Option<String>,
     /// Proxy for HTTPS.
     pub https_proxy: Option<String>,
-    /// Comma-separated hosts, domains and CIDR ranges that bypass the two proxies. Loopback always does.
+    /// Comma-separated hosts, domains and CIDR ranges that bypass proxies, as Go reads them. Loopback always does.
     pub no_proxy: Option<String>,
+    /// Registries that may lack TLS, in the syntax of `no_proxy`.
+    pub plain_http_registries: String,
+    /// YAML: a list of rules, each with a `prefix`, its `mirrors`, and optionally `mirrorsOnly`.
+    pub mirrors: String,
+    /// A Docker config with logins for those mirrors.
+    pub mirror_credentials: String,
     /// Permits link-local addresses, where clouds serve node credentials.
     pub allow_link_local: bool,
     /// PEM public keys. This and the next two name the signers, one of whom must have signed the content of every step.
@@ -74,6 +80,9 @@ impl Default for Settings {
             http_proxy: None,
             https_proxy: None,
             no_proxy: None,
+            plain_http_registries: String::new(),
+            mirrors: String::new(),
+            mirror_credentials: String::new(),
             allow_link_local: false,
             cosign_public_keys: String::new(),
             cosign_identities: String::new(),

@@ -19,6 +19,11 @@ fn text_of(content: &Content, key: &str) -> Option<String> {
     Some(davit_yaml::without_bom(&value).trim().to_owned()).filter(|value| !value.is_empty())
 }
 
+/// Not trimmed, as that would take the indentation off its first line alone.
+fn yaml_of(content: &Content, key: &str) -> String {
+    String::from_utf8_lossy(content.data.get(key).map_or(&[][..], Vec::as_slice)).into_owned()
+}
+
 fn upgrades(content: &Content, flags: &Defaults) -> Result<Upgrades, Failure> {
     text_of(content, "upgrades").map_or(Ok(flags.upgrades.clone()), |yaml| crate::upgrade_defaults::parse(&yaml))
 }
@@ -64,6 +69,9 @@ pub fn apply(content: &Content, settings: &Settings) -> Result<Settings, Failure
     fetch.ssh_known_hosts = text("sshKnownHosts").unwrap_or_default();
     let identity = text("workloadIdentity").map(|yaml| davit_fetch::IdentityConfig::parse(&yaml)).transpose();
     fetch.workload_identity = identity.map_err(|why| invalid(format!("workloadIdentity: {why}")))?.unwrap_or_default();
+    fetch.plain_http_registries = text("plainHTTPRegistries").unwrap_or_default();
+    fetch.mirrors = yaml_of(content, "mirrors");
+    fetch.mirror_credentials = text("mirrorCredentials").unwrap_or_default();
     fetch.http_proxy = text("httpProxy");
     fetch.https_proxy = text("httpsProxy");
     // Only fetches use these proxies, so the API server needs no exception.

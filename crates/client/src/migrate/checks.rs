@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::title::title;
-use super::{Migration, packages};
+use super::{Migration, host_keys, packages, plain_http};
 use crate::error::{Attempt, Result};
 use crate::session::Session;
 use crate::setup::first_container;
@@ -90,6 +90,8 @@ impl Session {
         let converted: Vec<_> = migration.stored.iter().map(packages::converted).collect();
         findings.extend(migration.resources.iter().chain(&converted).flat_map(examine));
         findings.extend(self.missing_host_keys(migration).await?);
+        let listed = host_keys::text(self.config_after(migration).await?.as_ref(), "plainHTTPRegistries");
+        findings.extend(plain_http::unlisted_registries(migration.resources.iter().chain(&converted), &listed));
         Ok(findings)
     }
 }

@@ -39,7 +39,7 @@ impl Session {
     }
 
     /// The configuration that davit will run with: its own, or else the one that the move copies.
-    async fn config_after(&self, migration: &Migration) -> Result<Option<Content>> {
+    pub(super) async fn config_after(&self, migration: &Migration) -> Result<Option<Content>> {
         let mut config = self.controller_config().await?;
         if let Some(namespace) = migration.deployment.as_ref().and_then(ResourceExt::namespace) {
             for reference in [Reference::Secret(config::NAME.into()), Reference::ConfigMap(config::NAME.into())] {
@@ -58,7 +58,7 @@ impl Session {
     }
 }
 
-fn text(content: Option<&Content>, key: &str) -> String {
+pub(super) fn text(content: Option<&Content>, key: &str) -> String {
     let value = content.and_then(|content| content.data.get(key)).map_or(&[][..], Vec::as_slice);
     davit_yaml::without_bom(&String::from_utf8_lossy(value)).to_owned()
 }

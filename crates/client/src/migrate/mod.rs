@@ -7,6 +7,7 @@ mod defaults;
 mod helm;
 mod host_keys;
 mod packages;
+mod plain_http;
 mod steps;
 mod title;
 

@@ -73,21 +73,26 @@ impl Charts {
             return Err(Cause::Invalid("digest must be sha256:<hex>, and needs a version that is no range".into()));
         }
         match location {
-            Location::Index { remote, secret } => self
-                .fetch_from_index(source, &wanted, &remote, demands, inputs)
-                .await
-                .map_err(|cause| secret.explain(cause)),
+            Location::Index { remote, secret } => {
+                let (mirrors, origin, wanted, secret) = (&self.shared.network.mirrors, &remote, &wanted, &secret);
+                let fetch = |remote| async move {
+                    let found = self.fetch_from_index(source, wanted, (origin, &remote), demands, inputs).await;
+                    found.map_err(|cause| explain(cause, secret, origin, &remote))
+                };
+                mirrors.first_answer(mirrors.of_url(origin)?, fetch).await
+            }
             Location::Registry { name, secret } => {
                 self.fetch_from_registry(source, &wanted, &name, secret, demands, inputs).await
             }
         }
     }
 
+    /// `remote` is the repository `origin`, or a mirror of it.
     async fn fetch_from_index(
         &self,
         source: &HelmChartSource,
         wanted: &Wanted<'_>,
-        remote: &Remote,
+        (origin, remote): (&Remote, &Remote),
         demands: &[Demand],
         inputs: &Inputs,
     ) -> Result<(Chart, String), Cause> {
@@ -115,10 +120,12 @@ impl Charts {
             // The password is for the index's server, so a registry that the index names is asked anonymously.
             Some(reference) => self.pull(Source { demands, ..chart_at(&as_tag(reference), None) }, inputs).await?,
             None => {
-                let remote = remote.join(&entry.url)?;
-                let Archive { chart, checksum } = self.archives.get(remote.clone(), entry.checksum).await?;
-                provenance::verify(&self.shared, &remote, checksum, demands).await?;
-                chart
+                let mirrors = &self.shared.network.mirrors;
+                let download = |archive: Remote| async move {
+                    let Archive { chart, checksum } = self.archives.get(archive.clone(), entry.checksum).await?;
+                    provenance::verify(&self.shared, &archive, checksum, demands).await.map(|()| chart)
+                };
+                mirrors.first_answer(mirrors.of_archive(origin, remote, &entry.url)?, download).await?
             }
         };
         if !demands.is_empty() {
@@ -156,6 +163,17 @@ impl Charts {
 
     async fn pull(&self, source: Source<'_>, inputs: &Inputs) -> Result<Chart, Cause> {
         Chart::new(self.registries.pull(&source, inputs).await?.tree)
+    }
+}
+
+/// The step's Secret is for the origin, so it is not blamed for what a mirror refuses.
+fn explain(cause: Cause, secret: &Secret<'_>, origin: &Remote, asked: &Remote) -> Cause {
+    match cause {
+        cause if asked.url.origin() == origin.url.origin() => secret.explain(cause),
+        Cause::Denied(answer) => {
+            Cause::Denied(format!("access denied; its login goes in mirrorCredentials ({answer})"))
+        }
+        cause => cause,
     }
 }
 

@@ -6,8 +6,9 @@ use davit_api::version::parse_loose;
 use davit_api::{HelmChartSource, Inputs};
 use davit_model::install::{ChartDetails, ChartVersion};
 
-use super::range::is_full;
-use super::{Charts, Location, as_tag, chart_at};
+use super::index::Listing;
+use super::range::{Wanted, is_full};
+use super::{Charts, Location, as_tag, chart_at, explain};
 use crate::error::Cause;
 
 pub struct ChartVersions {
@@ -26,8 +27,13 @@ impl Charts {
     ) -> Result<ChartVersions, Cause> {
         match Location::of(source, inputs)? {
             Location::Index { remote, secret } => {
-                let listing = self.indexes.listing(&remote, &source.name, max_age).await;
-                let listing = listing.map_err(|cause| secret.explain(cause))?;
+                let (mirrors, origin, secret) = (&self.shared.network.mirrors, &remote, &secret);
+                let list = |remote| async move {
+                    let listing = self.indexes.listing(&remote, &source.name, max_age).await;
+                    listing.map_err(|cause| explain(cause, secret, origin, &remote))
+                };
+                let fits = |listing: &Listing| has_fit(&source.version, &listing.entries, |entry| &entry.version);
+                let listing = mirrors.first_fitting(mirrors.of_url(origin)?, list, fits).await?;
                 let versions = listing.entries.iter().map(|entry| ChartVersion {
                     version: entry.version.clone(),
                     details: Some(ChartDetails {
@@ -42,7 +48,12 @@ impl Charts {
                 let (read_at, wanted) = (Instant::now(), source.version.trim());
                 let versions = match self.tagged_versions(&name, wanted, secret, inputs).await {
                     // Some registries serve tags that they do not list.
-                    Err(Cause::Denied(_) | Cause::NotFound(_)) if parse_loose(wanted).is_some() => vec![wanted.into()],
+                    Err(cause)
+                        if matches!(cause.innermost(), Cause::Denied(_) | Cause::NotFound(_))
+                            && parse_loose(wanted).is_some() =>
+                    {
+                        vec![wanted.into()]
+                    }
                     listed => listed?,
                 };
                 let versions = versions.into_iter().map(|version| ChartVersion { version, details: None });
@@ -68,7 +79,16 @@ impl Charts {
         secret: Option<&str>,
         inputs: &Inputs,
     ) -> Result<Vec<String>, Cause> {
-        let tags = self.registries.list_tags(&chart_at(name, secret), inputs).await?;
-        Ok(tags.iter().map(|tag| tag.replace('_', "+")).filter(|it| is_full(it) || it == wanted).collect())
+        let versions = |tags: &[String]| -> Vec<String> {
+            tags.iter().map(|tag| tag.replace('_', "+")).filter(|it| is_full(it) || it == wanted).collect()
+        };
+        let source = chart_at(name, secret);
+        let tags = self.registries.list_tags(&source, inputs, |tags| has_fit(wanted, &versions(tags), |it| it)).await?;
+        Ok(versions(&tags))
     }
+}
+
+/// Whether a mirror's list will do. A range that cannot be read is no reason to ask elsewhere.
+fn has_fit<T>(wanted: &str, offered: &[T], version: impl Fn(&T) -> &String) -> bool {
+    Wanted::parse(wanted).ok().is_none_or(|wanted| wanted.pick(offered, version).is_ok())
 }

@@ -2,22 +2,23 @@
 
 use std::sync::OnceLock;
 
-use reqwest::{Client, NoProxy, Proxy, Url};
+use reqwest::{Client, Url};
 use rustls::ClientConfig;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::guard::{GuardedResolver, is_loopback};
+use super::guard::GuardedResolver;
+use super::proxy::Proxies;
 use crate::error::Cause;
 use crate::settings::Settings;
 
 pub(super) struct Clients {
     /// `None` where only the system's certificates are trusted.
     tls: Option<ClientConfig>,
-    proxies: Vec<Proxy>,
+    proxies: Proxies,
     skip_tls_verify: Vec<String>,
     allow_link_local: bool,
-    /// By whether the host is loopback, then by whether it goes unverified. Most are never needed.
+    /// By whether the host bypasses the proxies, then by whether it goes unverified. Most are never needed.
     pools: [[OnceLock<Client>; 2]; 2],
 }
 
@@ -26,7 +27,7 @@ impl Clients {
         let pem = davit_yaml::without_bom(&settings.ca_certs).trim();
         Ok(Self {
             tls: (!pem.is_empty()).then(|| trusting(pem)).transpose()?,
-            proxies: proxies(settings)?,
+            proxies: Proxies::new(settings, |name| std::env::var(name).ok())?,
             skip_tls_verify: settings.skip_tls_verify.iter().map(|host| host.trim().to_lowercase()).collect(),
             allow_link_local: settings.allow_link_local,
             pools: Default::default(),
@@ -36,7 +37,10 @@ impl Clients {
     pub(super) fn for_url(&self, url: &Url) -> Result<&Client, Cause> {
         let host = url.host_str().unwrap_or_default();
         let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
-        self.pool(is_loopback(url), self.skip_tls_verify.iter().any(|entry| entry == host || *entry == with_port))
+        self.pool(
+            self.proxies.are_bypassed_for(url),
+            self.skip_tls_verify.iter().any(|entry| entry == host || *entry == with_port),
+        )
     }
 
     fn pool(&self, direct: bool, unverified: bool) -> Result<&Client, Cause> {
@@ -47,15 +51,14 @@ impl Clients {
         let mut builder = Client::builder()
             .user_agent(concat!("davit/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
+            .no_proxy()
             .pool_max_idle_per_host(4)
             .tls_danger_accept_invalid_certs(unverified);
         if let Some(tls) = self.tls.as_ref().filter(|_| !unverified) {
             builder = builder.tls_backend_preconfigured(tls.clone());
         }
-        if direct {
-            builder = builder.no_proxy();
-        } else {
-            builder = self.proxies.iter().cloned().fold(builder, reqwest::ClientBuilder::proxy);
+        if !direct {
+            builder = self.proxies.all.iter().cloned().fold(builder, reqwest::ClientBuilder::proxy);
         }
         if !self.allow_link_local {
             builder = builder.dns_resolver(GuardedResolver);
@@ -74,17 +77,4 @@ fn trusting(pem: &str) -> Result<ClientConfig, Cause> {
 
 fn unusable(error: impl std::error::Error) -> Cause {
     Cause::Invalid(format!("cannot set up TLS: {}", super::root_cause(&error)))
-}
-
-fn proxies(settings: &Settings) -> Result<Vec<Proxy>, Cause> {
-    let given = |url: &Option<String>| url.as_deref().map(str::trim).filter(|url| !url.is_empty()).map(str::to_owned);
-    let exceptions = settings.no_proxy.as_deref().and_then(NoProxy::from_string);
-    [("HTTP", given(&settings.http_proxy).map(Proxy::http)), ("HTTPS", given(&settings.https_proxy).map(Proxy::https))]
-        .into_iter()
-        .filter_map(|(name, proxy)| {
-            // The URL is not quoted: it can hold a password.
-            let invalid = |_| Cause::Invalid(format!("the {name} proxy is not a valid URL"));
-            Some(proxy?.map(|proxy| proxy.no_proxy(exceptions.clone())).map_err(invalid))
-        })
-        .collect()
 }

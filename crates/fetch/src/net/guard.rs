@@ -22,7 +22,7 @@ fn is_link_local(address: IpAddr) -> bool {
 }
 
 /// `Url` has already turned decimal, octal and hex spellings of an address into the usual one.
-fn literal_address(url: &Url) -> Option<IpAddr> {
+pub(super) fn literal_address(url: &Url) -> Option<IpAddr> {
     url.host_str()?.trim_matches(['[', ']']).parse().ok()
 }
 

@@ -2,7 +2,10 @@
 
 mod client;
 mod guard;
+mod hosts;
+mod plain;
 mod post;
+mod proxy;
 mod remote;
 mod trust;
 
@@ -19,10 +22,14 @@ use reqwest::{Method, Response, StatusCode, Url};
 use self::client::Clients;
 pub(crate) use self::guard::is_loopback;
 pub use self::guard::leads_to_link_local;
+use self::hosts::Hosts;
+pub use self::plain::unlisted_plain_registry;
+pub(crate) use self::plain::{PlainHttp, looks_internal};
 pub use self::post::{Recipient, Undelivered};
 pub(crate) use self::remote::{Remote, expect_ok, is_ambiguous, shown};
 use crate::error::{Cause, one_line};
 use crate::memory;
+use crate::mirrors::Mirrors;
 use crate::settings::Settings;
 
 const MAX_REDIRECTS: usize = 10;
@@ -68,31 +75,10 @@ impl Request<'_> {
     }
 }
 
-/// Where a request and its redirects may go without TLS.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum PlainHttp {
-    Never,
-    Loopback,
-    Anywhere,
-}
-
-impl PlainHttp {
-    fn check(self, url: &Url) -> Result<(), Cause> {
-        match url.scheme() {
-            "https" => Ok(()),
-            "http" if self == Self::Anywhere => Ok(()),
-            "http" if self == Self::Loopback && is_loopback(url) => Ok(()),
-            scheme => Err(Cause::Refused(format!(
-                "refused to use {}://{}: this request needs TLS",
-                one_line(scheme),
-                host_of(url)
-            ))),
-        }
-    }
-}
-
 pub(crate) struct Network {
     clients: Clients,
+    pub(crate) mirrors: Mirrors,
+    plain_http_registries: Hosts,
     stall_timeout: Duration,
     allow_link_local: bool,
 }
@@ -100,13 +86,25 @@ pub(crate) struct Network {
 impl Network {
     pub(crate) fn new(settings: &Settings) -> Result<Self, Cause> {
         let (stall_timeout, allow_link_local) = (settings.stall_timeout, settings.allow_link_local);
-        Ok(Self { clients: Clients::new(settings)?, stall_timeout, allow_link_local })
+        let plain_http_registries = Hosts::parse(&settings.plain_http_registries);
+        if let Some(number) = plain_http_registries.first_bad {
+            let why = format!("entry {number} of plainHTTPRegistries is not a host, a domain or a CIDR range");
+            return Err(Cause::Invalid(why));
+        }
+        let (clients, mirrors) = (Clients::new(settings)?, Mirrors::new(settings)?);
+        Ok(Self { clients, mirrors, plain_http_registries, stall_timeout, allow_link_local })
+    }
+
+    /// Where the requests to a registry that answers at `origin` may go without TLS.
+    pub(crate) fn plain_http_of_registry(&self, origin: &Url) -> PlainHttp {
+        PlainHttp::of_registry(origin, &self.plain_http_registries)
     }
 
     /// Sends a request and follows redirects. Any status is a success.
     pub(crate) async fn send(&self, request: &Request<'_>) -> Result<Response, Cause> {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
+            self.mirrors.check(&url)?;
             let response = self.send_to(&url, request).await?;
             let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
             let Some(location) = location else { return Ok(response) };
@@ -117,7 +115,7 @@ impl Network {
     }
 
     async fn send_to(&self, url: &Url, request: &Request<'_>) -> Result<Response, Cause> {
-        request.plain_http.check(url)?;
+        request.plain_http.check(url, &self.plain_http_registries)?;
         if !self.allow_link_local {
             guard::check_literal(url)?;
         }
@@ -238,16 +236,5 @@ mod tests {
         assert_eq!(seconds("Thu, 01 Jan 1970 00:01:30 GMT"), Some(30));
         assert_eq!(seconds("Thu, 01 Jan 1970 00:00:01 GMT"), Some(0));
         assert_eq!(seconds("soon"), None);
-    }
-
-    #[test]
-    fn plain_http_goes_only_where_allowed() {
-        let allowed = |policy: PlainHttp, url: &str| policy.check(&url.parse().unwrap()).is_ok();
-        assert!(allowed(PlainHttp::Never, "https://registry.example"));
-        assert!(allowed(PlainHttp::Loopback, "http://127.0.0.1:5000"));
-        assert!(!allowed(PlainHttp::Never, "http://127.0.0.1:5000"));
-        assert!(!allowed(PlainHttp::Loopback, "http://registry.example"));
-        assert!(allowed(PlainHttp::Anywhere, "http://files.example"));
-        assert!(!allowed(PlainHttp::Anywhere, "file:///x"));
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::header::{HeaderValue, WWW_AUTHENTICATE};
-use reqwest::{Method, Response, Url};
+use reqwest::{Method, Response, StatusCode, Url};
 use serde::Deserialize;
 
 use super::credentials::{Credentials, authorization};
@@ -47,6 +47,14 @@ impl TokenService {
         Some(Self { realm: parameter("realm")?.parse().ok()?, service: parameter("service"), scopes })
     }
 
+    fn service_parameter(&self) -> Option<(&str, &str)> {
+        self.service.as_deref().map(|service| ("service", service))
+    }
+
+    pub(super) fn first_scope(&self) -> Option<&str> {
+        self.scopes.as_deref()?.split_whitespace().next()
+    }
+
     /// Asks for a token that allows `scope`, and what the challenge named.
     pub(super) async fn token(
         &self,
@@ -57,21 +65,36 @@ impl TokenService {
     ) -> Result<Token, Cause> {
         let named = self.scopes.iter().flat_map(|scopes| scopes.split_whitespace()).filter(|named| *named != scope);
         let scopes = Vec::from_iter([scope].into_iter().chain(named));
-        let joined = scopes.join(" ");
-        let mut parameters = match credentials {
-            Credentials::Identity(_) => vec![("scope", joined.as_str())],
-            _ => scopes.iter().map(|scope| ("scope", *scope)).collect(),
+        let get = |authorization| {
+            let mut request = Request { authorization, ..Request::get(self.realm.clone(), plain_http) };
+            let parameters = scopes.iter().map(|scope| ("scope", *scope)).chain(self.service_parameter());
+            request.url.query_pairs_mut().extend_pairs(parameters);
+            request
         };
-        parameters.extend(self.service.as_deref().map(|service| ("service", service)));
-        let mut request =
-            Request { authorization: credentials.header(), ..Request::get(self.realm.clone(), plain_http) };
-        if let Credentials::Identity(token) = credentials {
-            parameters.extend([("grant_type", "refresh_token"), ("refresh_token", token), ("client_id", "davit")]);
-            (request.method, request.form) = (Method::POST, Some(parameters.as_slice()));
-        } else {
-            request.url.query_pairs_mut().extend_pairs(&parameters);
-        }
-        let response = network.send(&request).await?;
+        let response = match credentials.refresh_token() {
+            None => network.send(&get(credentials.header())).await?,
+            Some(token) => {
+                let joined = scopes.join(" ");
+                let mut form = vec![("scope", joined.as_str())];
+                form.extend(self.service_parameter());
+                form.extend([("grant_type", "refresh_token"), ("refresh_token", token), ("client_id", "davit")]);
+                let post = Request::get(self.realm.clone(), plain_http);
+                let response =
+                    network.send(&Request { method: Method::POST, form: Some(form.as_slice()), ..post }).await?;
+                // OAuth is optional, and every token service takes a GET.
+                match response.status() {
+                    StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED => {
+                        let response = network.send(&get(credentials.header_without_oauth())).await?;
+                        // Such a service may know nothing of the token, and still serve what is public.
+                        match response.status() {
+                            StatusCode::UNAUTHORIZED => network.send(&get(None)).await?,
+                            _ => response,
+                        }
+                    }
+                    _ => response,
+                }
+            }
+        };
 
         // The body of a refusal is not shown: it may repeat the credentials.
         let (host, status) = (host_of(&self.realm), response.status());

@@ -44,11 +44,11 @@ pub(super) fn check_label(config: &[u8]) -> Result<(), Cause> {
 pub(super) async fn relocate(session: &Session, bundle: &Digest, tree: Tree) -> Result<Tree, Cause> {
     let file = tree.file(LOCK_PATH).ok_or_else(|| Cause::Malformed(format!("the bundle has no {LOCK_PATH}")))?.clone();
     let (mut lock, references) = crate::off_thread(move || parse_lock(file.content())).await?;
-    let elsewhere = references.iter().any(|reference| reference.repository != session.repository);
+    let elsewhere = references.iter().any(|reference| reference.repository != *session.repository.original());
     if !elsewhere || !was_copied_here(session, bundle, &references).await? {
         return Ok(tree);
     }
-    let repository = session.repository.clone();
+    let repository = session.repository.original().clone();
     crate::off_thread(move || {
         let entries = lock.get_mut("images").and_then(Value::children_mut).map(|entries| entries.edit());
         for (entry, reference) in entries.into_iter().flatten().zip(&references) {

@@ -26,6 +26,12 @@ pub(crate) enum Credentials {
     Bearer(String),
     /// An OAuth refresh token, traded for registry tokens.
     Identity(String),
+    /// One that came with a login, for a token service that has no OAuth.
+    IdentityOrBasic {
+        token: String,
+        username: String,
+        password: String,
+    },
     /// A service account's identity in the registry's cloud. [`Self::current`] gives what is sent.
     Workload(Login),
 }
@@ -58,11 +64,27 @@ impl Credentials {
     /// The header that presents these credentials directly.
     pub(super) fn header(&self) -> Option<HeaderValue> {
         match self {
-            Self::Anonymous | Self::Identity(_) | Self::Workload(_) => None,
-            Self::Basic { username, password } => {
-                authorization("Basic", &BASE64_STANDARD.encode(format!("{username}:{password}")))
-            }
+            Self::Anonymous | Self::Identity(_) | Self::IdentityOrBasic { .. } | Self::Workload(_) => None,
+            Self::Basic { username, password } => basic_header(username, password),
             Self::Bearer(token) => authorization("Bearer", token),
+        }
+    }
+
+    pub(super) fn refresh_token(&self) -> Option<&str> {
+        match self {
+            Self::Identity(token) | Self::IdentityOrBasic { token, .. } => Some(token),
+            _ => None,
+        }
+    }
+
+    /// Where there is no password, a refresh token stands for one.
+    pub(super) fn header_without_oauth(&self) -> Option<HeaderValue> {
+        match self {
+            Self::Identity(token) => basic_header("<token>", token),
+            Self::IdentityOrBasic { token, username, password } => {
+                basic_header(username, if password.is_empty() { token } else { password })
+            }
+            _ => self.header(),
         }
     }
 
@@ -71,8 +93,13 @@ impl Credentials {
             Self::Anonymous | Self::Workload(_) => 0,
             Self::Basic { username, password } => username.len() + password.len(),
             Self::Bearer(token) | Self::Identity(token) => token.len(),
+            Self::IdentityOrBasic { token, username, password } => token.len() + username.len() + password.len(),
         }
     }
+}
+
+fn basic_header(username: &str, password: &str) -> Option<HeaderValue> {
+    authorization("Basic", &BASE64_STANDARD.encode(format!("{username}:{password}")))
 }
 
 pub(super) fn authorization(scheme: &str, value: &str) -> Option<HeaderValue> {
@@ -105,7 +132,12 @@ impl Entry {
             return Ok(Credentials::Bearer(token));
         }
         if let Some(token) = given(self.identitytoken) {
-            return Ok(Credentials::Identity(token));
+            return Ok(match (Self { identitytoken: None, registrytoken: None, ..self }).into_credentials() {
+                Ok(Credentials::Basic { username, password }) => {
+                    Credentials::IdentityOrBasic { token, username, password }
+                }
+                _ => Credentials::Identity(token),
+            });
         }
         if let Some(auth) = given(self.auth) {
             let decoded = BASE64_STANDARD_NO_PAD.decode(auth.trim().trim_end_matches('='));

@@ -12,6 +12,7 @@ mod digest;
 mod distribution;
 mod image;
 mod layers;
+mod mirror_logins;
 mod platform;
 mod pull_secrets;
 mod reference;
@@ -23,8 +24,10 @@ use davit_api::TagSelection;
 
 pub use self::client::{Logins, RepositoryClient};
 pub(crate) use self::digest::Digest;
+pub(crate) use self::mirror_logins::MirrorLogins;
 pub use self::platform::Platform;
 pub use self::pull_secrets::PullSecrets;
+pub(crate) use self::reference::Repository;
 pub use self::reference::{Reference, without_login};
 pub(crate) use self::registries::Registries;
 use crate::signature::Demand;

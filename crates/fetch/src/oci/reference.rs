@@ -23,6 +23,31 @@ pub struct Reference {
 pub(crate) struct Repository {
     pub(super) registry: String,
     pub(super) name: String,
+    /// What it stands in for, if it is a mirror's.
+    original: Option<Box<Repository>>,
+}
+
+impl Repository {
+    pub(super) fn new(registry: &str, name: &str) -> Self {
+        Self { registry: registry.to_owned(), name: name.to_owned(), original: None }
+    }
+
+    /// The same repository under the `name` that a mirror has for it.
+    pub(crate) fn mirrored_at(&self, name: &str) -> Result<Self, Cause> {
+        // A bare host would be read as a name on Docker Hub.
+        let mirror = Reference::parse(name).ok().filter(|_| name.contains('/'));
+        let mirror = mirror.ok_or_else(|| Cause::Invalid(format!("its mirror {name} is not a valid repository")))?;
+        Ok(Self { original: Some(self.clone().into()), ..mirror.repository })
+    }
+
+    pub(super) fn is_mirror(&self) -> bool {
+        self.original.is_some()
+    }
+
+    /// The name that the user wrote. Nothing that is fetched or checked depends on which mirror answered.
+    pub(super) fn original(&self) -> &Self {
+        self.original.as_deref().unwrap_or(self)
+    }
 }
 
 impl Reference {
@@ -73,7 +98,7 @@ impl Reference {
             return Err(invalid("a repository is 1 to 255 lowercase letters, digits, '_', '.', '-' and '/'"));
         }
         let namespace = if registry == DOCKER_HUB && !name.contains('/') { "library/" } else { "" };
-        let repository = Repository { registry: registry.to_owned(), name: format!("{namespace}{name}") };
+        let repository = Repository::new(registry, &format!("{namespace}{name}"));
         Ok(Self { repository, tag: tag.map(str::to_owned), digest })
     }
 }

@@ -9,6 +9,7 @@ use oci_client::manifest::OciManifest;
 
 use super::credentials::Credentials;
 use super::digest::Digest;
+use super::pull_secrets::PullSecret;
 use super::reference::{Reference, Repository};
 use super::session::Session;
 use super::{Flavor, Platform, PullSecrets, Pulled, RepositoryClient, Source, bundle, chart_config, image, signatures};
@@ -22,6 +23,7 @@ use crate::tree::Tree;
 const SESSION_CACHE_BYTES: usize = 8 << 20;
 /// Allows for a token, which is not known yet when the session is stored.
 const SESSION_BYTES: usize = 4 << 10;
+const MIRROR_DENIAL: &str = "access denied; a mirror needs its own login, in the App's Secret or in mirrorCredentials";
 const LONGEST_RECHECK: Duration = Duration::from_secs(3600);
 
 /// Who reads what. It is in every key, so one tenant never gets what only another's credentials could read.
@@ -64,19 +66,25 @@ impl Registries {
     }
 
     pub(crate) async fn pull(&self, source: &Source<'_>, inputs: &Inputs) -> Result<Pulled, Cause> {
-        let (reference, access) = self.locate(source, inputs)?;
-        self.pull_as(&access, &reference, source).await.map_err(|cause| self.explain(cause, source, &access))
+        let reference = &Reference::parse(source.reference.trim())?;
+        let pull = |access| async move { self.pull_as(&access, reference, source).await };
+        self.at_each_place(source, inputs, pull, |_| true).await
     }
 
-    pub(crate) async fn list_tags(&self, source: &Source<'_>, inputs: &Inputs) -> Result<Arc<Vec<String>>, Cause> {
-        let (_, access) = self.locate(source, inputs)?;
-        self.tags(&access).await.map_err(|cause| self.explain(cause, source, &access))
+    /// The list of the first place where it `fits`, or else the first list.
+    pub(crate) async fn list_tags(
+        &self,
+        source: &Source<'_>,
+        inputs: &Inputs,
+        fits: impl Fn(&Arc<Vec<String>>) -> bool,
+    ) -> Result<Arc<Vec<String>>, Cause> {
+        self.at_each_place(source, inputs, |access| async move { self.tags(&access).await }, fits).await
     }
 
     /// Where a chart's tag points now, and what that chart asks of a cluster.
     pub(crate) async fn describe_chart(&self, source: &Source<'_>, inputs: &Inputs) -> Result<ChartDetails, Cause> {
-        let (reference, access) = self.locate(source, inputs)?;
-        let describe = async {
+        let reference = &Reference::parse(source.reference.trim())?;
+        let describe = |access: Access| async move {
             let digest = self.check_tag(&access, reference.tag_or_latest()).await?;
             let key = (access.clone(), digest.clone());
             if let Some(known) = self.shared.store.get(&key) {
@@ -87,7 +95,7 @@ impl Registries {
             self.shared.store.put(&key, &details, size);
             Ok(details)
         };
-        describe.await.map_err(|cause| self.explain(cause, source, &access))
+        self.at_each_place(source, inputs, describe, |_| true).await
     }
 
     pub(crate) async fn resolve_digest(&self, image: &Reference, secrets: &PullSecrets) -> Result<String, Error> {
@@ -140,14 +148,32 @@ impl Registries {
         Ok(RepositoryClient(session))
     }
 
-    fn locate(&self, source: &Source<'_>, inputs: &Inputs) -> Result<(Reference, Access), Cause> {
-        let reference = Reference::parse(source.reference.trim())?;
-        let credentials = match credentials(source, inputs, &reference.repository)? {
-            Credentials::Anonymous => self.own_credentials(&reference.repository, inputs.account())?,
+    /// Asks the mirrors of a step's repository and then its origin, each with the login that is meant for it.
+    async fn at_each_place<T, F>(
+        &self,
+        source: &Source<'_>,
+        inputs: &Inputs,
+        ask: impl Fn(Access) -> F,
+        fits: impl Fn(&T) -> bool,
+    ) -> Result<T, Cause>
+    where
+        F: Future<Output = Result<T, Cause>>,
+    {
+        let (mirrors, ask) = (&self.shared.network.mirrors, &ask);
+        let places = mirrors.of_repository(&Reference::parse(source.reference.trim())?.repository)?;
+        let ask_at = |repository| async move {
+            let access = self.access(source, inputs, repository)?;
+            ask(access.clone()).await.map_err(|cause| self.explain(cause, source, &access))
+        };
+        mirrors.first_fitting(places, ask_at, fits).await
+    }
+
+    fn access(&self, source: &Source<'_>, inputs: &Inputs, repository: Repository) -> Result<Access, Cause> {
+        let credentials = match credentials(source, inputs, &repository)? {
+            Credentials::Anonymous => self.own_credentials(&repository, inputs.account())?,
             given => given,
         };
-        let access = (reference.repository.clone(), credentials);
-        Ok((reference, access))
+        Ok((repository, credentials))
     }
 
     fn own_access(&self, image: &Reference) -> Result<Access, Error> {
@@ -155,13 +181,19 @@ impl Registries {
         Ok((image.repository.clone(), credentials.map_err(|cause| Error::new(format!("image {image}"), cause))?))
     }
 
-    /// What is used where no Secret has a login: the account's workload identity, or a user's own logins. The controller
-    /// has none of its own.
+    /// What is used where no Secret has a login: the operator's for a mirror, the account's workload identity, or a
+    /// user's own logins.
     fn own_credentials(
         &self,
         repository: &Repository,
         account: Option<&Arc<WorkloadAccount>>,
     ) -> Result<Credentials, Cause> {
+        if repository.is_mirror() {
+            let credentials = self.shared.network.mirrors.logins.for_repository(repository)?;
+            if credentials != Credentials::Anonymous {
+                return Ok(credentials);
+            }
+        }
         if let Some(login) = self.shared.identities.registry_login(account, &repository.registry) {
             return Ok(Credentials::Workload(login));
         }
@@ -271,7 +303,9 @@ impl Registries {
     where
         F: Future<Output = Result<T, Cause>>,
     {
-        let work = Box::pin(self.ask_with_each_login(&image.repository, secrets, ask));
+        let (mirrors, ask) = (&self.shared.network.mirrors, &ask);
+        let ask_at = |repository| async move { self.ask_with_each_login(&repository, secrets, ask).await };
+        let work = async { mirrors.first_answer(mirrors.of_repository(&image.repository)?, ask_at).await };
         self.shared.in_time(work).await.map_err(|cause| Error::new(format!("image {image}"), cause))
     }
 
@@ -303,6 +337,9 @@ impl Registries {
             (Err(Cause::Denied(answer)), None) if let Credentials::Workload(login) = &own => {
                 Err(Cause::Denied(format!("access denied with {login} ({answer})")))
             }
+            (Err(Cause::Denied(answer)), None) if repository.is_mirror() => {
+                Err(Cause::Denied(format!("{MIRROR_DENIAL} ({answer})")))
+            }
             (Err(Cause::Denied(answer)), None) => Err(Cause::Denied(format!(
                 "access denied, and the App has no pull secret for {} ({answer})",
                 repository.registry
@@ -322,13 +359,13 @@ impl Registries {
 
 fn credentials(source: &Source<'_>, inputs: &Inputs, repository: &Repository) -> Result<Credentials, Cause> {
     let Some(name) = source.secret.filter(|name| !name.is_empty()) else { return Ok(Credentials::Anonymous) };
-    let entries = inputs.entries(&davit_api::Reference::Secret(name.to_owned()), "")?;
-    Credentials::from_secret(name, &entries.into_iter().collect(), repository)
+    PullSecret::read(name, Some(repository.original().registry.clone()), inputs)?.credentials(repository)
 }
 
 fn denial(source: &Source<'_>, (repository, credentials): &Access) -> String {
     match (source.secret, credentials) {
         (_, Credentials::Workload(login)) => format!("access denied with {login}"),
+        _ if repository.is_mirror() => MIRROR_DENIAL.to_owned(),
         (None, _) => "access denied, and the step has no secretRef".to_owned(),
         (Some(name), Credentials::Anonymous) => {
             format!("access denied, and Secret {name:?} has no credentials for {}", repository.registry)

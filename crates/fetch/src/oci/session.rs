@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
+use futures::future::BoxFuture;
 use reqwest::header::HeaderValue;
 use reqwest::{Method, Response, StatusCode, Url};
 use tokio::time::Instant;
@@ -13,7 +14,7 @@ use super::credentials::Credentials;
 use super::reference::Repository;
 use crate::cache::{InFlight, lock};
 use crate::error::Cause;
-use crate::net::{Network, PlainHttp, Request, Upload, host_of, is_loopback, throttle_delay};
+use crate::net::{Network, PlainHttp, Request, Upload, host_of, looks_internal, throttle_delay};
 
 const THROTTLE_RETRIES: usize = 3;
 /// A longer `Retry-After` fails the run instead of holding it up.
@@ -64,10 +65,11 @@ impl Session {
         self.call(Call { method, path, accept, upload: None }).await
     }
 
-    pub(super) async fn call(&self, call: Call<'_>) -> Result<Response, Cause> {
+    /// Its type is erased, or the compiler would run out of depth in proving its callers' futures `Send`.
+    pub(super) fn call<'a>(&'a self, call: Call<'a>) -> BoxFuture<'a, Result<Response, Cause>> {
         // Each attempt waits by itself, since a `Retry-After` holds for every request of the session.
         let at_once = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(THROTTLE_RETRIES);
-        (|| self.attempt(&call)).retry(at_once).when(is_throttled).await
+        Box::pin(async move { (|| self.attempt(&call)).retry(at_once).when(is_throttled).await })
     }
 
     async fn attempt(&self, call: &Call<'_>) -> Result<Response, Cause> {
@@ -153,22 +155,29 @@ impl Session {
         self.request(&origin, call, renewed).await
     }
 
-    /// Finds the scheme, sending no credentials. On loopback, plain HTTP goes first: a TLS server rejects that at
+    /// Finds the scheme, sending no credentials. Where plain HTTP is allowed it goes first: a TLS server rejects that at
     /// once, where a plain server may sit on a TLS handshake.
     async fn first_contact(&self, call: &Call<'_>) -> Result<(Url, Response), Cause> {
         let secure = self.url(&format!("https://{}", self.repository.registry))?;
-        if !is_loopback(&secure) {
-            let response = self.request(&secure, call, None).await?;
-            return Ok((secure, response));
-        }
         let plain = self.url(&format!("http://{}", self.repository.registry))?;
-        match self.request(&plain, call, None).await {
-            Ok(response) if response.status() != StatusCode::BAD_REQUEST => Ok((plain, response)),
-            Ok(_) | Err(Cause::Connection { .. }) => {
-                let response = self.request(&secure, call, None).await?;
-                Ok((secure, response))
+        let may_be_plain = self.network.plain_http_of_registry(&plain) != PlainHttp::Never;
+        if may_be_plain {
+            match self.request(&plain, call, None).await {
+                Ok(response) if response.url().origin() == secure.origin() => return Ok((secure, response)),
+                Ok(response) if response.status() != StatusCode::BAD_REQUEST => return Ok((plain, response)),
+                Ok(_) | Err(Cause::Connection { .. }) => {}
+                // A Service drops what comes to a port that it does not have.
+                Err(Cause::Stalled { .. }) if plain.port_or_known_default() != secure.port_or_known_default() => {}
+                Err(cause) => return Err(cause),
             }
-            Err(cause) => Err(cause),
+        }
+        match self.request(&secure, call, None).await {
+            Err(Cause::Connection { host, reason }) if !may_be_plain && looks_internal(&secure) => {
+                let reason =
+                    format!("{reason}; a registry without TLS must be in the controller's plainHTTPRegistries");
+                Err(Cause::Connection { host, reason })
+            }
+            result => Ok((secure, result?)),
         }
     }
 
@@ -197,9 +206,8 @@ impl Session {
             return Ok(Some(token));
         }
         let renew = async {
-            let scope = format!("repository:{}:{}", self.repository.name, self.actions);
-            let token =
-                service.token(&self.network, plain_http(origin), &scope, &*self.credentials.current().await).await?;
+            let plain_http = self.network.plain_http_of_registry(origin);
+            let token = service.token(&self.network, plain_http, &self.scope(), &*self.credentials.current().await).await?;
             lock(&self.facts).token = Some((token.header.clone(), Instant::now() + token.usable_for));
             Ok(token.header)
         };
@@ -215,8 +223,35 @@ impl Session {
         let base = if call.path.starts_with('/') { origin.as_str().trim_end_matches('/') } else { "" };
         let url = self.url(&format!("{base}{}", call.path))?;
         let authorization = authorization.filter(|_| url.origin() == origin.origin());
-        let (method, accept, upload, plain_http) = (call.method.clone(), call.accept, call.upload, plain_http(origin));
-        self.network.send(&Request { method, accept, authorization, upload, ..Request::get(url, plain_http) }).await
+        let (method, accept, upload) = (call.method.clone(), call.accept, call.upload);
+        let plain_http = self.network.plain_http_of_registry(origin);
+        let request = Request { method, accept, authorization, upload, ..Request::get(url, plain_http) };
+        let response = self.network.send(&request).await?;
+        // The registry's own move from plain HTTP to TLS is no other host.
+        let is_elsewhere = host_of(response.url()) != host_of(origin);
+        if is_elsewhere && response.status() == StatusCode::UNAUTHORIZED && request.method.is_safe() {
+            return Box::pin(self.answer_anonymously(request, response)).await;
+        }
+        Ok(response)
+    }
+
+    /// Answers the challenge of a host that the registry redirected to, such as its storage. That host gets a token
+    /// from the service that it names, and neither learns this session's credentials.
+    async fn answer_anonymously(&self, request: Request<'_>, challenge: Response) -> Result<Response, Cause> {
+        let Some(service) = TokenService::named_by(&challenge) else { return Ok(challenge) };
+        let scope = service.first_scope().map_or_else(|| self.scope(), str::to_owned);
+        match service.token(&self.network, request.plain_http, &scope, &Credentials::Anonymous).await {
+            Ok(token) => {
+                let (url, authorization) = (challenge.url().clone(), Some(token.header));
+                self.network.send(&Request { url, authorization, ..request }).await
+            }
+            Err(Cause::Denied(_)) => Ok(challenge),
+            Err(cause) => Err(cause),
+        }
+    }
+
+    fn scope(&self) -> String {
+        format!("repository:{}:{}", self.repository.name, self.actions)
     }
 
     fn url(&self, text: &str) -> Result<Url, Cause> {
@@ -226,8 +261,4 @@ impl Session {
 
 fn is_throttled(cause: &Cause) -> bool {
     matches!(cause, Cause::Throttled { .. })
-}
-
-fn plain_http(origin: &Url) -> PlainHttp {
-    if is_loopback(origin) { PlainHttp::Loopback } else { PlainHttp::Never }
 }

@@ -127,7 +127,62 @@ async fn a_redirect_carries_no_credentials_and_cannot_ask_for_them() {
     storage.replace(move |_| Some(Reply::status(401).header("WWW-Authenticate", &challenge)));
     assert_fails(private_image(&fetcher(), &registry.url("web:1"), ALICE).await, "401 Unauthorized");
     let seen = storage.take_requests();
-    assert!(seen.len() == 2 && seen.iter().all(|request| request.authorization.is_none() && request.target == layer));
+    assert!(seen.len() == 3 && seen.iter().all(|request| request.authorization.is_none()), "{seen:?}");
+}
+
+#[tokio::test]
+async fn the_challenge_of_a_host_that_is_redirected_to_is_answered_anonymously() {
+    let (Guarded { registry, pinned, .. }, storage) = (Guarded::start(300, false).await, Mock::start().await);
+    let layer = Image::of(&[("a", "1")]).blobs.remove(1);
+    let redirect = Reply::status(307).header("Location", &format!("http://{}", storage.url("blob?signed=1")));
+    registry.store(&format!("/v2/web/blobs/{}", digest(&layer)), redirect);
+    let challenge = format!("Bearer realm=\"http://{}\",scope=\"repository:store:pull\"", storage.url("token"));
+    storage.replace(move |request| {
+        Some(match request.authorization.as_deref() {
+            _ if request.target.starts_with("/token") => Reply::ok(r#"{"token": "anybody"}"#),
+            Some("Bearer anybody") => Reply::ok(layer.clone()),
+            _ => Reply::status(401).header("WWW-Authenticate", &challenge),
+        })
+    });
+    assert_eq!(files(&private_image(&fetcher(), &pinned, ALICE).await.unwrap()), ["a=1"]);
+    let seen = storage.take_requests();
+    assert_eq!(
+        Vec::from_iter(seen.iter().map(|request| (request.target.as_str(), request.authorization.as_deref()))),
+        [
+            ("/blob?signed=1", None),
+            ("/token?scope=repository%3Astore%3Apull", None),
+            ("/blob?signed=1", Some("Bearer anybody"))
+        ]
+    );
+}
+
+#[tokio::test]
+async fn an_identity_token_falls_back_to_get_where_there_is_no_oauth() {
+    let Guarded { tokens, pinned, .. } = Guarded::start(300, false).await;
+    // The second is `<token>:t`.
+    let (with_login, alone) = ([ALICE, &[("identity-token", "t")]].concat(), vec![("identity-token", "t")]);
+    for (status, login, accepted) in [
+        (404, &with_login, Some(ALICE_BASIC)),
+        (404, &alone, Some("Basic PHRva2VuPjp0")),
+        (405, &vec![("username", "alice"), ("identity-token", "wonderland")], Some(ALICE_BASIC)),
+        (404, &alone, None),
+    ] {
+        tokens.replace(move |request| {
+            Some(match request.method.as_str() {
+                "POST" => Reply::status(status),
+                _ if request.authorization.as_deref() == accepted => Reply::ok(r#"{"token": "t0"}"#),
+                _ => Reply::status(401),
+            })
+        });
+        assert_eq!(files(&private_image(&fetcher(), &pinned, login).await.unwrap()), ["a=1"]);
+        assert_eq!(
+            tokens.take_lines()[..2],
+            ["POST /token?x=1", "GET /token?x=1&scope=repository%3Aweb%3Apull&service=a%2C+b"]
+        );
+    }
+    tokens.replace(|_| Some(Reply::status(401)));
+    assert_fails(private_image(&fetcher(), &pinned, &with_login).await, "access denied");
+    assert_eq!(tokens.take_lines(), ["POST /token?x=1"]);
 }
 
 #[tokio::test]

@@ -17,6 +17,7 @@ mod inline;
 mod keyless;
 mod layers;
 mod memory;
+mod mirrors;
 mod real_registries;
 mod signatures;
 mod signed_charts;
