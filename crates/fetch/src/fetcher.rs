@@ -144,8 +144,7 @@ impl Fetcher {
         inputs: &Inputs,
         max_age: Duration,
     ) -> Result<ChartVersions, Error> {
-        let attempt =
-            || self.sources.for_chart(source, self.sources.charts.versions(source, inputs, max_age)).boxed();
+        let attempt = || self.sources.for_chart(source, self.sources.charts.versions(source, inputs, max_age)).boxed();
         self.shared.settings.memory.run(attempt).await.map_err(|error| Error::new("fetch", Cause::NeverFits(error)))?
     }
 

@@ -201,3 +201,23 @@ async fn a_chart_in_a_registry_verifies_by_cosign_or_its_provenance_layer() {
     put.send().await.unwrap().error_for_status().unwrap();
     assert_fails(verify(&fetcher, &step, &ours).await, "no signature found");
 }
+
+#[tokio::test]
+#[ignore = "needs helm, gpg, crane, cosign: run hack/test"]
+async fn a_mirror_must_have_the_provenance_file_too() {
+    let Some((mirror, gpg)) = signed() else { return };
+    let (origin, unsigned) = (Web::start(), Web::start());
+    for path in ["charts/index.yaml", "charts/web-1.0.0.tgz"] {
+        unsigned.write(path, read(&mirror, path));
+    }
+    let through = |mirrors: &[&Web]| {
+        let mirrors = Vec::from_iter(mirrors.iter().map(|web| web.url("charts")));
+        let rules = json!([{"prefix": origin.url("charts"), "mirrors": mirrors, "mirrorsOnly": true}]);
+        fetcher_with(|settings| settings.mirrors = rules.to_string())
+    };
+    let (key, step) = (gpg.public_key("ours"), chart(&origin.url("charts"), "1.0.0"));
+    let refusal = assert_fails(verify(&through(&[&unsigned]), &step, &key).await, "no .prov file found");
+    assert_eq!(refusal.kind(), ErrorKind::Unverified);
+    verify(&through(&[&unsigned, &mirror]), &step, &key).await.unwrap();
+    assert_eq!(origin.take_log(), [""; 0]);
+}
