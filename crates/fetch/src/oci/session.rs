@@ -207,7 +207,8 @@ impl Session {
         }
         let renew = async {
             let plain_http = self.network.plain_http_of_registry(origin);
-            let token = service.token(&self.network, plain_http, &self.scope(), &*self.credentials.current().await).await?;
+            let token =
+                service.token(&self.network, plain_http, &self.scope(), &*self.credentials.current().await).await?;
             lock(&self.facts).token = Some((token.header.clone(), Instant::now() + token.usable_for));
             Ok(token.header)
         };
