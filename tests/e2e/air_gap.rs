@@ -148,11 +148,18 @@ fn the_charts_that_packages_fetch_come_along_with_their_signatures_and_images() 
     tenant.secret("pgp", &[("key.asc", &gpg.public_key("ours"))]);
     let fetch = json!({"imgpkgBundle": {"image": catalog, "verify": keys("author")}});
     let repository = add_repository(&tenant, json!({"fetch": fetch, "copiedTo": copy}));
-    let installs = [install(&tenant, "indexed", json!({})), install(&tenant, "pushed", json!({"verify": keys("author")}))];
+    let installs =
+        [install(&tenant, "indexed", json!({})), install(&tenant, "pushed", json!({"verify": keys("author")}))];
     installs.iter().for_each(|install| drop(tenant.running(install, "1.0.0")));
     let app = format!("{copy}/{}/app", desk.registry.replace(':', "-"));
     assert_eq!(deployed_image(&tenant, &desk, "indexed"), format!("{app}:1"));
     assert_eq!(deployed_image(&tenant, &desk, "pushed"), format!("{app}@{digest}"));
+
+    // The archive's digest still pins the chart.
+    let mut fetch = tenant.find("App", "indexed").unwrap()["spec"]["fetch"].take();
+    fetch[0]["helmChart"]["digest"] = format!("sha256:{}", "0".repeat(64)).into();
+    let app = json!({"fetch": fetch, "template": [{"helmTemplate": {}}], "deploy": [{"kapp": {}}]});
+    tenant.failed(&tenant.app("repinned", app), &["not found"]);
 
     tenant.failed(&tenant.edit(&repository, json!({"spec": {"copiedTo": catalog}})), &["spec.copiedTo", "no scheme"]);
 }
@@ -208,7 +215,8 @@ fn what_cannot_be_carried_is_an_error_and_nothing_is_written() {
         merged(json!({"helmChart": {"name": "web", "version": version, "repository": {"url": index.url()}}}), more)
     };
     let copy = format!("davit package copy --packages it.yml --to {}/copy", second.host);
-    let write = |step| desk.write("it.yml", &stream(&[package("it", json!([step]), json!([{"helmTemplate": {}}]))]));
+    let write =
+        |step: Value| desk.write("it.yml", &stream(&[package("it", json!([step]), json!([{"helmTemplate": {}}]))]));
     let selected = json!({"image": format!("{}/app", desk.registry), "tagSelection": {"semver": {}}});
     let private = json!({"helmChart": {"repository": {"url": index.private_url(), "secretRef": {"name": "login"}}}});
     let repinned = json!({"helmChart": {"digest": format!("sha256:{}", "0".repeat(64))}});
@@ -239,7 +247,13 @@ fn what_cannot_be_carried_is_an_error_and_nothing_is_written() {
     desk.write("wrapped/package.yml", &file);
     desk.run("davit package push wrapped --to $REGISTRY/web");
     desk.refused(&format!("{} --values helper.yml", alone("web")), &["/first/helper:1", "its lock does not"]);
-    desk.refused(&format!("davit package copy --chart {}/web --image $REGISTRY/lost:1 --version 1.0.0 --to-tar a.tar", index.url()), &["lost:1"]);
+    desk.refused(
+        &format!(
+            "davit package copy --chart {}/web --image $REGISTRY/lost:1 --version 1.0.0 --to-tar a.tar",
+            index.url()
+        ),
+        &["lost:1"],
+    );
     assert_eq!(desk.run(&format!("crane catalog {}; find . -name a.tar", second.host)), "");
 
     // Each has a way on.

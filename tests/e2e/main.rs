@@ -7,6 +7,7 @@ mod harness;
 mod needs;
 
 mod against_helm;
+mod air_gap;
 mod approval;
 mod author_copy;
 mod author_desk;

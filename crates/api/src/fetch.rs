@@ -147,7 +147,7 @@ wire_structs! {
         pub name: String,
         /// Version of the chart, or a range such as ^1.2. Default: the latest.
         pub version: String,
-        /// The sha256:HEX that this version must have: in the index, or of its manifest in a registry. Once it is
+        /// The sha256:HEX that this version must have: that of its archive, or of its manifest in a registry. Once it is
         /// cached, a sync asks the repository nothing.
         pub digest: String,
         /// Where the chart is published.

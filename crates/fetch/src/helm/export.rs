@@ -8,8 +8,8 @@ use super::{Charts, Location, OCI, as_tag};
 use crate::download::parse_checksum;
 use crate::error::{Cause, one_line};
 use crate::net::{Remote, expect_ok};
+use crate::signature::MAX_PROVENANCE_BYTES;
 
-const MAX_PROVENANCE_BYTES: u64 = 1 << 20;
 const SIGNED: &[u8] = b"-----BEGIN PGP SIGNED MESSAGE-----";
 
 pub struct PublishedChart {
@@ -35,7 +35,7 @@ impl Charts {
             Location::Index { remote, secret } => {
                 self.export_from_index(source, &wanted, &remote).await.map_err(|cause| secret.explain(cause))
             }
-            Location::Registry { name, secret, .. } => {
+            Location::Registry { name, secret } => {
                 let text = source.version.trim();
                 let version = if !source.digest.is_empty() || range::is_full(text) {
                     text.to_owned()

@@ -151,14 +151,37 @@ impl Charts {
         } else {
             wanted.pick(&self.tagged_versions(name, text, secret, inputs).await?, |version| version)?.clone()
         };
-        let reference =
-            if is_pinned { format!("{name}@{}", source.digest) } else { format!("{name}:{}", as_tag(&version)) };
-        let chart = self.pull(Source { demands, ..chart_at(&reference, secret) }, inputs).await?;
+        let reference = format!("{name}:{}", as_tag(&version));
+        let tagged = Source { demands, ..chart_at(&reference, secret) };
+        let chart = match is_pinned {
+            true => self.pull_pinned(name, &source.digest, tagged, inputs).await?,
+            false => self.pull(tagged, inputs).await?,
+        };
         // As with images, a copy under another name stays valid. A tag such as `1.2` may follow the newest `1.2.x`.
         if !demands.is_empty() && range::is_full(&version) {
             chart.confirm(None, Some(&version))?;
         }
         Ok((chart, version))
+    }
+
+    /// `pin` is the digest of the manifest. Or it is that of the archive, as in the index that the chart was copied
+    /// from, and then the tag leads to the manifest.
+    async fn pull_pinned(&self, name: &str, pin: &str, tagged: Source<'_>, inputs: &Inputs) -> Result<Chart, Cause> {
+        #[derive(Hash)]
+        struct ManifestOf(String, String);
+
+        let key = ManifestOf(name.to_owned(), pin.to_owned());
+        let known: Option<String> = self.shared.store.get(&key);
+        let reference = format!("{name}@{}", known.as_deref().unwrap_or(pin));
+        let cause = match self.pull(Source { reference: &reference, ..tagged }, inputs).await {
+            // The same archive may have been copied again, with a signature.
+            Err(cause) if known.is_some() || matches!(cause.innermost(), Cause::NotFound(_)) => cause,
+            result => return result,
+        };
+        let details = self.registries.describe_chart(&tagged, inputs).await.ok();
+        let digest = details.filter(|it| it.archive_digest == pin).ok_or(cause)?.digest;
+        self.shared.store.put(&key, &digest, digest.len());
+        self.pull(Source { reference: &format!("{name}@{digest}"), ..tagged }, inputs).await
     }
 
     async fn pull(&self, source: Source<'_>, inputs: &Inputs) -> Result<Chart, Cause> {

@@ -38,6 +38,7 @@ impl Charts {
                     version: entry.version.clone(),
                     details: Some(ChartDetails {
                         digest: entry.digest(),
+                        archive_digest: String::new(),
                         kube_version: entry.kube_version.clone(),
                         advice: entry.advice.clone(),
                     }),

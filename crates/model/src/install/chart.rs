@@ -23,6 +23,8 @@ pub struct ChartVersion {
 pub struct ChartDetails {
     /// `sha256:<hex>`, or empty if an index gives none.
     pub digest: String,
+    /// In a registry, where `digest` is that of the manifest, the digest of the archive. Otherwise empty.
+    pub archive_digest: String,
     /// The `kubeVersion` of its `Chart.yaml`.
     pub kube_version: String,
     /// Boxed, as few charts give any.
@@ -107,8 +109,11 @@ mod tests {
     }
 
     fn listed(version: &str, kube_version: Option<&str>) -> ChartVersion {
-        let details =
-            kube_version.map(|it| ChartDetails { digest: "sha256:1".into(), kube_version: it.into(), advice: None });
+        let details = kube_version.map(|it| ChartDetails {
+            digest: "sha256:1".into(),
+            kube_version: it.into(),
+            ..ChartDetails::default()
+        });
         ChartVersion { version: version.into(), details }
     }
 
