@@ -52,8 +52,10 @@ impl Chart {
 
     /// Nobody signs an index or a tag, so either could offer another chart, or an older one, by the same signer.
     pub(super) fn confirm(&self, name: Option<&str>, version: Option<&str>) -> Result<(), Cause> {
+        // An index takes `1.2.0` for `1.2.0+build.4`, so its copy in a registry must too.
+        let own = [self.version.as_str(), self.version.split('+').next().unwrap_or_default()];
         let is_same =
-            |it: &str| it == self.version || parse_loose(it).is_some_and(|it| Some(it) == parse_loose(&self.version));
+            |it: &str| it == self.version || parse_loose(it).is_some_and(|it| own.map(parse_loose).contains(&Some(it)));
         if name.is_none_or(|name| name == self.name) && version.is_none_or(is_same) {
             return Ok(());
         }
