@@ -139,7 +139,7 @@ fn the_charts_that_packages_fetch_come_along_with_their_signatures_and_images() 
     drop((first, index));
 
     // A copy of a copy needs only that copy.
-    desk.run(&format!("davit package copy {}/between:1 --to-tar catalog.tar", between.host));
+    desk.run(&format!("davit package copy {}/between:1 --from-copy --to-tar catalog.tar", between.host));
     drop(between);
     let copy = format!("{}/offline", second.host);
     let catalog = desk.run(&format!("davit package copy --from-tar catalog.tar --to {copy}"));

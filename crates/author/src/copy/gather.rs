@@ -31,8 +31,9 @@ pub(super) struct Gathering<'a> {
     pub(super) defaults: Scenario,
     /// For each values file, and why it has rendered no chart so far.
     pub(super) with_values: Vec<(&'a Path, Scenario, Option<String>)>,
-    /// The source's repository, which has everything below it if it is a copy itself.
+    /// The source's repository, if the user says that it is a copy, with everything below it.
     pub(super) earlier_copy: Option<String>,
+    is_from_copy: bool,
     pub(super) items: Vec<Item>,
     /// The layers of what was made here, by digest.
     made: HashMap<String, Blob>,
@@ -92,6 +93,7 @@ impl<'a> Gathering<'a> {
             defaults,
             with_values,
             earlier_copy: None,
+            is_from_copy: request.is_from_copy,
             items: Vec::new(),
             made: HashMap::new(),
             images: request.images.iter().cloned().collect(),
@@ -122,7 +124,8 @@ impl<'a> Gathering<'a> {
         if root.lock.is_none() {
             return Err(Error::new(format!("the source is not a bundle, as `davit package push` makes; {as_chart}")));
         }
-        (self.items, self.earlier_copy) = (author.survey(root).await?, Some(bundle.repository()));
+        self.items = author.survey(root).await?;
+        self.earlier_copy = self.is_from_copy.then(|| bundle.repository());
 
         let files = author.pull_files(&pinned).await?;
         let entries = lock::parse(&files.get(lock::PATH).cloned().unwrap_or_default())?;
@@ -176,7 +179,7 @@ impl<'a> Gathering<'a> {
         let surroundings = scenario.surroundings.clone();
         let wanted = RenderRequest { version, surroundings, ..RenderRequest::default() };
         let mut package = Package::clone(&*choose_chart(&self.pipeline, &wanted, &mut scenario).await?);
-        self.earlier_copy = address.repository.strip_prefix("oci://").map(str::to_owned);
+        self.earlier_copy = address.repository.strip_prefix("oci://").filter(|_| self.is_from_copy).map(str::to_owned);
         for source in app_of(&mut package).fetch.iter_mut().filter_map(|step| step.helm_chart.as_mut()) {
             *source = self.add_root_chart(source).await?;
         }

@@ -50,6 +50,8 @@ pub struct CopyRequest {
     pub values_files: Vec<PathBuf>,
     /// More images, which no render shows.
     pub images: Vec<String>,
+    /// Takes charts and their images from below the source. No signature of the source covers what lies there.
+    pub is_from_copy: bool,
     /// Makes a warning of what cannot be carried.
     pub allow_missing: bool,
     /// Reads the manifests, and writes nothing.

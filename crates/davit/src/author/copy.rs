@@ -56,6 +56,9 @@ pub(crate) struct CopyArgs {
     /// One more image, which no render shows
     #[arg(long, value_name = "IMAGE")]
     image: Vec<String>,
+    /// The source is itself a copy, so charts and their images are taken from below it
+    #[arg(long, conflicts_with_all = ["packages", "from_tar"])]
+    from_copy: bool,
     /// Only warns of what cannot be carried, such as a git source
     #[arg(long)]
     allow_missing: bool,
@@ -84,6 +87,7 @@ impl CopyArgs {
             to: self.to_tar.map_or(Place::Registry(self.to.unwrap_or_default()), Place::Tar),
             values_files: self.values,
             images: self.image,
+            is_from_copy: self.from_copy,
             allow_missing: self.allow_missing,
             dry_run: self.dry_run,
             surroundings: self.cluster.into(),
