@@ -22,7 +22,7 @@ pub use self::versions::ChartVersions;
 use crate::download::{Downloads, parse_checksum};
 use crate::error::{Cause, one_line};
 use crate::net::Remote;
-use crate::oci::{Flavor, Registries, Source};
+use crate::oci::{Flavor, Reference, Registries, Source};
 use crate::secret::{LOGIN_KEYS, Secret};
 use crate::shared::Shared;
 use crate::signature::Demand;
@@ -35,6 +35,13 @@ pub(crate) struct Charts {
     registries: Arc<Registries>,
     indexes: Indexes,
     archives: Downloads<Archive>,
+}
+
+/// An entry of an index that leads to a registry.
+#[derive(Clone)]
+struct Listed {
+    reference: String,
+    version: String,
 }
 
 /// Where a chart is, and with which credentials it is read.
@@ -102,6 +109,9 @@ impl Charts {
         if let Some(known) = pin.as_ref().and_then(|pin| self.shared.store.get(pin)) {
             return Ok(known);
         }
+        if let Some(listed) = pin.as_ref().and_then(|pin| self.shared.store.get(pin)) {
+            return self.pull_listed(source, listed, demands, inputs).await;
+        }
         // Whoever chose the digest has as a rule just read the index.
         let max_age = if pin.is_some() { JUST_READ } else { Duration::ZERO };
         let has_pin = |listing: &index::Listing| listing.entries.iter().any(|entry| entry.checksum == checksum);
@@ -116,24 +126,45 @@ impl Charts {
             let message = format!("version {} no longer has the digest {}", entry.version, source.digest);
             return Err(Cause::NotFound(one_line(&message)));
         }
-        let chart = match entry.url.strip_prefix(OCI) {
-            // The password is for the index's server, so a registry that the index names is asked anonymously.
-            Some(reference) => self.pull(Source { demands, ..chart_at(&as_tag(reference), None) }, inputs).await?,
-            None => {
-                let mirrors = &self.shared.network.mirrors;
-                let download = |archive: Remote| async move {
-                    let Archive { chart, checksum } = self.archives.get(archive.clone(), entry.checksum).await?;
-                    provenance::verify(&self.shared, &archive, checksum, demands).await.map(|()| chart)
-                };
-                mirrors.first_answer(mirrors.of_archive(origin, remote, &entry.url)?, download).await?
-            }
+        if let Some(reference) = entry.url.strip_prefix(OCI) {
+            // Only the entry is kept, as the registry decides anew for each account.
+            let listed = Listed { reference: as_tag(reference), version: entry.version.clone() };
+            pin.iter().for_each(|pin| self.shared.store.put(pin, &listed, listed.reference.len()));
+            return self.pull_listed(source, listed, demands, inputs).await;
+        }
+        let mirrors = &self.shared.network.mirrors;
+        let download = |archive: Remote| async move {
+            let Archive { chart, checksum } = self.archives.get(archive.clone(), entry.checksum).await?;
+            provenance::verify(&self.shared, &archive, checksum, demands).await.map(|()| chart)
         };
+        let chart = mirrors.first_answer(mirrors.of_archive(origin, remote, &entry.url)?, download).await?;
         if !demands.is_empty() {
             chart.confirm(Some(&source.name), Some(&entry.version))?;
         }
         let found = (chart, entry.version.clone());
         pin.iter().for_each(|pin| self.shared.store.put(pin, &found, found.0.tree.footprint()));
         Ok(found)
+    }
+
+    /// The step's password is for the index's server, so the registry does not get it.
+    async fn pull_listed(
+        &self,
+        source: &HelmChartSource,
+        Listed { reference, version }: Listed,
+        demands: &[Demand],
+        inputs: &Inputs,
+    ) -> Result<(Chart, String), Cause> {
+        let tagged = Source { demands, ..chart_at(&reference, None) };
+        let chart = match reference.parse::<Reference>() {
+            Ok(name) if !source.digest.is_empty() => {
+                self.pull_pinned(&name.repository(), &source.digest, tagged, inputs).await?
+            }
+            _ => self.pull(tagged, inputs).await?,
+        };
+        if !demands.is_empty() {
+            chart.confirm(Some(&source.name), Some(&version))?;
+        }
+        Ok((chart, version))
     }
 
     async fn fetch_from_registry(

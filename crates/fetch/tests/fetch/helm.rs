@@ -2,6 +2,7 @@
 
 use davit_fetch::{Error, Fetched, Fetcher};
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use crate::support::images::layer;
 use crate::support::mock::{Mock, Reply};
@@ -58,6 +59,31 @@ async fn an_index_repository() {
     assert_fails(chart(&self::fetcher(), &url, "", ALICE).await, "digest mismatch");
     let other = json!({"name": "db", "repository": {"url": url}});
     assert_fails(step(&fetcher, "helmChart", other, ALICE).await, "no such chart; it has: web");
+}
+
+#[tokio::test]
+#[ignore = "needs helm, crane: run hack/test"]
+async fn a_digest_pins_an_entry_that_leads_to_a_registry() {
+    if !have(&["helm", "crane"]) {
+        return;
+    }
+    let (web, registry) = (Web::start(), Server::crane());
+    for version in ["1.2.0", "2.0.0"] {
+        package_chart(&web, version);
+        run(web.root(), &format!("helm push --plain-http charts/web-{version}.tgz oci://{}/charts", registry.host));
+    }
+    let digest = hex::encode(Sha256::digest(std::fs::read(web.root().join("charts/web-1.2.0.tgz")).unwrap()));
+    let image = format!("{}/charts/web", registry.host);
+    let entry = json!({"version": "1.2.0", "digest": digest, "urls": [format!("oci://{image}:1.2.0")]});
+    web.write("charts/index.yaml", json!({"apiVersion": "v1", "entries": {"web": [entry]}}).to_string());
+    let repository = json!({"url": web.url("charts")});
+    let pinned =
+        json!({"name": "web", "version": "1.2.0", "digest": format!("sha256:{digest}"), "repository": repository});
+    let fetched = step(&fetcher(), "helmChart", pinned.clone(), &[]).await.unwrap();
+    assert!(text(&fetched, "Chart.yaml").contains("version: 1.2.0\n"));
+
+    run(web.root(), &format!("crane tag {image}:2.0.0 1.2.0"));
+    assert_fails(step(&fetcher(), "helmChart", pinned, &[]).await, "not found");
 }
 
 #[tokio::test]
