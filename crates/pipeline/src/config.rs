@@ -15,17 +15,17 @@ pub(crate) fn invalid(problem: impl std::fmt::Display) -> Failure {
 }
 
 fn text_of(content: &Content, key: &str) -> Option<String> {
-    let value = String::from_utf8_lossy(content.data.get(key)?);
-    Some(davit_yaml::without_bom(&value).trim().to_owned()).filter(|value| !value.is_empty())
+    yaml_of(content, key).map(|value| value.trim().to_owned())
 }
 
 /// Not trimmed, as that would take the indentation off its first line alone.
-fn yaml_of(content: &Content, key: &str) -> String {
-    String::from_utf8_lossy(content.data.get(key).map_or(&[][..], Vec::as_slice)).into_owned()
+fn yaml_of(content: &Content, key: &str) -> Option<String> {
+    let value = String::from_utf8_lossy(content.data.get(key)?);
+    Some(davit_yaml::without_bom(&value).to_owned()).filter(|value| !value.trim().is_empty())
 }
 
 fn upgrades(content: &Content, flags: &Defaults) -> Result<Upgrades, Failure> {
-    text_of(content, "upgrades").map_or(Ok(flags.upgrades.clone()), |yaml| crate::upgrade_defaults::parse(&yaml))
+    yaml_of(content, "upgrades").map_or(Ok(flags.upgrades.clone()), |yaml| crate::upgrade_defaults::parse(&yaml))
 }
 
 /// The rules to obey while `content` is refused. A mistake must not let changes out, so rules that can be read count
@@ -63,14 +63,15 @@ pub fn apply(content: &Content, settings: &Settings) -> Result<Settings, Failure
     fetch.skip_tls_verify = hosts.split(',').map(str::trim).filter(|host| !host.is_empty()).map(Into::into).collect();
     fetch.ca_certs = text("caCerts").unwrap_or_default();
     fetch.cosign_public_keys = text("cosignPublicKeys").unwrap_or_default();
-    fetch.cosign_identities = text("cosignIdentities").unwrap_or_default();
+    fetch.cosign_identities = yaml_of(content, "cosignIdentities").unwrap_or_default();
     fetch.chart_public_keys = text("chartPublicKeys").unwrap_or_default();
     fetch.sigstore_trusted_root = text("sigstoreTrustedRoot").unwrap_or_default();
     fetch.ssh_known_hosts = text("sshKnownHosts").unwrap_or_default();
-    let identity = text("workloadIdentity").map(|yaml| davit_fetch::IdentityConfig::parse(&yaml)).transpose();
+    let identity =
+        yaml_of(content, "workloadIdentity").map(|yaml| davit_fetch::IdentityConfig::parse(&yaml)).transpose();
     fetch.workload_identity = identity.map_err(|why| invalid(format!("workloadIdentity: {why}")))?.unwrap_or_default();
     fetch.plain_http_registries = text("plainHTTPRegistries").unwrap_or_default();
-    fetch.mirrors = yaml_of(content, "mirrors");
+    fetch.mirrors = yaml_of(content, "mirrors").unwrap_or_default();
     fetch.mirror_credentials = text("mirrorCredentials").unwrap_or_default();
     fetch.http_proxy = text("httpProxy");
     fetch.https_proxy = text("httpsProxy");
@@ -103,6 +104,15 @@ mod tests {
         assert_eq!(seconds(&[]), [600, 30, 30]);
         assert_eq!(seconds(&[("packageInstallDefaultSyncPeriod", "1s"), ("appMinimumSyncPeriod", "1s")]), [30, 30, 30]);
         assert_eq!(seconds(&[("appMinimumSyncPeriod", "\u{feff}2m\r\n")]), [600, 120, 120]);
+    }
+
+    #[test]
+    fn yaml_may_be_indented() {
+        let identities = "  - issuer: a\n    subject: b\n  - issuer: c\n    subject: d\n";
+        let upgrades = "\u{feff}  minimumAge: 1h\r\n  step: Minor\r\n";
+        let (defaults, fetch) = parsed(&[("cosignIdentities", identities), ("upgrades", upgrades)]).unwrap();
+        assert_eq!(fetch.cosign_identities, identities);
+        assert_eq!(serde_json::json!(defaults.upgrades)["step"], "Minor");
     }
 
     #[test]
