@@ -65,9 +65,9 @@ impl<'a> Key<'a> {
         let server = servers.iter().find(|server| server.address.is(address) || server.aliases.iter().any(is_alias));
         let unlisted = || Cause::Refused("workloadIdentity in the controller's config lists no such Vault".into());
         let (server, engine) = (server.ok_or_else(unlisted)?, engine.trim_matches('/'));
-        // Under these, a POST would change Vault itself. No engine can be mounted there.
+        // Under these, a POST would change Vault itself. The path may start with a namespace.
         let is_reserved = |segment| matches!(segment, "sys" | "auth" | "identity" | "cubbyhole");
-        if !engine.split('/').chain([name]).all(is_segment) || engine.split('/').next().is_some_and(is_reserved) {
+        if !engine.split('/').chain([name]).all(is_segment) || engine.split('/').any(is_reserved) {
             return Err(Cause::Invalid("the engine's path or the key's name is not valid".into()));
         }
         Ok(Self { server, path: format!("{engine}/decrypt/{name}") })
@@ -98,8 +98,14 @@ mod tests {
         for address in ["https://vault.example", "https://vault.example:8200@other.example", ""] {
             assert_eq!(url(address, "sops", "k"), None, "{address}");
         }
-        for (engine, name) in [("sys/policy", "k"), ("sops/..", "k"), ("sops?", "k"), ("", "k"), ("sops", "../keys/k")]
-        {
+        for (engine, name) in [
+            ("sys/policy", "k"),
+            ("team/sys/policy", "k"),
+            ("sops/..", "k"),
+            ("sops?", "k"),
+            ("", "k"),
+            ("sops", "../keys/k"),
+        ] {
             assert_eq!(url("https://vault.example:8200", engine, name), None, "{engine} {name}");
         }
     }

@@ -98,7 +98,11 @@ impl Session {
             };
             let Some(login) = login.filter(|_| is_refused) else { return result };
             self.start_afresh();
-            login.refused()?;
+            // Another mirror may need no identity, so a mistake in this one's is only a refusal.
+            login.refused().map_err(|cause| match cause.innermost() {
+                Cause::Invalid(_) => Cause::Denied(cause.to_string()),
+                _ => cause,
+            })?;
             if !std::mem::take(&mut may_be_revoked) {
                 return result;
             }

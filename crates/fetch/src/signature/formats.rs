@@ -143,10 +143,12 @@ impl Signature {
                 ["certificate", "x509CertificateChain"].iter().any(|it| verification_material.get(it).is_some());
             let evidence = is_keyless.then(|| {
                 let manifest = Sha256Hash::from_hex(hex).map_err(|_| "one is of a digest that is no SHA-256")?;
-                Ok(Evidence {
-                    bundle: serde_json::from_slice(json).map_err(malformed)?,
-                    signed: Signed::Manifest(manifest),
-                })
+                let bundle: sigstore::Bundle = serde_json::from_slice(json).map_err(malformed)?;
+                // Otherwise the verifier would check something other than the statement that was read here.
+                if !matches!(bundle.content, sigstore::SignatureContent::DsseEnvelope(_)) {
+                    return Err(malformed("it has a message signature beside its envelope"));
+                }
+                Ok(Evidence { bundle, signed: Signed::Manifest(manifest) })
             });
             Self { message: [preamble.into_bytes(), payload].concat(), bytes, evidence }
         })
