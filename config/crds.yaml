@@ -270,7 +270,7 @@ spec:
                       properties:
                         digest:
                           description: |-
-                            The sha256:HEX that this version must have: in the index, or of its manifest in a registry. Once it is
+                            The sha256:HEX that this version must have: that of its archive, or of its manifest in a registry. Once it is
                             cached, a sync asks the repository nothing.
                           type: string
                         name:
@@ -292,6 +292,51 @@ spec:
                               description: Address of an index repository, or an oci:// address.
                               type: string
                           type: object
+                        verify:
+                          description: Refuses the chart unless it is signed by one of these signers.
+                          nullable: true
+                          properties:
+                            keyless:
+                              description: Who may have signed with cosign and no key.
+                              items:
+                                description: >-
+                                  Whom a signing certificate must name. Set issuer or issuerPattern, and subject
+                                  or subjectPattern.
+                                properties:
+                                  issuer:
+                                    description: The OIDC issuer, such as https://token.actions.githubusercontent.com.
+                                    type: string
+                                  issuerPattern:
+                                    description: A regular expression that must match the whole issuer.
+                                    type: string
+                                  subject:
+                                    description: The signer's email address or URI, such as that of a workflow.
+                                    type: string
+                                  subjectPattern:
+                                    description: A regular expression that must match the whole subject.
+                                    type: string
+                                type: object
+                              maxItems: 32
+                              type: array
+                            secretRef:
+                              description: "Secret whose values are public keys: cosign's in PEM form, or PGP keys for a chart's provenance file."
+                              nullable: true
+                              properties:
+                                name:
+                                  description: Name of the object.
+                                  type: string
+                              type: object
+                            trustedRootSecretRef:
+                              description: |-
+                                Secret whose key trusted_root.json has the authorities and logs that keyless believes.
+                                Default: the controller's, which is Sigstore's public one.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: Name of the object.
+                                  type: string
+                              type: object
+                          type: object
                         version:
                           description: "Version of the chart, or a range such as ^1.2. Default: the latest."
                           type: string
@@ -301,7 +346,7 @@ spec:
                       nullable: true
                       properties:
                         secretRef:
-                          description: Secret with the keys username and password.
+                          description: Secret with the keys username and password, or with the key token.
                           nullable: true
                           properties:
                             name:
@@ -362,13 +407,43 @@ spec:
                           description: Image reference, by tag or digest.
                           type: string
                         verify:
-                          description: Refuses the image unless it is signed by one of these keys.
+                          description: Refuses the image unless it is signed by one of these signers.
                           nullable: true
                           properties:
+                            keyless:
+                              description: Who may have signed with cosign and no key.
+                              items:
+                                description: >-
+                                  Whom a signing certificate must name. Set issuer or issuerPattern, and subject
+                                  or subjectPattern.
+                                properties:
+                                  issuer:
+                                    description: The OIDC issuer, such as https://token.actions.githubusercontent.com.
+                                    type: string
+                                  issuerPattern:
+                                    description: A regular expression that must match the whole issuer.
+                                    type: string
+                                  subject:
+                                    description: The signer's email address or URI, such as that of a workflow.
+                                    type: string
+                                  subjectPattern:
+                                    description: A regular expression that must match the whole subject.
+                                    type: string
+                                type: object
+                              maxItems: 32
+                              type: array
                             secretRef:
-                              description: >-
-                                Secret whose values are cosign public keys in PEM form. Any one of them may
-                                have signed.
+                              description: "Secret whose values are public keys: cosign's in PEM form, or PGP keys for a chart's provenance file."
+                              nullable: true
+                              properties:
+                                name:
+                                  description: Name of the object.
+                                  type: string
+                              type: object
+                            trustedRootSecretRef:
+                              description: |-
+                                Secret whose key trusted_root.json has the authorities and logs that keyless believes.
+                                Default: the controller's, which is Sigstore's public one.
                               nullable: true
                               properties:
                                 name:
@@ -418,13 +493,43 @@ spec:
                               type: object
                           type: object
                         verify:
-                          description: Refuses the bundle unless it is signed by one of these keys.
+                          description: Refuses the bundle unless it is signed by one of these signers.
                           nullable: true
                           properties:
+                            keyless:
+                              description: Who may have signed with cosign and no key.
+                              items:
+                                description: >-
+                                  Whom a signing certificate must name. Set issuer or issuerPattern, and subject
+                                  or subjectPattern.
+                                properties:
+                                  issuer:
+                                    description: The OIDC issuer, such as https://token.actions.githubusercontent.com.
+                                    type: string
+                                  issuerPattern:
+                                    description: A regular expression that must match the whole issuer.
+                                    type: string
+                                  subject:
+                                    description: The signer's email address or URI, such as that of a workflow.
+                                    type: string
+                                  subjectPattern:
+                                    description: A regular expression that must match the whole subject.
+                                    type: string
+                                type: object
+                              maxItems: 32
+                              type: array
                             secretRef:
-                              description: >-
-                                Secret whose values are cosign public keys in PEM form. Any one of them may
-                                have signed.
+                              description: "Secret whose values are public keys: cosign's in PEM form, or PGP keys for a chart's provenance file."
+                              nullable: true
+                              properties:
+                                name:
+                                  description: Name of the object.
+                                  type: string
+                              type: object
+                            trustedRootSecretRef:
+                              description: |-
+                                Secret whose key trusted_root.json has the authorities and logs that keyless believes.
+                                Default: the controller's, which is Sigstore's public one.
                               nullable: true
                               properties:
                                 name:
@@ -562,14 +667,44 @@ spec:
               requiredSignatures:
                 description: |-
                   Signatures that the content of every fetch step must carry. Each entry must be met, and a step other than
-                  image or imgpkgBundle is then refused.
+                  image, imgpkgBundle or helmChart is then refused.
                 items:
-                  description: Demands a cosign signature.
+                  description: Demands a signature by any one of these keys and identities.
                   properties:
+                    keyless:
+                      description: Who may have signed with cosign and no key.
+                      items:
+                        description: >-
+                          Whom a signing certificate must name. Set issuer or issuerPattern, and subject
+                          or subjectPattern.
+                        properties:
+                          issuer:
+                            description: The OIDC issuer, such as https://token.actions.githubusercontent.com.
+                            type: string
+                          issuerPattern:
+                            description: A regular expression that must match the whole issuer.
+                            type: string
+                          subject:
+                            description: The signer's email address or URI, such as that of a workflow.
+                            type: string
+                          subjectPattern:
+                            description: A regular expression that must match the whole subject.
+                            type: string
+                        type: object
+                      maxItems: 32
+                      type: array
                     secretRef:
-                      description: >-
-                        Secret whose values are cosign public keys in PEM form. Any one of them may
-                        have signed.
+                      description: "Secret whose values are public keys: cosign's in PEM form, or PGP keys for a chart's provenance file."
+                      nullable: true
+                      properties:
+                        name:
+                          description: Name of the object.
+                          type: string
+                      type: object
+                    trustedRootSecretRef:
+                      description: |-
+                        Secret whose key trusted_root.json has the authorities and logs that keyless believes.
+                        Default: the controller's, which is Sigstore's public one.
                       nullable: true
                       properties:
                         name:
@@ -874,6 +1009,18 @@ spec:
                           items:
                             type: string
                           type: array
+                        secretRefs:
+                          description: >-
+                            Registry Secrets for looking up tags, beside those of the fetch steps. Each
+                            must name its hosts.
+                          items:
+                            description: Names an object in the same namespace.
+                            properties:
+                              name:
+                                description: Name of the object.
+                                type: string
+                            type: object
+                          type: array
                       type: object
                     kustomize:
                       description: Builds a kustomization, or patches the previous step's output.
@@ -922,6 +1069,18 @@ spec:
                           description: |-
                             A fetched directory with a kustomization, which gets the previous step's output as one more resource; or "-"
                             for that output alone. Default: "-" if there are patches and a previous step, else the top directory.
+                          type: string
+                      type: object
+                    relocate:
+                      description: >-
+                        Gives the images in the previous step's output the names that davit package
+                        copy gave them.
+                      nullable: true
+                      properties:
+                        to:
+                          description: |-
+                            The REGISTRY/REPOSITORY that they were copied to. An image becomes REGISTRY/REPOSITORY/HOST/PATH, with
+                            its tag and digest, unless it is in that registry already.
                           type: string
                       type: object
                     sops:
@@ -1119,8 +1278,10 @@ spec:
                       type: object
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of ytt, kbld, helmTemplate, sops, cue, kustomize, jsonnet
-                    rule: "(has(self.ytt) ? 1 : 0) + (has(self.kbld) ? 1 : 0) + (has(self.helmTemplate) ? 1 : 0) + (has(self.sops) ? 1 : 0) + (has(self.cue) ? 1 : 0) + (has(self.kustomize) ? 1 : 0) + (has(self.jsonnet) ? 1 : 0) == 1"
+                  - message: >-
+                      set exactly one of ytt, kbld, helmTemplate, sops, cue, kustomize, relocate,
+                      jsonnet
+                    rule: "(has(self.ytt) ? 1 : 0) + (has(self.kbld) ? 1 : 0) + (has(self.helmTemplate) ? 1 : 0) + (has(self.sops) ? 1 : 0) + (has(self.cue) ? 1 : 0) + (has(self.kustomize) ? 1 : 0) + (has(self.relocate) ? 1 : 0) + (has(self.jsonnet) ? 1 : 0) == 1"
                 maxItems: 256
                 type: array
               tests:
@@ -2478,6 +2639,11 @@ spec:
                 description: A Helm chart, and which of its versions are acceptable. Set this or packageRef.
                 nullable: true
                 properties:
+                  imagesCopiedTo:
+                    description: |-
+                      The REGISTRY/REPOSITORY that davit package copy took this chart to. The objects then name the copies of
+                      its images. Default: images stay as the chart writes them.
+                    type: string
                   name:
                     description: Name of the chart.
                     maxLength: 253
@@ -2968,14 +3134,44 @@ spec:
                 type: string
               verify:
                 description: |-
-                  Demands a signature on everything that the package fetches, whatever the Package says. A fetch step other
-                  than image or imgpkgBundle is then refused.
+                  Demands a signature on the chart, or on everything that the package fetches, whatever the Package says. A
+                  fetch step other than image, imgpkgBundle or helmChart is then refused.
                 nullable: true
                 properties:
+                  keyless:
+                    description: Who may have signed with cosign and no key.
+                    items:
+                      description: >-
+                        Whom a signing certificate must name. Set issuer or issuerPattern, and subject
+                        or subjectPattern.
+                      properties:
+                        issuer:
+                          description: The OIDC issuer, such as https://token.actions.githubusercontent.com.
+                          type: string
+                        issuerPattern:
+                          description: A regular expression that must match the whole issuer.
+                          type: string
+                        subject:
+                          description: The signer's email address or URI, such as that of a workflow.
+                          type: string
+                        subjectPattern:
+                          description: A regular expression that must match the whole subject.
+                          type: string
+                      type: object
+                    maxItems: 32
+                    type: array
                   secretRef:
-                    description: >-
-                      Secret whose values are cosign public keys in PEM form. Any one of them may
-                      have signed.
+                    description: "Secret whose values are public keys: cosign's in PEM form, or PGP keys for a chart's provenance file."
+                    nullable: true
+                    properties:
+                      name:
+                        description: Name of the object.
+                        type: string
+                    type: object
+                  trustedRootSecretRef:
+                    description: |-
+                      Secret whose key trusted_root.json has the authorities and logs that keyless believes.
+                      Default: the controller's, which is Sigstore's public one.
                     nullable: true
                     properties:
                       name:
@@ -3313,6 +3509,11 @@ spec:
           spec:
             description: Where the Packages come from.
             properties:
+              copiedTo:
+                description: |-
+                  The REGISTRY/REPOSITORY that davit package copy took this repository to. Its Packages then take their charts,
+                  and the images that those name, from there. Default: from where the Packages say.
+                type: string
               fetch:
                 description: The source. Its content needs a directory named packages. Set exactly one kind.
                 properties:
@@ -3379,7 +3580,7 @@ spec:
                     nullable: true
                     properties:
                       secretRef:
-                        description: Secret with the keys username and password.
+                        description: Secret with the keys username and password, or with the key token.
                         nullable: true
                         properties:
                           name:
@@ -3440,13 +3641,43 @@ spec:
                         description: Image reference, by tag or digest.
                         type: string
                       verify:
-                        description: Refuses the image unless it is signed by one of these keys.
+                        description: Refuses the image unless it is signed by one of these signers.
                         nullable: true
                         properties:
+                          keyless:
+                            description: Who may have signed with cosign and no key.
+                            items:
+                              description: >-
+                                Whom a signing certificate must name. Set issuer or issuerPattern, and subject
+                                or subjectPattern.
+                              properties:
+                                issuer:
+                                  description: The OIDC issuer, such as https://token.actions.githubusercontent.com.
+                                  type: string
+                                issuerPattern:
+                                  description: A regular expression that must match the whole issuer.
+                                  type: string
+                                subject:
+                                  description: The signer's email address or URI, such as that of a workflow.
+                                  type: string
+                                subjectPattern:
+                                  description: A regular expression that must match the whole subject.
+                                  type: string
+                              type: object
+                            maxItems: 32
+                            type: array
                           secretRef:
-                            description: >-
-                              Secret whose values are cosign public keys in PEM form. Any one of them may
-                              have signed.
+                            description: "Secret whose values are public keys: cosign's in PEM form, or PGP keys for a chart's provenance file."
+                            nullable: true
+                            properties:
+                              name:
+                                description: Name of the object.
+                                type: string
+                            type: object
+                          trustedRootSecretRef:
+                            description: |-
+                              Secret whose key trusted_root.json has the authorities and logs that keyless believes.
+                              Default: the controller's, which is Sigstore's public one.
                             nullable: true
                             properties:
                               name:
@@ -3498,13 +3729,43 @@ spec:
                             type: object
                         type: object
                       verify:
-                        description: Refuses the bundle unless it is signed by one of these keys.
+                        description: Refuses the bundle unless it is signed by one of these signers.
                         nullable: true
                         properties:
+                          keyless:
+                            description: Who may have signed with cosign and no key.
+                            items:
+                              description: >-
+                                Whom a signing certificate must name. Set issuer or issuerPattern, and subject
+                                or subjectPattern.
+                              properties:
+                                issuer:
+                                  description: The OIDC issuer, such as https://token.actions.githubusercontent.com.
+                                  type: string
+                                issuerPattern:
+                                  description: A regular expression that must match the whole issuer.
+                                  type: string
+                                subject:
+                                  description: The signer's email address or URI, such as that of a workflow.
+                                  type: string
+                                subjectPattern:
+                                  description: A regular expression that must match the whole subject.
+                                  type: string
+                              type: object
+                            maxItems: 32
+                            type: array
                           secretRef:
-                            description: >-
-                              Secret whose values are cosign public keys in PEM form. Any one of them may
-                              have signed.
+                            description: "Secret whose values are public keys: cosign's in PEM form, or PGP keys for a chart's provenance file."
+                            nullable: true
+                            properties:
+                              name:
+                                description: Name of the object.
+                                type: string
+                            type: object
+                          trustedRootSecretRef:
+                            description: |-
+                              Secret whose key trusted_root.json has the authorities and logs that keyless believes.
+                              Default: the controller's, which is Sigstore's public one.
                             nullable: true
                             properties:
                               name:
@@ -3567,6 +3828,11 @@ spec:
               paused:
                 description: Starts no new sync. Deletion still happens.
                 type: boolean
+              serviceAccountName:
+                description: >-
+                  The service account whose workload identity logs in to a cloud's registry.
+                  Nothing else is done as it.
+                type: string
               syncPeriod:
                 description: "Time between syncs, such as 30s or 1h. Raised to the controller's minimum, 30s, if lower. Default: 10m."
                 maxLength: 64
@@ -4145,7 +4411,7 @@ spec:
                               properties:
                                 digest:
                                   description: |-
-                                    The sha256:HEX that this version must have: in the index, or of its manifest in a registry. Once it is
+                                    The sha256:HEX that this version must have: that of its archive, or of its manifest in a registry. Once it is
                                     cached, a sync asks the repository nothing.
                                   type: string
                                 name:
@@ -4167,6 +4433,51 @@ spec:
                                       description: Address of an index repository, or an oci:// address.
                                       type: string
                                   type: object
+                                verify:
+                                  description: Refuses the chart unless it is signed by one of these signers.
+                                  nullable: true
+                                  properties:
+                                    keyless:
+                                      description: Who may have signed with cosign and no key.
+                                      items:
+                                        description: >-
+                                          Whom a signing certificate must name. Set issuer or issuerPattern, and subject
+                                          or subjectPattern.
+                                        properties:
+                                          issuer:
+                                            description: The OIDC issuer, such as https://token.actions.githubusercontent.com.
+                                            type: string
+                                          issuerPattern:
+                                            description: A regular expression that must match the whole issuer.
+                                            type: string
+                                          subject:
+                                            description: The signer's email address or URI, such as that of a workflow.
+                                            type: string
+                                          subjectPattern:
+                                            description: A regular expression that must match the whole subject.
+                                            type: string
+                                        type: object
+                                      maxItems: 32
+                                      type: array
+                                    secretRef:
+                                      description: "Secret whose values are public keys: cosign's in PEM form, or PGP keys for a chart's provenance file."
+                                      nullable: true
+                                      properties:
+                                        name:
+                                          description: Name of the object.
+                                          type: string
+                                      type: object
+                                    trustedRootSecretRef:
+                                      description: |-
+                                        Secret whose key trusted_root.json has the authorities and logs that keyless believes.
+                                        Default: the controller's, which is Sigstore's public one.
+                                      nullable: true
+                                      properties:
+                                        name:
+                                          description: Name of the object.
+                                          type: string
+                                      type: object
+                                  type: object
                                 version:
                                   description: "Version of the chart, or a range such as ^1.2. Default: the latest."
                                   type: string
@@ -4176,7 +4487,7 @@ spec:
                               nullable: true
                               properties:
                                 secretRef:
-                                  description: Secret with the keys username and password.
+                                  description: Secret with the keys username and password, or with the key token.
                                   nullable: true
                                   properties:
                                     name:
@@ -4237,13 +4548,43 @@ spec:
                                   description: Image reference, by tag or digest.
                                   type: string
                                 verify:
-                                  description: Refuses the image unless it is signed by one of these keys.
+                                  description: Refuses the image unless it is signed by one of these signers.
                                   nullable: true
                                   properties:
+                                    keyless:
+                                      description: Who may have signed with cosign and no key.
+                                      items:
+                                        description: >-
+                                          Whom a signing certificate must name. Set issuer or issuerPattern, and subject
+                                          or subjectPattern.
+                                        properties:
+                                          issuer:
+                                            description: The OIDC issuer, such as https://token.actions.githubusercontent.com.
+                                            type: string
+                                          issuerPattern:
+                                            description: A regular expression that must match the whole issuer.
+                                            type: string
+                                          subject:
+                                            description: The signer's email address or URI, such as that of a workflow.
+                                            type: string
+                                          subjectPattern:
+                                            description: A regular expression that must match the whole subject.
+                                            type: string
+                                        type: object
+                                      maxItems: 32
+                                      type: array
                                     secretRef:
-                                      description: >-
-                                        Secret whose values are cosign public keys in PEM form. Any one of them may
-                                        have signed.
+                                      description: "Secret whose values are public keys: cosign's in PEM form, or PGP keys for a chart's provenance file."
+                                      nullable: true
+                                      properties:
+                                        name:
+                                          description: Name of the object.
+                                          type: string
+                                      type: object
+                                    trustedRootSecretRef:
+                                      description: |-
+                                        Secret whose key trusted_root.json has the authorities and logs that keyless believes.
+                                        Default: the controller's, which is Sigstore's public one.
                                       nullable: true
                                       properties:
                                         name:
@@ -4293,13 +4634,43 @@ spec:
                                       type: object
                                   type: object
                                 verify:
-                                  description: Refuses the bundle unless it is signed by one of these keys.
+                                  description: Refuses the bundle unless it is signed by one of these signers.
                                   nullable: true
                                   properties:
+                                    keyless:
+                                      description: Who may have signed with cosign and no key.
+                                      items:
+                                        description: >-
+                                          Whom a signing certificate must name. Set issuer or issuerPattern, and subject
+                                          or subjectPattern.
+                                        properties:
+                                          issuer:
+                                            description: The OIDC issuer, such as https://token.actions.githubusercontent.com.
+                                            type: string
+                                          issuerPattern:
+                                            description: A regular expression that must match the whole issuer.
+                                            type: string
+                                          subject:
+                                            description: The signer's email address or URI, such as that of a workflow.
+                                            type: string
+                                          subjectPattern:
+                                            description: A regular expression that must match the whole subject.
+                                            type: string
+                                        type: object
+                                      maxItems: 32
+                                      type: array
                                     secretRef:
-                                      description: >-
-                                        Secret whose values are cosign public keys in PEM form. Any one of them may
-                                        have signed.
+                                      description: "Secret whose values are public keys: cosign's in PEM form, or PGP keys for a chart's provenance file."
+                                      nullable: true
+                                      properties:
+                                        name:
+                                          description: Name of the object.
+                                          type: string
+                                      type: object
+                                    trustedRootSecretRef:
+                                      description: |-
+                                        Secret whose key trusted_root.json has the authorities and logs that keyless believes.
+                                        Default: the controller's, which is Sigstore's public one.
                                       nullable: true
                                       properties:
                                         name:
@@ -4437,14 +4808,44 @@ spec:
                       requiredSignatures:
                         description: |-
                           Signatures that the content of every fetch step must carry. Each entry must be met, and a step other than
-                          image or imgpkgBundle is then refused.
+                          image, imgpkgBundle or helmChart is then refused.
                         items:
-                          description: Demands a cosign signature.
+                          description: Demands a signature by any one of these keys and identities.
                           properties:
+                            keyless:
+                              description: Who may have signed with cosign and no key.
+                              items:
+                                description: >-
+                                  Whom a signing certificate must name. Set issuer or issuerPattern, and subject
+                                  or subjectPattern.
+                                properties:
+                                  issuer:
+                                    description: The OIDC issuer, such as https://token.actions.githubusercontent.com.
+                                    type: string
+                                  issuerPattern:
+                                    description: A regular expression that must match the whole issuer.
+                                    type: string
+                                  subject:
+                                    description: The signer's email address or URI, such as that of a workflow.
+                                    type: string
+                                  subjectPattern:
+                                    description: A regular expression that must match the whole subject.
+                                    type: string
+                                type: object
+                              maxItems: 32
+                              type: array
                             secretRef:
-                              description: >-
-                                Secret whose values are cosign public keys in PEM form. Any one of them may
-                                have signed.
+                              description: "Secret whose values are public keys: cosign's in PEM form, or PGP keys for a chart's provenance file."
+                              nullable: true
+                              properties:
+                                name:
+                                  description: Name of the object.
+                                  type: string
+                              type: object
+                            trustedRootSecretRef:
+                              description: |-
+                                Secret whose key trusted_root.json has the authorities and logs that keyless believes.
+                                Default: the controller's, which is Sigstore's public one.
                               nullable: true
                               properties:
                                 name:
@@ -4749,6 +5150,18 @@ spec:
                                   items:
                                     type: string
                                   type: array
+                                secretRefs:
+                                  description: >-
+                                    Registry Secrets for looking up tags, beside those of the fetch steps. Each
+                                    must name its hosts.
+                                  items:
+                                    description: Names an object in the same namespace.
+                                    properties:
+                                      name:
+                                        description: Name of the object.
+                                        type: string
+                                    type: object
+                                  type: array
                               type: object
                             kustomize:
                               description: Builds a kustomization, or patches the previous step's output.
@@ -4797,6 +5210,18 @@ spec:
                                   description: |-
                                     A fetched directory with a kustomization, which gets the previous step's output as one more resource; or "-"
                                     for that output alone. Default: "-" if there are patches and a previous step, else the top directory.
+                                  type: string
+                              type: object
+                            relocate:
+                              description: >-
+                                Gives the images in the previous step's output the names that davit package
+                                copy gave them.
+                              nullable: true
+                              properties:
+                                to:
+                                  description: |-
+                                    The REGISTRY/REPOSITORY that they were copied to. An image becomes REGISTRY/REPOSITORY/HOST/PATH, with
+                                    its tag and digest, unless it is in that registry already.
                                   type: string
                               type: object
                             sops:
@@ -4994,8 +5419,10 @@ spec:
                               type: object
                           type: object
                           x-kubernetes-validations:
-                          - message: set exactly one of ytt, kbld, helmTemplate, sops, cue, kustomize, jsonnet
-                            rule: "(has(self.ytt) ? 1 : 0) + (has(self.kbld) ? 1 : 0) + (has(self.helmTemplate) ? 1 : 0) + (has(self.sops) ? 1 : 0) + (has(self.cue) ? 1 : 0) + (has(self.kustomize) ? 1 : 0) + (has(self.jsonnet) ? 1 : 0) == 1"
+                          - message: >-
+                              set exactly one of ytt, kbld, helmTemplate, sops, cue, kustomize, relocate,
+                              jsonnet
+                            rule: "(has(self.ytt) ? 1 : 0) + (has(self.kbld) ? 1 : 0) + (has(self.helmTemplate) ? 1 : 0) + (has(self.sops) ? 1 : 0) + (has(self.cue) ? 1 : 0) + (has(self.kustomize) ? 1 : 0) + (has(self.relocate) ? 1 : 0) + (has(self.jsonnet) ? 1 : 0) == 1"
                         maxItems: 256
                         type: array
                       tests:
@@ -6287,6 +6714,11 @@ spec:
                         description: A Helm chart, and which of its versions are acceptable. Set this or packageRef.
                         nullable: true
                         properties:
+                          imagesCopiedTo:
+                            description: |-
+                              The REGISTRY/REPOSITORY that davit package copy took this chart to. The objects then name the copies of
+                              its images. Default: images stay as the chart writes them.
+                            type: string
                           name:
                             description: Name of the chart.
                             maxLength: 253
@@ -6777,14 +7209,44 @@ spec:
                         type: string
                       verify:
                         description: |-
-                          Demands a signature on everything that the package fetches, whatever the Package says. A fetch step other
-                          than image or imgpkgBundle is then refused.
+                          Demands a signature on the chart, or on everything that the package fetches, whatever the Package says. A
+                          fetch step other than image, imgpkgBundle or helmChart is then refused.
                         nullable: true
                         properties:
+                          keyless:
+                            description: Who may have signed with cosign and no key.
+                            items:
+                              description: >-
+                                Whom a signing certificate must name. Set issuer or issuerPattern, and subject
+                                or subjectPattern.
+                              properties:
+                                issuer:
+                                  description: The OIDC issuer, such as https://token.actions.githubusercontent.com.
+                                  type: string
+                                issuerPattern:
+                                  description: A regular expression that must match the whole issuer.
+                                  type: string
+                                subject:
+                                  description: The signer's email address or URI, such as that of a workflow.
+                                  type: string
+                                subjectPattern:
+                                  description: A regular expression that must match the whole subject.
+                                  type: string
+                              type: object
+                            maxItems: 32
+                            type: array
                           secretRef:
-                            description: >-
-                              Secret whose values are cosign public keys in PEM form. Any one of them may
-                              have signed.
+                            description: "Secret whose values are public keys: cosign's in PEM form, or PGP keys for a chart's provenance file."
+                            nullable: true
+                            properties:
+                              name:
+                                description: Name of the object.
+                                type: string
+                            type: object
+                          trustedRootSecretRef:
+                            description: |-
+                              Secret whose key trusted_root.json has the authorities and logs that keyless believes.
+                              Default: the controller's, which is Sigstore's public one.
                             nullable: true
                             properties:
                               name:
