@@ -113,6 +113,10 @@ impl Lab {
         let mut lab = Self { ns, admin, wire, target, slots, progress, options, changes, known, observer };
         lab.restart();
         lab.create("test", &format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {}}}}}", lab.ns)).await;
+        // Otherwise they could appear between two lists that a test compares.
+        for (plural, name) in [("configmaps", "kube-root-ca.crt"), ("serviceaccounts", "default")] {
+            eventually("what Kubernetes adds to a namespace", async || lab.has(plural, name).await).await;
+        }
         lab
     }
 
