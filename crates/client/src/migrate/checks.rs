@@ -89,8 +89,9 @@ impl Session {
         let mut findings: Vec<_> = obstacles.into_iter().map(|message| Finding { blocks: true, message }).collect();
         let converted: Vec<_> = migration.stored.iter().map(packages::converted).collect();
         findings.extend(migration.resources.iter().chain(&converted).flat_map(examine));
-        findings.extend(self.missing_host_keys(migration).await?);
-        let listed = host_keys::text(self.config_after(migration).await?.as_ref(), "plainHTTPRegistries");
+        let config = self.config_after(migration).await?;
+        findings.extend(self.missing_host_keys(migration, config.as_ref()).await?);
+        let listed = host_keys::text(config.as_ref(), "plainHTTPRegistries");
         findings.extend(plain_http::unlisted_registries(migration.resources.iter().chain(&converted), &listed));
         Ok(findings)
     }

@@ -12,8 +12,12 @@ use crate::session::Session;
 
 impl Session {
     /// None of these stops the move: what such an App deployed stays as it is until the key is added.
-    pub(super) async fn missing_host_keys(&self, migration: &Migration) -> Result<Vec<Finding>> {
-        let cluster_wide = text(self.config_after(migration).await?.as_ref(), "sshKnownHosts");
+    pub(super) async fn missing_host_keys(
+        &self,
+        migration: &Migration,
+        config: Option<&Content>,
+    ) -> Result<Vec<Finding>> {
+        let cluster_wide = text(config, "sshKnownHosts");
         let mut findings = Vec::new();
         for resource in &migration.resources {
             let fetch = &resource["spec"]["fetch"];
