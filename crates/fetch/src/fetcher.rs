@@ -26,6 +26,7 @@ const MAX_STEPS: usize = 100;
 #[derive(Clone)]
 pub struct Fetcher {
     shared: Arc<Shared>,
+    controller_demand: Result<Option<Arc<Demand>>, Cause>,
     sources: Arc<Sources>,
     /// What image look-ups log in with.
     pull_secrets: Arc<PullSecrets>,
@@ -78,9 +79,15 @@ impl Fetcher {
     }
 
     fn build(settings: Settings, logins: Option<Logins>, issuer: Option<TokenIssuer>) -> Result<Self, Error> {
+        let controller_demand = Demand::of_controller(&settings).map(|demand| demand.map(Arc::new));
         let shared =
             Arc::new(Shared::new(settings, logins, issuer).map_err(|cause| Error::new("fetch settings", cause))?);
-        Ok(Self { sources: Arc::new(Sources::new(shared.clone())), shared, pull_secrets: Arc::default() })
+        Ok(Self {
+            sources: Arc::new(Sources::new(shared.clone())),
+            shared,
+            controller_demand,
+            pull_secrets: Arc::default(),
+        })
     }
 
     /// The same fetcher, for one App's image look-ups.
@@ -212,7 +219,7 @@ impl Fetcher {
 
     /// The demands on every step. A step that could never meet them is refused before anything is requested.
     fn common_demands(&self, steps: &[FetchStep], asked: &[Verify], inputs: &Inputs) -> Result<Vec<Demand>, Cause> {
-        let mut demands = Vec::from_iter(Demand::of_controller(&self.shared.settings)?);
+        let mut demands = Vec::from_iter(self.controller_demand.clone()?.map(|demand| demand.as_of_now()));
         for verify in asked {
             demands.push(Demand::of(verify, inputs, &self.shared.settings)?);
         }

@@ -1,5 +1,7 @@
 //! OpenPGP public keys, as `gpg --export` writes them with or without `--armor`.
 
+use std::sync::Arc;
+
 use pgp::composed::{Deserializable, SignedPublicKey, SignedPublicSubKey};
 use pgp::crypto::hash::HashAlgorithm;
 use pgp::packet::{PublicKey, Signature, SignatureType};
@@ -16,9 +18,9 @@ const MAX_BYTES: usize = 256 << 10;
 const WEAK_HASHES: [HashAlgorithm; 3] = [HashAlgorithm::Md5, HashAlgorithm::Sha1, HashAlgorithm::Ripemd160];
 
 pub(super) struct Keyring {
-    /// Also changes when a key expires, which ends the verdicts that are cached for it.
-    pub(super) id: [u8; 32],
-    keys: Vec<SignedPublicKey>,
+    /// The fingerprint of the text that the keys were read from.
+    source: [u8; 32],
+    keys: Arc<[SignedPublicKey]>,
     now: Timestamp,
 }
 
@@ -40,9 +42,16 @@ impl Keyring {
                 return Err(format!("the PGP keys exceed the limit of {MAX_KEYS}"));
             }
         }
-        let now = Timestamp::now();
-        let id = fingerprint((&exports, keys.iter().map(|key| passed_dates(key, now)).sum::<usize>()));
-        Ok((!keys.is_empty()).then_some(Self { id, keys, now }))
+        Ok((!keys.is_empty()).then(|| Self { source: fingerprint(&exports), keys: keys.into(), now: Timestamp::now() }))
+    }
+
+    pub(super) fn as_of_now(&self) -> Self {
+        Self { source: self.source, keys: self.keys.clone(), now: Timestamp::now() }
+    }
+
+    /// Also changes when a key expires, which ends the verdicts that are cached for it.
+    pub(super) fn id(&self) -> [u8; 32] {
+        fingerprint((self.source, self.keys.iter().map(|key| passed_dates(key, self.now)).sum::<usize>()))
     }
 
     /// As in Helm, the key must be good now: whoever holds a key can put any date into a signature.

@@ -95,6 +95,11 @@ impl Demand {
         Ok(Self { origin: names.join(" or "), ..demand })
     }
 
+    /// For a demand that is kept, since its PGP keys can expire meanwhile.
+    pub(crate) fn as_of_now(&self) -> Self {
+        Self { keyring: self.keyring.as_ref().map(|keyring| keyring.as_of_now().into()), ..self.clone() }
+    }
+
     /// A provenance file vouches for a chart's archive alone, so it must not count for the other layers of an image.
     pub(crate) fn for_images(&self) -> Result<Self, Cause> {
         if !self.takes_cosign() {
@@ -133,7 +138,7 @@ impl Demand {
 
     /// All that a verdict depends on.
     fn identity(&self) -> [u8; 32] {
-        let (keyless, keyring) = (self.keyless.as_ref().map(|it| it.id), self.keyring.as_ref().map(|it| it.id));
+        let (keyless, keyring) = (self.keyless.as_ref().map(|it| it.id), self.keyring.as_ref().map(|it| it.id()));
         fingerprint((&self.origin, &self.keys, keyless, keyring))
     }
 }
