@@ -19,7 +19,7 @@ pub(crate) trait Downloadable: Clone + Send + Sync + 'static {
     /// Its name in messages.
     const WHAT: &'static str;
 
-    fn read(body: Vec<u8>, remote: &Remote, settings: &Settings) -> Result<Self, Cause>;
+    fn read(body: Vec<u8>, checksum: Checksum, remote: &Remote, settings: &Settings) -> Result<Self, Cause>;
 
     /// Roughly the memory that it holds.
     fn footprint(&self) -> usize;
@@ -70,14 +70,10 @@ impl<V: Downloadable> Downloads<V> {
         let body = network.read(response, "download", settings.max_download_bytes).await?;
         let shared = self.shared.clone();
         let copy = crate::off_thread(move || {
-            let checksum: Checksum = Sha256::digest(&body).into();
-            if let Some(expected) = expected.filter(|expected| *expected != checksum) {
-                let [expected, actual] = [expected, checksum].map(|sum| format!("sha256:{}", hex::encode(sum)));
-                return Err(Cause::DigestMismatch { what: V::WHAT, expected, actual });
-            }
+            let checksum = checksum_of(V::WHAT, &body, expected)?;
             let value = match cached.filter(|copy| copy.checksum == checksum) {
                 Some(copy) => copy.value,
-                None => V::read(body, &remote, &shared.settings)?,
+                None => V::read(body, checksum, &remote, &shared.settings)?,
             };
             Ok(Copy { value, checksum, etag })
         })
@@ -85,6 +81,16 @@ impl<V: Downloadable> Downloads<V> {
         store.put(key, &copy, copy.value.footprint() + copy.etag.as_ref().map_or(0, HeaderValue::len));
         Ok(copy.value)
     }
+}
+
+/// Fails if it is not the `expected` one.
+pub(crate) fn checksum_of(what: &'static str, body: &[u8], expected: Option<Checksum>) -> Result<Checksum, Cause> {
+    let checksum: Checksum = Sha256::digest(body).into();
+    if let Some(expected) = expected.filter(|expected| *expected != checksum) {
+        let [expected, actual] = [expected, checksum].map(|sum| format!("sha256:{}", hex::encode(sum)));
+        return Err(Cause::DigestMismatch { what, expected, actual });
+    }
+    Ok(checksum)
 }
 
 pub(crate) fn parse_checksum(text: &str) -> Option<Checksum> {

@@ -7,11 +7,12 @@ use percent_encoding::percent_decode_str;
 use reqwest::header::HeaderValue;
 
 use crate::archive::{Item, Unpacker};
-use crate::download::{Downloadable, Downloads, parse_checksum};
+use crate::download::{Checksum, Downloadable, Downloads, parse_checksum};
 use crate::error::{Cause, one_line};
 use crate::layout;
 use crate::links::{Links, copy_targets};
 use crate::net::Remote;
+use crate::oci::authorization;
 use crate::path::{clean_path, parent_of, prefix_of};
 use crate::secret::{LOGIN_KEYS, Secret};
 use crate::settings::Settings;
@@ -58,16 +59,13 @@ fn bearer(secret: &Secret<'_>) -> Result<Option<HeaderValue>, Cause> {
     if token.is_empty() {
         return Err(refuse("is empty"));
     }
-    let mut header = HeaderValue::try_from(format!("Bearer {token}"))
-        .map_err(|_| refuse("holds a line break or another control character"))?;
-    header.set_sensitive(true);
-    Ok(Some(header))
+    authorization("Bearer", token).map(Some).ok_or_else(|| refuse("holds a line break or another control character"))
 }
 
 impl Downloadable for Content {
     const WHAT: &'static str = "file";
 
-    fn read(body: Vec<u8>, remote: &Remote, settings: &Settings) -> Result<Self, Cause> {
+    fn read(body: Vec<u8>, _: Checksum, remote: &Remote, settings: &Settings) -> Result<Self, Cause> {
         let items = match Unpacker::new(settings).read_if_archive(&body)? {
             Some(items) => items,
             None => vec![(file_name(remote), Item::File(File::new(body.into_boxed_slice())))],

@@ -2,7 +2,6 @@
 
 use davit_api::version::parse_loose;
 use davit_yaml::{Limits, Value};
-use sha2::{Digest, Sha256};
 
 use crate::archive::{Item, Unpacker};
 use crate::download::{Checksum, Downloadable};
@@ -69,14 +68,14 @@ impl Chart {
 impl Downloadable for Archive {
     const WHAT: &'static str = "chart archive";
 
-    fn read(body: Vec<u8>, _: &Remote, settings: &Settings) -> Result<Self, Cause> {
+    fn read(body: Vec<u8>, checksum: Checksum, _: &Remote, settings: &Settings) -> Result<Self, Cause> {
         let mut archive = TreeBuilder::default();
         for (path, item) in Unpacker::new(settings).read_tar(&body)? {
             if let Item::File(file) = item {
                 archive.add_file(path, file);
             }
         }
-        Ok(Self { chart: Chart::new(archive.build())?, checksum: Sha256::digest(&body).into() })
+        Ok(Self { chart: Chart::new(archive.build())?, checksum })
     }
 
     fn footprint(&self) -> usize {

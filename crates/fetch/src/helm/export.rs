@@ -1,12 +1,11 @@
 //! A chart as it is published, for a copy.
 
 use davit_api::{HelmChartSource, Inputs};
-use sha2::{Digest, Sha256};
 
-use super::range::{self, Wanted};
-use super::{Charts, Location, OCI, as_tag};
-use crate::download::parse_checksum;
-use crate::error::{Cause, one_line};
+use super::range::Wanted;
+use super::{Charts, Location, OCI, as_tag, check_pin};
+use crate::download::checksum_of;
+use crate::error::Cause;
 use crate::net::{Remote, expect_ok};
 use crate::signature::MAX_PROVENANCE_BYTES;
 
@@ -36,12 +35,7 @@ impl Charts {
                 self.export_from_index(source, &wanted, &remote).await.map_err(|cause| secret.explain(cause))
             }
             Location::Registry { name, secret } => {
-                let text = source.version.trim();
-                let version = if !source.digest.is_empty() || range::is_full(text) {
-                    text.to_owned()
-                } else {
-                    wanted.pick(&self.tagged_versions(&name, text, secret, inputs).await?, |version| version)?.clone()
-                };
+                let version = self.version_in_registry(source, &wanted, &name, secret, inputs).await?;
                 Ok(PublishedChart { form: ChartForm::Registry(format!("{name}:{}", as_tag(&version))), version })
             }
         }
@@ -56,20 +50,13 @@ impl Charts {
         let listing = self.indexes.listing(remote, &source.name, super::JUST_READ).await?;
         let entry = wanted.pick(&listing.entries, |entry| &entry.version)?;
         let version = entry.version.clone();
-        if !source.digest.is_empty() && entry.checksum != parse_checksum(&source.digest) {
-            let message = format!("version {version} no longer has the digest {}", source.digest);
-            return Err(Cause::NotFound(one_line(&message)));
-        }
+        check_pin(source, &version, entry.checksum)?;
         if let Some(reference) = entry.url.strip_prefix(OCI) {
             return Ok(PublishedChart { version, form: ChartForm::Registry(as_tag(reference)) });
         }
         let limit = self.shared.settings.max_download_bytes;
         let content = self.download_whole(&remote.join(&entry.url)?, "chart archive", limit).await?;
-        let checksum: [u8; 32] = Sha256::digest(&content).into();
-        if let Some(expected) = entry.checksum.filter(|expected| *expected != checksum) {
-            let [expected, actual] = [expected, checksum].map(|sum| format!("sha256:{}", hex::encode(sum)));
-            return Err(Cause::DigestMismatch { what: "chart archive", expected, actual });
-        }
+        checksum_of("chart archive", &content, entry.checksum)?;
         let (path, query) = entry.url.split_at(entry.url.find(['?', '#']).unwrap_or(entry.url.len()));
         let beside = remote.join(&format!("{path}.prov{query}"))?;
         let provenance = match self.download_whole(&beside, "provenance file", MAX_PROVENANCE_BYTES).await {

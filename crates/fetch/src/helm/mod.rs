@@ -19,7 +19,7 @@ pub use self::export::{ChartForm, PublishedChart};
 use self::index::Indexes;
 use self::range::Wanted;
 pub use self::versions::ChartVersions;
-use crate::download::{Downloads, parse_checksum};
+use crate::download::{Checksum, Downloads, parse_checksum};
 use crate::error::{Cause, one_line};
 use crate::net::Remote;
 use crate::oci::{Flavor, Reference, Registries, Source};
@@ -122,10 +122,7 @@ impl Charts {
             listing => listing?,
         };
         let entry = wanted.pick(&listing.entries, |entry| &entry.version)?;
-        if pin.is_some() && entry.checksum != checksum {
-            let message = format!("version {} no longer has the digest {}", entry.version, source.digest);
-            return Err(Cause::NotFound(one_line(&message)));
-        }
+        check_pin(source, &entry.version, entry.checksum)?;
         if let Some(reference) = entry.url.strip_prefix(OCI) {
             // Only the entry is kept, as the registry decides anew for each account.
             let listed = Listed { reference: as_tag(reference), version: entry.version.clone() };
@@ -176,23 +173,33 @@ impl Charts {
         demands: &[Demand],
         inputs: &Inputs,
     ) -> Result<(Chart, String), Cause> {
-        let (text, is_pinned) = (source.version.trim(), !source.digest.is_empty());
-        let version = if is_pinned || range::is_full(text) {
-            text.to_owned()
-        } else {
-            wanted.pick(&self.tagged_versions(name, text, secret, inputs).await?, |version| version)?.clone()
-        };
+        let version = self.version_in_registry(source, wanted, name, secret, inputs).await?;
         let reference = format!("{name}:{}", as_tag(&version));
         let tagged = Source { demands, ..chart_at(&reference, secret) };
-        let chart = match is_pinned {
-            true => self.pull_pinned(name, &source.digest, tagged, inputs).await?,
-            false => self.pull(tagged, inputs).await?,
+        let chart = match source.digest.as_str() {
+            "" => self.pull(tagged, inputs).await?,
+            pin => self.pull_pinned(name, pin, tagged, inputs).await?,
         };
         // As with images, a copy under another name stays valid. A tag such as `1.2` may follow the newest `1.2.x`.
         if !demands.is_empty() && range::is_full(&version) {
             chart.confirm(None, Some(&version))?;
         }
         Ok((chart, version))
+    }
+
+    async fn version_in_registry(
+        &self,
+        source: &HelmChartSource,
+        wanted: &Wanted<'_>,
+        name: &str,
+        secret: Option<&str>,
+        inputs: &Inputs,
+    ) -> Result<String, Cause> {
+        let text = source.version.trim();
+        if !source.digest.is_empty() || range::is_full(text) {
+            return Ok(text.to_owned());
+        }
+        Ok(wanted.pick(&self.tagged_versions(name, text, secret, inputs).await?, |version| version)?.clone())
     }
 
     /// `pin` is the digest of the manifest. Or it is that of the archive, as in the index that the chart was copied
@@ -218,6 +225,14 @@ impl Charts {
     async fn pull(&self, source: Source<'_>, inputs: &Inputs) -> Result<Chart, Cause> {
         Chart::new(self.registries.pull(&source, inputs).await?.tree)
     }
+}
+
+/// `listed` is the checksum that an index gives for `version`.
+fn check_pin(source: &HelmChartSource, version: &str, listed: Option<Checksum>) -> Result<(), Cause> {
+    if source.digest.is_empty() || listed == parse_checksum(&source.digest) {
+        return Ok(());
+    }
+    Err(Cause::NotFound(one_line(&format!("version {version} no longer has the digest {}", source.digest))))
 }
 
 /// The step's Secret is for the origin, so it is not blamed for what a mirror refuses.

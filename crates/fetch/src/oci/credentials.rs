@@ -102,7 +102,7 @@ fn basic_header(username: &str, password: &str) -> Option<HeaderValue> {
     authorization("Basic", &BASE64_STANDARD.encode(format!("{username}:{password}")))
 }
 
-pub(super) fn authorization(scheme: &str, value: &str) -> Option<HeaderValue> {
+pub(crate) fn authorization(scheme: &str, value: &str) -> Option<HeaderValue> {
     let mut header = HeaderValue::try_from(format!("{scheme} {value}")).ok()?;
     header.set_sensitive(true);
     Some(header)

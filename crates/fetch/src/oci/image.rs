@@ -1,7 +1,7 @@
 //! Downloading and unpacking one image.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use oci_client::manifest::{OciImageManifest, OciManifest};
+use oci_client::manifest::{OciDescriptor, OciImageManifest, OciManifest};
 
 use super::digest::Digest;
 use super::distribution::{MAX_MANIFEST_BYTES, blob_size};
@@ -13,8 +13,7 @@ use crate::error::Cause;
 use crate::settings::Settings;
 use crate::tree::Tree;
 
-pub(super) const CHART_LAYERS: [&str; 2] =
-    ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
+const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
 const MAX_INDEX_DEPTH: usize = 4;
 const MAX_LAYERS: usize = 256;
 const PARALLEL_LAYERS: usize = 4;
@@ -78,4 +77,10 @@ fn check_sizes(manifest: &OciImageManifest, settings: &Settings) -> Result<(), C
         return Err(Cause::TooLarge { what: "download", limit: settings.max_download_bytes });
     }
     Ok(())
+}
+
+/// `None` unless a chart has exactly one. A second would be unpacked too, so no pin or signature of the first covers it.
+pub(super) fn only_archive(layers: &[OciDescriptor]) -> Option<&OciDescriptor> {
+    let mut archives = layers.iter().filter(|layer| CHART_LAYERS.contains(&layer.media_type.as_str()));
+    archives.next().filter(|_| archives.next().is_none())
 }

@@ -23,6 +23,7 @@ mod signatures;
 use davit_api::TagSelection;
 
 pub use self::client::{Logins, RepositoryClient};
+pub(crate) use self::credentials::authorization;
 pub(crate) use self::digest::Digest;
 pub(crate) use self::mirror_logins::MirrorLogins;
 pub use self::platform::Platform;

@@ -7,7 +7,7 @@ use oci_client::manifest::{OciDescriptor, OciImageManifest, OciManifest};
 
 use super::digest::Digest;
 use super::distribution::{Referrer, blob_size};
-use super::image::{CHART_LAYERS, image_manifest};
+use super::image::{image_manifest, only_archive};
 use super::session::Session;
 use crate::download::parse_checksum;
 use crate::error::Cause;
@@ -112,11 +112,9 @@ impl Search<'_> {
     /// `helm push` uploads the `.prov` file that lies beside the archive.
     async fn check_provenance(&mut self) -> Result<(), Cause> {
         let layers = image_manifest(self.session, self.digest).await?.layers;
-        let archives = Vec::from_iter(layers.iter().filter(|layer| CHART_LAYERS.contains(&layer.media_type.as_str())));
         let file = layers.iter().find(|layer| layer.media_type == PROVENANCE_LAYER);
         let file = file.filter(|layer| blob_size(layer).is_ok_and(|size| size <= MAX_PROVENANCE_BYTES));
-        // A second archive would be unpacked too, and nobody would have signed it.
-        let ([archive], Some(file)) = (&archives[..], file) else { return Ok(()) };
+        let Some((archive, file)) = only_archive(&layers).zip(file) else { return Ok(()) };
         let Some(checksum) = parse_checksum(&archive.digest) else { return Ok(()) };
         let file = self.session.blob("provenance file", file).await;
         let Some(file) = self.if_readable(file)? else { return Ok(()) };

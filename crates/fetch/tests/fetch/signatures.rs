@@ -8,11 +8,10 @@ use tempfile::TempDir;
 use crate::support::images::{Image, tar};
 use crate::support::mock::{Mock, Reply};
 use crate::support::programs::{Server, have, run};
+use crate::support::sigstore::{BUNDLE, TAG};
 use crate::support::{assert_fails, content, fetcher, fetcher_with, files, image};
 
 const OFFLINE: &str = "-y --tlog-upload=false --use-signing-config=false";
-const TAG: &str = "--new-bundle-format=false";
-const BUNDLE: &str = "--new-bundle-format=true";
 const REFERRER: &str = "--new-bundle-format=false --registry-referrers-mode=oci-1-1";
 
 /// A registry, and public keys that are each in a Secret of their own name.
