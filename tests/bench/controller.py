@@ -1,6 +1,5 @@
 """A controller process, and what it costs."""
 
-import json
 import os
 import re
 import subprocess
@@ -11,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from audit import Audit, by_kind, cpu_seconds, server_cpu_seconds
 from cluster import DIRECTORY, Json, seconds_until
 
 
@@ -25,7 +25,7 @@ class Controller:
         command = [os.environ["DAVIT_BIN"], "controller", "--listen", "127.0.0.1:0", *flags]
         environment = os.environ | {"KUBECONFIG": str(DIRECTORY / "davit.kubeconfig")}
         with self.log.open("w") as log:
-            self.process = subprocess.Popen(command, env=environment, stderr=log)
+            self.process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
         self.log.with_suffix(".pid").write_text(str(self.process.pid))
         self.await_line(" ready")
 
@@ -37,21 +37,25 @@ class Controller:
         self.process.wait()
         self.log.with_suffix(".pid").unlink(missing_ok=True)
 
+    def metrics(self) -> str:
+        address = re.findall(r"address=(\S+)", self.log.read_text())[0]
+        with urllib.request.urlopen(f"http://{address}/metrics") as reply:
+            return str(reply.read().decode())
+
     def rest(self, seconds: float) -> None:
         """Waits, and scrapes the metrics every 30 s as Prometheus would."""
-        address, end = re.findall(r"address=(\S+)", self.log.read_text())[0], time.monotonic() + seconds
+        end = time.monotonic() + seconds
         while time.monotonic() < end:
-            with urllib.request.urlopen(f"http://{address}/metrics") as reply:
-                reply.read()
+            self.metrics()
             time.sleep(max(0, min(30, end - time.monotonic())))
 
-    def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    def cpu_seconds(self) -> tuple[float, ...]:
+        """Its own, those of the programs that it ran, and those of the API server with etcd."""
+        return *cpu_seconds(self.process.pid), server_cpu_seconds()
 
-    def mib(self, field: str = "VmRSS") -> int:
+    def mib(self, field: str = "VmRSS") -> float:
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith(field)) // 1024
+        return round(next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024, 1)
 
     @contextmanager
     def cost(self, units: int, fleet: str = "") -> Iterator[Json]:
@@ -59,27 +63,28 @@ class Controller:
 
         Object writes are counted in the namespaces whose names start with `fleet`.
         """
-        logs = [(DIRECTORY / name).open() for name in ("audit.log", "registry.log")]
-        for log in logs:
-            log.seek(0, os.SEEK_END)
+        audit, registry = Audit(), (DIRECTORY / "registry.log").open()
+        registry.seek(0, os.SEEK_END)
         result: Json = {}
-        start, cpu, stolen = time.monotonic(), self.cpu_seconds(), stolen_seconds()
+        start, before, stolen = time.monotonic(), self.cpu_seconds(), stolen_seconds()
         yield result
-        seconds, cpu = time.monotonic() - start, self.cpu_seconds() - cpu
-        stolen = stolen_seconds() - stolen
-        requests = [json.loads(line) for line in logs[0] if '"ResponseComplete"' in line and line.endswith("\n")]
-        requests = [each for each in requests if ":kube-system:" not in each["user"]["username"]]
-        as_installer = [each for each in requests if each["user"]["username"].endswith(":installer")]
+        seconds, stolen = time.monotonic() - start, stolen_seconds() - stolen
+        own, programs, server = (now - then for now, then in zip(self.cpu_seconds(), before))
+        requests = audit.requests()
+        as_installer = [each for each in requests if each["user"].endswith(":installer")]
         writes = [each for each in as_installer if each["verb"] not in ("get", "list", "watch")]
-        by_second = Counter(each["stageTimestamp"][:19] for each in requests)
+        by_second = Counter(each["second"] for each in requests)
         result.update(
             seconds=round(seconds, 2),
-            cpu_ms_each=round(cpu * 1000 / units, 1),
-            percent_of_a_core=round(cpu * 100 / seconds, 1),
+            cpu_ms_each=round((own + programs) * 1000 / units, 1),
+            programs_cpu_ms_each=round(programs * 1000 / units, 1),
+            server_cpu_ms_each=round(server * 1000 / units, 1),
+            percent_of_a_core=round((own + programs) * 100 / seconds, 1),
             api_requests_each=round(len(requests) / units, 1),
-            object_writes=sum(f"serviceaccount:{fleet}" in each["user"]["username"] for each in writes),
+            requests_each=by_kind(requests, units),
+            object_writes=sum(f"serviceaccount:{fleet}" in each["user"] for each in writes),
             most_requests_in_a_second=max(by_second.values(), default=0),
-            registry_requests=len(logs[1].readlines()),
+            registry_requests=len(registry.readlines()),
             peak_mib=self.mib("VmHWM"),
             percent_stolen=round(stolen * 100 / seconds),
         )

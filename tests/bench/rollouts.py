@@ -103,7 +103,7 @@ def clusters(count: int = 50) -> Json:
     controller, fleet = Controller(), Fleet(0)
     config = json.loads(subprocess.check_output(["kubectl", "config", "view", "--raw", "--flatten", "-o", "json"]))
 
-    def add(indexes: range) -> tuple[int, int]:
+    def add(indexes: range) -> tuple[float, int]:
         create_all(manifest("Namespace", "", f"{fleet.name}-{index}") for index in indexes)
         for index in indexes:
             config["contexts"][0]["context"]["namespace"] = f"{fleet.name}-{index}"

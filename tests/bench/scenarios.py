@@ -1,26 +1,18 @@
-"""What hack/bench measures. Each scenario gets a fresh cluster, and prints one JSON object."""
+"""What hack/bench measures. Each run of a scenario gets a fresh cluster, and prints one JSON object."""
 
 import json
 import statistics
 import sys
 import time
-from collections.abc import Callable
 from functools import partial
 
+from audit import server_cpu_seconds, timed
+from charts import chart
 from cluster import Json, create, create_all, create_tenant, manifest, request, seconds_until, url
 from controller import Controller
 from fleet import ONE_OBJECT, Fleet, package, push_bundle
+from holding import hold, one_by_one
 from rollouts import clusters, rollout
-
-
-def timed(work: Callable[[], object]) -> float:
-    start = time.monotonic()
-    work()
-    return round(time.monotonic() - start, 3)
-
-
-def one_by_one(fleet: Fleet) -> float:
-    return statistics.median(timed(partial(fleet.install, [install])) for install in fleet.installs)
 
 
 def single(count: int = 7) -> Json:
@@ -41,6 +33,16 @@ def idle(count: int = 10) -> Json:
     return {"sync": sync, "repair_median_seconds": statistics.median(repairs)}
 
 
+def floor(fleet: Fleet) -> Json:
+    """What the API server takes to create the fleet's objects directly."""
+    copies = fleet.copies()
+    # Kubernetes' controllers are still at work on what was deployed, and on the new namespaces.
+    time.sleep(3 + len(fleet.installs) / 50)
+    before = server_cpu_seconds()
+    seconds = timed(lambda: create_all(copies))
+    return {"objects": len(copies), "seconds": seconds, "server_cpu_seconds": server_cpu_seconds() - before}
+
+
 def fleet(count: int = 100) -> Json:
     controller, fleet = Controller(), Fleet(count)
     with controller.cost(count) as install:
@@ -49,29 +51,15 @@ def fleet(count: int = 100) -> Json:
     with controller.cost(count) as upgrade:
         create(release)
         fleet.await_version("1.1.0", fleet.installs)
-    copies = fleet.copies()
-    time.sleep(5)
-    floor = timed(lambda: create_all(copies))
-    for phase in (install, upgrade):
-        phase["over_floor"] = round(phase["seconds"] / floor, 1)
-    return {"objects": len(copies), "floor_seconds": floor, "install": install, "upgrade": upgrade}
-
-
-def hold(count: int = 10_000) -> Json:
-    controller, fleet = Controller(), Fleet(count, to_a_namespace=100)
-    with controller.cost(count) as install:
-        fleet.install(fleet.installs)
-    with controller.cost(count) as period:
-        controller.rest(600)
-    result = {"install": install, "one_period": period, "mib": controller.mib()}
-    result["one_more_seconds"] = one_by_one(Fleet(3))
-    controller.stop()
-    newcomers, controller, sweep = Fleet(3), Controller(), count / 50
-    with controller.cost(count, fleet.name) as restart:
-        controller.rest(sweep / 4)
-        restart["one_more_seconds"] = one_by_one(newcomers)
-        controller.rest(sweep * 3 / 4 + 10)
-    return result | {"after_restart": restart}
+    direct = floor(fleet)
+    rows = {
+        f"{count} installs, over the floor": install["seconds"] / direct["seconds"],
+        f"{count} upgrades, over the floor": upgrade["seconds"] / direct["seconds"],
+        "API requests for each install": install["api_requests_each"],
+        "CPU for each install, ms": install["cpu_ms_each"],
+        f"Peak memory at {count}, MiB": upgrade["peak_mib"],
+    }
+    return {"rows": rows, "floor": direct, "install": install, "upgrade": upgrade}
 
 
 def burst(count: int = 500) -> Json:
@@ -102,10 +90,13 @@ def large(count: int = 5000) -> Json:
     controller, fleet = Controller(), Fleet(1, ONE_OBJECT + loop)
     with controller.cost(count) as install:
         fleet.install(fleet.installs)
+    direct = floor(fleet)
     request("DELETE", site := url(fleet.site(fleet.installs[0])))
     repair = seconds_until(lambda: request("GET", site))
     request("DELETE", resource := url(fleet.installs[0]))
     return {
+        "rows": {f"One App of {count:,} objects, over the floor": install["seconds"] / direct["seconds"]},
+        "floor": direct,
         "install": install,
         "repair_seconds": repair,
         "delete_seconds": seconds_until(lambda: not request("GET", resource)),
@@ -147,7 +138,7 @@ def failover(count: int = 3) -> Json:
     return result
 
 
-ALL = (single, idle, fleet, hold, burst, strangers, large, repository, failover, rollout, clusters)
+ALL = (single, idle, fleet, hold, burst, strangers, large, chart, repository, failover, rollout, clusters)
 SCENARIOS = {each.__name__: each for each in ALL}
 
 if __name__ == "__main__":
@@ -156,4 +147,4 @@ if __name__ == "__main__":
         sys.exit(f"{name} is not one of {', '.join(SCENARIOS)}")
     if count and not (count.isdecimal() and int(count)):
         sys.exit(f"the count must be a number above 0, not {count}")
-    print(json.dumps({sys.argv[1]: SCENARIOS[name](int(count)) if count else SCENARIOS[name]()}))
+    print(json.dumps(SCENARIOS[name](int(count)) if count else SCENARIOS[name]()))
