@@ -65,6 +65,7 @@ mod rollout;
 mod schema;
 mod secrecy;
 mod selection;
+mod shards;
 mod signatures;
 mod sources;
 mod sources_servers;

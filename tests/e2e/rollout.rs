@@ -35,9 +35,13 @@ impl Deref for Fleet {
 impl Fleet {
     /// With one namespace for each of `rings`.
     fn new(test: &str, rings: &[&str]) -> Self {
+        Self::with_flags(test, rings, &[])
+    }
+
+    fn with_flags(test: &str, rings: &[&str], flags: &[&str]) -> Self {
         let id = format!("{test}-{:05x}", SystemTime::UNIX_EPOCH.elapsed().unwrap().subsec_micros());
         let served: Vec<_> = (0..8).map(|index| format!("{id}-{index}")).collect();
-        let fleet = Self { tenant: Tenant::with_flags(test, &["--namespace", &served.join(",")]), id };
+        let fleet = Self { tenant: Tenant::with_flags(test, &[&["--namespace", &served.join(",")], flags].concat()), id };
         rings.iter().enumerate().for_each(|(index, ring)| fleet.add(index, ring));
         fleet
     }
@@ -242,6 +246,24 @@ fn a_failure_halts_or_is_rolled_back_newest_stage_first() {
     // The way back leads into the freeze, and does not wait for its end.
     let (code, text) = fleet.rollout("undo", &["--yes", "--timeout", "90s"]);
     assert!(code == 0 && fleet.deployed::<5>().iter().all(|it| it.starts_with("2.0.1")), "{text}");
+}
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn a_set_rolls_out_and_back_with_its_installs_in_another_shard() {
+    let mut fleet = Fleet::with_flags("sharded-set", &["0"], &["--shard-selector", "!shard"]);
+    let _other = fleet.controller.sibling(&["--shard-selector", "shard=b"]);
+    fleet.publish("1.0.0");
+    fleet.set(json!({"template": {"metadata": {"labels": {"shard": "b"}}}}));
+    fleet.completed("1.0.0");
+    fleet.publish("2.0.0");
+    fleet.completed("2.0.0");
+    fleet.apply(&object("Namespace", "", &fleet.target(7)));
+    crate::shards::crowd(&fleet, &fleet.target(7), "App");
+    fleet.tenant.controller.restart();
+    let (code, text) = fleet.rollout("undo", &["--yes"]);
+    assert_eq!((code, fleet.deployed()), (0, ["1.0.0".to_owned()]), "{text}");
+    assert_eq!(fleet.get(&fleet.member(0)).unwrap()["spec"]["rollbackFromRun"], 2);
 }
 
 #[test]

@@ -17,10 +17,11 @@ use crate::clusters::Clusters;
 use crate::held::Held;
 use crate::identities::{Identities, token_issuer};
 use crate::install_set::Selections;
-use crate::metrics::Metrics;
+use crate::metrics::{Metrics, installs};
 use crate::notify::Outboxes;
 use crate::push;
 use crate::references::{Reader, References};
+use crate::shards::Gaps;
 
 pub(crate) struct Context {
     pub settings: Arc<Settings>,
@@ -40,6 +41,7 @@ pub(crate) struct Context {
     pub runs: Arc<Store<AppRun>>,
     pub notifiers: Arc<Store<Notifier>>,
     pub sets: Arc<Store<InstallSet>>,
+    pub gaps: Gaps,
     pub selections: Selections,
     pub outboxes: Outboxes,
     pub push_users: push::Users,
@@ -63,6 +65,7 @@ pub(crate) struct Context {
     /// When the first App was reconciled.
     pub working_since: OnceLock<Instant>,
     pub metrics: Arc<Metrics>,
+    pub install_states: installs::Installs,
     config: Mutex<Arc<Config>>,
 }
 
@@ -146,6 +149,8 @@ impl Context {
                 notifier_queue: queues.notifiers,
                 sets,
                 set_queue: queues.sets,
+                gaps: Gaps::default(),
+                install_states: Default::default(),
                 selections: Selections::default(),
                 outboxes: Outboxes::default(),
                 push_users: push::Users::default(),
@@ -184,6 +189,15 @@ impl Context {
         }
     }
 
+    /// As [`Self::reconciles`], for many Apps. A packed install has succeeded, so the App of its name is its own.
+    pub fn reconciles_at(&self, key: &Key, own_installs: &installs::Snapshot) -> bool {
+        self.settings.shard.holds_all()
+            || match self.installs.is_packed(key) {
+                true => own_installs.0.contains_key(key),
+                false => self.apps.get(key).is_some_and(|app| self.reconciles(&app)),
+            }
+    }
+
     pub fn config(&self) -> Arc<Config> {
         lock(&self.config).clone()
     }
@@ -206,14 +220,16 @@ impl Context {
         .into_iter()
         .for_each(Queue::open);
         self.wake_all();
-        self.runs.keys().iter().for_each(|key| self.run_queue.wake(key, Cause::Changed));
     }
 
     fn wake_all(&self) {
         self.sets.keys().iter().for_each(|key| self.set_queue.wake(key, Cause::Changed));
         self.notifiers.keys().iter().for_each(|key| self.notifier_queue.wake(key, Cause::Changed));
-        self.installs.keys().iter().for_each(|key| self.install_queue.wake(key, Cause::Changed));
+        let installs = self.install_states.now();
+        let own_installs = self.installs.keys().into_iter().filter(|key| installs.0.contains_key(key));
+        own_installs.for_each(|key| self.install_queue.wake(&key, Cause::Changed));
         self.repositories.keys().iter().for_each(|key| self.repository_queue.wake(key, Cause::Changed));
-        self.apps.keys().iter().for_each(|key| self.app_queue.wake(key, Cause::Changed));
+        let own_apps = self.apps.keys().into_iter().filter(|key| self.reconciles_at(key, &installs));
+        own_apps.for_each(|key| self.app_queue.wake(&key, Cause::Changed));
     }
 }

@@ -24,6 +24,7 @@ mod repository;
 mod runs;
 mod server;
 mod settings;
+mod shards;
 mod start;
 mod status;
 mod stores;

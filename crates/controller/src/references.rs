@@ -2,7 +2,7 @@
 //!
 //! The watches carry metadata only, and nothing is kept for an object that nobody reads.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use davit_api::{Content, Inputs, Reference};
@@ -16,6 +16,8 @@ use kube::{Api, Client};
 
 const CACHE_BYTES: usize = 16 << 20;
 const ENTRY_BYTES: usize = 256;
+/// Copying this much at each read costs next to nothing.
+const SMALL_BYTES: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Kind {
@@ -25,7 +27,7 @@ pub(crate) enum Kind {
 }
 
 /// The kind of worker that reads. Its key is that of its resource.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Reader {
     App,
     Install,
@@ -37,24 +39,56 @@ pub(crate) enum Reader {
 }
 
 type Target = (Kind, Key);
+/// A target or a reader, in a namespace that is known.
+type Named<T> = (T, Box<str>);
+
+/// Cached content. Most has one short key, and the map around that would be several times its size.
+#[derive(Clone)]
+enum Kept {
+    /// The type, the key and the value.
+    Small(Arc<(String, String, Vec<u8>)>),
+    Shared(Arc<Content>),
+}
+
+impl Kept {
+    fn of(content: &Arc<Content>) -> Self {
+        match content.data.first_key_value() {
+            Some((key, value)) if content.data.len() == 1 && value.len() <= SMALL_BYTES => {
+                Self::Small(Arc::new((content.secret_type.clone(), key.clone(), value.clone())))
+            }
+            _ => Self::Shared(content.clone()),
+        }
+    }
+
+    fn content(self) -> Arc<Content> {
+        match self {
+            Self::Small(parts) => {
+                let (secret_type, key, value) = Arc::unwrap_or_clone(parts);
+                Arc::new(Content { secret_type, data: [(key, value)].into() })
+            }
+            Self::Shared(content) => content,
+        }
+    }
+}
 
 pub(crate) struct References {
     client: Client,
     queues: HashMap<Reader, Queue>,
     index: Mutex<Index>,
-    contents: Cache<(Target, u64), Arc<Content>>,
+    contents: Cache<(Target, u64), Kept>,
 }
 
 #[derive(Default)]
 struct Index {
     targets: HashMap<Target, Entry>,
     /// A set would take ten times the room for the one or two that most readers have.
-    readers: HashMap<(Reader, Key), Box<[Target]>>,
+    readers: HashMap<(Reader, Key), Box<[Named<Kind>]>>,
 }
 
 #[derive(Default)]
 struct Entry {
-    readers: HashSet<(Reader, Key)>,
+    /// Sorted.
+    readers: Vec<Named<Reader>>,
     /// The newest resource version heard of. Cached content counts only at this version.
     version: u64,
     /// Whether the list under way has yet to show the object.
@@ -70,11 +104,16 @@ pub(crate) struct Snapshot {
     pub missing: Vec<Reference>,
 }
 
-fn target(namespace: &str, reference: &Reference) -> Target {
+fn kind_and_name(reference: &Reference) -> (Kind, &str) {
     match reference {
-        Reference::Secret(name) => (Kind::Secret, Key::new(namespace, name)),
-        Reference::ConfigMap(name) => (Kind::ConfigMap, Key::new(namespace, name)),
+        Reference::Secret(name) => (Kind::Secret, name),
+        Reference::ConfigMap(name) => (Kind::ConfigMap, name),
     }
+}
+
+fn target(namespace: &str, reference: &Reference) -> Target {
+    let (kind, name) = kind_and_name(reference);
+    (kind, Key::new(namespace, name))
 }
 
 impl References {
@@ -84,23 +123,33 @@ impl References {
 
     /// Makes these the only objects whose changes wake the worker. They are in its own namespace.
     pub fn subscribe(&self, reader: Reader, key: &Key, references: &BTreeSet<Reference>, account: Option<&str>) {
-        let account = account.map(|name| (Kind::ServiceAccount, Key::new(&key.namespace, name)));
-        let wanted: BTreeSet<_> = references.iter().map(|each| target(&key.namespace, each)).chain(account).collect();
-        let reader = (reader, key.clone());
+        let account = account.map(|name| (Kind::ServiceAccount, name.into()));
+        let named = references.iter().map(kind_and_name).map(|(kind, name)| (kind, name.into()));
+        let wanted: BTreeSet<Named<Kind>> = named.chain(account).collect();
+        let (named, reader) = ((reader, key.name.as_str().into()), (reader, key.clone()));
+        let target = |(kind, name): &Named<Kind>| (*kind, Key::new(&key.namespace, name));
         let mut index = lock(&self.index);
+        if index.readers.get(&reader).is_some_and(|before| before.iter().eq(&wanted)) {
+            return;
+        }
         let before = BTreeSet::from_iter(index.readers.remove(&reader).unwrap_or_default());
-        for dropped in before.difference(&wanted) {
-            if index
-                .targets
-                .get_mut(dropped)
-                .is_some_and(|entry| entry.readers.remove(&reader) && entry.readers.is_empty())
-                && let Some(entry) = index.targets.remove(dropped)
+        for dropped in before.difference(&wanted).map(target) {
+            let Some(entry) = index.targets.get_mut(&dropped) else { continue };
+            if let Ok(at) = entry.readers.binary_search(&named) {
+                entry.readers.remove(at);
+            }
+            if entry.readers.is_empty()
+                && let Some(entry) = index.targets.remove(&dropped)
             {
-                self.contents.remove(&(dropped.clone(), entry.version));
+                self.contents.remove(&(dropped, entry.version));
             }
         }
-        for added in wanted.difference(&before) {
-            index.targets.entry(added.clone()).or_default().readers.insert(reader.clone());
+        for added in wanted.difference(&before).map(target) {
+            let readers = &mut index.targets.entry(added).or_default().readers;
+            if let Err(at) = readers.binary_search(&named) {
+                readers.reserve_exact(1);
+                readers.insert(at, named.clone());
+            }
         }
         if !wanted.is_empty() {
             index.readers.insert(reader, wanted.into_iter().collect());
@@ -135,8 +184,8 @@ impl References {
     async fn read_one(&self, namespace: &str, reference: &Reference) -> Result<Option<(u64, Arc<Content>)>, Failure> {
         let target = target(namespace, reference);
         let known = lock(&self.index).targets.get(&target).map(|entry| entry.version);
-        if let Some(hit) = known.and_then(|version| Some((version, self.contents.get(&(target.clone(), version))?))) {
-            return Ok(Some(hit));
+        if let Some((version, kept)) = known.and_then(|it| Some((it, self.contents.get(&(target.clone(), it))?))) {
+            return Ok(Some((version, kept.content())));
         }
         if !is_object_name(&target.1.name) {
             return Err(Failure::invalid_spec(format!("{reference} has no valid name")));
@@ -162,14 +211,13 @@ impl References {
 
     fn remember(&self, target: Target, version: u64, content: Content) -> Arc<Content> {
         let size = ENTRY_BYTES + content.data.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
-        let mut index = lock(&self.index);
-        match index.targets.get_mut(&target) {
-            Some(entry) if entry.version <= version => {
-                entry.version = version;
-                self.contents.insert((target, version), Arc::new(content), size)
-            }
-            _ => Arc::new(content),
+        let (mut index, content) = (lock(&self.index), Arc::new(content));
+        if let Some(entry) = index.targets.get_mut(&target).filter(|entry| entry.version <= version) {
+            entry.version = version;
+            self.contents.insert((target, version), Kept::of(&content), size);
         }
+        drop(index);
+        content
     }
 
     /// Takes one event from a watch.
@@ -207,9 +255,9 @@ impl References {
             (Kind::ServiceAccount, _) => Cause::AccountPresent,
             _ => Cause::Input,
         };
-        for (reader, key) in &entry.readers {
+        for (reader, name) in &entry.readers {
             if let Some(queue) = self.queues.get(reader) {
-                queue.wake(key, cause);
+                queue.wake(&Key::new(&target.1.namespace, name), cause);
             }
         }
     }

@@ -165,6 +165,7 @@ async fn serve(
             repository_workers.run(repository::Repositories::new(context.clone()), panics),
             notifier_workers.run(notify::Notifiers(context.clone()), panics),
             set_workers.run(install_set::InstallSets(context.clone()), panics),
+            runs::Expiry::sweep(&context),
             run_workers.run(runs::Expiry(context.clone()), panics),
         );
         Ok(())

@@ -3,15 +3,15 @@
 use std::sync::{Arc, Weak};
 
 use davit_api::{App, AppRun, AppRunStatus, InstallSet, Package, PackageInstall, PackageMetadata, Phase, Trigger};
-use davit_model::conditions::DRIFTED;
-use davit_model::rollout::SET_LABEL;
-use davit_runtime::{Freshness, Layout, Store, Stored};
+use davit_model::conditions::{DRIFTED, is_held_back};
+use davit_model::rollout::{Record, SET_LABEL};
+use davit_runtime::{Freshness, Key, Layout, Store, Stored};
 use kube::{Client, ResourceExt};
 
 use crate::context::{Context, Stores};
 use crate::dependencies::index_keys;
 use crate::repository::slim_metadata;
-use crate::wakes;
+use crate::{shards, wakes};
 
 pub(crate) fn stores(context: &Weak<Context>, client: &Client, freshness: &Freshness) -> Stores {
     let with = (context, client, freshness);
@@ -23,15 +23,27 @@ pub(crate) fn stores(context: &Weak<Context>, client: &Client, freshness: &Fresh
     let of_template = |set: &InstallSet| vec![set.spec.template.spec.source_name().to_owned()];
     let ref_name = |package: &Package| vec![package.spec.ref_name.clone()];
     let slim_spec = |it: &mut PackageMetadata| slim_metadata(&mut it.metadata, &std::mem::take(&mut it.spec));
+    let apps = Layout {
+        index_keys,
+        may_be_packed: Box::new(is_settled),
+        abridge: asking(context, shards::abridge),
+        ..Layout::default()
+    };
+    let installs =
+        Layout { index_keys: package_and_set, may_be_packed: asking(context, is_seldom_read), ..Layout::default() };
     Stores {
-        apps: store(with, Layout { index_keys, may_be_packed: is_settled, ..Layout::default() }, wakes::app),
-        installs: store(with, Layout { index_keys: package_and_set, ..Layout::default() }, wakes::install),
+        apps: store(with, apps, wakes::app),
+        installs: store(with, installs, wakes::install),
         packages: store(with, Layout { index_keys: ref_name, slim: slim_package, ..Layout::default() }, wakes::package),
         package_metadata: store(with, Layout { slim: slim_spec, ..Layout::default() }, wakes::package_metadata),
         repositories: store(with, Layout::default(), wakes::repository),
         notifiers: store(with, Layout::default(), wakes::notifier),
         sets: store(with, Layout { index_keys: of_template, ..Layout::default() }, wakes::set),
-        runs: store(with, Layout { index_keys: owners, slim: slim_run, may_be_packed: |_| true }, wakes::run),
+        runs: store(
+            with,
+            Layout { index_keys: owners, slim: slim_run, may_be_packed: Box::new(|_| true), ..Layout::default() },
+            wakes::run,
+        ),
     }
 }
 
@@ -44,6 +56,32 @@ fn store<K: Stored>(
     let on_change =
         move |old: Option<&K>, new: Option<&K>| context.upgrade().iter().for_each(|it| on_change(it, old, new));
     Store::new(client.clone(), freshness.clone(), layout, on_change)
+}
+
+fn asking<K: 'static, T: Default + 'static>(
+    context: &Weak<Context>,
+    question: fn(&Context, &K) -> T,
+) -> Box<dyn Fn(&K) -> T + Send + Sync> {
+    let context = context.clone();
+    Box::new(move |object| context.upgrade().map(|context| question(&context, object)).unwrap_or_default())
+}
+
+/// A set reads all its installs at each pass, and an App all those of a package that it needs.
+fn is_seldom_read(context: &Context, install: &PackageInstall) -> bool {
+    let set = || context.sets.get(&Record::of(install).map(|it| Key::new(&it.set.0, &it.set.1))?);
+    is_at_rest(install)
+        && !install.spec.package_ref.iter().any(|package| context.apps.has_indexed(&package.ref_name))
+        && !set().is_some_and(|set| context.settings.shard.holds(&*set))
+}
+
+/// Only such an install is packed, so whoever looks for those that wait for something need not decode it.
+fn is_at_rest(install: &PackageInstall) -> bool {
+    let has_succeeded = install.status.as_ref().is_some_and(|status| {
+        status.summary.observed_generation == install.metadata.generation
+            && status.summary.phase() == Some(Phase::ReconcileSucceeded)
+            && status.version == status.running_version
+    });
+    has_succeeded && install.metadata.deletion_timestamp.is_none() && !is_held_back(install)
 }
 
 /// Only a settled App is packed, so that the graph and the metrics know its state without decoding it.

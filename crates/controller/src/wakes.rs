@@ -1,5 +1,7 @@
 //! Which change to a stored resource wakes which worker.
 
+use std::sync::Arc;
+
 use davit_api::{App, AppRun, InstallSet, Notifier, Package, PackageInstall, PackageMetadata, PackageRepository};
 use davit_model::conditions::is_held_back;
 use davit_model::schedule::Cause;
@@ -9,7 +11,7 @@ use kube::Resource;
 use crate::context::Context;
 use crate::dependencies::{needs_in_force, wake_dependents, wake_needed};
 use crate::repository::owner_of;
-use crate::{install_set, notify};
+use crate::{install_set, notify, shards};
 
 /// The key, if more than the status changed. Deletion raises the generation too.
 fn edited<K: Resource>(old: Option<&K>, new: Option<&K>) -> Option<Key> {
@@ -23,19 +25,31 @@ pub(crate) fn app(context: &Context, old: Option<&App>, new: Option<&App>) {
     notify::changed(context, old, new);
     if let Some(key) = edited(old, new) {
         context.push_users.spec_changed();
-        context.app_queue.wake(&key, Cause::Changed);
+        if !old.into_iter().chain(new).all(|app| shards::is_elsewhere(context, app)) {
+            context.app_queue.wake(&key, Cause::Changed);
+        }
         crate::app::follow_inputs_on_standby(context, &key, new);
+    }
+    if let Some(gone) = old.filter(|old| new.is_none_or(|new| new.metadata.uid != old.metadata.uid)) {
+        context.gaps.forget(gone);
     }
     if edited(old, new).is_some() || old.map(needs_in_force) != new.map(needs_in_force) {
         old.into_iter().chain(new).for_each(|app| wake_needed(context, app));
     }
-    if let Some(key) = new.or(old).map(Key::of).filter(|key| context.installs.get(key).is_some()) {
+    if let Some(key) = new.or(old).map(Key::of).filter(|key| own_install(context, key).is_some()) {
         context.install_queue.wake(&key, Cause::Changed);
     }
     wake_dependents(context, old, new);
 }
 
+fn own_install(context: &Context, key: &Key) -> Option<Arc<PackageInstall>> {
+    context.installs.get(key).filter(|install| context.settings.shard.holds(&**install))
+}
+
 pub(crate) fn install(context: &Context, old: Option<&PackageInstall>, new: Option<&PackageInstall>) {
+    if let Some(key) = new.or(old).map(Key::of) {
+        context.install_states.note(&key, || own_install(context, &key));
+    }
     install_set::wake::install_changed(context, old, new);
     notify::changed(context, old, new);
     if let Some(key) = edited(old, new) {
@@ -43,8 +57,9 @@ pub(crate) fn install(context: &Context, old: Option<&PackageInstall>, new: Opti
         context.push_users.spec_changed();
         context.install_queue.wake(&key, Cause::Changed);
         // Its labels decide its App's shard, and its annotations can end that App's wait for dependents.
-        if context.apps.get(&key).is_some() {
+        if let Some(app) = context.apps.get(&key) {
             context.app_queue.wake(&key, Cause::Unblocked);
+            crate::app::follow_inputs_on_standby(context, &key, Some(&app));
         }
     }
     // A dependent may have gone just before the status came to show its hold.
@@ -93,11 +108,9 @@ pub(crate) fn package(context: &Context, old: Option<&Package>, new: Option<&Pac
     for package in old.into_iter().chain(new) {
         install_set::wake::package_changed(context, package);
         let home = Key::of(package).namespace;
-        let installs = match home == context.settings.pipeline.global_namespace {
-            true => context.installs.indexed(&package.spec.ref_name),
-            false => context.installs.indexed_in(&home, &package.spec.ref_name),
-        };
-        installs.iter().for_each(|install| context.install_queue.wake(&Key::of(&**install), Cause::Changed));
+        let only = Some(home.as_str()).filter(|home| *home != context.settings.pipeline.global_namespace);
+        let installs = context.installs.indexed_keys(only, &package.spec.ref_name);
+        installs.iter().for_each(|install| context.install_queue.wake(install, Cause::Changed));
     }
 }
 

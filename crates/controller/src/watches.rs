@@ -31,16 +31,17 @@ pub(crate) async fn start(context: &Arc<Context>) -> JoinSet<()> {
     let tasks = &mut running;
     // This one waits for no other, as the kinds that the others list may be on their way out.
     let crds = track_crds(tasks, context.clone());
-    // Apps go first, so that the lists of Secrets and ConfigMaps leave the versions of those that the Apps read.
+    // An install says which shard its App is in, and an App which shard its runs are in.
+    let _ = fill(tasks, context, context.installs.clone(), None).await;
+    // Apps go next, so that the lists of Secrets and ConfigMaps leave the versions of those that the Apps read.
     let _ = fill(tasks, context, context.apps.clone(), None).await;
     let accounts = crate::held::follow(tasks, context);
     let listed = [
         crds,
-        fill(tasks, context, context.installs.clone(), None),
         fill(tasks, context, context.packages.clone(), Some(global.to_owned())),
         fill(tasks, context, context.package_metadata.clone(), None),
         fill(tasks, context, context.repositories.clone(), None),
-        fill(tasks, context, context.runs.clone(), None),
+        fill_with(tasks, context, context.runs.clone(), None, crate::shards::keeps_run),
         fill(tasks, context, context.notifiers.clone(), Some(context.settings.pipeline.system_namespace.clone())),
         fill(tasks, context, context.sets.clone(), None),
         track::<Secret>(tasks, context.clone(), Kind::Secret, secret_changed),
@@ -89,14 +90,31 @@ where
 }
 
 /// Keeps `store` current for the namespaces that the controller covers, plus `also`.
-fn fill<K: Stored>(tasks: &mut JoinSet<()>, context: &Context, store: Arc<Store<K>>, also: Option<String>) -> Listed {
-    let settings = context.settings.clone();
+fn fill<K: Stored>(
+    tasks: &mut JoinSet<()>,
+    context: &Arc<Context>,
+    store: Arc<Store<K>>,
+    also: Option<String>,
+) -> Listed {
+    fill_with(tasks, context, store, also, |_, _| true)
+}
+
+/// The same, but an object that is new to the store is left out unless it is `wanted`.
+fn fill_with<K: Stored>(
+    tasks: &mut JoinSet<()>,
+    context: &Arc<Context>,
+    store: Arc<Store<K>>,
+    also: Option<String>,
+    wanted: fn(&Context, &K) -> bool,
+) -> Listed {
+    let (shared, known) = (context.clone(), store.clone());
     let accept = move |raw: Raw<K>| {
         let key = Key::of(&raw);
-        let covered = settings.covers(&key.namespace) || also.as_ref() == Some(&key.namespace);
+        let covered = shared.settings.covers(&key.namespace) || also.as_ref() == Some(&key.namespace);
         let unreadable =
             |error: &_| tracing::error!(kind = %K::kind(&()), resource = %key, "ignored as unreadable: {error}");
-        covered.then(|| raw.decode().inspect_err(unreadable).ok()).flatten()
+        let object = covered.then(|| raw.decode().inspect_err(unreadable).ok()).flatten();
+        object.filter(|object| known.contains(&key) || wanted(&shared, object))
     };
     let mut listed = HashSet::new();
     watch(tasks, context, move |event| match event {

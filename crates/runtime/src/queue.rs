@@ -56,7 +56,7 @@ impl Inbox {
 pub enum Next {
     After(Duration),
     WhenWoken,
-    /// The resource is gone, so the worker ends.
+    /// The worker ends, as the resource is gone or there is nothing to remember. A wake-up starts another.
     Never,
 }
 
@@ -119,6 +119,10 @@ impl Queue {
         inbox.notify.notify_one();
     }
 
+    pub fn has_worker(&self, key: &Key) -> bool {
+        lock(&self.inboxes).contains_key(key)
+    }
+
     /// Forgets a worker, unless it has been woken again.
     fn retire(&self, key: &Key, inbox: &Inbox) -> bool {
         let mut inboxes = lock(&self.inboxes);
@@ -128,7 +132,14 @@ impl Queue {
 
 impl Dispatcher {
     /// Dropping the future stops every worker.
-    pub async fn run<R: Reconciler>(mut self, reconciler: R, panics: &Counter) {
+    pub async fn run<R: Reconciler>(self, reconciler: R, panics: &Counter) {
+        // As a task, it starts a worker without waking another thread.
+        let mut task = JoinSet::new();
+        task.spawn(self.dispatch(reconciler, panics.clone()));
+        task.join_next().await;
+    }
+
+    async fn dispatch<R: Reconciler>(mut self, reconciler: R, panics: Counter) {
         let reconciler = Arc::new(reconciler);
         let mut workers = JoinSet::new();
         loop {

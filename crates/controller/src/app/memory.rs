@@ -91,7 +91,7 @@ pub(super) fn subscribe(context: &Context, app: &App) -> BTreeSet<Reference> {
 pub(crate) fn follow_inputs_on_standby(context: &Context, key: &Key, app: Option<&App>) {
     match app {
         _ if context.app_queue.is_open() => {}
-        Some(app) => drop(subscribe(context, app)),
-        None => context.references.unsubscribe(Reader::App, key),
+        Some(app) if context.reconciles(app) => drop(subscribe(context, app)),
+        _ => context.references.unsubscribe(Reader::App, key),
     }
 }

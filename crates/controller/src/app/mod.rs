@@ -55,7 +55,13 @@ impl Reconciler for Apps {
     async fn reconcile(&self, key: &Key, memory: &mut Memory, inbox: &Inbox) -> Next {
         let context = &self.0;
         memory.observed.causes.merge(inbox.take());
-        let app = context.apps.get(key).filter(|app| context.reconciles(app));
+        let app = match crate::shards::own_app(context, key).await {
+            Ok(app) => app,
+            Err(failure) => {
+                tracing::warn!("{}; retrying", failure.cause());
+                return Next::After(backoff(2));
+            }
+        };
         let (uid, config) = (app.as_ref().and_then(|app| app.metadata.uid.clone()), context.config());
         let is_another = memory.uid != uid;
         if is_another {

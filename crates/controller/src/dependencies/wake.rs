@@ -14,6 +14,9 @@ pub(crate) fn wake_dependents<'a, K>(context: &Context, old: Option<&'a K>, new:
 where
     Node: From<&'a K>,
 {
+    if lock(&context.awaiting_dependencies).is_empty() {
+        return;
+    }
     let (old, new) = (old.map(Node::from), new.map(Node::from));
     let Some(key) = new.as_ref().or(old.as_ref()).map(|node| &node.key).filter(|_| old != new) else { return };
     let install = super::Graph(context).node(key);
@@ -28,13 +31,12 @@ where
 
 /// After an App came, went or was edited, wakes those that it may have been holding back.
 pub(crate) fn wake_needed(context: &Context, app: &App) {
-    let providers: Vec<_> = packages_of(app).flat_map(|package| context.installs.indexed(package)).collect();
-    for install in &providers {
-        if is_held_back(install) || install.status.as_ref().is_some_and(|it| it.version != it.running_version) {
-            context.install_queue.wake(&Key::of(&**install), Cause::Changed);
+    let providers: Vec<_> = packages_of(app).flat_map(|package| context.installs.indexed_keys(None, package)).collect();
+    for install in providers.iter().filter_map(|key| context.installs.unless_packed(key)) {
+        if is_held_back(&install) || install.status.as_ref().is_some_and(|it| it.version != it.running_version) {
+            context.install_queue.wake(&Key::of(&*install), Cause::Changed);
         }
     }
-    let providers = providers.iter().map(|install| Key::of(&**install));
     for key in named_by(app).chain(providers) {
         if context.apps.unless_packed(&key).is_some_and(|needed| needed.metadata.deletion_timestamp.is_some()) {
             context.app_queue.wake(&key, Cause::Unblocked);

@@ -32,7 +32,8 @@ pub(crate) fn wake_those_lacking_packages(
     let Some(home) = new.or(old).filter(|_| old.and_then(fault) != new.and_then(fault)).map(Key::of) else { return };
     let is_global = home.namespace == context.settings.pipeline.global_namespace;
     for key in context.installs.keys().iter().filter(|key| is_global || key.namespace == home.namespace) {
-        let reason = || Reason::named(&context.installs.get(key)?.status.as_ref()?.summary.condition(READY)?.reason);
+        let reason =
+            || Reason::named(&context.installs.unless_packed(key)?.status.as_ref()?.summary.condition(READY)?.reason);
         if reason().is_some_and(|reason| NOT_FOUND.contains(&reason)) {
             context.install_queue.wake(key, Cause::Changed);
         }

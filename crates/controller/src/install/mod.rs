@@ -61,6 +61,14 @@ impl Reconciler for Installs {
             None => None,
         };
         let causes = inbox.take();
+        // An App that has just come from another shard is stored in part.
+        if !context.settings.shard.holds_all()
+            && stored().is_some()
+            && let Err(failure) = context.apps.whole(key).await
+        {
+            tracing::warn!("{}; retrying", failure.cause());
+            return Next::After(backoff(2));
+        }
         let Some(install) = stored() else {
             context.references.unsubscribe(Reader::Install, key);
             context.metrics.forget(Kind::Install, key);
@@ -108,6 +116,8 @@ impl Reconciler for Installs {
         };
         match (next, repository.as_ref().map(|repository| repository.next_reading())) {
             (Next::After(wait), Some(reading)) => Next::After(wait.min(reading)),
+            // It has nothing to remember, and a sleeping worker takes memory.
+            (Next::WhenWoken, None) => Next::Never,
             (next, reading) => reading.map_or(next, Next::After),
         }
     }

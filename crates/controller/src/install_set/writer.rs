@@ -35,7 +35,7 @@ impl Writer<'_> {
         let mut install = live.cloned().unwrap_or_else(|| PackageInstall::new(&key.name, Default::default()));
         let earlier = Record::of(&install).unwrap_or_default();
         // As for `davit rollback`, so that the way back waits for no window and no approval.
-        let app = self.goes_back.then(|| self.context.apps.get(&key)).flatten();
+        let app = if self.goes_back { self.context.apps.whole(&key).await? } else { None };
         let last_run = app.and_then(|app| Some(last_success(&app.status.as_ref()?.revisions)?.run));
         member.write_to(&mut install, self.set, revision, last_run);
         install.status = None;

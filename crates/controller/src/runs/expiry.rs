@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use davit_api::AppRun;
-use davit_model::schedule::backoff;
+use davit_model::schedule::{Cause, backoff};
 use davit_model::{Failure, status_code};
 use davit_runtime::{Inbox, Key, Next, Reconciler};
 use kube::ResourceExt;
@@ -13,7 +13,27 @@ use kube::api::{DeleteParams, Preconditions};
 use super::output;
 use crate::context::Context;
 
+const SWEEP_EVERY: Duration = Duration::from_secs(3600);
+/// A run with more time left than this has no worker. A later sweep starts one.
+const NEAR: Duration = SWEEP_EVERY.saturating_mul(2);
+
 pub(crate) struct Expiry(pub Arc<Context>);
+
+impl Expiry {
+    /// Never returns.
+    pub async fn sweep(context: &Arc<Context>) {
+        loop {
+            let context = context.clone();
+            let sweep = move || {
+                let is_near = |run: &Arc<AppRun>| time_left(run, SystemTime::now()).is_some_and(|left| left <= NEAR);
+                let near = context.runs.all().filter(is_near);
+                near.for_each(|run| context.run_queue.wake(&Key::of(&*run), Cause::Changed));
+            };
+            let _ = tokio::task::spawn_blocking(sweep).await;
+            tokio::time::sleep(SWEEP_EVERY).await;
+        }
+    }
+}
 
 /// `None` if the run does not expire.
 fn time_left(run: &AppRun, now: SystemTime) -> Option<Duration> {
@@ -35,7 +55,7 @@ impl Reconciler for Expiry {
             return Next::Never;
         };
         if !left.is_zero() {
-            return Next::After(left);
+            return if left > NEAR { Next::Never } else { Next::After(left) };
         }
         let Err(failure) = delete(&self.0, &run).await else { return Next::Never };
         tracing::debug!("retrying after: {}", failure.cause());

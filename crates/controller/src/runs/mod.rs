@@ -1,4 +1,4 @@
-//! AppRuns: each App writes its own history, and a worker for each run expires it.
+//! AppRuns: each App writes its own history, and a worker expires each run when its time comes.
 
 mod expiry;
 mod history;

@@ -10,9 +10,10 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::context::Context;
+use crate::metrics::installs::Snapshot;
 use crate::metrics::{Kind, Labels};
 
-pub(super) fn register(registry: &mut Registry, context: &Context) {
+pub(super) fn register(registry: &mut Registry, context: &Context, installs: &Snapshot) {
     let (depth, age) = (Family::<Labels<1>, Gauge>::default(), Family::<Labels<1>, Gauge<f64, AtomicU64>>::default());
     for (kind, turns) in [(Kind::App, &context.app_permits), (Kind::Install, &context.install_permits)] {
         let (waiting, oldest) = turns.backlog();
@@ -55,18 +56,13 @@ pub(super) fn register(registry: &mut Registry, context: &Context) {
         count(Kind::App, summary);
         drifted.inc_by(summary.is_some_and(|summary| summary.condition("Drifted").is_some()).into());
     };
-    if shard.holds_all() {
-        let (apps, settled) = context.apps.all_but_packed();
-        apps.into_iter().for_each(count_app);
-        if settled > 0 {
-            let labels = [("kind", Kind::App.name()), ("state", Phase::ReconcileSucceeded.as_str())];
-            states.get_or_create(&labels).inc_by(settled.try_into().unwrap_or(i64::MAX));
-        }
-    } else {
-        context.apps.all().filter(|app| context.reconciles(app)).for_each(count_app);
+    let (apps, settled) = context.apps.all_but_packed();
+    apps.into_iter().filter(|app| context.reconciles(app)).for_each(count_app);
+    for _ in settled.iter().filter(|key| context.reconciles_at(key, installs)) {
+        states.get_or_create(&[("kind", Kind::App.name()), ("state", Phase::ReconcileSucceeded.as_str())]).inc();
     }
-    for install in context.installs.all().filter(|install| shard.holds(&**install)) {
-        count(Kind::Install, install.status.as_ref().map(|status| &status.summary));
+    for install in installs.0.values() {
+        states.get_or_create(&[("kind", Kind::Install.name()), ("state", install.phase)]).inc();
     }
     for repository in context.repositories.all().filter(|repository| shard.holds(&**repository)) {
         count(Kind::Repository, repository.status.as_ref().map(|status| &status.summary));
@@ -74,7 +70,7 @@ pub(super) fn register(registry: &mut Registry, context: &Context) {
     registry.register("resources", "Resources by their first condition", states);
     registry.register("drifted_apps", "Apps with drift that is left in place", drifted);
 
-    super::outdated::register(registry, context);
+    super::outdated::register(registry, installs, context.settings.resource_metrics);
 
     let tasks = Gauge::<i64>::default();
     tasks.set(tokio::runtime::Handle::current().metrics().num_alive_tasks().try_into().unwrap_or(i64::MAX));

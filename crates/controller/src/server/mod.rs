@@ -19,7 +19,6 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinError, spawn_blocking};
 
 use crate::context::Context;
-use crate::metrics::installs;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -69,12 +68,9 @@ async fn metrics_text(
     context: Arc<Context>,
 ) -> Result<impl Stream<Item = Result<String, JoinError>> + use<>, JoinError> {
     let registries = spawn_blocking(move || {
-        let (settings, all) = (&context.settings, &context.installs);
-        let mut registries =
-            context.metrics.registries(settings.resource_metrics, |own| levels::register(own, &context));
-        if settings.resource_metrics {
-            registries.push(installs::registry(all.all().filter(|install| settings.shard.holds(&**install)).collect()));
-        }
+        let (per_resource, installs) = (context.settings.resource_metrics, context.install_states.now());
+        let mut registries = context.metrics.registries(per_resource, |own| levels::register(own, &context, &installs));
+        registries.extend(per_resource.then(|| installs.into_registry()));
         registries
     })
     .await?;

@@ -83,7 +83,8 @@ struct Slot {
     revision: u64,
     job: JobHint,
     terminating: bool,
-    expected: Option<Expectation>,
+    /// Boxed, as a shard expects nothing of most objects.
+    expected: Option<Box<Expectation>>,
 }
 
 pub(super) struct Sighting {
@@ -131,7 +132,7 @@ impl Slot {
     }
 
     fn expectation_of(&mut self, owner: &Arc<Owner>) -> Option<&mut Expectation> {
-        self.expected.as_mut().filter(|expected| Arc::ptr_eq(&expected.owner, owner))
+        self.expected.as_deref_mut().filter(|expected| Arc::ptr_eq(&expected.owner, owner))
     }
 }
 
@@ -284,7 +285,9 @@ impl Mirror {
         match &mut slot.expected {
             Some(expected) if Arc::ptr_eq(&expected.owner, &owner) => expected.interest = interest,
             Some(_) => {}
-            none => *none = Some(Expectation { owner, stamp, revision: 0, interest, ready: false, writing: false }),
+            none => {
+                *none = Some(Expectation { owner, stamp, revision: 0, interest, ready: false, writing: false }.into())
+            }
         }
     }
 
@@ -294,7 +297,7 @@ impl Mirror {
         let watched_to = contents.revision;
         let slot = contents.slots.entry(id).or_default();
         slot.expected =
-            Some(Expectation { owner: owner.clone(), stamp, revision, interest, ready: false, writing: false });
+            Some(Expectation { owner: owner.clone(), stamp, revision, interest, ready: false, writing: false }.into());
         let complainant = slot.complainant(watched_to).filter(|_| revision != 0 && self.is_live());
         drop(contents);
         self.tell(complainant.into_iter().collect());

@@ -33,18 +33,28 @@ impl<K> Stored for K where
 {
 }
 
+/// It is asked under no lock of the store, so it may look into others.
+type Question<K, T> = Box<dyn Fn(&K) -> T + Send + Sync>;
+
 /// How a kind is indexed, and how much of it is kept.
 pub struct Layout<K> {
     /// The keys for [`super::Store::indexed`].
     pub index_keys: fn(&K) -> Vec<String>,
     /// Drops what is never read.
     pub slim: fn(&mut K),
-    /// Whether it may be kept as JSON between uses. What is read in bulk had better not be.
-    pub may_be_packed: fn(&K) -> bool,
+    /// Whether it may be kept compressed between uses. What is read in bulk had better not be.
+    pub may_be_packed: Question<K, bool>,
+    /// What to pack in its place, if less will do for now. Only [`super::Store::whole`] is sure to give all of it.
+    pub abridge: Question<K, Option<K>>,
 }
 
 impl<K> Default for Layout<K> {
     fn default() -> Self {
-        Self { index_keys: |_| Vec::new(), slim: |_| (), may_be_packed: |_| false }
+        Self {
+            index_keys: |_| Vec::new(),
+            slim: |_| (),
+            may_be_packed: Box::new(|_| false),
+            abridge: Box::new(|_| None),
+        }
     }
 }

@@ -1,10 +1,13 @@
 //! A local copy of one kind, kept current by a watch and by the controller's own writes.
 
 mod layout;
+mod objects;
 mod packed;
 mod restore;
+#[cfg(test)]
+mod tests;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,7 +17,8 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, Resource};
 use serde_json::{Value, json};
 
-use self::packed::{Item, PackedMap};
+use self::objects::{Item, Objects};
+use self::packed::Packer;
 use self::restore::went_back;
 use crate::freshness::Freshness;
 use crate::key::Key;
@@ -30,13 +34,13 @@ pub struct Store<K> {
     freshness: Freshness,
     layout: Layout<K>,
     contents: Mutex<Contents<K>>,
+    packer: Packer,
     /// Gets the old and the new object, after the store has changed.
     on_change: OnChange<K>,
 }
 
 struct Contents<K> {
-    objects: PackedMap<K>,
-    index: HashMap<String, BTreeSet<Key>>,
+    objects: Objects<K>,
     /// While a list is under way: the objects that it may be too old to show as they are.
     written_meanwhile: Option<HashSet<Key>>,
 }
@@ -48,70 +52,99 @@ impl<K: Stored> Store<K> {
         layout: Layout<K>,
         on_change: impl Fn(Option<&K>, Option<&K>) + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let contents = Mutex::new(Contents {
-            objects: PackedMap::new(layout.may_be_packed),
-            index: HashMap::new(),
-            written_meanwhile: None,
-        });
-        Arc::new(Self { client, freshness, layout, contents, on_change: Box::new(on_change) })
+        let contents = Mutex::new(Contents { objects: Objects::new(), written_meanwhile: None });
+        Arc::new(Self {
+            client,
+            freshness,
+            layout,
+            contents,
+            packer: Packer::default(),
+            on_change: Box::new(on_change),
+        })
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<K>> {
-        lock(&self.contents).objects.unpack(key)
+        let object = lock(&self.contents).objects.unpack(key);
+        self.pack_overdue();
+        object
+    }
+
+    /// As [`Self::get`], but it asks the API server for what [`Layout::abridge`] has left out.
+    pub async fn whole(&self, key: &Key) -> Result<Option<Arc<K>>, Failure> {
+        let (object, is_abridged) = {
+            let objects = &mut lock(&self.contents).objects;
+            let object = objects.unpack(key);
+            // This calls off an abridging that was decided on before the caller came to need it.
+            object.iter().for_each(|_| objects.pack_later(key));
+            (object, objects.get(key).is_some_and(Item::is_abridged))
+        };
+        self.pack_overdue();
+        if !is_abridged {
+            return Ok(object);
+        }
+        let live = Box::pin(self.refresh(key)).await;
+        live.map_err(|error| Failure::request(format!("read {} {key}", K::kind(&())), &error))
+    }
+
+    pub fn contains(&self, key: &Key) -> bool {
+        lock(&self.contents).objects.get(key).is_some()
+    }
+
+    pub fn is_packed(&self, key: &Key) -> bool {
+        matches!(lock(&self.contents).objects.get(key), Some(Item::Packed(_)))
     }
 
     /// For a caller that looks only for what [`Layout::may_be_packed`] rules out.
     pub fn unless_packed(&self, key: &Key) -> Option<Arc<K>> {
-        lock(&self.contents).objects.items().get(key)?.decoded()
+        lock(&self.contents).objects.get(key)?.decoded()
     }
 
-    /// The objects that are not packed, and the number of those that are.
-    pub fn all_but_packed(&self) -> (Vec<Arc<K>>, usize) {
-        let contents = lock(&self.contents);
-        let decoded: Vec<_> = contents.objects.items().values().filter_map(Item::decoded).collect();
-        let packed = contents.objects.items().len() - decoded.len();
+    /// The objects that are not packed, and the keys of those that are.
+    pub fn all_but_packed(&self) -> (Vec<Arc<K>>, Vec<Key>) {
+        let (mut decoded, mut packed) = (Vec::new(), Vec::new());
+        for (key, item) in lock(&self.contents).objects.all() {
+            match item.decoded() {
+                Some(object) => decoded.push(object),
+                None => packed.push(key),
+            }
+        }
         (decoded, packed)
     }
 
     pub fn keys(&self) -> Vec<Key> {
-        lock(&self.contents).objects.items().keys().cloned().collect()
+        lock(&self.contents).objects.all().map(|(key, _)| key).collect()
     }
 
     /// Decodes one at a time, and not under the lock.
     pub fn all(&self) -> impl Iterator<Item = Arc<K>> + use<K> {
-        let items: Vec<_> = lock(&self.contents).objects.items().values().cloned().collect();
+        let items: Vec<_> = lock(&self.contents).objects.all().map(|(_, item)| item.clone()).collect();
         items.into_iter().filter_map(|item| item.open())
     }
 
     pub fn count(&self) -> usize {
-        lock(&self.contents).objects.items().len()
+        lock(&self.contents).objects.count()
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<K>> {
-        let contents = lock(&self.contents);
-        let objects =
-            contents.objects.items().range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
-        objects.filter_map(|(_, item)| item.open()).collect()
+        lock(&self.contents).objects.in_namespace(namespace).filter_map(Item::open).collect()
     }
 
     /// The objects with this index key, ordered by namespace and name.
     pub fn indexed(&self, index: &str) -> Vec<Arc<K>> {
-        let contents = lock(&self.contents);
-        contents
-            .index
-            .get(index)
-            .into_iter()
-            .flatten()
-            .filter_map(|key| contents.objects.items().get(key)?.open())
-            .collect()
+        lock(&self.contents).objects.indexed(index, None).filter_map(|(_, item)| item.open()).collect()
     }
 
     pub fn indexed_in(&self, namespace: &str, index: &str) -> Vec<Arc<K>> {
-        let contents = lock(&self.contents);
-        let keys = contents.index.get(index).into_iter().flat_map(|keys| keys.range(Key::new(namespace, "")..));
-        keys.take_while(|key| key.namespace == namespace)
-            .filter_map(|key| contents.objects.items().get(key)?.open())
-            .collect()
+        lock(&self.contents).objects.indexed(index, Some(namespace)).filter_map(|(_, item)| item.open()).collect()
+    }
+
+    /// In one namespace, or in all. It decodes nothing.
+    pub fn indexed_keys(&self, namespace: Option<&str>, index: &str) -> Vec<Key> {
+        lock(&self.contents).objects.indexed(index, namespace).map(|(key, _)| key).collect()
+    }
+
+    pub fn has_indexed(&self, index: &str) -> bool {
+        lock(&self.contents).objects.indexed(index, None).next().is_some()
     }
 
     pub fn list_started(&self) {
@@ -161,8 +194,10 @@ impl<K: Stored> Store<K> {
         };
         let live = self.slimmed(live.decode().map_err(kube::Error::SerdeError)?);
         self.check_for_restore(&known, &live);
-        let is_newer = |old: Option<&K>, _| old.is_some_and(|old| version_of(old) < version_of(&*live));
-        self.put(key, Some(live.clone()), Source::Other, is_newer);
+        // Of the same version, only an abridged one differs.
+        let adds_to =
+            |old: Option<&K>, _| old.is_some_and(|old| version_of(old) <= version_of(&*live) && *old != *live);
+        self.put(key, Some(live.clone()), Source::Other, adds_to);
         Ok(Some(live))
     }
 
@@ -304,29 +339,40 @@ impl<K: Stored> Store<K> {
         source: Source,
         allowed: impl FnOnce(Option<&K>, bool) -> bool,
     ) -> Option<Arc<K>> {
+        let may_be_packed = new.as_deref().is_some_and(&self.layout.may_be_packed);
         let mut contents = lock(&self.contents);
-        let old = contents.objects.items().get(key).and_then(Item::open);
+        let old = contents.objects.get(key).and_then(Item::open);
         if !allowed(old.as_deref(), contents.written_meanwhile.as_ref().is_some_and(|keys| keys.contains(key))) {
             return old;
         }
         if let (Source::Other, Some(keys)) = (source, &mut contents.written_meanwhile) {
             keys.insert(key.clone());
         }
-        for index in old.iter().flat_map(|old| (self.layout.index_keys)(old)) {
-            if contents.index.get_mut(&index).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
-                contents.index.remove(&index);
-            }
-        }
-        for index in new.iter().flat_map(|new| (self.layout.index_keys)(new)) {
-            contents.index.entry(index).or_default().insert(key.clone());
-        }
-        match &new {
-            Some(object) => contents.objects.insert(key, object.clone()),
-            None => contents.objects.remove(key),
+        let [before, now] = [&old, &new].map(|it| it.as_deref().map(self.layout.index_keys).unwrap_or_default());
+        contents.objects.reindex(key, &before, &now);
+        contents.objects.set(key, new.clone());
+        if may_be_packed {
+            contents.objects.pack_later(key);
         }
         drop(contents);
         (self.on_change)(old.as_deref(), new.as_deref());
+        self.pack_overdue();
         new
+    }
+
+    fn pack_overdue(&self) {
+        let overdue = lock(&self.contents).objects.overdue();
+        let Some((key, Item::Decoded(object, earlier))) = overdue else { return };
+        if !(self.layout.may_be_packed)(&object) {
+            return;
+        }
+        let pack = || {
+            let abridged = (self.layout.abridge)(&object).filter(|abridged| *abridged != *object);
+            self.packer.pack(abridged.as_ref().unwrap_or(&object), abridged.is_some()).map(Arc::new)
+        };
+        if let Some(packed) = earlier.or_else(pack) {
+            lock(&self.contents).objects.pack(&key, &object, packed);
+        }
     }
 }
 

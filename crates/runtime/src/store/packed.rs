@@ -1,144 +1,78 @@
-//! Objects by key. One that has not been used lately is kept as JSON, in a quarter of the room.
+//! An object as compressed JSON, in a tenth of the room or less.
+//!
+//! One object has little that repeats, but much in common with its neighbours. So one of those is the dictionary.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use crate::key::Key;
+use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
+
 use crate::store::Stored;
+use crate::tasks::lock;
 
-/// An object is packed once this many others have been written or unpacked after it.
-const RECENT: usize = 256;
+/// A new sample is taken this often, so that it follows the fleet through upgrades.
+const USES_OF_A_SAMPLE: usize = 128;
+const SAMPLE_BYTES: usize = 16 << 10;
 
-#[derive(Clone)]
-pub(super) enum Item<K> {
-    Decoded(Arc<K>),
-    Packed(Arc<[u8]>),
+pub(super) struct Packed {
+    sample: Arc<[u8]>,
+    bytes: Box<[u8]>,
+    /// See [`super::Layout::abridge`].
+    pub is_abridged: bool,
 }
 
-impl<K: Stored> Item<K> {
-    pub fn open(&self) -> Option<Arc<K>> {
-        match self {
-            Self::Decoded(object) => Some(object.clone()),
-            Self::Packed(json) => serde_json::from_slice(json).ok().map(Arc::new),
-        }
+impl Packed {
+    pub fn open<K: Stored>(&self) -> Option<K> {
+        serde_json::from_slice(&decompress_size_prepended_with_dict(&self.bytes, &self.sample).ok()?).ok()
     }
+}
 
-    pub fn decoded(&self) -> Option<Arc<K>> {
-        match self {
-            Self::Decoded(object) => Some(object.clone()),
-            Self::Packed(_) => None,
-        }
-    }
+#[derive(Default)]
+struct Sample {
+    json: Arc<[u8]>,
+    uses_left: usize,
+}
 
+/// Holds a sample of the whole objects, and one of the abridged.
+#[derive(Default)]
+pub(super) struct Packer(Mutex<[Sample; 2]>);
+
+impl Packer {
     /// `None` unless it comes back the same, which a float with many digits may not.
-    fn packed(object: &K) -> Option<Self> {
-        let packed = Self::Packed(serde_json::to_vec(object).ok()?.into());
-        (*packed.open()? == *object).then_some(packed)
-    }
-}
-
-pub(super) struct PackedMap<K> {
-    items: BTreeMap<Key, Item<K>>,
-    /// Oldest first.
-    recent: VecDeque<Key>,
-    may_be_packed: fn(&K) -> bool,
-}
-
-impl<K: Stored> PackedMap<K> {
-    pub fn new(may_be_packed: fn(&K) -> bool) -> Self {
-        Self { items: BTreeMap::new(), recent: VecDeque::new(), may_be_packed }
-    }
-
-    pub fn items(&self) -> &BTreeMap<Key, Item<K>> {
-        &self.items
-    }
-
-    /// Leaves it decoded for a while, as one use is followed by others.
-    pub fn unpack(&mut self, key: &Key) -> Option<Arc<K>> {
-        let item = self.items.get(key)?;
-        let object = item.open()?;
-        if matches!(item, Item::Packed(_)) {
-            self.insert(key, object.clone());
-        }
-        Some(object)
-    }
-
-    pub fn insert(&mut self, key: &Key, object: Arc<K>) {
-        self.recent.extend((self.may_be_packed)(&object).then(|| key.clone()));
-        self.items.insert(key.clone(), Item::Decoded(object));
-        if self.recent.len() > RECENT
-            && let Some(oldest) = self.recent.pop_front()
-            && let Some(item) = self.items.get_mut(&oldest)
-            && let Item::Decoded(object) = item
-            && (self.may_be_packed)(object)
-            && let Some(packed) = Item::<K>::packed(object)
-        {
-            *item = packed;
-        }
-    }
-
-    pub fn remove(&mut self, key: &Key) {
-        self.items.remove(key);
+    pub fn pack<K: Stored>(&self, object: &K, is_abridged: bool) -> Option<Packed> {
+        let json = serde_json::to_vec(object).ok()?;
+        let sample = {
+            let sample = &mut lock(&self.0)[usize::from(is_abridged)];
+            if sample.uses_left == 0 {
+                *sample = Sample { json: json[..json.len().min(SAMPLE_BYTES)].into(), uses_left: USES_OF_A_SAMPLE };
+            }
+            sample.uses_left -= 1;
+            sample.json.clone()
+        };
+        let bytes = compress_prepend_size_with_dict(&json, &sample).as_slice().into();
+        let packed = Packed { sample, bytes, is_abridged };
+        (packed.open::<K>()? == *object).then_some(packed)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use davit_api::App;
-    use proptest::prelude::*;
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 
-    fn key(index: usize) -> Key {
-        Key::new("team", &index.to_string())
-    }
-
-    fn app(spec: Value) -> Arc<App> {
-        let status =
-            json!({"conditions": [{"type": "ReconcileSucceeded", "status": "True"}], "render": {"applied": true}});
-        Arc::new(serde_json::from_value(json!({"metadata": {"name": "web"}, "spec": spec, "status": status})).unwrap())
-    }
-
-    fn with_value(value: f64) -> Arc<App> {
-        app(json!({"template": [{"ytt": {"valuesFrom": [{"inline": {"ratio": value}}]}}]}))
-    }
-
-    fn is_packed(objects: &PackedMap<App>, index: usize) -> bool {
-        matches!(objects.items()[&key(index)], Item::Packed(_))
-    }
-
     #[test]
-    fn all_but_the_recent_and_those_with_needs_are_packed() {
-        let mut objects = PackedMap::<App>::new(|app| app.spec.change.depends_on.is_empty());
-        objects.insert(&key(0), app(json!({})));
-        objects.insert(&key(0), app(json!({"dependsOn": [{"name": "db"}]})));
-        (1..=RECENT + 2).for_each(|index| objects.insert(&key(index), with_value(0.5)));
-        assert_eq!([0, 1, 2, 3].map(|index| is_packed(&objects, index)), [false, true, true, false]);
-        assert_eq!(objects.unpack(&key(1)), Some(with_value(0.5)));
-        assert_eq!([1, 2, 3, 4].map(|index| is_packed(&objects, index)), [false, true, true, false]);
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { cases: 8, rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-        #[test]
-        fn it_gives_back_what_a_plain_map_would(steps in prop::collection::vec((0..4, 0..RECENT * 2, 0.0..1e9), 2000)) {
-            let (mut objects, mut plain) = (PackedMap::<App>::new(|app| app.spec.change.depends_on.is_empty()), BTreeMap::new());
-            for (action, index, value) in steps {
-                match action {
-                    0 => {
-                        objects.remove(&key(index));
-                        plain.remove(&index);
-                    }
-                    1 => prop_assert_eq!(objects.unpack(&key(index)), plain.get(&index).cloned()),
-                    _ => {
-                        objects.insert(&key(index), with_value(value));
-                        plain.insert(index, with_value(value));
-                    }
-                }
-            }
-            prop_assert_eq!(objects.items().len(), plain.len());
+    fn an_object_like_its_neighbours_takes_little_room_and_opens_after_their_sample_is_replaced() {
+        let note: String = (0..200u64).map(|index| (index * 2_654_435_761 % 99_991).to_string()).collect();
+        let app = |index: usize| -> App {
+            let metadata = json!({"name": format!("web-{index}"), "annotations": {"note": note}});
+            serde_json::from_value(json!({"metadata": metadata, "spec": {}})).unwrap()
+        };
+        let packer = Packer::default();
+        let all: Vec<_> = (0..USES_OF_A_SAMPLE + 2).map(|index| packer.pack(&app(index), false).unwrap()).collect();
+        for (index, packed) in all.iter().enumerate() {
+            assert!(packed.bytes.len() < note.len() / 5, "{}", packed.bytes.len());
+            assert_eq!(packed.open(), Some(app(index)));
         }
     }
 }
