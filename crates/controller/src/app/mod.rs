@@ -141,27 +141,28 @@ async fn work(run: &mut Run<'_>) -> Next {
     }
 }
 
+/// The larger actions are boxed, or each run would hold room for the largest.
 async fn act(run: &mut Run<'_>, action: &Action) -> Result<Outcome, Stop> {
     match action {
         Action::Sleep(_) | Action::Note(_) => Ok(Outcome::Done),
         Action::Pause => finish::pause(run).await,
-        Action::Delete => delete::delete(run).await,
+        Action::Delete => Box::pin(delete::delete(run)).await,
         Action::CompareInputs => Ok(start::compare_inputs(run).await),
-        Action::Test => test::test(run).await,
+        Action::Test => Box::pin(test::test(run)).await,
         Action::Tidy => tidy::tidy(run).await,
-        Action::Repair(passes) if run.memory.observed.stage().is_some() => repair::repair(run, passes).await,
-        Action::Repair(passes) => Ok(repair::repair_and_report(run, passes).await),
+        Action::Repair(passes) if run.memory.observed.stage().is_some() => Box::pin(repair::repair(run, passes)).await,
+        Action::Repair(passes) => Ok(Box::pin(repair::repair_and_report(run, passes)).await),
         Action::StartSync { trusts_watches } => Ok(Outcome::Started(start::start(run, *trusts_watches).await)),
         Action::CheckDependencies => Ok(Outcome::Dependencies(gates::unmet_dependencies(run).await?)),
-        Action::Render(source) => outage::render_or_keep(run, *source).await,
-        Action::Propose(record) => propose::propose(run, record).await,
+        Action::Render(source) => Box::pin(outage::render_or_keep(run, *source)).await,
+        Action::Propose(record) => Box::pin(propose::propose(run, record)).await,
         Action::Store(record) => renders::store_offered(run, record).await,
-        Action::Plan(record, mode) => deploy::plan(run, record, *mode).await,
+        Action::Plan(record, mode) => Box::pin(deploy::plan(run, record, *mode)).await,
         Action::Commit(mode) => deploy::commit(run, *mode).await,
-        Action::Apply(mode) => deploy::apply(run, *mode).await,
-        Action::Hook(step, _) => hooks::around_deploy(run, step).await,
+        Action::Apply(mode) => Box::pin(deploy::apply(run, *mode)).await,
+        Action::Hook(step, _) => Box::pin(hooks::around_deploy(run, step)).await,
         Action::Complete => deploy::complete(run).await,
-        Action::RollBack(good, _) => deploy::roll_back(run, good).await,
+        Action::RollBack(good, _) => Box::pin(deploy::roll_back(run, good)).await,
         Action::Finish(ending) => finish::finish(run, ending).await,
     }
 }

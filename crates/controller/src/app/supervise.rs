@@ -72,7 +72,8 @@ async fn attend<T>(run: &mut Run<'_>, task: &mut JoinHandle<T>, meanwhile: Meanw
             () = run.inbox.filled() => {}
             () = sleep_until(slow_at), if run.permit.is_some() => run.permit = None,
             () = sleep_until(opening), if pause.is_none() => break Err(Stop::Superseded),
-            () = sleep_until(drift_due) => repair_meanwhile(run).await,
+            // Boxed, as it is rare and would make every step's future as large as a whole repair.
+            () = sleep_until(drift_due) => Box::pin(repair_meanwhile(run)).await,
             () = sleep_until(unreported.then_some(run.next_report)) => {
                 if let Some(progress) = &progress {
                     report::show_progress(run, &progress.borrow());

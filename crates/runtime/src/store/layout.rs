@@ -48,7 +48,7 @@ pub struct Layout<K> {
     pub abridge: Question<K, Option<K>>,
 }
 
-impl<K> Default for Layout<K> {
+impl<K: 'static> Default for Layout<K> {
     fn default() -> Self {
         Self {
             index_keys: |_| Vec::new(),

@@ -13,8 +13,11 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use davit_model::{Failure, status_code};
+use http::header::{CONTENT_TYPE, HeaderValue};
 use kube::api::{Patch, PatchParams};
+use kube::core::Request;
 use kube::{Api, Client, Resource};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use self::objects::{Item, Objects};
@@ -243,29 +246,29 @@ impl<K: Stored> Store<K> {
     /// The store holds the result at once, so the next reconcile reads this write.
     pub async fn patch(&self, object: &K, part: Part, operations: Vec<Value>) -> Result<(), kube::Error> {
         let key = Key::of(object);
+        // As text they take a tenth of the room, for as long as the request waits.
+        let operations: Result<Vec<_>, _> = operations.into_iter().map(|it| to_raw_value(&it)).collect();
+        let operations = operations.map_err(kube::Error::SerdeError)?;
         // A status from before a restore must not land on the restored object, so a conflict is looked into first.
         if let (Part::Status, Some(known)) = (part, self.get(&key)) {
-            let version = &known.meta().resource_version;
-            let unchanged = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version});
-            match self.send_patch(object, part, [unchanged].into_iter().chain(operations.clone()).collect()).await {
+            match self.send_patch(object, part, known.meta().resource_version.as_deref(), &operations).await {
                 Err(error) if status_code(&error) == Some(409) => drop(self.refresh(&key).await?),
                 result => return result,
             }
         }
-        self.send_patch(object, part, operations).await
+        self.send_patch(object, part, None, &operations).await
     }
 
-    async fn send_patch(&self, object: &K, part: Part, operations: Vec<Value>) -> Result<(), kube::Error> {
+    async fn send_patch(
+        &self,
+        object: &K,
+        part: Part,
+        only_version: Option<&str>,
+        operations: &[Box<RawValue>],
+    ) -> Result<(), kube::Error> {
         let (key, uid) = (Key::of(object), &object.meta().uid);
-        let guard = json!({"op": "test", "path": "/metadata/uid", "value": uid});
-        let operations = std::iter::once(guard).chain(operations).collect();
-        let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
-        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        let api = Api::<Raw<K>>::namespaced(self.client.clone(), &key.namespace);
-        let reply = match part {
-            Part::Object => api.patch(&key.name, &params, &patch).await,
-            Part::Status => api.patch_status(&key.name, &params, &patch).await,
-        };
+        let request = patch_request(object, part, only_version, operations)?;
+        let reply = self.client.request::<Raw<K>>(request).await;
         let (latest, result) = match reply {
             Ok(written) if version_of(&written) < version_of(object) => {
                 self.note_restore(&key);
@@ -374,6 +377,30 @@ impl<K: Stored> Store<K> {
             lock(&self.contents).objects.pack(&key, &object, packed);
         }
     }
+}
+
+fn patch_request<K: Stored>(
+    object: &K,
+    part: Part,
+    only_version: Option<&str>,
+    operations: &[Box<RawValue>],
+) -> Result<http::Request<Vec<u8>>, kube::Error> {
+    let same_object = json!({"op": "test", "path": "/metadata/uid", "value": object.meta().uid});
+    let same_version = only_version.map(|it| json!({"op": "replace", "path": "/metadata/resourceVersion", "value": it}));
+    let guards: Result<Vec<_>, _> = std::iter::once(same_object).chain(same_version).map(|it| to_raw_value(&it)).collect();
+    let guards = guards.map_err(kube::Error::SerdeError)?;
+    // kube's type for a JSON Patch takes no text, so this goes as another kind and gets its own header below.
+    let patch = Patch::Merge(Vec::from_iter(guards.iter().chain(operations)));
+    let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+    let Key { namespace, name } = Key::of(object);
+    let collection = Request::new(K::url_path(&(), Some(&namespace)));
+    let request = match part {
+        Part::Object => collection.patch(&name, &params, &patch),
+        Part::Status => collection.patch_subresource("status", &name, &params, &patch),
+    };
+    let mut request = request.map_err(kube::Error::BuildRequest)?;
+    request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
+    Ok(request)
 }
 
 enum Source {

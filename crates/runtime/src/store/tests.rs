@@ -71,7 +71,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 4, rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn it_gives_back_what_a_plain_map_would(steps in prop::collection::vec((0..5usize, 0..RECENT * 3, 0.0..1e9), 800)) {
+    fn it_gives_back_what_a_plain_map_would(steps in prop::collection::vec((0..5usize, 0..RECENT * 3, 0.0..1e9f64), 800)) {
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
         let _entered = runtime.enter();
         let ((store, _), mut plain) = (store(layout()), BTreeMap::new());
