@@ -41,7 +41,8 @@ impl Fleet {
     fn with_flags(test: &str, rings: &[&str], flags: &[&str]) -> Self {
         let id = format!("{test}-{:05x}", SystemTime::UNIX_EPOCH.elapsed().unwrap().subsec_micros());
         let served: Vec<_> = (0..8).map(|index| format!("{id}-{index}")).collect();
-        let fleet = Self { tenant: Tenant::with_flags(test, &[&["--namespace", &served.join(",")], flags].concat()), id };
+        let fleet =
+            Self { tenant: Tenant::with_flags(test, &[&["--namespace", &served.join(",")], flags].concat()), id };
         rings.iter().enumerate().for_each(|(index, ring)| fleet.add(index, ring));
         fleet
     }

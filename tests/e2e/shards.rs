@@ -9,7 +9,8 @@ pub fn crowd(tenant: &Tenant, namespace: &str, kind: &str) {
         _ => json!({"packageRef": {"refName": "other.example.com"}}),
     };
     let fields = json!({"metadata": {"labels": {"shard": "none"}}, "spec": spec});
-    let status = json!({"status": {"observedGeneration": 1, "conditions": [{"type": "ReconcileSucceeded", "status": "True"}]}});
+    let status =
+        json!({"status": {"observedGeneration": 1, "conditions": [{"type": "ReconcileSucceeded", "status": "True"}]}});
     for index in 0..70 {
         let made = tenant.apply(&merged(object(kind, namespace, &format!("zz-{index}")), fields.clone()));
         tenant.request("PATCH", &format!("{}/status", url_of(&made)), "application/merge-patch+json", &status).unwrap();

@@ -386,8 +386,10 @@ fn patch_request<K: Stored>(
     operations: &[Box<RawValue>],
 ) -> Result<http::Request<Vec<u8>>, kube::Error> {
     let same_object = json!({"op": "test", "path": "/metadata/uid", "value": object.meta().uid});
-    let same_version = only_version.map(|it| json!({"op": "replace", "path": "/metadata/resourceVersion", "value": it}));
-    let guards: Result<Vec<_>, _> = std::iter::once(same_object).chain(same_version).map(|it| to_raw_value(&it)).collect();
+    let same_version =
+        only_version.map(|it| json!({"op": "replace", "path": "/metadata/resourceVersion", "value": it}));
+    let guards: Result<Vec<_>, _> =
+        std::iter::once(same_object).chain(same_version).map(|it| to_raw_value(&it)).collect();
     let guards = guards.map_err(kube::Error::SerdeError)?;
     // kube's type for a JSON Patch takes no text, so this goes as another kind and gets its own header below.
     let patch = Patch::Merge(Vec::from_iter(guards.iter().chain(operations)));
