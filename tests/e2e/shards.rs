@@ -6,7 +6,9 @@ use crate::harness::*;
 pub fn crowd(tenant: &Tenant, namespace: &str, kind: &str) {
     let spec = match kind {
         "App" => inline(""),
-        _ => json!({"packageRef": {"refName": "other.example.com"}}),
+        _ => {
+            json!({"serviceAccountName": "none", "packageRef": {"refName": "other.example.com", "versionSelection": {}}})
+        }
     };
     let fields = json!({"metadata": {"labels": {"shard": "none"}}, "spec": spec});
     let status =
