@@ -2413,6 +2413,26 @@ spec:
                     description: Why the restored version failed with newer values, if it did.
                     type: string
                 type: object
+              settled:
+                description: >-
+                  What the last sync left, if a sync that finds the same has nothing to render or
+                  plan.
+                nullable: true
+                properties:
+                  input:
+                    description: >-
+                      Digest of the spec, the settings, the fetched files and the versions of the
+                      Secrets and ConfigMaps.
+                    type: string
+                  isAnonymous:
+                    description: >-
+                      Whether the fetch steps' Secrets were all unfilled placeholders, which need no
+                      reading.
+                    type: boolean
+                  objects:
+                    description: Digest of what the watches showed of the deployed objects.
+                    type: string
+                type: object
               specDigest:
                 description: >-
                   Digest of the spec that the conditions describe, leaving out paused and
@@ -3184,6 +3204,8 @@ spec:
             - message: set exactly one of packageRef, chart
               rule: "(has(self.packageRef) ? 1 : 0) + (has(self.chart) ? 1 : 0) == 1"
           status:
+            default:
+              observedGeneration: 0
             description: Which version runs, and how its last run went.
             nullable: true
             properties:

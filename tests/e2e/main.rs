@@ -59,6 +59,7 @@ mod remote;
 mod remote_limits;
 mod replicas;
 mod repository;
+mod restart_sync;
 mod restore;
 mod rollback;
 mod rollout;

@@ -63,6 +63,18 @@ wire_structs! {
         pub destination: Option<Destination>,
         /// What kapp-controller last deployed. It renders without the schema's defaults, as it did then.
         pub taken_over: Option<TakenOver>,
+        /// What the last sync left, if a sync that finds the same has nothing to render or plan.
+        pub settled: Option<Settled>,
+    }
+
+    /// What a sync that ended well left.
+    pub struct Settled {
+        /// Digest of the spec, the settings, the fetched files and the versions of the Secrets and ConfigMaps.
+        pub input: String,
+        /// Digest of what the watches showed of the deployed objects.
+        pub objects: String,
+        /// Whether the fetch steps' Secrets were all unfilled placeholders, which need no reading.
+        pub is_anonymous: bool,
     }
 
     /// A version and values that one run, or several in a row, were for.

@@ -55,14 +55,14 @@ pub use template::*;
 pub use time::Timestamp;
 pub use upgrades::*;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON};
 use kube::CustomResourceExt;
 
 /// The definitions of every kind that davit serves.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     vec![
         App::crd(),
-        PackageInstall::crd(),
+        unobserved_at_first(PackageInstall::crd()),
         PackageRepository::crd(),
         Package::crd(),
         PackageMetadata::crd(),
@@ -71,4 +71,13 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         InstallOffer::crd(),
         InstallSet::crd(),
     ]
+}
+
+/// With no status at all, kstatus and the tools that follow it take a new resource for ready.
+fn unobserved_at_first(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    let roots = crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut());
+    for status in roots.filter_map(|root| root.properties.as_mut()?.get_mut("status")) {
+        status.default = Some(JSON(serde_json::json!({"observedGeneration": 0})));
+    }
+    crd
 }

@@ -22,6 +22,7 @@ use crate::notify::Outboxes;
 use crate::push;
 use crate::references::{Reader, References};
 use crate::shards::Gaps;
+use crate::stored_secrets::StoredSecrets;
 
 pub(crate) struct Context {
     pub settings: Arc<Settings>,
@@ -48,6 +49,7 @@ pub(crate) struct Context {
     /// Tells of each change to a CRD of davit's own group.
     pub crd_changes: watch::Sender<()>,
     pub references: References,
+    pub stored_secrets: StoredSecrets,
     pub reviews: Mutex<Reviews>,
     /// The API groups in which each App is waiting for a CRD.
     pub awaited_groups: Mutex<HashMap<Key, Vec<String>>>,
@@ -131,6 +133,7 @@ impl Context {
                 freshness: egress.freshness.clone(),
                 own_crd_deleted: Notify::new(),
                 accounts,
+                stored_secrets: StoredSecrets::default(),
                 identities: Identities::default(),
                 held: Held::new(),
                 clusters: Clusters::new(

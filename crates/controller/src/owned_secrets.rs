@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use davit_runtime::Stored;
+use davit_model::status_code;
+use davit_runtime::{Raw, Stored, post_params};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, ListParams, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
@@ -38,10 +39,21 @@ pub(crate) fn metadata(owner: &impl Stored, name: &str) -> ObjectMeta {
     }
 }
 
+/// Creates the Secret, or replaces the one of its name. That costs the API server less than applying it.
+pub(crate) async fn write(client: &Client, secret: &Secret) -> kube::Result<()> {
+    let (name, namespace) = (secret.name_any(), secret.namespace().unwrap_or_default());
+    match Raw::create(client, &namespace, secret).await {
+        Err(error) if status_code(&error) == Some(409) => {
+            Api::namespaced(client.clone(), &namespace).replace(&name, &post_params(), secret).await.map(drop)
+        }
+        created => created.map(drop),
+    }
+}
+
 /// Deletes them now, so that nothing is left when the owner goes. The garbage collector covers a failure.
 pub(crate) async fn delete_all(client: &Client, owner: &impl Stored) {
     let secrets = Api::<Secret>::namespaced(client.clone(), &owner.namespace().unwrap_or_default());
     if let Err(error) = secrets.delete_collection(&DeleteParams::default(), &selector(owner)).await {
-        tracing::debug!(code = davit_model::status_code(&error), "leaving owned Secrets to the garbage collector");
+        tracing::debug!(code = status_code(&error), "leaving owned Secrets to the garbage collector");
     }
 }

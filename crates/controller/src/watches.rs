@@ -44,8 +44,8 @@ pub(crate) async fn start(context: &Arc<Context>) -> JoinSet<()> {
         fill_with(tasks, context, context.runs.clone(), None, crate::shards::keeps_run),
         fill(tasks, context, context.notifiers.clone(), Some(context.settings.pipeline.system_namespace.clone())),
         fill(tasks, context, context.sets.clone(), None),
-        track::<Secret>(tasks, context.clone(), Kind::Secret, secret_changed),
-        track::<ConfigMap>(tasks, context.clone(), Kind::ConfigMap, |_, _, _| ()),
+        track_secrets(tasks, context.clone()),
+        track_config_maps(tasks, context.clone()),
         track_accounts(tasks, context.clone()),
         track_namespaces(tasks, context.clone()),
     ];
@@ -135,11 +135,15 @@ fn fill_with<K: Stored>(
 
 type OnChange<K> = fn(&Arc<Context>, &Raw<PartialObjectMeta<K>>, Seen);
 
-fn track<K>(tasks: &mut JoinSet<()>, context: Arc<Context>, kind: Kind, on_change: OnChange<K>) -> Listed
-where
-    K: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
-{
-    watch(tasks, &context.clone(), move |event| tracked(&context, kind, event, on_change))
+fn track_secrets(tasks: &mut JoinSet<()>, context: Arc<Context>) -> Listed {
+    watch(tasks, &context.clone(), move |event| {
+        context.stored_secrets.observed(&event);
+        tracked(&context, Kind::Secret, event, secret_changed);
+    })
+}
+
+fn track_config_maps(tasks: &mut JoinSet<()>, context: Arc<Context>) -> Listed {
+    watch(tasks, &context.clone(), move |event| tracked::<ConfigMap>(&context, Kind::ConfigMap, event, |_, _, _| ()))
 }
 
 fn track_accounts(tasks: &mut JoinSet<()>, context: Arc<Context>) -> Listed {

@@ -43,6 +43,7 @@ mod redact;
 mod remote;
 mod render;
 mod report;
+mod resume;
 mod run;
 mod script;
 mod server_text;
@@ -73,6 +74,7 @@ pub use readiness::expression::expression_holds;
 pub use redact::Secrecy;
 pub use remote::limited_for_run;
 pub use report::{Drift, LOG_LIMIT, Orphan, Outcome, PlannedRemoval, Progress};
+pub use resume::resume;
 pub use target::{AppId, Footprint, GroupKind, Target};
 
 /// A panic in one App's run must not stop the others, and no update here leaves its data half changed.

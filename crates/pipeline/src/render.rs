@@ -137,6 +137,10 @@ impl Render {
         }
     }
 
+    pub fn is_self_contained(&self) -> bool {
+        self.rendered().is_some_and(Rendered::is_self_contained)
+    }
+
     pub fn reads_secrets(&self) -> bool {
         self.rendered().is_some_and(Rendered::reads_secrets)
     }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use davit_api::{AppSpec, Inputs, ValuesValidation};
+use davit_api::{App, AppSpec, Inputs, ValuesValidation};
 use davit_deploy::{Cluster, Options};
 use davit_fetch::{Fetched, Fetcher, Logins, TokenIssuer};
 use davit_model::chart::has_chart;
 use davit_model::defaults::Defaults;
+use davit_model::digest::digest;
 use davit_model::{Failure, Reason};
 use davit_template::{Context, Rendered, Renderer};
 
@@ -65,6 +66,25 @@ impl Pipeline {
             }
         }
         self.render_with(request, fetched, &context).await
+    }
+
+    /// Covers all that decides a render that is self-contained, if `input_versions` stands for its Secrets and
+    /// ConfigMaps. It has no key, so it is `None` where the files hold a secret.
+    pub async fn plain_input_digest(
+        &self,
+        app: &App,
+        fetched: &Fetched,
+        input_versions: &str,
+        cluster: &Cluster,
+    ) -> Result<Option<String>, Failure> {
+        if fetched.tree().files_under("").any(|(_, file)| file.is_secret()) {
+            return Ok(None);
+        }
+        let context = context::in_cluster(app, cluster).await?;
+        let of_app = (&app.spec, context.uid, context.labels, context.annotations, input_versions);
+        let of_cluster = (context.kubernetes_version, context.group_versions, context.group_version_kinds);
+        let of_controller = (env!("CARGO_PKG_VERSION"), format!("{:?}", self.defaults));
+        Ok(Some(digest(&(of_app, of_cluster, of_controller, fetched.digest(), fetched.lock_config()))))
     }
 
     pub(crate) async fn render_with(

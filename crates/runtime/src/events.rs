@@ -31,8 +31,18 @@ impl Event {
     }
 }
 
+/// Which changes of a status get an Event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tell {
+    Changes,
+    /// The owner's Events tell that work began and went well, so only trouble and its end get one here.
+    Trouble,
+    /// The stored status never showed that work began, so the result is news even if it is the same as before.
+    ChangesAndResult,
+}
+
 /// What changed between two stored statuses. Comparing those makes a retry or a restart repeat nothing.
-pub(super) fn changes(old: &Summary, new: &Summary) -> Vec<Event> {
+pub(super) fn changes(old: &Summary, new: &Summary, tell: Tell) -> Vec<Event> {
     let said = |summary: &Summary, kind| summary.condition(kind).map(|it| (it.reason.clone(), it.message.clone()));
     let mut events = Vec::new();
     match (said(old, PAUSED), said(new, PAUSED)) {
@@ -46,7 +56,13 @@ pub(super) fn changes(old: &Summary, new: &Summary) -> Vec<Event> {
         let has_new_reason = said(old, READY).is_some_and(|(before, _)| before != reason);
         let in_progress = matches!(new.phase(), Some(Phase::Reconciling | Phase::Deleting)) && !has_new_reason;
         let failed = matches!(new.phase(), Some(Phase::ReconcileFailed | Phase::DeleteFailed));
-        if old.phase() != new.phase() || (!in_progress && said(old, READY) != said(new, READY)) {
+        let is_change = old.phase() != new.phase() || (!in_progress && said(old, READY) != said(new, READY));
+        let is_news = match tell {
+            Tell::Changes => is_change,
+            Tell::Trouble => is_change && !(is_routine(old) && is_routine(new)),
+            Tell::ChangesAndResult => is_change || !in_progress,
+        };
+        if is_news {
             events.push(Event { warning: failed, ..Event::normal(&reason, &message) });
         }
     }
@@ -59,12 +75,19 @@ pub(super) fn changes(old: &Summary, new: &Summary) -> Vec<Event> {
     events
 }
 
-/// Logs a event and records it in the background. An Event that cannot be written holds nothing up.
+fn is_routine(summary: &Summary) -> bool {
+    let is_plain = |phase: Phase| summary.condition(READY).is_none_or(|ready| ready.reason == phase.as_str());
+    summary
+        .phase()
+        .is_none_or(|phase| matches!(phase, Phase::Reconciling | Phase::ReconcileSucceeded) && is_plain(phase))
+}
+
+/// Logs an event and records it in the background. An Event that cannot be written holds nothing up.
 pub fn announce(client: &Client, object: &impl Stored, event: Event) {
     tokio::spawn(record_event(client, object, event));
 }
 
-/// Logs a event, and returns the write of its Event.
+/// Logs an event, and returns the write of its Event.
 pub fn record_event<K: Stored>(client: &Client, object: &K, event: Event) -> impl Future<Output = ()> + use<K> {
     let Event { warning, reason, message } = event;
     match warning {
@@ -115,12 +138,27 @@ mod tests {
             Conditions { pause: Some(Pause::Paused), ..succeeded.clone() },
             succeeded,
         ];
+        let all = ["Reconciling", "FetchFailed", "FetchFailed", "ReconcileSucceeded", "Paused", "Resumed"];
+        assert_eq!(told(&history, Tell::Changes), all);
+        assert_eq!(told(&history, Tell::Trouble), all[1..]);
+    }
+
+    #[test]
+    fn a_run_that_goes_well_is_told_once_between_an_owner_and_its_app() {
+        let (working, succeeded) = (SyncState::Working(String::new()), SyncState::Succeeded(String::new()));
+        let two_runs = [working.clone(), succeeded.clone(), working, succeeded.clone()].map(Conditions::from);
+        assert!(told(&two_runs, Tell::Trouble).is_empty());
+        let results = [succeeded.clone(), succeeded].map(Conditions::from);
+        assert_eq!(told(&results, Tell::ChangesAndResult), ["ReconcileSucceeded"; 2]);
+    }
+
+    fn told(history: &[Conditions], tell: Tell) -> Vec<String> {
         let (mut old, mut reasons) = (Summary::default(), Vec::new());
         for verdict in history {
             let new = verdict.summary(Some(1), &old, &davit_api::Timestamp::now());
-            reasons.extend(changes(&old, &new).into_iter().map(|event| event.reason));
+            reasons.extend(changes(&old, &new, tell).into_iter().map(|event| event.reason));
             old = new;
         }
-        assert_eq!(reasons, ["Reconciling", "FetchFailed", "FetchFailed", "ReconcileSucceeded", "Paused", "Resumed"]);
+        reasons
     }
 }

@@ -21,7 +21,7 @@ mod watch;
 
 pub use accounts::{Accounts, request_token};
 pub use election::Election;
-pub use events::{Event, announce, record_event};
+pub use events::{Event, Tell, announce, record_event};
 pub use freshness::Freshness;
 pub use key::Key;
 pub use permits::{Permit, Permits, Urgency};

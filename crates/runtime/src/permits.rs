@@ -14,6 +14,8 @@ use crate::tasks::lock;
 const BASIC_TERM: Duration = Duration::from_secs(2);
 /// A namespace with this many rounds of overdue work starts no more, or one slow burst would start all at once.
 const MOST_OVERDUE_ROUNDS: usize = 10;
+/// The last of a burst are still at work when its queue is empty.
+const BUSY_FOR: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Urgency {
@@ -33,6 +35,8 @@ struct Ledger {
     overdue: HashMap<String, usize>,
     /// By urgency.
     lanes: [Lane; 2],
+    /// When new work last had to wait.
+    queued_at: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -65,6 +69,10 @@ impl Lane {
 }
 
 impl Ledger {
+    fn has_new_work_waiting(&self) -> bool {
+        !self.lanes[Urgency::New as usize].order.is_empty()
+    }
+
     /// Grows as overdue work mounts, or a slow API server would be given ever more to do. One namespace adds one round
     /// at most: its trouble may be its own.
     fn term(&self) -> Duration {
@@ -75,7 +83,8 @@ impl Ledger {
 
 impl Permits {
     pub fn new(at_once: usize) -> Self {
-        let ledger = Ledger { at_once, free: at_once, overdue: HashMap::new(), lanes: Default::default() };
+        let ledger =
+            Ledger { at_once, free: at_once, overdue: HashMap::new(), lanes: Default::default(), queued_at: None };
         Self(Arc::new(Mutex::new(ledger)))
     }
 
@@ -127,6 +136,15 @@ impl Permits {
                 Err(mut unused) => unused.0 = None,
             }
         }
+        if ledger.has_new_work_waiting() {
+            ledger.queued_at = Some(Instant::now());
+        }
+    }
+
+    /// Whether new work waits for a permit, or did a moment ago.
+    pub fn is_busy(&self) -> bool {
+        let ledger = lock(&self.0);
+        ledger.has_new_work_waiting() || ledger.queued_at.is_some_and(|at| at.elapsed() < BUSY_FOR)
     }
 
     /// How many wait, and for how long the oldest has.

@@ -5,16 +5,17 @@ use davit_model::Failure;
 use kube::Client;
 use serde_json::json;
 
-use crate::events::{announce, changes};
+use crate::events::{Tell, announce, changes};
 use crate::key::Key;
 use crate::store::{Part, Store, Stored};
 
-/// Replaces the status, unless it is the same already, and records an Event for each change of state.
+/// Replaces the status, unless it is the same already, and records the Events that `tell` asks for.
 pub async fn write_status<K: Stored + HasStatus>(
     client: &Client,
     store: &Store<K>,
     object: &K,
     status: &K::Status,
+    tell: Tell,
 ) -> Result<(), Failure> {
     let latest = store.get(&Key::of(object));
     let stored = latest.as_deref().unwrap_or(object).status();
@@ -26,7 +27,7 @@ pub async fn write_status<K: Stored + HasStatus>(
         .patch(object, Part::Status, vec![replace])
         .await
         .map_err(|error| Failure::request("write the status", &error))?;
-    for event in changes(stored.map_or(&Summary::default(), K::summary), K::summary(status)) {
+    for event in changes(stored.map_or(&Summary::default(), K::summary), K::summary(status), tell) {
         announce(client, object, event);
     }
     Ok(())

@@ -29,6 +29,7 @@ pub struct Rendered {
     pub(crate) values_problems: Vec<String>,
     pub(crate) input_digest: String,
     pub(crate) is_repeatable: bool,
+    pub(crate) is_self_contained: bool,
     pub(crate) basis: crate::receipt::Basis,
 }
 
@@ -97,6 +98,7 @@ impl Rendered {
             values_problems: Vec::new(),
             input_digest: String::new(),
             is_repeatable: false,
+            is_self_contained: false,
             basis: Default::default(),
         })
     }
@@ -126,6 +128,11 @@ impl Rendered {
     /// Whether the same input is sure to give the same documents.
     pub fn is_repeatable(&self) -> bool {
         self.is_repeatable
+    }
+
+    /// Whether the steps, their values and the files alone decide the documents: no registry, cluster or key was asked.
+    pub fn is_self_contained(&self) -> bool {
+        self.is_self_contained
     }
 
     /// What the steps reported, for `status.template.stderr`.

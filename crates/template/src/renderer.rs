@@ -203,6 +203,8 @@ impl Renderer {
                 }
             }
             rendered.is_repeatable = is_repeatable;
+            let decrypts = spec.template.iter().any(|step| step.sops.is_some());
+            rendered.is_self_contained = is_repeatable && !decrypts && lookups.questions().is_empty();
             let rendered = Arc::new(rendered);
             let size = ENTRY_BYTES + rendered.footprint() + lookups.footprint() + rendered.basis.footprint();
             Ok(outputs.insert(key, Entry { rendered, lookups: Arc::new(lookups), asker }, size).rendered)

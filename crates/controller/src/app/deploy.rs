@@ -14,10 +14,11 @@ use tokio::sync::watch;
 
 use super::hooks::{self, Runner};
 use super::journal::Step;
-use super::run::{FIRST_REPORT_AFTER, Planned, Run, Stop};
+use super::run::{Planned, Run, Stop};
 use super::supervise::{Meanwhile, supervise};
 use super::{destination, gates, orphans, record, renders, repair, report, rights, secrecy};
 use crate::finalizer;
+use crate::progress::FIRST_REPORT_AFTER;
 use crate::status::step_result;
 
 pub(super) const DEPLOYING: &str = "Deploying";

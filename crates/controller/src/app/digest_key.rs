@@ -8,12 +8,18 @@ use davit_pipeline::stored;
 use super::renders;
 use super::run::Run;
 
+/// A sync that finds all as it was does not read the key, so whoever needs it next does.
+pub(super) async fn find(run: &mut Run<'_>) -> Result<(), Failure> {
+    if run.memory.digest_key.is_none() {
+        run.memory.digest_key = stored::load_key(&run.context.client, &run.key.namespace, &run.status).await?;
+    }
+    Ok(())
+}
+
 /// Says whether the status was written with another key, which is lost.
 pub(super) async fn find_or_make(run: &mut Run<'_>) -> Result<bool, Failure> {
-    let found = match run.memory.digest_key {
-        Some(key) => Some(key),
-        None => stored::load_key(&run.context.client, &run.key.namespace, &run.status).await?,
-    };
+    find(run).await?;
+    let found = run.memory.digest_key;
     let key = *run.memory.digest_key.insert(found.map_or_else(random, Ok)?);
     if run.status.digest_key_id.is_empty() {
         migrate(run, &key).await?;

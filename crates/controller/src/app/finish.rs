@@ -45,6 +45,7 @@ pub(super) async fn finish(run: &mut Run<'_>, ending: &Ending) -> Result<Outcome
     if !run.memory.is_watching && *ending != Ending::Deployed {
         run.memory.observed.causes.add(Cause::Drift);
     }
+    super::settled::record(run, ending);
     run.conditions.state = state;
     report::write(run).await?;
     Ok(Outcome::Done)

@@ -33,6 +33,8 @@ pub(crate) struct Memory {
     pub(super) history_is_closed: bool,
     /// The last write of the status failed, so the next sync repeats what is already on record.
     pub(super) is_unreported: bool,
+    /// A write went wrong, and the watch may be as unwell as the request was.
+    pub(super) may_have_strays: bool,
 }
 
 impl Memory {
@@ -50,6 +52,7 @@ impl Memory {
     }
 
     pub(super) fn tidy_soon(&mut self) {
+        self.may_have_strays = true;
         self.observed.tidy_after(Instant::now());
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use davit_api::{App, Inputs, OnFailure, StoredRender};
+use davit_api::{App, Inputs, OnFailure, StepStatus, StoredRender};
 use davit_fetch::Fetched;
 use davit_model::app::{Outcome, Source};
 use davit_model::chart::has_chart;
@@ -18,7 +18,7 @@ use kube::ResourceExt;
 use super::journal::Step;
 use super::run::{Run, Stop};
 use super::supervise::{Meanwhile, supervise};
-use super::{destination, record, report, revisions, secrecy};
+use super::{destination, record, report, revisions, secrecy, settled};
 use crate::status::step_result;
 
 pub(super) async fn render(run: &mut Run<'_>, source: Source) -> Result<Outcome, Stop> {
@@ -61,20 +61,18 @@ async fn of_spec(run: &mut Run<'_>) -> Result<Templated, Stop> {
     }
     let request = request(run, Source::Spec, run.app.clone(), run.inputs.clone(), &run.memory.input_versions).await?;
 
-    let step = Step::start("fetch");
-    let fetched = fetch(run, &request).await?;
-    let lock = fetched.as_ref().map_or("", Fetched::lock_config);
-    run.status.run.fetch = Some(step_result(step.started_at.clone(), lock, fetched.as_ref().map(|_| "")));
-    run.journal.log.push_str(lock);
-    record::step_ended(run, step);
-    let fetched = fetched?;
+    let fetched = match run.fetched.take().filter(|(_, versions)| *versions == run.memory.input_versions) {
+        Some((fetched, _)) => fetched?,
+        None => fetch_for_status(run, request.app.clone(), request.inputs.clone()).await??,
+    };
+    run.journal.log.push_str(fetched.lock_config());
     run.journal.sources = sources(&fetched, &request.key);
     if let Some(step) = &mut run.status.run.fetch {
         step.summary = one_line(&run.journal.sources.join("; "), MESSAGE_LIMIT);
     }
 
     let step = Step::start("template");
-    let render = template(run, &request, fetched).await?;
+    let render = template(run, &request, fetched.clone()).await?;
     let log = render.as_ref().map(Templated::log);
     run.status.run.template = Some(step_result(step.started_at.clone(), "", log));
     run.journal.log.push_str(log.unwrap_or_default());
@@ -89,12 +87,31 @@ async fn of_spec(run: &mut Run<'_>) -> Result<Templated, Stop> {
     run.config.pipeline.enforce_values(&run.app.spec, render.values_problems())?;
     if let Templated::Made(render) = &render {
         render.migrate_digests(&mut run.status, &request);
+        if render.is_self_contained() {
+            settled::note_input(run, &fetched, &render.record.digest).await;
+        }
     }
     // The first values that are read after a takeover are the ones that it was made with.
     if let Some(taken_over) = run.status.taken_over.as_mut().filter(|_| request.withholds_defaults()) {
         taken_over.values_digest.clone_from(&render.record_mut().values_digest);
     }
     Ok(render)
+}
+
+/// Fetches the spec's sources, and shows how that went. The summary stays, as only a full sync can make one.
+pub(super) async fn fetch_for_status(
+    run: &mut Run<'_>,
+    app: Arc<App>,
+    inputs: Inputs,
+) -> Result<Result<Fetched, Failure>, Stop> {
+    let step = Step::start("fetch");
+    let fetched = fetch(run, app, inputs).await?;
+    let lock = fetched.as_ref().map_or("", Fetched::lock_config);
+    let summary = run.status.run.fetch.take().filter(|_| fetched.is_ok()).map(|step| step.summary).unwrap_or_default();
+    let result = step_result(step.started_at.clone(), lock, fetched.as_ref().map(|_| ""));
+    run.status.run.fetch = Some(StepStatus { summary, ..result });
+    record::step_ended(run, step);
+    Ok(fetched)
 }
 
 /// The steps in the status stay those of the spec.
@@ -115,7 +132,7 @@ async fn of_restored(run: &mut Run<'_>, source: Source) -> Result<Templated, Sto
         return Err(changed().into());
     }
     let request = request(run, source, app.into(), snapshot.inputs, &snapshot.versions).await?;
-    let fetched = fetch(run, &request).await??;
+    let fetched = fetch(run, request.app.clone(), request.inputs.clone()).await??;
     let mut render = template(run, &request, fetched).await??;
     run.config.pipeline.enforce_values(&request.app.spec, render.values_problems())?;
     let record = render.record_mut();
@@ -158,9 +175,9 @@ async fn request(
     }))
 }
 
-async fn fetch(run: &mut Run<'_>, request: &Arc<RenderRequest>) -> Result<Result<Fetched, Failure>, Stop> {
-    let (config, request) = (run.config.clone(), request.clone());
-    let step = async move { config.pipeline.fetch(&request.app.spec, &request.inputs).await };
+async fn fetch(run: &mut Run<'_>, app: Arc<App>, inputs: Inputs) -> Result<Result<Fetched, Failure>, Stop> {
+    let config = run.config.clone();
+    let step = async move { config.pipeline.fetch(&app.spec, &inputs).await };
     supervise(run, step, Meanwhile::AwaitSource).await
 }
 

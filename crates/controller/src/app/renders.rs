@@ -10,7 +10,7 @@ use davit_model::names::{derived_name, is_object_name};
 use davit_model::{Failure, status_code};
 use davit_pipeline::Render;
 use davit_pipeline::stored::{self, DIGEST_KEY, PART, PART_BYTES};
-use davit_runtime::{FIELD_MANAGER, Raw};
+use davit_runtime::Raw;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, Patch, PatchParams};
@@ -131,8 +131,7 @@ async fn write(run: &mut Run<'_>, name: String, data: &[(&str, &[u8])], is_owned
         data: Some(data.iter().map(|(key, bytes)| ((*key).to_owned(), ByteString(bytes.to_vec()))).collect()),
         ..Secret::default()
     };
-    if let Err(error) = api(run).patch(&name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(&secret)).await
-    {
+    if let Err(error) = owned_secrets::write(&run.context.client, &secret).await {
         run.memory.tidy_soon();
         return Err(Failure::request(format!("store the render in Secret {name}"), &error));
     }
@@ -149,6 +148,12 @@ pub(super) async fn add_key(run: &Run<'_>, render: &StoredRender, key: &DigestKe
         }
         _ => Ok(()),
     }
+}
+
+/// Whether the watch shows the Secrets that the status lists, and no others.
+pub(super) fn are_in_order(run: &Run<'_>) -> bool {
+    let uid = run.app.uid().unwrap_or_default();
+    run.context.stored_secrets.are_exactly(&run.key.namespace, &uid, secrets_of(&run.status))
 }
 
 /// The Secrets that hold the App's renders and its revisions' values, whether or not its status lists them.

@@ -105,6 +105,7 @@ pub(super) async fn plan(run: &mut Run<'_>, render: &Render, scope: RepairScope)
         return Ok(None);
     }
     let target = destination::target(run, &*run.connection()?, &render.delivery.default_namespace).await?;
+    digest_key::find(run).await?;
     let options = secrecy::options(run, render)?;
     let planning = render.plan(target, options.with_repair_scope(scope), Mode::Repair);
     Ok(Some(unless_interrupted(run, planning).await??))

@@ -1,6 +1,7 @@
 //! How a run fills in the App's status, and tells of what a status does not show.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use davit_api::{DeployStatus, KappStatus, PackageInstall, StepStatus, Timestamp};
 use davit_deploy::{Footprint, Progress};
@@ -8,7 +9,7 @@ use davit_model::conditions::{CHANGE_HELD, SyncState};
 use davit_model::text::{OUTPUT_LIMIT, cut};
 use davit_model::upgrades::held_condition;
 use davit_model::{Failure, Reason};
-use davit_runtime::Event;
+use davit_runtime::{Event, Tell, write_status};
 use kube::ResourceExt;
 
 use super::renders;
@@ -39,7 +40,9 @@ pub(super) async fn write(run: &mut Run<'_>) -> Result<(), Failure> {
     }
     run.status.run.summary = summary;
     let before = run.context.apps.get(run.key);
-    let written = davit_runtime::write_status(&run.context.client, &run.context.apps, &run.app, &run.status).await;
+    let tell = if owning_install(run).is_some() { Tell::Trouble } else { Tell::Changes };
+    let written = write_status(&run.context.client, &run.context.apps, &run.app, &run.status, tell).await;
+    run.reported = Instant::now();
     run.memory.is_unreported = written.is_err();
     written.inspect_err(|failure| {
         tracing::warn!("{}", failure.cause());

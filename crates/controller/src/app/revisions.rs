@@ -6,12 +6,9 @@ use davit_model::names::derived_name;
 use davit_model::{Failure, revision};
 use davit_pipeline::stored::{self, PART, PART_BYTES};
 use davit_pipeline::{Render, stored_values};
-use davit_runtime::{FIELD_MANAGER, Raw};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{Patch, PatchParams};
-use kube::core::PartialObjectMeta;
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
 
 use super::run::Run;
 use crate::owned_secrets;
@@ -89,10 +86,6 @@ async fn add(run: &mut Run<'_>, render: &StoredRender, succeeded: bool) -> Resul
     Ok(())
 }
 
-fn api(run: &Run<'_>) -> Api<Raw<PartialObjectMeta<Secret>>> {
-    Api::namespaced(run.context.client.clone(), &run.key.namespace)
-}
-
 /// With the uid in it, a name is nobody else's.
 pub(super) fn marker(app: &App) -> String {
     format!("-revision-{}-", app.uid().unwrap_or_default().chars().take(8).collect::<String>())
@@ -116,8 +109,7 @@ async fn store_values(run: &Run<'_>) -> Result<Vec<String>, Failure> {
                 data: Some([(PART.to_owned(), ByteString(part.to_vec()))].into()),
                 ..Secret::default()
             };
-            let written =
-                api(run).patch(&name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(&secret)).await;
+            let written = owned_secrets::write(&run.context.client, &secret).await;
             written.map_err(|error| Failure::request(format!("keep the values in Secret {name}"), &error))?;
         }
         names.push(name);

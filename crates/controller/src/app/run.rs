@@ -2,10 +2,11 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use davit_api::{App, AppStatus, Approval, Inputs, OnFailure, Trigger};
+use davit_api::{App, AppStatus, Approval, Inputs, OnFailure, Settled, Trigger};
 use davit_deploy::{Footprint, Plan, Progress, Target};
+use davit_fetch::Fetched;
 use davit_model::app::hooks::test_request;
 use davit_model::app::{AppState, Deletion, Outcome, Spec};
 use davit_model::conditions::{Conditions, Pause, SyncState};
@@ -24,10 +25,8 @@ use super::memory::{Memory, subscribe};
 use crate::clusters::Connection;
 use crate::context::{Config, Context};
 use crate::finalizer;
+use crate::progress::FIRST_REPORT_AFTER;
 use crate::references::Snapshot;
-
-/// A run that ends sooner writes no status in between.
-pub(super) const FIRST_REPORT_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Run<'a> {
     pub context: &'a Arc<Context>,
@@ -46,10 +45,16 @@ pub(super) struct Run<'a> {
     pub inputs: Inputs,
     /// What this run has rendered.
     pub renders: Vec<Render>,
+    /// What the start of the sync fetched before it found that there is work, and the input versions at the time.
+    pub fetched: Option<(Result<Fetched, Failure>, Vec<u64>)>,
+    /// What this sync's render came from, if the same is sure to give it again.
+    pub settled: Option<Settled>,
     pub planned: Option<Planned>,
     pub journal: Journal,
     pub permit: Option<Permit>,
     pub started: Instant,
+    /// When the status was last written, or else the run began.
+    pub reported: Instant,
     pub next_report: Instant,
     pub is_kicked: bool,
 }
@@ -158,9 +163,12 @@ impl<'a> Run<'a> {
             conditions: shown.unwrap_or_else(|| SyncState::Working(String::new()).into()),
             inputs: Inputs::default(),
             renders: Vec::new(),
+            fetched: None,
+            settled: None,
             planned: None,
             journal: Journal::new(Trigger::Sync, String::new()),
             started: Instant::now(),
+            reported: Instant::now(),
             next_report: Instant::now() + FIRST_REPORT_AFTER,
             context,
             key,

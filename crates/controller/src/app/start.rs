@@ -8,11 +8,11 @@ use davit_model::digest::versions_digest;
 use davit_runtime::lock;
 
 use super::journal::Journal;
-use super::run::Run;
-use super::{destination, digest_key, record, report, secrecy};
+use super::run::{Run, Stop};
+use super::{destination, digest_key, record, report, secrecy, settled};
 use crate::clusters::app_id;
 
-pub(super) async fn start(run: &mut Run<'_>, trusts_watches: bool) -> Started {
+pub(super) async fn start(run: &mut Run<'_>, trusts_watches: bool) -> Result<Started, Stop> {
     record::close_abandoned_runs(run).await;
     run.journal = Journal::new(trigger(run), run.spec.package_version.clone());
     let mut started =
@@ -20,8 +20,11 @@ pub(super) async fn start(run: &mut Run<'_>, trusts_watches: bool) -> Started {
     if run.is_new_generation() {
         report::start_afresh(run, SyncState::Working(String::new()));
     }
+    if trusts_watches && settled::still_holds(run).await? {
+        return Ok(Started { is_settled: true, is_unchanged: true, ..started });
+    }
     started.failure = prepare(run, trusts_watches, &mut started).await.err();
-    started
+    Ok(started)
 }
 
 async fn prepare(run: &mut Run<'_>, trusts_watches: bool, started: &mut Started) -> Result<(), Failure> {

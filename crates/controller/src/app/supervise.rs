@@ -13,6 +13,7 @@ use tracing::Instrument;
 use super::run::{Run, Stop};
 use super::{gates, repair, report};
 use crate::clusters::app_id;
+use crate::progress::patience;
 
 const SLOW_SOURCE: Duration = Duration::from_millis(250);
 const REPORT_EVERY: Duration = Duration::from_secs(2);
@@ -54,7 +55,7 @@ async fn attend<T>(run: &mut Run<'_>, task: &mut JoinHandle<T>, meanwhile: Meanw
         let pause = run.pause_requested();
         if run.memory.observed.causes.take(Cause::Input) {
             input_touched = true;
-            if pause.is_none() && run.snapshot().await.is_ok_and(|now| now.inputs != run.inputs) {
+            if pause.is_none() && has_other_inputs(run).await {
                 break Err(Stop::Superseded);
             }
         }
@@ -75,6 +76,10 @@ async fn attend<T>(run: &mut Run<'_>, task: &mut JoinHandle<T>, meanwhile: Meanw
             // Boxed, as it is rare and would make every step's future as large as a whole repair.
             () = sleep_until(drift_due) => Box::pin(repair_meanwhile(run)).await,
             () = sleep_until(unreported.then_some(run.next_report)) => {
+                if let Some(patience) = patience(run.context, run.reported).filter(|_| run.conditions.pause == pause) {
+                    run.next_report = Instant::now() + patience;
+                    continue;
+                }
                 if let Some(progress) = &progress {
                     report::show_progress(run, &progress.borrow());
                 }
@@ -91,6 +96,11 @@ async fn attend<T>(run: &mut Run<'_>, task: &mut JoinHandle<T>, meanwhile: Meanw
     };
     run.memory.observed.causes.extend(input_touched.then_some(Cause::Input));
     result
+}
+
+/// The versions count too, since a sync that expects no work has not read all its inputs.
+async fn has_other_inputs(run: &Run<'_>) -> bool {
+    run.snapshot().await.is_ok_and(|now| now.versions != run.memory.input_versions && now.inputs != run.inputs)
 }
 
 /// The sync is in the middle of an action, so the state stays as it is. What is left undone is looked at again later.

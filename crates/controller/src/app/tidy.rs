@@ -11,6 +11,7 @@ pub(super) async fn tidy(run: &mut Run<'_>) -> Result<Outcome, Stop> {
     run.memory.history_is_closed = false;
     record::close_abandoned_runs(run).await;
     delete_stray_secrets(run).await.inspect_err(|failure| tracing::warn!("{}", failure.cause()))?;
+    run.memory.may_have_strays = false;
     if !run.memory.history_is_closed {
         return Err(Failure::internal("an AppRun is still open").into());
     }
@@ -18,6 +19,9 @@ pub(super) async fn tidy(run: &mut Run<'_>) -> Result<Outcome, Stop> {
 }
 
 async fn delete_stray_secrets(run: &Run<'_>) -> Result<(), Failure> {
+    if !run.memory.may_have_strays && renders::are_in_order(run) {
+        return Ok(());
+    }
     let mut strays = renders::stored_names(run).await?;
     strays.retain(|name| renders::secrets_of(&run.status).all(|needed| needed != name));
     if strays.is_empty() {

@@ -1,7 +1,7 @@
 //! What an install's status says about its App.
 
-use davit_api::App;
-use davit_model::conditions::{Conditions, Pause, SyncState};
+use davit_api::{App, PackageInstallStatus};
+use davit_model::conditions::{Conditions, PAUSED, Pause, SyncState};
 use davit_model::digest::spec_digest;
 use davit_model::install::VERSION_ANNOTATION;
 use kube::ResourceExt;
@@ -47,4 +47,33 @@ pub(super) fn while_deleting(app: Option<&App>) -> Conditions {
         Some(state @ (SyncState::Deleting(_) | SyncState::DeleteFailed(_))) => state.into(),
         _ => SyncState::Deleting(String::new()).into(),
     }
+}
+
+/// Whether `new` only adds that work has begun, on an install that is new or was in order.
+pub(super) fn is_mere_progress(stored: Option<&PackageInstallStatus>, new: &PackageInstallStatus) -> bool {
+    let stored = stored.cloned().unwrap_or_default();
+    let (before, Some(now)) = (Conditions::read(&stored.summary), Conditions::read(&new.summary)) else { return false };
+    let before = before.unwrap_or_else(|| SyncState::Succeeded(String::new()).into());
+    let has_begun = matches!((&before.state, &now.state), (SyncState::Succeeded(_), SyncState::Working(_)));
+    let is_paused = [&stored, new].iter().any(|status| status.summary.condition(PAUSED).is_some());
+    // These are worked out anew on each pass, so nothing is lost while they wait.
+    let PackageInstallStatus {
+        summary,
+        version,
+        last_attempted_version,
+        observed_set_digest,
+        sync_period,
+        available,
+        ..
+    } = new.clone();
+    let expected = PackageInstallStatus {
+        summary,
+        version,
+        last_attempted_version,
+        observed_set_digest,
+        sync_period,
+        available,
+        ..stored
+    };
+    has_begun && !is_paused && (before.drifted, before.extra) == (now.drifted, now.extra) && expected == *new
 }

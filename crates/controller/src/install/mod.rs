@@ -21,7 +21,7 @@ use davit_model::rollout::Record;
 use davit_model::schedule::{Cause, backoff};
 use davit_model::text::{DESCRIPTION_LIMIT, one_line};
 use davit_model::{Failure, Reason, status_code};
-use davit_runtime::{Inbox, Key, Next, Reconciler, Urgency, lock, write_status};
+use davit_runtime::{Inbox, Key, Next, Reconciler, Tell, Urgency, lock, write_status};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, Preconditions};
 
@@ -31,6 +31,7 @@ use self::hold_back::hold_back;
 use crate::context::Context;
 use crate::dependencies::Graph;
 use crate::metrics::{Kind, Operation};
+use crate::progress::patience;
 use crate::references::Reader;
 use crate::uninstall::{self, Deletion};
 use crate::{finalizer, owned_secrets, placeholders};
@@ -45,6 +46,8 @@ pub(crate) struct Installs(pub Arc<Context>);
 pub(crate) struct Memory {
     /// In a row.
     failures: u32,
+    /// Since when work has been under way that the status does not show.
+    unreported: Option<Instant>,
     repository: Option<Box<chart::Repository>>,
 }
 
@@ -53,7 +56,7 @@ impl Reconciler for Installs {
     type Memory = Memory;
 
     async fn reconcile(&self, key: &Key, memory: &mut Memory, inbox: &Inbox) -> Next {
-        let Memory { failures, repository } = memory;
+        let Memory { failures, unreported, repository } = memory;
         let context = &*self.0;
         let stored = || context.installs.get(key).filter(|install| context.settings.shard.holds(&**install));
         let _permit = match stored() {
@@ -84,6 +87,7 @@ impl Reconciler for Installs {
             held_back: None,
             upgrades: Box::default(),
             chart: None,
+            unreported,
             next: Next::WhenWoken,
         };
         match install.spec.chart.as_ref().filter(|_| install.metadata.deletion_timestamp.is_none()) {
@@ -140,6 +144,7 @@ struct Pass<'a> {
     upgrades: Box<upgrades::Findings>,
     /// For an install of a chart, what its repository offers.
     chart: Option<Progress>,
+    unreported: &'a mut Option<Instant>,
     next: Next,
 }
 
@@ -360,6 +365,15 @@ impl Pass<'_> {
         self.status.summary = summary;
         self.status.observed_set_digest = Record::digest_of(self.install);
         let offered = Graph(self.context).publish_offer(self.install, &mut self.status).await;
-        write_status(&self.context.client, &self.context.installs, self.install, &self.status).await.and(offered)
+        if mirror::is_mere_progress(self.install.status.as_ref(), &self.status)
+            && let Some(patience) = patience(self.context, *self.unreported.get_or_insert_with(Instant::now))
+        {
+            self.next = Next::After(patience);
+            return offered;
+        }
+        let tell = if self.unreported.is_some() { Tell::ChangesAndResult } else { Tell::Changes };
+        write_status(&self.context.client, &self.context.installs, self.install, &self.status, tell).await?;
+        *self.unreported = None;
+        offered
     }
 }

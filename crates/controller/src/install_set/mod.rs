@@ -17,7 +17,7 @@ use davit_model::conditions::{Conditions, ExtraCondition, Pause, SOURCE_UNAVAILA
 use davit_model::rollout::{Input, Snapshot, check_spec, plan, steer, summarize, values_references};
 use davit_model::schedule::{Cause, Causes, backoff};
 use davit_model::{Failure, Reason};
-use davit_runtime::{Inbox, Key, Next, Reconciler, write_status};
+use davit_runtime::{Inbox, Key, Next, Reconciler, Tell, write_status};
 use k8s_openapi::jiff;
 use kube::Client;
 
@@ -211,7 +211,7 @@ impl Pass<'_> {
         let latest = self.context.sets.get(self.key);
         let Some(stored) = latest.as_deref().unwrap_or(self.set).status.as_ref().filter(|it| **it != self.status)
         else {
-            return write_status(&self.context.client, &self.context.sets, self.set, &self.status).await;
+            return write_status(&self.context.client, &self.context.sets, self.set, &self.status, Tell::Changes).await;
         };
         let gist = |it: &InstallSetStatus| {
             let reasons: Vec<_> = it.summary.conditions.iter().map(|condition| condition.reason.clone()).collect();
@@ -223,6 +223,6 @@ impl Pass<'_> {
             return Ok(());
         }
         self.memory.reported_at = Some(Instant::now());
-        write_status(&self.context.client, &self.context.sets, self.set, &self.status).await
+        write_status(&self.context.client, &self.context.sets, self.set, &self.status, Tell::Changes).await
     }
 }

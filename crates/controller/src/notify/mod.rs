@@ -15,7 +15,7 @@ use davit_model::notices::{ALERT_REFRESH, Message, Outbox, address, messages, pa
 use davit_model::schedule::{Cause, backoff};
 use davit_model::signing::{SIGNATURE_HEADER, sign, trimmed};
 use davit_model::{Failure, Reason};
-use davit_runtime::{Inbox, Key, Next, Reconciler, lock, write_status};
+use davit_runtime::{Inbox, Key, Next, Reconciler, Tell, lock, write_status};
 use k8s_openapi::jiff;
 
 use crate::context::Context;
@@ -227,6 +227,6 @@ impl Pass<'_> {
         status.summary = conditions.summary(self.notifier.metadata.generation, &status.summary, &Timestamp::now());
         lock(self.outbox).write(status);
         status.pending = retried.iter().cloned().chain(std::mem::take(&mut status.pending)).collect();
-        write_status(&self.context.client, &self.context.notifiers, self.notifier, status).await
+        write_status(&self.context.client, &self.context.notifiers, self.notifier, status, Tell::Changes).await
     }
 }

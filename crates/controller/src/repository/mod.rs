@@ -17,7 +17,7 @@ use davit_model::Failure;
 use davit_model::conditions::{Conditions, Pause, SyncState};
 use davit_model::digest::digest;
 use davit_model::schedule::{Cause, KICK_DELAY, backoff, jitter, next_run};
-use davit_runtime::{Inbox, Key, Next, Reconciler, write_status};
+use davit_runtime::{Inbox, Key, Next, Reconciler, Tell, write_status};
 
 use self::apply::NamespaceLocks;
 use self::faults::Fault;
@@ -219,6 +219,7 @@ impl<'a> Pass<'a> {
         if let Some(pause) = pause {
             self.status.summary.friendly_description = pause.as_str().to_owned();
         }
-        write_status(&self.context.client, &self.context.repositories, &self.repository, &self.status).await
+        write_status(&self.context.client, &self.context.repositories, &self.repository, &self.status, Tell::Changes)
+            .await
     }
 }

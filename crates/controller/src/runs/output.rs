@@ -4,10 +4,10 @@ use davit_api::{App, AppRun};
 use davit_model::Failure;
 use davit_model::names::derived_name;
 use davit_model::text::cut;
-use davit_runtime::{FIELD_MANAGER, Raw};
+use davit_runtime::Raw;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams};
+use kube::api::{DeleteParams, ObjectMeta};
 use kube::core::PartialObjectMeta;
 use kube::{Api, Client, Resource, ResourceExt};
 
@@ -42,9 +42,8 @@ pub(super) async fn write(client: &Client, app: &App, run: &AppRun, output: Outp
         data: Some([("log", output.log), ("diff", output.diff)].map(entry).into()),
         ..Secret::default()
     };
-    let written =
-        api(client, run).patch(&name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(&secret)).await;
-    written.map(drop).map_err(|error| Failure::request(format!("store the run's output in Secret {name}"), &error))
+    let written = owned_secrets::write(client, &secret).await;
+    written.map_err(|error| Failure::request(format!("store the run's output in Secret {name}"), &error))
 }
 
 /// The garbage collector covers a failure.

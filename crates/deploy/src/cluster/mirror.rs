@@ -100,6 +100,8 @@ pub(super) struct Sighting {
 pub(crate) struct Standing {
     /// Unknown if the object is absent or being deleted.
     pub stamp: Stamp,
+    /// The newest that is known, by watch, read or write.
+    pub revision: u64,
     pub as_expected: bool,
     /// It was found ready, and has not changed in any way since.
     pub ready: bool,
@@ -177,7 +179,7 @@ impl Mirror {
         }
     }
 
-    pub(super) async fn started(&self) {
+    pub(crate) async fn started(&self) {
         let _ = self.phase.subscribe().wait_for(|phase| *phase != Phase::Starting).await;
     }
 
@@ -337,7 +339,8 @@ impl Mirror {
             false => slot.stamp,
         };
         let ready = expected.ready && expected.revision != 0 && slot.revision <= expected.revision;
-        Some(Standing { stamp, as_expected: stamp == expected.stamp, ready, interest: expected.interest })
+        let revision = slot.revision.max(expected.revision);
+        Some(Standing { stamp, revision, as_expected: stamp == expected.stamp, ready, interest: expected.interest })
     }
 
     pub(crate) fn contains(&self, id: u64) -> bool {

@@ -143,6 +143,12 @@ impl Cluster {
         tracker.is_some_and(|tracker| tracker.is_settled(jiff::Timestamp::now()))
     }
 
+    /// Stands for the App's objects and state while it is settled, and no renewal is ahead. See [`resume`](crate::resume).
+    pub fn settled_digest(&self, app: &AppId) -> Option<String> {
+        let tracker = lock(&self.0.apps).get(app).cloned()?;
+        tracker.settled_digest().map(|digest| format!("{digest:016x}"))
+    }
+
     /// While held, a deploy that is under way undoes no drift.
     pub fn hold_repairs(&self, app: &AppId, held: bool) {
         if let Some(tracker) = lock(&self.0.apps).get(app) {

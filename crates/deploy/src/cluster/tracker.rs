@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 use super::mirror::{Interest, Mirror, Owner, Standing};
 use crate::fields::Stamp;
 use crate::object::Object;
-use crate::{AppId, lock};
+use crate::{AppId, digest, lock};
 
 pub(crate) struct Tracker {
     owner: Arc<Owner>,
@@ -91,6 +91,13 @@ impl Tracker {
         }
     }
 
+    /// Takes the object for ready as the watch shows it now.
+    pub(crate) fn assume_ready(&self, id: u64) {
+        if let Some((mirror, standing)) = self.mirror(id).zip(self.standing(id)) {
+            mirror.set_ready(id, &self.owner, standing.stamp, standing.revision);
+        }
+    }
+
     fn set_writing(&self, id: u64, writing: bool) {
         if let Some(mirror) = self.mirror(id) {
             mirror.set_writing(id, &self.owner, writing);
@@ -148,8 +155,23 @@ impl Tracker {
 
     pub(super) fn is_settled(&self, now: Timestamp) -> bool {
         let record = lock(&self.record);
-        let at_rest = |standing: Standing| standing.as_expected && (standing.ready || !standing.interest.awaited);
         record.settled_until.is_some_and(|due| now < due)
             && record.mirrors.iter().all(|(id, mirror)| mirror.standing(*id, &self.owner).is_some_and(at_rest))
     }
+
+    pub(super) fn settled_digest(&self) -> Option<u64> {
+        let record = lock(&self.record);
+        let mut parts = record.mirrors.iter().map(|(id, mirror)| {
+            let standing = mirror.standing(*id, &self.owner).filter(|standing| at_rest(*standing))?;
+            let Standing { stamp, revision, interest: Interest { guarded, awaited, stale }, .. } = standing;
+            Some(digest::of_json(&json!([id, stamp, guarded, stale, awaited.then_some(revision)])))
+        });
+        // A sum does not depend on the order.
+        let sum = parts.try_fold(0_u64, |sum, part| Some(sum.wrapping_add(part?)));
+        sum.filter(|_| record.settled_until == Some(Timestamp::MAX))
+    }
+}
+
+fn at_rest(standing: Standing) -> bool {
+    standing.as_expected && (standing.ready || !standing.interest.awaited)
 }

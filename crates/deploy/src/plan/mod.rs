@@ -111,8 +111,12 @@ async fn make_plan(
     if mode != Mode::Preview {
         target.cluster.unanswered().until_none(&target.app).await;
     }
-    let (state, resources) =
-        futures::try_join!(StateMap::load(target), survey::resources(&target.cluster, &render, chart.as_ref()))?;
+    // A chart's hooks and a takeover from Helm write before the state does, and a diff run never writes it.
+    let writes_state_first = mode == Mode::Sync && chart.is_none() && options.adopted.is_none() && !options.diff_run;
+    let state = async {
+        if writes_state_first { StateMap::load_unless_unseen(target).await } else { StateMap::load(target).await }
+    };
+    let (state, resources) = futures::try_join!(state, survey::resources(&target.cluster, &render, chart.as_ref()))?;
     target.cluster.check_watches()?;
     state.check_labels(&options.state_labels)?;
     if mode != Mode::Preview {

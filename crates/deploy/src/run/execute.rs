@@ -20,7 +20,7 @@ use crate::plan::step::{self, Step};
 use crate::plan::{Work, diff, tolerance};
 use crate::policy::compute;
 use crate::state::{Entry, Inventory, StateMap};
-use crate::{Action, Error, Mode, Outcome, Plan, Progress, names};
+use crate::{Action, Error, Mode, Outcome, Plan, Progress, names, resume};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(2);
 
@@ -88,6 +88,9 @@ impl Plan {
         }
         if result.is_ok() {
             run.review_stale(&steps).await;
+        }
+        if syncing && result.is_ok() {
+            run.ledger.edit_inventory(|inventory| resume::note_followed(inventory, &steps, &run.policy));
         }
         if syncing && state.last_result() != Some(result.is_ok()) {
             state.finish_change(result.is_ok());

@@ -41,6 +41,17 @@ pub(crate) enum Arrival {
     Forgotten,
 }
 
+/// What the watches followed of an object when a sync last succeeded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Followed {
+    #[default]
+    Drift,
+    Both,
+    Readiness,
+    Presence,
+    Nothing,
+}
+
 /// What is remembered of one object. A digest of 0 is unknown.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -85,6 +96,8 @@ pub(crate) struct Entry {
     pub tolerated: Vec<String>,
     #[serde(rename = "r", skip_serializing_if = "is_default")]
     pub reads: Option<Box<Reads>>,
+    #[serde(rename = "w", skip_serializing_if = "is_default")]
+    pub followed: Followed,
 }
 
 impl Entry {
@@ -159,7 +172,7 @@ impl Inventory {
         let packed = fitting(self).or_else(|| {
             // A deploy can do without these, and the check of an App's size does not count them.
             let mut lean = self.clone();
-            lean.values_mut().for_each(|entry| (entry.defaulted, entry.zeros) = Default::default());
+            lean.values_mut().for_each(|entry| (entry.defaulted, entry.zeros, entry.followed) = Default::default());
             fitting(&lean)
         });
         packed.map(|packed| BASE64_STANDARD.encode(packed))

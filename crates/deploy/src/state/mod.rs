@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub(crate) use self::inventory::{Arrival, Ending, Entry, Inventory};
+pub(crate) use self::inventory::{Arrival, Ending, Entry, Followed, Inventory};
 pub(crate) use self::scan::{Found, Search};
 use crate::api::{Api, Detail, Refusal, Resource};
 use crate::backoff::Backoff;
@@ -37,6 +37,15 @@ pub(crate) struct StateMap {
 
 impl StateMap {
     pub(crate) async fn load(target: &Target) -> Result<Self, Error> {
+        Self::find(target, true).await
+    }
+
+    /// For a run whose first write is that of the state, which fails where there is one after all.
+    pub(crate) async fn load_unless_unseen(target: &Target) -> Result<Self, Error> {
+        Self::find(target, target.known.is_some()).await
+    }
+
+    async fn find(target: &Target, must_ask: bool) -> Result<Self, Error> {
         let (api, resource) = (Api::new(target.client.clone()), Resource::well_known(names::CONFIG_MAP));
         let key =
             |suffix| ObjectRef::new("", "ConfigMap", &target.state_namespace, &format!("{}{suffix}", target.app.name));
@@ -44,14 +53,14 @@ impl StateMap {
         // The watch spares asking for the names that only older releases of kapp-controller used.
         let mirror = target.cluster.mirror(Subject::State, &resource, &target.state_namespace).await;
         for key in [".app.apps.k14s.io", ".app", "-ctrl.apps.k14s.io", "-ctrl"].map(key) {
-            if key != usual && mirror.is_live() && !mirror.contains(key.id()) {
+            if !(must_ask && key == usual) && mirror.is_live() && !mirror.contains(key.id()) {
                 continue;
             }
             let Some(stored) = api.read(&resource, &key).await? else { continue };
             if stored.label(names::IS_APP).is_some() {
                 return Self::read(key, stored, target.known.as_ref());
             } else if key == usual {
-                return Err(invalid(&key, format!("it lacks the label {}, so it is someone else's", names::IS_APP)));
+                return Err(foreign(&key));
             }
         }
         let label_value = target.known.as_ref().map_or_else(new_label_value, |known| known.label_value.clone());
@@ -85,6 +94,12 @@ impl StateMap {
         };
         footprint.widen(target.known.as_ref().unwrap_or(&Footprint::default()));
         Some(footprint)
+    }
+
+    /// The versions in which objects of this group were deployed, as in `apiVersion`.
+    pub(crate) fn used_versions(&self, group: &str) -> Vec<String> {
+        let used = self.record["usedGVs"].items().iter().filter(|used| used["Group"] == group);
+        used.map(|used| format!("{group}/{}", used["Version"].text()).trim_start_matches('/').to_owned()).collect()
     }
 
     /// Early releases of kapp did not record kinds.
@@ -182,6 +197,9 @@ impl StateMap {
     async fn catch_up(&mut self, api: &Api, resource: &Resource) -> Result<(), Error> {
         let current = api.read(resource, &self.key).await?;
         if let Some(current) = &current {
+            if self.stored.is_none() && current.label(names::IS_APP).is_none() {
+                return Err(foreign(&self.key));
+            }
             let started = |record: &Value| record["lastChange"]["startedAt"].clone();
             let untouched = self.stored.as_ref().is_some_and(|stored| stored["data"] == current["data"]);
             if !untouched && record_of(current).is_none_or(|record| started(&record) != started(&self.record)) {
@@ -235,6 +253,10 @@ pub(crate) async fn describe_owner(target: &Target, label_value: &str, object: &
         }
     }
     format!("another app, with the label {}={label_value}", names::APP)
+}
+
+fn foreign(key: &ObjectRef) -> Error {
+    invalid(key, format!("it lacks the label {}, so it is someone else's", names::IS_APP))
 }
 
 fn invalid(key: &ObjectRef, problem: String) -> Error {

@@ -134,6 +134,8 @@ pub struct Started {
     pub has_new_input: bool,
     /// The watches can be trusted, and say that nothing has moved since the last deploy.
     pub is_settled: bool,
+    /// It is settled, and the render in force is known to be what the input gives.
+    pub is_unchanged: bool,
     /// Digest of the resource versions of the App's Secrets and ConfigMaps.
     pub input_versions: String,
     /// The key of the digests is gone, and so are the renders that it was kept with.

@@ -512,6 +512,7 @@ impl World {
             is_kicked: self.is_kicked,
             has_new_input: seen != self.seen,
             is_settled: trusts_watches && self.objects == self.inventory && self.observed.failures == 0,
+            is_unchanged: false,
             input_versions: self.input.values.to_string(),
             lost_key,
             ..Started::default()

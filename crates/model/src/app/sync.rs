@@ -86,6 +86,9 @@ fn decide(situation @ Situation { spec, state, found, failures, .. }: &Situation
     if let Err(failure) = &spec.calendar {
         return Action::Finish(Ending::Failed(failure.clone()));
     }
+    if start.is_unchanged {
+        return Action::Finish(Ending::Deployed);
+    }
     // A dependency may provide the registry or the values, so a new spec waits before it fetches.
     if release.in_force().is_none_or(|render| render.spec_digest != spec.request_digest)
         && let Some(shut) = gates::dependencies(situation)
