@@ -91,6 +91,8 @@ struct Entry {
     readers: Vec<Named<Reader>>,
     /// The newest resource version heard of. Cached content counts only at this version.
     version: u64,
+    /// Whether it exists at that version.
+    is_present: bool,
     /// Whether the list under way has yet to show the object.
     unlisted: bool,
 }
@@ -101,7 +103,6 @@ pub(crate) struct Snapshot {
     pub inputs: Inputs,
     /// Differs whenever one of the objects has changed, appeared or gone.
     pub versions: Vec<u64>,
-    pub missing: Vec<Reference>,
 }
 
 fn kind_and_name(reference: &Reference) -> (Kind, &str) {
@@ -164,15 +165,26 @@ impl References {
     pub async fn read(&self, namespace: &str, references: &BTreeSet<Reference>) -> Result<Snapshot, Failure> {
         let reads = references.iter().map(|reference| self.read_one(namespace, reference));
         let found = futures::future::try_join_all(reads).await?;
-        let mut snapshot = Snapshot { inputs: Inputs::default(), versions: Vec::new(), missing: Vec::new() };
+        let mut snapshot = Snapshot { inputs: Inputs::default(), versions: Vec::new() };
         for (reference, found) in references.iter().cloned().zip(found) {
             snapshot.versions.push(found.as_ref().map_or(0, |(version, _)| *version));
-            match found {
-                Some((_, content)) => snapshot.inputs.insert(reference, content),
-                None => snapshot.missing.push(reference),
+            if let Some((_, content)) = found {
+                snapshot.inputs.insert(reference, content);
             }
         }
         Ok(snapshot)
+    }
+
+    /// Those that do not exist. One that a watch has shown is not read.
+    pub async fn missing(&self, namespace: &str, references: &BTreeSet<Reference>) -> Result<Vec<Reference>, Failure> {
+        let mut missing = Vec::new();
+        for reference in references {
+            let is_shown = lock(&self.index).targets.get(&target(namespace, reference)).is_some_and(|it| it.is_present);
+            if !is_shown && self.read_one(namespace, reference).await?.is_none() {
+                missing.push(reference.clone());
+            }
+        }
+        Ok(missing)
     }
 
     /// The versions that [`Self::read`] would find, as far as the watches have told. 0 stands for none.
@@ -213,7 +225,7 @@ impl References {
         let size = ENTRY_BYTES + content.data.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
         let (mut index, content) = (lock(&self.index), Arc::new(content));
         if let Some(entry) = index.targets.get_mut(&target).filter(|entry| entry.version <= version) {
-            entry.version = version;
+            (entry.version, entry.is_present) = (version, true);
             self.contents.insert((target, version), Kept::of(&content), size);
         }
         drop(index);
@@ -249,7 +261,7 @@ impl References {
 
     fn changed(&self, target: &Target, entry: &mut Entry, version: u64, event: Seen) {
         self.contents.remove(&(target.clone(), entry.version));
-        entry.version = version;
+        (entry.version, entry.is_present) = (version, event != Seen::Deleted);
         let cause = match (target.0, event) {
             (Kind::ServiceAccount, Seen::Deleted) => Cause::AccountGone,
             (Kind::ServiceAccount, _) => Cause::AccountPresent,

@@ -153,7 +153,9 @@ async fn act(run: &mut Run<'_>, action: &Action) -> Result<Outcome, Stop> {
         Action::Tidy => tidy::tidy(run).await,
         Action::Repair(passes) if run.memory.observed.stage().is_some() => Box::pin(repair::repair(run, passes)).await,
         Action::Repair(passes) => Ok(Box::pin(repair::repair_and_report(run, passes)).await),
-        Action::StartSync { trusts_watches } => Ok(Outcome::Started(Box::pin(start::start(run, *trusts_watches)).await?)),
+        Action::StartSync { trusts_watches } => {
+            Ok(Outcome::Started(Box::pin(start::start(run, *trusts_watches)).await?))
+        }
         Action::CheckDependencies => Ok(Outcome::Dependencies(gates::unmet_dependencies(run).await?)),
         Action::Render(source) => Box::pin(outage::render_or_keep(run, *source)).await,
         Action::Propose(record) => Box::pin(propose::propose(run, record)).await,

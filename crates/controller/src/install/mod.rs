@@ -214,7 +214,7 @@ impl Pass<'_> {
             chart::account(install),
         );
         let missing = match app {
-            Some(_) => context.references.read(&self.key.namespace, placeholders).await?.missing,
+            Some(_) => context.references.missing(&self.key.namespace, placeholders).await?,
             // For a new App they are all but sure to be missing, so looking first would waste a request.
             None => placeholders.iter().cloned().collect(),
         };

@@ -29,8 +29,7 @@ pub(super) async fn fetch(context: &Context, repository: &PackageRepository) -> 
     let references = spec.references();
     let account = repository.spec.service_account_name.as_str();
     context.references.subscribe(Reader::Repository, &key, &references, Some(account).filter(|it| !it.is_empty()));
-    placeholders::create(context, repository, context.references.read(&key.namespace, &placeholders).await?.missing)
-        .await?;
+    placeholders::create(context, repository, context.references.missing(&key.namespace, &placeholders).await?).await?;
     let inputs = context.references.read(&key.namespace, &references).await?.inputs;
     let inputs = context.identities.add_to(inputs, &key.namespace, account);
     Ok(context.config().pipeline.fetcher.fetch(&spec.fetch, &inputs).await?)
