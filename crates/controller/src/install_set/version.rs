@@ -119,10 +119,11 @@ impl Pass<'_> {
         let (config, now) = (self.context.config(), Instant::now());
         let credentials: BTreeSet<_> = secret(self.set).into_iter().collect();
         let secrets = self.context.references.read(&self.key.namespace, &credentials).await?;
+        let are_present = credentials.iter().all(|secret| secrets.inputs.get(secret).is_ok());
         let inputs =
             self.context.identities.add_to(secrets.inputs, &self.key.namespace, &self.set.spec.service_account_name);
         let question = Some((install.clone(), secrets.versions, inputs.account().cloned(), config.revision));
-        if self.memory.source.question != question && secrets.missing.is_empty() {
+        if self.memory.source.question != question && are_present {
             self.check_may_read(&credentials).await?;
         }
         let source = &mut self.memory.source;
