@@ -26,16 +26,18 @@ impl Site {
         site.tenant.package("1.0.0", from_bundle(&format!("{}/{}:stable", registry(), site.tenant.namespace)));
         let values = json!({"syncPeriod": "1h", "values": [{"secretRef": {"name": "values"}}]});
         site.tenant.succeeded(&site.tenant.install("", values));
-        site.settle();
+        site.await_rest();
         site
     }
 
     fn push(&self, suffix: &str) {
         let idle = merged(deployment("idle"), json!({"spec": {"replicas": 0}}));
+        let lock = images_lock(&[("web", &format!("{}/web@sha256:{}", registry(), "0".repeat(64)))]);
         let content = files(&[
             ("config/site.yml", &TEMPLATE.replace("SUFFIX", suffix)),
             ("config/idle.yml", &stream(&[idle])),
             ("config/values.yml", "#@data/values\n---\nword: ''\n"),
+            (&lock.0, &lock.1),
         ]);
         push_bundle(&format!("{}:stable", self.tenant.namespace), &content);
     }
@@ -54,7 +56,7 @@ impl Site {
     }
 
     /// Kubernetes goes on writing to a Deployment for a moment after it is ready.
-    fn settle(&mut self) {
+    fn await_rest(&mut self) {
         let (idle, mut last) = (self.tenant.object("Deployment", "idle"), Value::Null);
         self.tenant.wait(&idle, "to be rolled out", |live| {
             condition(live, "Progressing").is_some_and(|it| it["reason"] == "NewReplicaSetAvailable")
@@ -63,6 +65,13 @@ impl Site {
             let now = self.restart_after(|_| ())["status"]["settled"].clone();
             now.is_object() && std::mem::replace(&mut last, now.clone()) == now
         });
+    }
+
+    /// Returns once the next sync has something to compare with.
+    fn settle(&mut self) {
+        if self.tenant.succeeded(&self.app)["status"]["settled"].is_null() {
+            self.await_rest();
+        }
     }
 
     /// Those of the controller and of the App's account, as `verb resource name`.
