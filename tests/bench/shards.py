@@ -1,6 +1,8 @@
 """Memory for installs in one of four shards, over that in one controller."""
 
-from cluster import Json
+import time
+
+from cluster import Json, seconds_until
 from controller import Controller
 from fleet import Fleet
 
@@ -20,12 +22,12 @@ def holding(apps: int, *flags: str) -> float:
     controller = Controller(*flags)
 
     def synced() -> bool:
+        time.sleep(2)
         series = 'davit_runs_total{kind="App",operation="sync",result="success"} '
         lines = controller.metrics().splitlines()
         return sum(int(line.removeprefix(series)) for line in lines if line.startswith(series)) >= apps
 
-    while not synced():
-        controller.rest(2)
+    seconds_until(synced)
     # A thread that has had no work for ten seconds ends.
     controller.rest(11 if apps else 0)
     mib = controller.mib()
@@ -33,8 +35,8 @@ def holding(apps: int, *flags: str) -> float:
     return mib
 
 
-def shards(count: int = 1000) -> Json:
-    """`over_a_few` leaves out what the first install costs in any process: above all, the code that it runs."""
+def shards(count: int = 1500) -> Json:
+    """The second row leaves out what the first install costs in any process: above all, the code that it runs."""
     few, selector = len(SHARDS), f"--shard-selector=shard={SHARDS[0]}"
     empty = holding(0)
     install(few)
@@ -43,7 +45,9 @@ def shards(count: int = 1000) -> Json:
     one, shard = holding(few + count), holding((few + count + few - 1) // few, selector)
     mib = {"empty": empty, "with_a_few": with_a_few, "one_controller": one, "one_shard": shard}
     return {
-        "mib": {name: round(value, 1) for name, value in mib.items()},
-        "over_empty": round((shard - empty) / (one - empty), 2),
-        "over_a_few": round((shard - with_a_few) / (one - with_a_few), 2),
+        "rows": {
+            "One of four shards' memory for installs, over one controller's": (shard - empty) / (one - empty),
+            "The same, beyond the first few installs": (shard - with_a_few) / (one - with_a_few),
+        },
+        "mib": mib,
     }
