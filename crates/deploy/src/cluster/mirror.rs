@@ -81,6 +81,8 @@ struct Slot {
     /// Unknown while the object is absent.
     stamp: Stamp,
     revision: u64,
+    /// A Deployment that its controller has yet to report on, so that no wait for it can end.
+    unobserved: bool,
     job: JobHint,
     terminating: bool,
     /// Boxed, as a shard expects nothing of most objects.
@@ -91,6 +93,7 @@ pub(super) struct Sighting {
     id: u64,
     stamp: Stamp,
     revision: u64,
+    unobserved: bool,
     job: JobHint,
     terminating: bool,
 }
@@ -147,6 +150,7 @@ impl Contents {
         *slot = Slot {
             stamp,
             revision: seen.revision,
+            unobserved: present && seen.unobserved,
             job: seen.job,
             terminating: present && seen.terminating,
             expected: slot.expected.take(),
@@ -206,7 +210,9 @@ impl Mirror {
             Subject::Deployed => Stamp::of(object),
             Subject::State => Stamp::of_version(object),
         };
-        Sighting { id: key.id(), stamp, revision: object.revision(), job, terminating: object.is_terminating() }
+        let terminating = object.is_terminating();
+        let unobserved = key.is(names::DEPLOYMENT) && !terminating && !managers.is_empty() && !status_has("f:observedGeneration");
+        Sighting { id: key.id(), stamp, revision: object.revision(), unobserved, job, terminating }
     }
 
     pub(super) fn record(&self, seen: Sighting, present: bool) {
@@ -242,7 +248,7 @@ impl Mirror {
             owners.extend(contents.update(seen, true));
         }
         for (id, job) in absent {
-            let gone = Sighting { id, stamp: Stamp::UNKNOWN, revision, job, terminating: false };
+            let gone = Sighting { id, stamp: Stamp::UNKNOWN, revision, unobserved: false, job, terminating: false };
             owners.extend(contents.update(gone, false));
         }
         for slot in contents.slots.values_mut() {
@@ -351,12 +357,13 @@ impl Mirror {
         lock(&self.contents).slots.get(&id).map(|slot| slot.job).unwrap_or_default()
     }
 
-    /// Returns once the object has changed or gone since `revision`, or the watch has stopped being live.
+    /// Returns once the object has changed or gone since `revision`, or the watch has stopped being live. A change that
+    /// leaves a Deployment unobserved does not count.
     pub(crate) async fn changed_since(&self, id: u64, revision: u64) {
         loop {
             let mut woken = {
                 let mut contents = lock(&self.contents);
-                let changed = contents.slots.get(&id).is_none_or(|slot| slot.revision > revision);
+                let changed = contents.slots.get(&id).is_none_or(|slot| slot.revision > revision && !slot.unobserved);
                 if !self.is_live() || changed && contents.revision > revision {
                     return;
                 }

@@ -141,3 +141,22 @@ async fn a_watch_holds_no_more_objects_than_its_budget_allows() {
         assert_eq!((error.reason().as_str(), mirror.is_live(), mirror.bytes()), ("ReplyTooLarge", false, 0), "{error}");
     }
 }
+
+#[test]
+fn a_wait_for_a_deployment_sleeps_until_it_is_observed_or_goes() {
+    use futures::FutureExt;
+
+    let resource = Resource::well_known(names::DEPLOYMENT);
+    let wakes = |metadata: Value, present: bool| {
+        let (scene, mut changed) = (Scene::new(), object("u", 3));
+        metadata.entries().for_each(|(key, value)| changed["metadata"][key] = value.clone());
+        scene.mirror.record(scene.mirror.sighting(&resource, &changed), present);
+        scene.mirror.changed_since(resource.key(&changed).id(), 2).now_or_never().is_some()
+    };
+    let with_status = |field: &str| json!({"managedFields": [{"fieldsV1": {"f:status": {field: {}}}}]});
+    let mut deleted = with_status("f:conditions");
+    deleted["deletionTimestamp"] = "2020-01-01T00:00:00Z".into();
+    assert!(!wakes(with_status("f:conditions"), true));
+    assert!(wakes(with_status("f:observedGeneration"), true));
+    assert!(wakes(with_status("f:conditions"), false) && wakes(deleted, true) && wakes(json!({}), true));
+}

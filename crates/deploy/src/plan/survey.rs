@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::decide::{Live, is_in_play};
+use super::work::selects;
 use crate::annotations::{Role, UpdateStrategy};
 use crate::api::{Api, Detail, Resource};
 use crate::cluster::{JobHint, Mirror, Subject, Tracker};
@@ -54,6 +55,8 @@ pub(super) struct Survey<'a> {
     pub read: HashMap<ObjectRef, Option<Value>>,
     /// Objects that carry the App's label though it did not deploy them.
     strays: Vec<Found>,
+    /// The kinds whose CRDs are new or changed.
+    arriving_kinds: HashSet<GroupKind>,
     pub warnings: Vec<String>,
 }
 
@@ -73,6 +76,7 @@ impl<'a> Survey<'a> {
             rebuilt: false,
             read: HashMap::new(),
             strays: Vec::new(),
+            arriving_kinds: HashSet::new(),
             warnings: Vec::new(),
         };
         if let Some(recorded) = state.footprint(target)
@@ -165,6 +169,7 @@ impl<'a> Survey<'a> {
 
     /// As [`Self::reconsider_trimmed`], for the kinds in a chart's `crds/`.
     pub(super) fn reconsider_kinds(&mut self, kinds: &HashSet<GroupKind>) {
+        self.arriving_kinds.extend(kinds.iter().cloned());
         for (key, entry) in self.inventory.iter_mut().filter(|(_, entry)| !entry.trimmed.is_empty()) {
             if kinds.contains(&key.group_kind()) {
                 entry.digest = 0;
@@ -215,21 +220,44 @@ impl<'a> Survey<'a> {
 
     /// A first install tries to create what no App has. That fails where the object exists, and the write then reads it
     /// and adopts it. Nothing else may depend on knowing sooner: no check, no diff that was asked for, no rollback.
-    fn is_taken_for_missing(&self, object: &Desired, has_services: bool) -> bool {
+    fn may_create_unread(&self) -> bool {
         let options = &self.policy.options;
-        if !options.check_existing {
+        let must_know = options.diff_run || options.diff_changes || options.filter.uses_age();
+        self.is_first && self.policy.mode == Mode::Sync && !must_know && options.adopted.is_none()
+    }
+
+    /// The writes would start these watches anyway. Started now, they tell what no App has, which spares reading it.
+    async fn watch_ahead(&self, desired: &[Desired]) {
+        let options = &self.policy.options;
+        if !(self.may_create_unread() && options.check_existing && options.watches_drift()) {
+            return;
+        }
+        // Nothing can be watched of a kind whose CRD is yet to be written.
+        let is_served = |object: &Desired| !self.arriving_kinds.contains(&object.key.group_kind());
+        let mut kinds = HashMap::new();
+        for object in desired.iter().filter(|it| it.notes.role == Role::Deployed && is_in_play(it, self.policy)) {
+            kinds.entry(Arc::as_ptr(&object.resource) as usize).or_insert(object);
+        }
+        let served = kinds.into_values().filter(|object| is_served(object));
+        let starts: Vec<_> = served.map(|it| self.target.cluster.mirror(Subject::Deployed, &it.resource, "")).collect();
+        join_all(starts).await;
+    }
+
+    /// `services` are those that select by the App's label.
+    fn is_taken_for_missing(&self, object: &Desired, services: &[&Desired]) -> bool {
+        if !self.policy.options.check_existing {
             return !self.inventory.contains_key(&object.key);
         }
         let is_plain = object.notes.update == UpdateStrategy::Update && !object.versioned && !object.key.is(names::CRD);
         // A workload that another App left decides what its Service can select.
-        let is_served = has_services && names::WORKLOADS.iter().any(|kind| object.key.is(*kind));
-        let must_know = options.diff_run || options.diff_changes || options.filter.uses_age() || is_served;
-        let must_know = must_know || options.adopted.is_some();
-        self.is_first
-            && self.policy.mode == Mode::Sync
+        let is_selected = || {
+            names::WORKLOADS.iter().any(|kind| object.key.is(*kind))
+                && services.iter().any(|service| selects(service, object))
+        };
+        self.may_create_unread()
             && is_plain
-            && !must_know
             && self.target.cluster.is_unclaimed(&object.resource, object.key.id())
+            && !is_selected()
     }
 
     /// What there is of each desired object.
@@ -238,14 +266,16 @@ impl<'a> Survey<'a> {
             self.reconsider_trimmed(desired);
         }
         let mirrors = self.follow(desired, tracker).await;
-        let has_services = desired.iter().any(|object| object.key.is(names::SERVICE));
+        self.watch_ahead(desired).await;
+        let is_scoped = |it: &&Desired| it.key.is(names::SERVICE) && it.body["spec"]["selector"][names::APP].is_string();
+        let services: Vec<_> = desired.iter().filter(is_scoped).collect();
         let mut wanted = Vec::new();
         for object in desired {
             if !is_in_play(object, self.policy) {
                 continue;
             } else if object.notes.role == Role::Awaited {
                 wanted.push((&*object.resource, &object.key));
-            } else if self.is_taken_for_missing(object, has_services) {
+            } else if self.is_taken_for_missing(object, &services) {
                 self.read.insert(object.key.clone(), None);
             } else if self.needs_read(object, tracker) {
                 wanted.push((&*object.resource, &object.key));

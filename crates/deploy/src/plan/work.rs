@@ -3,8 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use serde_json::Value;
-
 use super::decide::{Action, Live, decide};
 use super::order::Graph;
 use super::step::{self, Disposal, Removal, Step, Upsert};
@@ -92,20 +90,16 @@ impl Work {
     /// Services in front of it would select nothing if they asked for ours.
     fn unscope_services(&mut self, policy: &Policy) {
         let upserts = || self.steps.iter().filter_map(|step| if let Step::Upsert(it) = step { Some(it) } else { None });
-        let mut inherited: HashMap<&str, Vec<&Value>> = HashMap::new();
+        let mut inherited: HashMap<&str, Vec<&Desired>> = HashMap::new();
         for Upsert { desired, live, .. } in upserts() {
             let selected = live.as_ref().and_then(|live| live["spec"]["selector"]["matchLabels"][names::APP].as_str());
             if selected.is_some_and(|label| label != policy.label_value) {
-                let labels = &desired.body["spec"]["template"]["metadata"]["labels"];
-                inherited.entry(&desired.key.namespace).or_default().push(labels);
+                inherited.entry(&desired.key.namespace).or_default().push(desired);
             }
         }
         for Upsert { desired, .. } in upserts().filter(|it| it.desired.key.is(names::SERVICE) && it.action.writes()) {
-            let selector = &desired.body["spec"]["selector"];
-            let selects = |labels: &&Value| selector.entries().all(|(key, value)| labels[key] == *value);
-            if selector.entries().any(|(key, _)| key != names::APP)
-                && inherited.get(desired.key.namespace.as_str()).is_some_and(|all| all.iter().any(selects))
-            {
+            let workloads = inherited.get(desired.key.namespace.as_str());
+            if workloads.is_some_and(|all| all.iter().any(|workload| selects(desired, workload))) {
                 self.inventory.entry(desired.key.clone()).or_default().unscoped = true;
             }
         }
@@ -144,6 +138,15 @@ impl Work {
         }
         self.drift.retain(|drift| !self.kept.contains(&drift.object));
     }
+}
+
+/// Whether a Service selects the Pods of a workload, by more than the App's label.
+pub(super) fn selects(service: &Desired, workload: &Desired) -> bool {
+    let selector = &service.body["spec"]["selector"];
+    let labels = &workload.body["spec"]["template"]["metadata"]["labels"];
+    service.key.namespace == workload.key.namespace
+        && selector.entries().any(|(key, _)| key != names::APP)
+        && selector.entries().all(|(key, value)| labels[key] == *value)
 }
 
 /// A Namespace or CRD that is being deleted will take its objects along before it can be made again.

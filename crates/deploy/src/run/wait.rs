@@ -160,7 +160,10 @@ impl Run {
                 }
             };
             let mut at_most = LOOK_AT_LEAST_EVERY;
-            if let Some(workload) = live.as_ref().filter(|live| super::explain::has_pods(live)) {
+            if live.as_ref().is_some_and(|live| live.is(names::DEPLOYMENT) && readiness::unobserved(live).is_some()) {
+                // It has made no Pods from this spec that could explain anything.
+                (pods, at_most) = (None, EXPLAIN_SLOWEST);
+            } else if let Some(workload) = live.as_ref().filter(|live| super::explain::has_pods(live)) {
                 if explain_at <= Instant::now() {
                     self.unstick(workload).await;
                     pods = self.pod_trouble(workload).await;

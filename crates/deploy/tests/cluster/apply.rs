@@ -1,3 +1,4 @@
+use davit_deploy::Mode;
 use serde_json::json;
 
 use crate::harness::*;
@@ -21,6 +22,22 @@ async fn an_install_writes_each_object_once_and_an_upgrade_only_what_changed() {
     let_watches_catch_up().await;
     assert_eq!(lab.changes(), 0);
     lab.assert_idle(&maps("b")).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run hack/test"]
+async fn a_first_plan_on_a_new_controller_reads_only_the_workload_that_a_service_selects() {
+    let lab = Lab::new().await;
+    let web = deployment(&[], "replicas: 0,", "");
+    let yaml = [cm("web", "a", &[]), service(&[], ""), web.replace("web", "worker"), web].concat();
+    let reads_one = async || {
+        lab.plan(&yaml, Mode::Sync).await.unwrap();
+        let mut reads = lab.wire.take();
+        reads.retain(|request| request.ends_with("/web") || request.ends_with("/worker"));
+        reads == [format!("GET /apis/apps/v1/namespaces/{}/deployments/web", lab.ns)]
+    };
+    // A watch that is slow to start is not waited for.
+    eventually("a plan with one read", reads_one).await;
 }
 
 #[tokio::test]
