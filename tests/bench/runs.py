@@ -6,6 +6,7 @@ A scenario gives a JSON object. A list in it holds samples of one figure, and it
 import json
 import os
 import shlex
+import signal
 import statistics
 import subprocess
 import sys
@@ -81,5 +82,7 @@ def measure(scenario: str, davit: str) -> list[Json]:
 
 
 if __name__ == "__main__":
+    # The cluster is then taken down, as after Ctrl-C.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     for each in sys.argv[1:]:
         print(json.dumps({each: summary(measure(each, program("DAVIT_BIN")))}, indent=2), flush=True)

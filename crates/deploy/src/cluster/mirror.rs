@@ -211,7 +211,8 @@ impl Mirror {
             Subject::State => Stamp::of_version(object),
         };
         let terminating = object.is_terminating();
-        let unobserved = key.is(names::DEPLOYMENT) && !terminating && !managers.is_empty() && !status_has("f:observedGeneration");
+        let unobserved =
+            key.is(names::DEPLOYMENT) && !terminating && !managers.is_empty() && !status_has("f:observedGeneration");
         Sighting { id: key.id(), stamp, revision: object.revision(), unobserved, job, terminating }
     }
 

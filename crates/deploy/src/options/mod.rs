@@ -148,7 +148,8 @@ impl Default for Options {
             diff_line_numbers: true,
             diff_mask: true,
             read_concurrency: 10,
-            apply_concurrency: 5,
+            // Of the 16 writes that a namespace may have in flight, this leaves some to its other Apps.
+            apply_concurrency: 12,
             apply_check_interval: Duration::from_secs(1),
             apply_timeout: Duration::from_mins(5),
             update_strategy: UpdateStrategy::Update,

@@ -267,7 +267,8 @@ impl<'a> Survey<'a> {
         }
         let mirrors = self.follow(desired, tracker).await;
         self.watch_ahead(desired).await;
-        let is_scoped = |it: &&Desired| it.key.is(names::SERVICE) && it.body["spec"]["selector"][names::APP].is_string();
+        let is_scoped =
+            |it: &&Desired| it.key.is(names::SERVICE) && it.body["spec"]["selector"][names::APP].is_string();
         let services: Vec<_> = desired.iter().filter(is_scoped).collect();
         let mut wanted = Vec::new();
         for object in desired {
