@@ -9,6 +9,9 @@ use http::{Method, StatusCode, Uri};
 
 use crate::harness::*;
 
+const MAPS: usize = 12;
+const NAMESPACE: &str = "far";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Flood {
     /// The server is honest.
@@ -43,6 +46,12 @@ fn answer(flood: Flood, method: &Method, uri: &Uri, body: &[u8]) -> Response {
         Flood::WatchLine if is_watch => return unfinished(r#"{"type": "ADDED", "object": {"a": ""#, 300),
         _ if is_watch => return unfinished("", 0),
         Flood::EndlessList if path.ends_with("/configmaps") => json!({"metadata": {"continue": "more"}, "items": []}),
+        // A first install reads only the objects that the watch lists.
+        Flood::LongReply | Flood::DenseReply | Flood::ManyReplies if path.ends_with("/configmaps") => {
+            let metadata = |index| json!({"name": format!("map-{index}"), "namespace": NAMESPACE, "uid": "u"});
+            let items = Value::from_iter((0..MAPS).map(|index| json!({"metadata": metadata(index)})));
+            json!({"metadata": {"resourceVersion": "1"}, "items": items})
+        }
         _ if path.ends_with("/configmaps") => json!({"metadata": {"resourceVersion": "1"}, "items": []}),
         Flood::LongReply => return unfinished(r#"{"a": ""#, 300),
         Flood::DenseReply => return format!("[{}0]", r#"{"":0},"#.repeat(300_000)).into_response(),
@@ -65,13 +74,13 @@ fn app_on_mock(tenant: &Tenant, flood: Flood) -> Value {
     });
     let kubeconfig = json!({
         "current-context": "mock",
-        "contexts": [{"name": "mock", "context": {"cluster": "mock", "user": "mock"}}],
+        "contexts": [{"name": "mock", "context": {"cluster": "mock", "user": "mock", "namespace": NAMESPACE}}],
         "clusters": [{"name": "mock", "cluster": {"server": format!("http://{address}")}}],
         "users": [{"name": "mock", "user": {}}],
     });
     let name = format!("{flood:?}").to_lowercase();
     tenant.secret(&name, &[("value", &kubeconfig.to_string())]);
-    let maps: Vec<_> = (0..12).map(|index| config_map(&format!("map-{index}"), "1")).collect();
+    let maps: Vec<_> = (0..MAPS).map(|index| config_map(&format!("map-{index}"), "1")).collect();
     let remote = json!({"serviceAccountName": "", "cluster": {"kubeconfigSecretRef": {"name": name}}});
     tenant.app(&name, merged(inline(&stream(&maps)), remote))
 }

@@ -13,7 +13,7 @@ async fn an_install_writes_each_object_once_and_an_upgrade_only_what_changed() {
     lab.wire.take();
 
     assert_eq!(lab.sync(&maps("a")).await.created.len(), 10);
-    assert_eq!(lab.wire.take().len(), 13);
+    assert_eq!(lab.wire.take().len(), 12);
     assert!(lab.is_settled());
     lab.sync(&maps("a")).await;
     assert_eq!(lab.wire.take().len(), 1);
