@@ -21,6 +21,7 @@ mod nodes;
 mod number;
 mod parse;
 mod resolve;
+mod scan;
 mod text;
 mod value;
 
@@ -37,6 +38,6 @@ pub use value::Value;
 /// Roughly the memory that parsing `text` will take. Nearly every node starts at a line break, a comma or a bracket.
 pub fn parsed_bytes(text: &[u8], limits: &Limits) -> usize {
     const NODE_BYTES: usize = 128;
-    let nodes = memchr::memchr3_iter(b'\n', b',', b'[', text).count() + memchr::memchr_iter(b'{', text).count();
+    let nodes = scan::count(text, |byte| (byte == b'\n') | (byte == b',') | (byte == b'[') | (byte == b'{'));
     text.len() + nodes.min(limits.nodes) * NODE_BYTES
 }

@@ -79,11 +79,20 @@ impl KeyIndex {
     }
 }
 
+#[inline]
+fn scan(nodes: &[Node], key: &Value) -> Option<usize> {
+    match key {
+        // Nearly every key is a string, and this comparison needs no call.
+        Value::String(text) => nodes.iter().position(|node| matches!(&node.key, Value::String(other) if other == text)),
+        _ => nodes.iter().position(|node| node.key == *key),
+    }
+}
+
 impl Nodes {
     /// The position of the first entry with this key.
     pub fn position(&self, key: &Value) -> Option<usize> {
         if self.len() <= SCAN {
-            return self.iter().position(|node| node.key == *key);
+            return scan(self, key);
         }
         let index = self.0.index.get_or_init(|| {
             let mut index = KeyIndex { positions: HashTable::with_capacity(self.len()), ..KeyIndex::default() };
@@ -98,6 +107,9 @@ impl Nodes {
     }
 
     pub fn has_duplicate_keys(&self) -> bool {
+        if self.len() <= SCAN {
+            return (1..self.len()).any(|at| scan(&self[..at], &self[at].key).is_some());
+        }
         self.iter().enumerate().skip(1).any(|(at, node)| self.position(&node.key).is_some_and(|first| first != at))
     }
 

@@ -14,7 +14,8 @@ pub struct Cache(Arc<Shared>);
 struct Shared {
     max_bytes: usize,
     next_source: AtomicU32,
-    templates: quick_cache::sync::Cache<Key, Arc<Template>, Footprint>,
+    /// `None` if nothing is kept. Making one reads the CPU limits, which a short run would notice.
+    templates: Option<quick_cache::sync::Cache<Key, Arc<Template>, Footprint>>,
 }
 
 #[derive(Clone)]
@@ -38,7 +39,8 @@ impl Cache {
     /// A cache that keeps about `max_bytes` of memory.
     pub fn new(max_bytes: usize) -> Self {
         // An estimate of one entry gives one shard, which has room for a large template.
-        let templates = quick_cache::sync::Cache::with_weighter(1, max_bytes as u64, Footprint);
+        let templates =
+            (max_bytes > 0).then(|| quick_cache::sync::Cache::with_weighter(1, max_bytes as u64, Footprint));
         Self(Arc::new(Shared { max_bytes, next_source: AtomicU32::new(1), templates }))
     }
 
@@ -48,14 +50,16 @@ impl Cache {
     }
 
     pub(crate) fn get(&self, key: &Key) -> Option<Arc<Template>> {
-        if key.content.len() > self.0.max_bytes { None } else { self.0.templates.get(key) }
+        if key.content.len() > self.0.max_bytes { None } else { self.0.templates.as_ref()?.get(key) }
     }
 
     pub(crate) fn insert(&self, key: Key, template: &Arc<Template>) {
-        if footprint(&key, template) <= self.0.max_bytes / 2 {
+        if let Some(templates) = &self.0.templates
+            && footprint(&key, template) <= self.0.max_bytes / 2
+        {
             // The content may be a slice of a much larger buffer.
             let key = Key { content: Bytes::copy_from_slice(&key.content), ..key };
-            self.0.templates.insert(key, template.clone());
+            templates.insert(key, template.clone());
         }
     }
 }
@@ -91,7 +95,7 @@ mod tests {
         let cache = Cache::default();
         (0..3).for_each(|_| render_file(&cache, File::new("a.yml", "a: #@ 1\n")));
         render_file(&cache, File::new("b.yml", "b: 1\n").secret());
-        assert_eq!(cache.0.templates.len(), 1);
+        assert_eq!(cache.0.templates.as_ref().unwrap().len(), 1);
         assert_eq!(cache.new_source(), 3);
     }
 
@@ -99,7 +103,7 @@ mod tests {
     fn it_stays_within_its_size() {
         let cache = Cache::new(20_000);
         (0..200).for_each(|number| render_file(&cache, File::new("a.yml", format!("a: {number}\n"))));
-        let kept = cache.0.templates.iter();
+        let kept = cache.0.templates.as_ref().unwrap().iter();
         assert!((10_000..=20_000).contains(&kept.map(|(key, template)| footprint(&key, &template)).sum::<usize>()));
     }
 }

@@ -66,6 +66,7 @@ fn check_size(files: &[OutputFile], limits: &davit_yaml::Limits) -> Result<()> {
 }
 
 /// Adds about the bytes that a value takes as YAML.
+#[inline(always)]
 fn measure(value: &Yaml, depth: usize, size: &mut usize, limits: &davit_yaml::Limits) -> Result<()> {
     *size += depth + if let Yaml::String(text) = value { text.len() } else { 2 };
     if *size > limits.output_bytes {
@@ -74,9 +75,13 @@ fn measure(value: &Yaml, depth: usize, size: &mut usize, limits: &davit_yaml::Li
     if depth > limits.depth {
         return Err(Failure::past_limit(Limit::Depth, limits.depth));
     }
-    for node in value.children().iter().flat_map(|nodes| nodes.iter()) {
-        measure(&node.key, depth + 1, size, limits)?;
-        measure(&node.value, depth + 1, size, limits)?;
+    value.children().map_or(Ok(()), |nodes| measure_nodes(nodes, depth + 1, size, limits))
+}
+
+fn measure_nodes(nodes: &[Node], depth: usize, size: &mut usize, limits: &davit_yaml::Limits) -> Result<()> {
+    for node in nodes {
+        measure(&node.key, depth, size, limits)?;
+        measure(&node.value, depth, size, limits)?;
     }
     Ok(())
 }

@@ -31,6 +31,14 @@ fn has_children(value: &Value) -> bool {
     value.children().is_some_and(|children| !children.is_empty())
 }
 
+/// Whether it can stand without `? `.
+fn is_simple_key(key: &Value) -> bool {
+    match key {
+        Value::String(text) => string::fits_key(text),
+        _ => !has_children(key),
+    }
+}
+
 impl Writer<'_> {
     /// Checks the limits before `bytes` more are written at `depth`.
     #[inline]
@@ -108,18 +116,20 @@ impl Writer<'_> {
 
     #[inline]
     fn entry(&mut self, entry: &Node, indent: usize, depth: usize) -> Result<(), Error> {
-        let is_simple = match &entry.key {
-            Value::String(text) => string::fits_key(text),
-            key => !has_children(key),
-        };
-        if !is_simple {
-            self.out.extend_from_slice(b"? ");
-            self.node(&entry.key, indent + 2, depth)?;
-            self.new_line(indent);
-            self.out.extend_from_slice(b": ");
-            return self.node(&entry.value, indent + 2, depth);
+        match &entry.key {
+            Value::String(text) if string::is_plain_word(text) => {
+                self.admit(text.len(), depth)?;
+                self.out.extend_from_slice(text);
+            }
+            key if is_simple_key(key) => self.node(key, indent + 2, depth)?,
+            key => {
+                self.out.extend_from_slice(b"? ");
+                self.node(key, indent + 2, depth)?;
+                self.new_line(indent);
+                self.out.extend_from_slice(b": ");
+                return self.node(&entry.value, indent + 2, depth);
+            }
         }
-        self.node(&entry.key, indent + 2, depth)?;
         if !has_children(&entry.value) {
             self.out.extend_from_slice(b": ");
             return self.node(&entry.value, indent + 2, depth);

@@ -3,6 +3,7 @@
 use base64::Engine;
 
 use super::Writer;
+use crate::scan::{self, any_pair};
 use crate::{Error, resolve};
 
 fn is_break(c: char) -> bool {
@@ -14,28 +15,36 @@ fn is_printable(c: char) -> bool {
     matches!(c, '\n' | ' '..='~' | '\u{A0}'..='\u{FFFD}') && c != '\u{FEFF}'
 }
 
-/// Whether every byte is printable ASCII or `also`. Without a branch, this compiles to vector instructions.
 #[inline]
-fn is_ascii_or(text: &[u8], also: u8) -> bool {
-    text.iter().fold(true, |all, byte| all & ((b' '..=b'~').contains(byte) | (*byte == also)))
+fn is_visible(byte: u8) -> bool {
+    (b' '..=b'~').contains(&byte)
 }
 
+/// Whether the text is one short word that reads back as a string.
 #[inline]
-fn has_pair(text: &[u8], first: u8, second: u8) -> bool {
-    text.iter().zip(text.iter().skip(1)).fold(false, |found, (a, b)| found | ((*a == first) & (*b == second)))
+pub(super) fn is_plain_word(text: &[u8]) -> bool {
+    text.len() <= 32
+        && scan::word(text).is_some_and(|word| word.len() == text.len())
+        && resolve::non_string(text).is_none()
 }
 
 /// Whether the text can be a key without `? `.
 #[inline]
 pub(super) fn fits_key(text: &[u8]) -> bool {
     text.len() <= 128
-        && (is_ascii_or(text, b' ')
+        && (text.iter().copied().all(is_visible)
             || std::str::from_utf8(text).map_or(text.len() < 52, |text| !text.contains(is_break)))
 }
 
-/// Whether one printable line reads back as the same text without quotes.
+/// Whether these neighbours would start a value or a comment.
 #[inline]
-fn fits_plain(text: &[u8]) -> bool {
+fn ends_plain(before: u8, byte: u8) -> bool {
+    ((before == b':') & (byte == b' ')) | ((before == b' ') & (byte == b'#'))
+}
+
+/// Whether a line can start and end as this one does without quotes.
+#[inline]
+fn has_plain_ends(text: &[u8]) -> bool {
     !matches!(
         text,
         [
@@ -61,27 +70,36 @@ fn fits_plain(text: &[u8]) -> bool {
             | [b'-', b'-', b'-', ..]
             | [b'.', b'.', b'.', ..]
             | [.., b' ' | b':']
-    ) && !has_pair(text, b':', b' ')
-        && !has_pair(text, b' ', b'#')
+    )
 }
 
 impl Writer<'_> {
+    #[inline]
     pub(super) fn string(&mut self, text: &[u8], indent: usize) -> Result<(), Error> {
         self.admit(text.len(), 0)?;
-        let is_word = |byte: &u8| byte.is_ascii_alphanumeric() | matches!(byte, b'-' | b'.' | b'/' | b'_');
-        if text.len() < 32 && text.first().is_some_and(u8::is_ascii_alphabetic) && text.iter().all(is_word) {
-            if resolve::non_string(text).is_none() {
-                self.out.extend_from_slice(text);
+        if !is_plain_word(text) {
+            return self.phrase(text, indent);
+        }
+        self.out.extend_from_slice(text);
+        Ok(())
+    }
+
+    /// ASCII is written here, in few passes.
+    fn phrase(&mut self, text: &[u8], indent: usize) -> Result<(), Error> {
+        if resolve::needs_quotes(text) {
+            return self.double_quoted(&String::from_utf8_lossy(text));
+        }
+        if has_plain_ends(text) && !any_pair(text, |before, byte| !is_visible(byte) | ends_plain(before, byte)) {
+            self.out.extend_from_slice(text);
+            return Ok(());
+        }
+        if !any_pair(text, |before, byte| !is_visible(byte) & ((byte != b'\n') | (before == b' '))) {
+            if memchr::memchr(b'\n', text).is_none() {
+                self.single_quoted(text);
                 return Ok(());
             }
-        } else if is_ascii_or(text, b'\n') && !text.is_empty() {
-            if text.contains(&b'\n') {
-                if !text.ends_with(b" ") && !has_pair(text, b' ', b'\n') {
-                    return self.ascii_literal(text, indent);
-                }
-            } else if fits_plain(text) && !resolve::needs_quotes(text) {
-                self.out.extend_from_slice(text);
-                return Ok(());
+            if !text.ends_with(b" ") {
+                return self.ascii_literal(text, indent);
             }
         }
         match std::str::from_utf8(text) {
@@ -93,10 +111,7 @@ impl Writer<'_> {
     fn unusual_string(&mut self, text: &str, indent: usize) -> Result<(), Error> {
         let pairs = || text.chars().zip(text.chars().skip(1));
         let has_breaks = text.contains(is_break);
-        if resolve::needs_quotes(text.as_bytes())
-            || !text.chars().all(is_printable)
-            || (has_breaks && pairs().any(|(a, b)| a == ' ' && is_break(b)))
-        {
+        if !text.chars().all(is_printable) || (has_breaks && pairs().any(|(a, b)| a == ' ' && is_break(b))) {
             return self.double_quoted(text);
         }
         if text.contains('\n') {
@@ -106,7 +121,7 @@ impl Writer<'_> {
             self.literal_header(text.chars());
             return self.lines(text, indent, true);
         }
-        if !has_breaks && fits_plain(text.as_bytes()) {
+        if !has_breaks && has_plain_ends(text.as_bytes()) && !any_pair(text.as_bytes(), ends_plain) {
             self.out.extend_from_slice(text.as_bytes());
         } else if has_breaks && pairs().any(|(a, b)| is_break(a) && b == ' ') {
             self.double_quoted(text)?;
@@ -116,6 +131,17 @@ impl Writer<'_> {
             self.out.push(b'\'');
         }
         Ok(())
+    }
+
+    fn single_quoted(&mut self, mut line: &[u8]) {
+        self.out.push(b'\'');
+        while let Some(at) = memchr::memchr(b'\'', line) {
+            self.out.extend_from_slice(&line[..=at]);
+            self.out.push(b'\'');
+            line = &line[at + 1..];
+        }
+        self.out.extend_from_slice(line);
+        self.out.push(b'\'');
     }
 
     fn literal_header(&mut self, text: impl DoubleEndedIterator<Item = char> + Clone) {
@@ -157,15 +183,14 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn double_quoted(&mut self, text: &str) -> Result<(), Error> {
+    fn double_quoted(&mut self, mut text: &str) -> Result<(), Error> {
         // After a leading byte order mark, ytt escapes every character.
         let escape_all = text.starts_with('\u{FEFF}');
+        let is_escaped = |c: char| escape_all || !is_printable(c) || is_break(c) || c == '"' || c == '\\';
         self.out.push(b'"');
-        for c in text.chars() {
-            if !escape_all && is_printable(c) && !is_break(c) && c != '"' && c != '\\' {
-                self.out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
-                continue;
-            }
+        while let Some((at, c)) = text.char_indices().find(|(_, c)| is_escaped(*c)) {
+            self.out.extend_from_slice(&text.as_bytes()[..at]);
+            text = &text[at + c.len_utf8()..];
             self.admit(0, 0)?;
             self.out.push(b'\\');
             match c {
@@ -182,6 +207,7 @@ impl Writer<'_> {
                 _ => self.display(format_args!("U{:08X}", c as u32)),
             }
         }
+        self.out.extend_from_slice(text.as_bytes());
         self.out.push(b'"');
         Ok(())
     }

@@ -1,8 +1,12 @@
 //! Collections that are structured by indentation.
 
 use super::Parser;
+use super::cursor::is_separator;
 use super::node::{Content, Properties};
-use crate::{Error, Value};
+use crate::{Error, Text, Value, resolve, scan};
+
+const MISPLACED_COLON: &str =
+    "mapping values are not allowed here; check the indentation, or quote a string that holds ': '";
 
 /// What comes before a block node.
 #[derive(Clone, Copy)]
@@ -41,6 +45,10 @@ impl<'a> Parser<'a> {
             let value = if is_item { self.block_sequence(column)? } else { self.block_mapping(column, None)? };
             return self.finish(Content::Complete(value), outer);
         }
+        if may_open && self.word_key().is_some() {
+            let mapping = self.block_mapping(column, None)?;
+            return self.finish(Content::Complete(mapping), outer);
+        }
         let mut own = Properties::default();
         if matches!(self.peek(), b'&' | b'!') {
             own = self.properties()?;
@@ -57,9 +65,7 @@ impl<'a> Parser<'a> {
             return self.finish(content, properties);
         }
         if !may_open || line != self.line {
-            return Err(self.syntax(
-                "mapping values are not allowed here; check the indentation, or quote a string that holds ': '",
-            ));
+            return Err(self.syntax(MISPLACED_COLON));
         }
         let key = self.key(content, own)?;
         let mapping = self.block_mapping(column, Some(key))?;
@@ -101,15 +107,21 @@ impl<'a> Parser<'a> {
     fn block_mapping(&mut self, indent: isize, mut first: Option<Key>) -> Result<Value, Error> {
         let start = self.open_collection()?;
         loop {
-            if first.is_none() && self.at_indicator(b'?') {
+            if first.is_none()
+                && let Some(word) = self.word_key()
+            {
+                let line = self.line;
+                self.at += word.len() + 1;
+                let value = self.entry_value(indent)?;
+                self.add(Value::String(Text::new(word)), value, line)?;
+            } else if first.is_none() && self.at_indicator(b'?') {
                 self.explicit_entry(indent)?;
             } else {
                 let key = match first.take() {
                     Some(key) => key,
                     None => self.next_key(indent)?,
                 };
-                let value =
-                    self.block_node(Place { indent, compact: false, under_key: true }, Properties::default())?;
+                let value = self.entry_value(indent)?;
                 match key.value {
                     Some(name) => self.add(name, value, key.line)?,
                     None => self.merge(&value, key.line)?,
@@ -121,7 +133,29 @@ impl<'a> Parser<'a> {
         }
     }
 
-    #[inline]
+    /// The next key, if it is a plain word. Such a key needs none of the checks that others do.
+    #[inline(always)]
+    fn word_key(&self) -> Option<&'a [u8]> {
+        let word = scan::word(&self.text[self.at..])?;
+        let end = self.at + word.len();
+        let is_key = self.byte(end) == b':' && is_separator(self.byte(end + 1));
+        (is_key && !self.options.strict && resolve::non_string(word).is_none()).then_some(word)
+    }
+
+    /// What follows a key's colon. Mostly that is a plain scalar on the same line.
+    #[inline(always)]
+    fn entry_value(&mut self, indent: isize) -> Result<Value, Error> {
+        if self.peek() != b' ' || !self.byte(self.at + 1).is_ascii_alphanumeric() {
+            return self.block_node(Place { indent, compact: false, under_key: true }, Properties::default());
+        }
+        self.at += 1;
+        let text = self.plain(indent, false)?;
+        if !self.starts_line() && self.at_indicator(b':') {
+            return Err(self.syntax(MISPLACED_COLON));
+        }
+        self.finish(Content::Plain(text), Properties::default())
+    }
+
     fn next_key(&mut self, indent: isize) -> Result<Key, Error> {
         let line = self.line;
         let properties = self.properties()?;
@@ -147,7 +181,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Whether the next token stands at a collection's column.
-    #[inline]
+    #[inline(always)]
     fn continues(&mut self, indent: isize, problem: &'static str) -> Result<bool, Error> {
         self.skip_to_token()?;
         if self.at_document_end() {

@@ -1,7 +1,7 @@
 //! Moving through the text. A zero byte stands for its end, as the text holds none.
 
 use super::{Comment, Parser};
-use crate::{Error, Text};
+use crate::{Error, Text, scan};
 
 #[inline]
 pub(super) fn is_separator(byte: u8) -> bool {
@@ -62,16 +62,7 @@ impl Parser<'_> {
     #[inline]
     pub(super) fn start_line(&mut self) {
         self.line_start = self.at;
-        while let Some(word) = self.text[self.at..].first_chunk::<8>() {
-            let spaces = (u64::from_le_bytes(*word) ^ u64::from_le_bytes([b' '; 8])).trailing_zeros() as usize / 8;
-            self.at += spaces;
-            if spaces < 8 {
-                break;
-            }
-        }
-        while self.peek() == b' ' {
-            self.at += 1;
-        }
+        self.at += scan::leading_spaces(&self.text[self.at..]);
         self.first_token = self.at;
     }
 
@@ -83,7 +74,7 @@ impl Parser<'_> {
     }
 
     /// Skips blanks, line breaks and comments in block context, where a tab cannot indent.
-    #[inline]
+    #[inline(always)]
     pub(super) fn skip_to_token(&mut self) -> Result<(), Error> {
         if !matches!(self.peek(), b' ' | b'\t' | b'\n' | b'#') {
             return Ok(());
@@ -108,6 +99,7 @@ impl Parser<'_> {
         }
     }
 
+    #[inline(never)]
     fn comment(&mut self) -> Result<(), Error> {
         let end = self.line_end();
         self.comments.push(Comment { line: self.line, text: Text::new(&self.text[self.at + 1..end]) });

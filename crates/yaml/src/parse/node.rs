@@ -132,8 +132,18 @@ impl<'a> Parser<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish(&mut self, content: Content, properties: Properties<'a>) -> Result<Value, Error> {
+        match content {
+            _ if !properties.is_empty() || self.options.strict => self.apply(content, properties),
+            Content::Complete(value) => Ok(value),
+            Content::Quoted(text) => Ok(Value::String(text)),
+            Content::Plain(text) => Ok(resolve::non_string(&text).unwrap_or(Value::String(text))),
+        }
+    }
+
+    #[cold]
+    fn apply(&mut self, content: Content, properties: Properties<'a>) -> Result<Value, Error> {
         let value = match (content, properties.tag) {
             (Content::Complete(value), _) => value,
             (Content::Plain(text) | Content::Quoted(text), Some(tag)) => {
@@ -183,7 +193,7 @@ impl<'a> Parser<'a> {
         Ok(self.open.len())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, key: Value, value: Value, line: u32) -> Result<(), Error> {
         self.count_node()?;
         self.open.push(Node { key, value, origin: self.origin(line) });
@@ -209,13 +219,13 @@ impl<'a> Parser<'a> {
     #[inline]
     pub(super) fn close_sequence(&mut self, start: usize) -> Value {
         self.depth -= 1;
-        Value::Sequence(self.open.drain(start..).collect())
+        Value::Sequence(self.open.split_off(start).into())
     }
 
     #[inline]
     pub(super) fn close_mapping(&mut self, start: usize) -> Result<Value, Error> {
         self.depth -= 1;
-        let mut entries: Nodes = self.open.drain(start..).collect();
+        let mut entries = Nodes::from(self.open.split_off(start));
         // Such keys all hash alike, so many of them would take quadratic time.
         if entries.len() > 64 && entries.iter().filter(|entry| entry.key.children().is_some()).count() > 64 {
             return Err(self.syntax("a mapping has more than 64 keys that are themselves collections"));

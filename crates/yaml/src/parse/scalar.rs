@@ -6,26 +6,11 @@ use crate::{Error, ErrorKind, Text};
 
 impl<'a> Parser<'a> {
     /// Reads a plain scalar, which goes on over lines that are indented by more than `indent`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn plain(&mut self, indent: isize, in_flow: bool) -> Result<Text, Error> {
         let first = self.plain_line(in_flow);
         self.buffer.clear();
-        while self.peek() == b'\n' {
-            let mut breaks = 0;
-            while self.peek() == b'\n' {
-                self.next_line();
-                breaks += 1;
-                if self.peek() == b'\t' {
-                    let indented = self.column() > indent;
-                    self.skip_blanks();
-                    if !indented && !matches!(self.peek(), b'\n' | b'#' | 0) {
-                        return Err(self.syntax("found a tab character where spaces must indent"));
-                    }
-                }
-            }
-            if self.column() <= indent || matches!(self.peek(), b'#' | 0) || self.at_document_marker() {
-                break;
-            }
+        while let Some(breaks) = self.plain_continues(indent)? {
             let more = self.plain_line(in_flow);
             if more.is_empty() {
                 break;
@@ -37,6 +22,26 @@ impl<'a> Parser<'a> {
             self.buffer.extend_from_slice(more);
         }
         Ok(Text::new(if self.buffer.is_empty() { first } else { &self.buffer }))
+    }
+
+    /// Steps over line breaks, and counts them if a plain scalar goes on after them.
+    #[inline(always)]
+    fn plain_continues(&mut self, indent: isize) -> Result<Option<usize>, Error> {
+        let mut breaks = 0;
+        while self.peek() == b'\n' {
+            self.next_line();
+            breaks += 1;
+            if self.peek() == b'\t' {
+                let indented = self.column() > indent;
+                self.skip_blanks();
+                if !indented && !matches!(self.peek(), b'\n' | b'#' | 0) {
+                    return Err(self.syntax("found a tab character where spaces must indent"));
+                }
+            }
+        }
+        let ends =
+            breaks == 0 || self.column() <= indent || matches!(self.peek(), b'#' | 0) || self.at_document_marker();
+        Ok((!ends).then_some(breaks))
     }
 
     #[inline]
@@ -66,6 +71,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn quoted(&mut self) -> Result<Text, Error> {
         let quote = self.peek();
         let escape = if quote == b'"' { b'\\' } else { quote };

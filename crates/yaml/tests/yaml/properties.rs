@@ -64,4 +64,11 @@ proptest! {
             Err(error) => prop_assert!(error.line().is_some_and(|line| line >= 1)),
         }
     }
+
+    /// A word as a key, and a value one space after its colon, are read by a shorter way.
+    #[test]
+    fn quoting_a_key_and_spacing_its_value_change_nothing(first in prop::sample::select(&PIECES[..4]), rest in text(8)) {
+        let read = |text: String| parse(text.as_bytes(), &Limits::default());
+        prop_assert_eq!(read(format!("top:\n  key: {first}{rest}")), read(format!("'top':\n  'key':  {first}{rest}")));
+    }
 }
