@@ -71,6 +71,12 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|command| command == "ytt") {
         return ytt::main();
     }
+    run()
+}
+
+/// Its frame is large, and `davit ytt` starts sooner without touching those pages.
+#[inline(never)]
+fn run() -> ExitCode {
     let cli: Cli = match usage::parse() {
         Ok(cli) => cli,
         Err(error) => return finish(Err(error)),

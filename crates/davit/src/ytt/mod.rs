@@ -1,5 +1,6 @@
 //! `davit ytt`: ytt's command line over the native renderer.
 
+mod heap;
 mod inputs;
 mod outputs;
 #[cfg(test)]
@@ -91,6 +92,7 @@ struct Cli {
 
 /// Runs `davit ytt` without building the other commands' flags. As in ytt, a wrong flag gives exit status 1.
 pub fn main() -> ExitCode {
+    heap::prefer_speed();
     match <Cli as clap::Parser>::try_parse_from(std::env::args_os().skip(1)) {
         Ok(cli) => run(cli.args),
         Err(error) if error.print().is_err() || error.use_stderr() => ExitCode::FAILURE,
