@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use davit_api::PendingPlan;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::ResourceExt;
 use serde_json::json;
@@ -11,6 +12,26 @@ use crate::session::Session;
 use crate::subject::Subject;
 
 const MANUALLY_CONTROLLED: &str = "ext.packaging.carvel.dev/manually-controlled";
+/// A controller that is running shows a pause at once.
+pub const ANSWER_PATIENCE: Duration = Duration::from_secs(60);
+
+impl Subject {
+    /// The pending plan, unless the user has `seen` the digest of another.
+    pub fn plan_to_approve(&self, seen: Option<&str>) -> Result<&PendingPlan> {
+        match self.pending_plan() {
+            None => Err(Error::new(format!("{self} has no plan to approve: {}", self.message()))),
+            Some(plan) if seen.is_some_and(|seen| seen != plan.digest) => {
+                Err(Error::new(format!("the pending plan of {self} is now {}; look at it again", plan.digest)))
+            }
+            Some(plan) => Ok(plan),
+        }
+    }
+
+    /// Whether the resource that a pause or a resume would change is paused.
+    pub fn is_held_by_pause(&self) -> bool {
+        in_charge(self).is_paused()
+    }
+}
 
 impl Session {
     pub async fn pause(&self, subject: &Subject, dry_run: bool) -> Result<()> {
@@ -24,7 +45,7 @@ impl Session {
 
     /// Starts a run now: pauses, waits until the App shows that, and resumes, also if `stop` comes first.
     pub async fn kick(&self, subject: &Subject, patience: Duration, stop: impl Future<Output = ()>) -> Result<()> {
-        if in_charge(subject).is_paused() {
+        if subject.is_held_by_pause() {
             return Err(Error::new(format!("{subject} is paused; `davit resume` starts a run")));
         }
         let shows_pause = |subject: &Subject| {

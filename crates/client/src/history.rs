@@ -1,6 +1,6 @@
 //! An App's recorded runs, and the output that it keeps in Secrets.
 
-use davit_api::{AppRun, PendingPlan, Reference};
+use davit_api::{AppRun, PendingPlan, Reference, Revision};
 use kube::ResourceExt;
 use kube::api::ListParams;
 use serde::Serialize;
@@ -20,6 +20,16 @@ pub struct RunOutput {
 /// The number that ends a run's name.
 pub fn run_number(run: &AppRun) -> u32 {
     davit_model::revision::run_number(&run.name_any())
+}
+
+impl Subject {
+    /// The revisions that have outlasted their runs, oldest first.
+    pub fn expired_revisions(&self, runs: &[AppRun]) -> Vec<&Revision> {
+        let is_listed = |it: &&Revision| runs.iter().any(|run| (it.run..=it.last_run).contains(&run_number(run)));
+        let mut expired: Vec<_> = self.revisions().iter().filter(|it| !is_listed(it)).collect();
+        expired.dedup_by_key(|it| it.run);
+        expired
+    }
 }
 
 impl Session {

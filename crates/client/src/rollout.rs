@@ -29,6 +29,16 @@ pub fn awaited_approval(set: &InstallSet) -> Result<StageApproval> {
     }
 }
 
+/// The stage that waits, unless the user means another stage or revision.
+pub fn stage_to_approve(set: &InstallSet, stage: Option<&str>, revision: Option<&str>) -> Result<StageApproval> {
+    let waits = awaited_approval(set)?;
+    if stage.is_some_and(|it| it != waits.stage) || revision.is_some_and(|it| it != waits.revision) {
+        let StageApproval { stage, revision } = waits;
+        return Err(Error::new(format!("nothing was approved: what waits is stage {stage} of revision {revision}")));
+    }
+    Ok(waits)
+}
+
 /// The revision that an undo takes back, and the one that it returns to.
 pub fn way_back(set: &InstallSet) -> Result<(&SetRevision, &SetRevision)> {
     let rollout = rollout(set)?;

@@ -93,6 +93,35 @@ fn values(subject: &Subject) -> Vec<String> {
     entries.map(describe).collect()
 }
 
+impl Subject {
+    /// Without the settings, which [`Session::status`] adds.
+    pub fn status(&self) -> Status {
+        Status {
+            kind: self.kind(),
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+            package: self.package().into(),
+            constraints: self.constraints().into(),
+            running_version: self.running_version().into(),
+            wanted_version: self.wanted_version().into(),
+            state: self.state(),
+            reason: self.reason_as_shown().into(),
+            message: self.message().into(),
+            error: self.error().into(),
+            paused: self.is_paused(),
+            created_at: self.meta().and_then(|meta| meta.creation_timestamp.as_ref()).map(|time| time.0.into()),
+            extra_conditions: self.remarks().cloned().collect(),
+            pending_plan: self.pending_plan().cloned(),
+            available: self.available().cloned(),
+            rollback: self.app_status().and_then(|status| status.rollback.clone()),
+            values: values(self),
+            values_hints: self.values_hints().map(Into::into).collect(),
+            steps: steps(self),
+            settings: Vec::new(),
+        }
+    }
+}
+
 impl Session {
     pub async fn status(&self, subject: &Subject) -> Result<Status> {
         self.status_under(&self.pipeline().await?, subject).await
@@ -104,29 +133,7 @@ impl Session {
     }
 
     async fn status_under(&self, pipeline: &Pipeline, subject: &Subject) -> Result<Status> {
-        Ok(Status {
-            kind: subject.kind(),
-            namespace: subject.namespace.clone(),
-            name: subject.name.clone(),
-            package: subject.package().into(),
-            constraints: subject.constraints().into(),
-            running_version: subject.running_version().into(),
-            wanted_version: subject.wanted_version().into(),
-            state: subject.state(),
-            reason: subject.reason_as_shown().into(),
-            message: subject.message().into(),
-            error: subject.error().into(),
-            paused: subject.is_paused(),
-            created_at: subject.meta().and_then(|meta| meta.creation_timestamp.as_ref()).map(|time| time.0.into()),
-            extra_conditions: subject.remarks().cloned().collect(),
-            pending_plan: subject.pending_plan().cloned(),
-            available: subject.available().cloned(),
-            rollback: subject.app_status().and_then(|status| status.rollback.clone()),
-            values: values(subject),
-            values_hints: subject.values_hints().map(Into::into).collect(),
-            steps: steps(subject),
-            settings: self.settings(pipeline, subject).await?,
-        })
+        Ok(Status { settings: self.settings(pipeline, subject).await?, ..subject.status() })
     }
 
     /// The App holds what the consumer and the author chose. Without one, nothing is in force.

@@ -83,7 +83,7 @@ impl Session {
     }
 
     /// Whether a need of `subject` that nothing in sight meets may be met all the same.
-    async fn may_be_hidden(&self, subject: &Subject) -> bool {
+    pub(crate) async fn may_be_hidden(&self, subject: &Subject) -> bool {
         let everywhere = Api::<PackageInstall>::all(self.client.clone());
         subject.reason() != Some(Reason::DependencyMissing)
             && everywhere

@@ -52,7 +52,7 @@ impl Subject {
         self.app_status().map_or(&[], |status| &status.revisions)
     }
 
-    pub(crate) fn revision(&self, run: u32) -> Result<&Revision> {
+    pub fn revision(&self, run: u32) -> Result<&Revision> {
         revision::of_run(self.revisions(), run).ok_or_else(|| {
             let mut kept: Vec<_> = self.revisions().iter().map(|it| it.run.to_string()).collect();
             kept.dedup();

@@ -9,12 +9,13 @@ use serde_json::{Map, Value, json};
 use crate::api::{Api, Detail};
 use crate::object::{self, METADATA, Object};
 use crate::plan::diff::mask;
+use crate::pod_log::{self, PodLog};
 use crate::policy::Policy;
 use crate::readiness::{self, Readiness};
 use crate::redact::Redactor;
 use crate::report::one_line;
 use crate::state::{Found, Search, StateMap};
-use crate::{Error, Footprint, LOG_LIMIT, ObjectRef, Options, Target, delete, names, script};
+use crate::{Error, Footprint, LOG_LIMIT, ObjectRef, Options, Secrecy, Target, delete, names, script};
 
 const COLUMNS: [&str; 6] = ["namespace", "name", "kind", "owner", "state", "info"];
 
@@ -75,15 +76,41 @@ pub async fn inspect(target: &Target, options: &Options) -> Result<String, Error
     Ok(text)
 }
 
-/// The objects that carry the App's label, each after the one that owns it. Then come those that the caller may not see.
+/// One look at an App's live objects.
+pub struct Inspection {
+    /// Those that carry the App's label, each after the one that owns it. Then come those that the caller may not see.
+    pub objects: Vec<LiveObject>,
+    pods: Vec<Value>,
+    redactor: Redactor,
+    api: Api,
+}
+
+impl Inspection {
+    pub async fn of(target: &Target, secrecy: Secrecy) -> Result<Self, Error> {
+        let (state, options) = (StateMap::load(target).await?, Options::default().with_secrecy(secrecy));
+        // With no inventory, nothing tells what a refusal leaves out.
+        let (found, policy, redactor) = search(target, &options, &state, state.inventory.is_some()).await?;
+        let live = as_tree(&found).into_iter().map(|(depth, found)| LiveObject::new(found, depth, &policy, &redactor));
+        let mut objects: Vec<_> = live.collect();
+        objects.extend(hidden(target, &state, &found).await);
+        let pods = found.into_iter().map(|found| found.live).filter(|live| live.is(names::POD)).collect();
+        Ok(Self { objects, pods, redactor, api: Api::new(target.client.clone()) })
+    }
+
+    /// Hides the App's secret values in text about its objects.
+    pub fn clean(&self, text: &str) -> String {
+        self.redactor.clean(text)
+    }
+
+    /// The log of `container`, or else of the one that is in trouble. `None` unless that is a Pod of the App.
+    pub async fn pod_log(&self, namespace: &str, name: &str, container: &str, previous: bool) -> Option<PodLog> {
+        let pod = self.pods.iter().find(|pod| (pod.namespace(), pod.name()) == (namespace, name))?;
+        Some(pod_log::read(&self.api, pod, container, previous, &self.redactor).await)
+    }
+}
+
 pub async fn live_objects(target: &Target) -> Result<Vec<LiveObject>, Error> {
-    let state = StateMap::load(target).await?;
-    // With no inventory, nothing tells what a refusal leaves out.
-    let (found, policy, redactor) = search(target, &Options::default(), &state, state.inventory.is_some()).await?;
-    let live = as_tree(&found).into_iter().map(|(depth, found)| LiveObject::new(found, depth, &policy, &redactor));
-    let mut objects: Vec<_> = live.collect();
-    objects.extend(hidden(target, &state, &found).await);
-    Ok(objects)
+    Ok(Inspection::of(target, Secrecy::Nothing).await?.objects)
 }
 
 /// What the inventory lists, and the caller may not.

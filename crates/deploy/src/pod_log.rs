@@ -1,4 +1,4 @@
-//! The end of a Pod's log, fit for a status.
+//! The end of a Pod's log with no secret value in it, for a status or for a reader.
 
 use std::collections::BTreeSet;
 
@@ -14,6 +14,48 @@ const LINES: usize = 20;
 const LINE_BYTES: usize = 300;
 const READ_BYTES: usize = 64 << 10;
 const MOST_SECRETS: usize = 50;
+const READERS_LINES: usize = 500;
+const READERS_BYTES: usize = 1 << 20;
+
+pub struct PodLog {
+    /// All of the Pod's, in the order in which they start.
+    pub containers: Vec<String>,
+    /// The one that the log is of.
+    pub container: String,
+    /// How often that has been restarted.
+    pub restarts: i64,
+    /// The last lines, or why they are not shown.
+    pub text: Result<String, String>,
+}
+
+/// With `previous`, the log is that of the container before its last restart.
+pub(crate) async fn read(api: &Api, pod: &Value, wanted: &str, previous: bool, redactor: &Redactor) -> PodLog {
+    let (spec, status) = (&pod["spec"], &pod["status"]);
+    let all = spec["initContainers"].items().iter().chain(spec["containers"].items());
+    let containers: Vec<_> = all.map(|it| it["name"].text().to_owned()).collect();
+    let usual = culprit(pod).unwrap_or(&spec["containers"][0])["name"].text();
+    let container = if containers.iter().any(|it| it == wanted) { wanted } else { usual }.to_owned();
+    let mut states = status["initContainerStatuses"].items().iter().chain(status["containerStatuses"].items());
+    let restarts = states.find(|it| it["name"] == container).and_then(|it| it["restartCount"].as_i64()).unwrap_or(0);
+    let resource = Resource::well_known(names::POD);
+    let url = format!(
+        "{}/log?tailLines={READERS_LINES}&limitBytes={READERS_BYTES}&previous={previous}&container={}",
+        resource.path(&resource.key(pod)),
+        escape(&container)
+    );
+    let text = match (api.get_text(&url).await, secrets_of(api, pod).await) {
+        (Err(refusal), _) => Err(one_line(&redactor.clean(&refusal.message), LINE_BYTES)),
+        (Ok(_), None) => Err("it may quote a Secret that you cannot read, and so cannot be masked".to_owned()),
+        (Ok(mut log), Some(secrets)) => {
+            // Half of a secret value would not be found.
+            if log.len() >= READERS_BYTES {
+                log.truncate(log.rfind('\n').unwrap_or(0));
+            }
+            Ok(redactor.also_hiding(&secrets).clean(&log))
+        }
+    };
+    PodLog { containers, container, restarts, text }
+}
 
 /// A heading and the last lines of the container that failed, or else of one that runs. `None` if none has started.
 pub(crate) async fn end_of(api: &Api, pod: &Value, redactor: &Redactor) -> Option<String> {

@@ -44,6 +44,22 @@ impl WayBack {
         let constraints = &self.change.install.spec.version_selection()?.constraints;
         (constraints != self.change.before.constraints()).then_some(constraints)
     }
+
+    /// Follows the name of the install.
+    pub fn summary(&self) -> String {
+        let before = Some(self.change.before.constraints()).filter(|it| !it.is_empty()).unwrap_or("any version");
+        let version = match self.new_constraints() {
+            Some(version) => format!("pinned to {version}, in place of {before}"),
+            None => format!("stays at {}", self.change.version()),
+        };
+        match self.run {
+            Some(run) if self.changes_values => {
+                format!("goes back to run {run}: {version}, and gets the values that it had")
+            }
+            Some(run) => format!("goes back to run {run}: {version}, with the same values"),
+            None => format!("{version}, with the values as they are"),
+        }
+    }
 }
 
 impl Session {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use davit_client::{Hold, Session};
+use davit_client::{ANSWER_PATIENCE, Hold, Session};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::flags::{ClusterFlags, Consent, DryRun, Wait};
@@ -10,9 +10,6 @@ use super::follow::follow;
 use super::repository::{self, Found, Named, named};
 use super::show;
 use crate::terminal::{Outcome, Progress, print, warn};
-
-/// A controller that is running shows a pause at once.
-const ANSWER_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub(crate) struct Target {
@@ -114,11 +111,7 @@ impl ApproveArgs {
     pub async fn run(self) -> Outcome {
         let ((session, found), dry_run) = (self.run.target.open().await?, &self.run.target.dry_run);
         let Found::Install(subject) = &found else { return Err(format!("{found} has no plans to approve").into()) };
-        let plan =
-            subject.pending_plan().ok_or_else(|| format!("{subject} has no plan to approve: {}", subject.message()))?;
-        if self.plan.as_ref().is_some_and(|given| *given != plan.digest) {
-            return Err(format!("the pending plan of {subject} is now {}; look at it again", plan.digest).into());
-        }
+        let plan = subject.plan_to_approve(self.plan.as_deref())?;
         show::diff(&show::plan_diff(&session, subject, plan).await?)?;
         show::field("Version", &plan.version)?;
         show::field("Changes", show::counts(plan.create, plan.update, plan.delete, plan.orphan))?;

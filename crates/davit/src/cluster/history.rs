@@ -36,9 +36,7 @@ impl Args {
         if self.output.is_data() {
             return self.output.print(&runs);
         }
-        let is_listed = |it: &&Revision| runs.iter().any(|run| (it.run..=it.last_run).contains(&run_number(run)));
-        let mut expired: Vec<_> = subject.revisions().iter().filter(|it| !is_listed(it)).collect();
-        expired.dedup_by_key(|it| it.run);
+        let expired = subject.expired_revisions(&runs);
         if runs.is_empty() && expired.is_empty() {
             note(format!(
                 "{} has no recorded runs. A run is kept for a day, unless its runTemplate says otherwise.",

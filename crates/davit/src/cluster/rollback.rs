@@ -1,6 +1,6 @@
 //! `davit rollback`.
 
-use davit_client::{Destination, WayBack};
+use davit_client::Destination;
 
 use super::flags::{ClusterFlags, DryRun, Wait, name};
 use super::follow::follow;
@@ -32,7 +32,7 @@ impl Args {
         let destination = self.run.map(Destination::Run).or(self.to.map(Destination::Version));
         let way = session.way_back(&subject, destination.unwrap_or(Destination::Previous)).await?;
         self.dry_run.send(session.go_back(&way, self.dry_run.is_on())).await?;
-        print(format!("{subject} {}{}", summary(&way), self.dry_run.suffix()))?;
+        print(format!("{subject} {}{}", way.summary(), self.dry_run.suffix()))?;
         way.warnings.iter().for_each(warn);
         if self.dry_run.is_on() {
             return Ok(());
@@ -46,20 +46,5 @@ impl Args {
         let followed = follow(&session, &self.cluster, &subject, &self.wait).await;
         tidy().await;
         followed
-    }
-}
-
-fn summary(way: &WayBack) -> String {
-    let before = Some(way.change.before.constraints()).filter(|it| !it.is_empty()).unwrap_or("any version");
-    let version = match way.new_constraints() {
-        Some(version) => format!("pinned to {version}, in place of {before}"),
-        None => format!("stays at {}", way.change.version()),
-    };
-    match way.run {
-        Some(run) if way.changes_values => {
-            format!("goes back to run {run}: {version}, and gets the values that it had")
-        }
-        Some(run) => format!("goes back to run {run}: {version}, with the same values"),
-        None => format!("{version}, with the values as they are"),
     }
 }

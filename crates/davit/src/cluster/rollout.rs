@@ -1,7 +1,7 @@
 //! `davit rollout`.
 
 use davit_api::{InstallSet, InstallSetStatus};
-use davit_client::{Ending, Session, awaited_approval, way_back};
+use davit_client::{Ending, Session, stage_to_approve, way_back};
 
 use super::flags::{ClusterFlags, Consent, DryRun, Output, Wait, name};
 use super::follow::{HELD, TIMED_OUT};
@@ -123,12 +123,9 @@ impl ApproveArgs {
     async fn run(self) -> Outcome {
         let Change { target, dry_run, .. } = &self.change;
         let session = target.cluster.connect().await?;
-        let approval = awaited_approval(&session.install_set(&target.name).await?)?;
+        let set = session.install_set(&target.name).await?;
+        let approval = stage_to_approve(&set, self.stage.as_deref(), self.revision.as_deref())?;
         let what = format!("stage {} of revision {}", approval.stage, approval.revision);
-        if self.stage.is_some_and(|it| it != approval.stage) || self.revision.is_some_and(|it| it != approval.revision)
-        {
-            return Err(format!("nothing was approved: what waits is {what}").into());
-        }
         dry_run.send(session.approve_stage(&target.name, &approval, dry_run.is_on())).await?;
         self.change.conclude(&session, format!("Approved {what}")).await
     }

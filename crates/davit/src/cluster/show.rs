@@ -1,10 +1,10 @@
 //! Small pieces of output that the commands share.
 
-use std::fmt::Display;
 use std::io;
 
 use davit_api::{PendingPlan, Timestamp};
-use davit_client::{InstallState, Notes, Session, Step, Subject};
+pub(super) use davit_client::counts;
+use davit_client::{InstallState, Line, Notes, Session, Sign, Step, Subject};
 
 use crate::terminal::{Outcome, Text, Tone, note, one_line, print, warn};
 
@@ -61,12 +61,10 @@ pub(super) fn field(label: &str, text: impl Into<Text>) -> io::Result<()> {
 
 pub(super) fn diff(text: &str) -> io::Result<()> {
     for line in text.lines() {
-        // A line number is followed by one space, and then the sign.
-        let numbered = line.trim_start().split_once(' ').filter(|(number, _)| number.parse::<u32>().is_ok());
-        let tone = match numbered.map_or(line, |(_, rest)| rest).chars().next() {
-            Some('@') => Tone::Bold,
-            Some('+') => Tone::Good,
-            Some('-') => Tone::Bad,
+        let tone = match Line::parse(line).map(|line| line.sign) {
+            Some(Sign::Added) => Tone::Good,
+            Some(Sign::Removed) => Tone::Bad,
+            None if line.starts_with('@') => Tone::Bold,
             _ => Tone::Plain,
         };
         print(tone.of(line))?;
@@ -95,11 +93,6 @@ pub(super) async fn notes(session: &Session, subject: &Subject) -> io::Result<()
         Err(error) => warn(format!("the chart's notes are not shown: {error}")),
     }
     Ok(())
-}
-
-pub(super) fn counts<N: Display + Default + PartialEq>(create: N, update: N, delete: N, orphan: N) -> String {
-    let orphans = if orphan == N::default() { String::new() } else { format!(", {orphan} to orphan") };
-    format!("{create} to create, {update} to update, {delete} to delete{orphans}")
 }
 
 pub(super) fn no_installs(namespace: &str, all_namespaces: bool) -> String {

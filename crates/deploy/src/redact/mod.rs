@@ -34,6 +34,11 @@ impl Secrecy {
     pub fn hides_values(&self) -> bool {
         !matches!(self, Self::Nothing)
     }
+
+    /// Hides the values that it lists.
+    pub fn clean(&self, text: &str) -> String {
+        Redactor::new(self, []).clean(text)
+    }
 }
 
 impl fmt::Debug for Secrecy {
