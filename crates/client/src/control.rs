@@ -72,7 +72,7 @@ impl Session {
     }
 
     /// The caller's name, as admission sees it. `None` where the cluster does not tell.
-    async fn user(&self) -> Result<Option<String>> {
+    pub async fn user(&self) -> Result<Option<String>> {
         let (reviews, params) = (kube::Api::all(self.client.clone()), kube::api::PostParams::default());
         let review = reviews.create(&params, &SelfSubjectReview::default()).await;
         let review = review.to("ask who you are").unless(&[403, 404])?;
@@ -95,7 +95,7 @@ pub(crate) async fn pulse(
 }
 
 /// An App under manual control no longer hears from its install.
-fn in_charge(subject: &Subject) -> Subject {
+pub(crate) fn in_charge(subject: &Subject) -> Subject {
     let is_manual = subject.app.as_ref().is_some_and(|app| app.annotations().contains_key(MANUALLY_CONTROLLED));
     Subject { install: subject.install.clone().filter(|_| !is_manual), ..subject.clone() }
 }

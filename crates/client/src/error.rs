@@ -25,6 +25,10 @@ impl Error {
         self.code == Some(code)
     }
 
+    pub fn is_about_credentials(&self) -> bool {
+        self.is(401)
+    }
+
     pub(crate) fn may_pass(&self) -> bool {
         matches!(self.code, Some(0 | 429 | 500..))
     }
@@ -47,6 +51,10 @@ impl<T> Attempt<T> for kube::Result<T> {
                     (Some(401), "the cluster refused your credentials".to_owned())
                 }
                 kube::Error::Api(status) => (Some(status.code), status.message.clone()),
+                kube::Error::Auth(_) => (Some(401), format!("your credentials cannot be had: {}", auth_cause(&error))),
+                kube::Error::Service(cause) if cause.is::<kube::client::AuthError>() => {
+                    (Some(401), format!("your credentials cannot be had: {}", auth_cause(cause)))
+                }
                 // A decoding error could quote a Secret.
                 kube::Error::SerdeError(_) => (None, "the reply is malformed".to_owned()),
                 kube::Error::Service(_) | kube::Error::HyperError(_) => {
@@ -57,6 +65,12 @@ impl<T> Attempt<T> for kube::Result<T> {
             Error { message: format!("cannot {action}: {cause}"), code }
         })
     }
+}
+
+/// What follows can quote the output of a credential plugin, and so a token.
+fn auth_cause(error: &dyn Display) -> String {
+    let text = error.to_string();
+    text.trim_start_matches("auth error: ").split([':', '\'', '\n']).next().unwrap_or_default().trim().to_owned()
 }
 
 fn root_cause(error: &dyn std::error::Error) -> String {

@@ -15,7 +15,7 @@ use crate::session::Session;
 use crate::status::{Status, steps_of};
 use crate::subject::InstallState;
 
-pub struct Repository(PackageRepository);
+pub struct Repository(pub(crate) PackageRepository);
 
 impl fmt::Display for Repository {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

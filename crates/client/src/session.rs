@@ -129,8 +129,24 @@ impl Session {
         Ok(Self { namespace, server, client, cluster, connection, setup: OnceCell::new() })
     }
 
+    /// The name of the kubeconfig's context, as the file now has it if none was named.
+    pub fn context(&self) -> Option<String> {
+        let read = || self.connection.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        self.connection.context.clone().or_else(|| read().ok()?.current_context)
+    }
+
+    /// Reads the kubeconfig again, for new credentials. Naming `context` keeps it from following a switch of clusters.
+    pub async fn renewed(&self, context: Option<String>) -> Result<Self> {
+        Self::connect(Connection { context, namespace: Some(self.namespace.clone()), ..self.connection.clone() }).await
+    }
+
+    /// The user's own registry logins.
+    pub fn logins(&self) -> davit_fetch::Logins {
+        (self.connection.logins)()
+    }
+
     /// The same connection, for another namespace.
-    pub(crate) fn within(&self, namespace: &str) -> Self {
+    pub fn within(&self, namespace: &str) -> Self {
         Self { namespace: namespace.to_owned(), ..self.clone() }
     }
 

@@ -37,6 +37,20 @@ pub enum InstallState {
     Deleting,
 }
 
+/// `summary` is one that is about the current spec.
+pub(crate) fn state_of(summary: Option<&Summary>, is_being_deleted: bool) -> InstallState {
+    let reason = summary.and_then(|summary| Reason::named(&summary.condition(READY)?.reason));
+    match summary.and_then(Summary::phase) {
+        Some(Phase::ReconcileFailed | Phase::DeleteFailed) => InstallState::Failed,
+        _ if is_being_deleted => InstallState::Deleting,
+        None => InstallState::Pending,
+        Some(Phase::ReconcileSucceeded) => InstallState::Ready,
+        Some(Phase::Deleting) => InstallState::Deleting,
+        Some(Phase::Reconciling) if reason.is_none() => InstallState::Working,
+        Some(Phase::Reconciling) => InstallState::Waiting,
+    }
+}
+
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}/{}", self.kind(), self.namespace, self.name)
@@ -120,15 +134,7 @@ impl Subject {
     }
 
     pub fn state(&self) -> InstallState {
-        match self.summary().filter(|_| self.is_observed()).and_then(Summary::phase) {
-            Some(Phase::ReconcileFailed | Phase::DeleteFailed) => InstallState::Failed,
-            _ if self.is_being_deleted() => InstallState::Deleting,
-            None => InstallState::Pending,
-            Some(Phase::ReconcileSucceeded) => InstallState::Ready,
-            Some(Phase::Deleting) => InstallState::Deleting,
-            Some(Phase::Reconciling) if self.reason().is_none() => InstallState::Working,
-            Some(Phase::Reconciling) => InstallState::Waiting,
-        }
+        state_of(self.summary().filter(|_| self.is_observed()), self.is_being_deleted())
     }
 
     /// Why it fails or waits, if it does.

@@ -3,16 +3,15 @@
 use davit_api::{App, AppSpec, Package, PackageInstall, PackageMetadata, PackageRepository};
 use davit_deploy::{Options, Scope};
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
-use kube::api::PostParams;
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::title::title;
 use super::{Migration, host_keys, packages, plain_http};
-use crate::error::{Attempt, Result};
+use crate::error::Result;
+use crate::rights::Right;
 use crate::session::Session;
 use crate::setup::first_container;
 
@@ -52,11 +51,7 @@ impl Session {
     pub(super) async fn check(&self, migration: &Migration) -> Result<Vec<Finding>> {
         let mut obstacles = Vec::new();
         for (verb, group, resource) in RIGHTS {
-            let attributes = json!({"verb": verb, "group": group, "resource": resource});
-            let review: SelfSubjectAccessReview =
-                serde_json::from_value(json!({"spec": {"resourceAttributes": attributes}}))?;
-            let answer = Api::all(self.client.clone()).create(&PostParams::default(), &review).await;
-            if !answer.to("check your rights")?.status.is_some_and(|status| status.allowed) {
+            if !self.may(&Right::in_cluster(verb, group, resource)).await? {
                 obstacles.push(format!("you may not {verb} {resource} of group {group:?} in the whole cluster"));
             }
         }

@@ -48,6 +48,13 @@ impl ClusterFlags {
         self.namespace.is_some()
     }
 
+    /// Those of the given flags that choose the cluster, each followed by its value.
+    pub fn naming_cluster(&self) -> Vec<String> {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display().to_string());
+        let flags = [("--context", self.context.clone()), ("--kubeconfig", kubeconfig)];
+        flags.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten().collect()
+    }
+
     /// A command to suggest, aimed at the same cluster and namespace.
     pub fn hint(&self, command: &str) -> String {
         let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display().to_string());

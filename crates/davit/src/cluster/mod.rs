@@ -19,6 +19,7 @@ mod show;
 mod status;
 mod test;
 mod tree;
+mod ui;
 mod values;
 
 use crate::terminal::{Outcome, block_on};
@@ -52,6 +53,9 @@ pub(crate) enum Command {
     /// Shows how an install or a repository is doing, or lists the installs
     #[command(after_help = "Examples:\n  davit status web\n  davit status -A")]
     Status(status::Args),
+    /// Serves a page on this machine that shows the installs and acts on them, with your own rights
+    #[command(after_help = "Examples:\n  davit ui\n  davit ui -n team --read-only --port 8080 --no-open")]
+    Ui(ui::Args),
     /// Lists the installs that are behind, and why. Exits 1 if there are any, and 2 on an error
     #[command(after_help = "Examples:\n  davit outdated -A\n  davit outdated --in-range -o json")]
     Outdated(outdated::Args),
@@ -103,6 +107,7 @@ impl Command {
         match self {
             Self::Install(args) => block_on(args.run()),
             Self::Status(args) => block_on(args.run()),
+            Self::Ui(args) => block_on(args.run()),
             Self::Outdated(args) => block_on(args.run()),
             Self::Tree(args) => block_on(args.run()),
             Self::Diff(args) => block_on(args.run()),

@@ -1,0 +1,156 @@
+//! What the watches have told, and whether it is current.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, SystemTime};
+
+use davit_client::{Entry, EntryKind, News};
+
+const KINDS: [EntryKind; 4] = [EntryKind::Install, EntryKind::App, EntryKind::Repository, EntryKind::InstallSet];
+/// Longer than a probe can take, so this passes only while the machine sleeps.
+const MAX_SILENCE: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Link {
+    Connecting,
+    Live,
+    Lost(String),
+    Refused(String),
+}
+
+#[derive(Default)]
+pub(crate) struct Board {
+    namespaces: BTreeMap<String, Namespace>,
+    /// Counts changes. A page is current while nothing that it watches has a later one.
+    pub revision: u64,
+    /// The last change that concerned every namespace.
+    listed_at: u64,
+    /// Whether the user may list a kind in a namespace, or with `None` in the whole cluster.
+    allowed: BTreeMap<(EntryKind, Option<String>), bool>,
+    /// The kinds that have been listed, or refused, since the connection was last lost.
+    current: BTreeSet<EntryKind>,
+    failure: Option<Link>,
+    /// By the wall clock, since the monotonic one stands still during sleep.
+    heard_at: Option<SystemTime>,
+    pub user: String,
+}
+
+#[derive(Default)]
+struct Namespace {
+    entries: BTreeMap<(String, EntryKind), Entry>,
+    changed_at: u64,
+}
+
+impl Board {
+    pub fn link(&self) -> Link {
+        let is_recent = self.heard_at.is_some_and(|at| at.elapsed().unwrap_or_default() < MAX_SILENCE);
+        self.failure.clone().unwrap_or(if is_recent { Link::Live } else { Link::Connecting })
+    }
+
+    pub fn fail(&mut self, failure: Link) {
+        self.failure = Some(failure);
+        self.current.clear();
+    }
+
+    pub fn sees_whole_cluster(&self) -> bool {
+        KINDS.iter().all(|kind| self.may_list(*kind, None) == Some(true))
+    }
+
+    /// `None` until the cluster has answered.
+    pub fn may_list(&self, kind: EntryKind, namespace: Option<&str>) -> Option<bool> {
+        match self.allowed.get(&(kind, None))? {
+            true => Some(true),
+            false => self.allowed.get(&(kind, namespace.map(Into::into))).copied(),
+        }
+    }
+
+    /// The namespaces in which installs or Apps are followed one by one.
+    pub fn listed_namespaces(&self) -> BTreeSet<&str> {
+        let allowed = self.allowed.iter().filter(|((kind, _), allowed)| **allowed && *kind <= EntryKind::App);
+        allowed.filter_map(|((_, scope), _)| scope.as_deref()).collect()
+    }
+
+    /// In one namespace, or in any.
+    pub fn has_changed(&self, namespace: Option<&str>, since: u64) -> bool {
+        let changed_at = |name| self.namespaces.get(name).map_or(0, |it| it.changed_at).max(self.listed_at);
+        namespace.map_or(self.revision, changed_at) > since
+    }
+
+    /// By namespace and name. An install stands for its App.
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        let mut previous: Option<&Entry> = None;
+        self.namespaces.values().flat_map(|it| it.entries.values()).filter(move |entry| {
+            let is_its_install =
+                |it: &Entry| it.kind == EntryKind::Install && it.name == entry.name && it.namespace == entry.namespace;
+            let follows_install = previous.replace(*entry).is_some_and(is_its_install);
+            !(follows_install && entry.kind == EntryKind::App)
+        })
+    }
+
+    pub fn hear(&mut self, news: News) {
+        match news {
+            News::Alive => self.heard_at = Some(SystemTime::now()),
+            News::Listed { kind, scope, entries } => {
+                self.replace(kind, scope, true);
+                entries.into_iter().for_each(|entry| self.insert(entry));
+                self.listed_at = self.revision;
+            }
+            News::Forbidden { kind, scope } => self.replace(kind, scope, false),
+            News::Changed(entry) => self.insert(entry),
+            News::Deleted(entry) => {
+                self.revision += 1;
+                if let Some(namespace) = self.namespaces.get_mut(&entry.namespace) {
+                    namespace.entries.remove(&(entry.name, entry.kind));
+                    namespace.changed_at = self.revision;
+                    if namespace.entries.is_empty() {
+                        self.namespaces.remove(&entry.namespace);
+                        self.listed_at = self.revision;
+                    }
+                }
+            }
+        }
+        if self.current.len() == KINDS.len() {
+            self.failure = None;
+        }
+    }
+
+    /// Drops all that the namespaces which are no longer watched had.
+    pub fn keep_only(&mut self, watched: &BTreeSet<String>) {
+        let dropped = self.allowed.keys().filter(|(kind, scope)| {
+            let is_watched = scope.as_ref().is_none_or(|it| watched.contains(it));
+            !is_watched && self.may_list(*kind, None) == Some(false)
+        });
+        for (kind, scope) in Vec::from_iter(dropped.cloned()) {
+            self.replace(kind, scope.clone(), false);
+            self.allowed.remove(&(kind, scope));
+        }
+    }
+
+    fn insert(&mut self, entry: Entry) {
+        self.revision += 1;
+        let namespace = self.namespaces.entry(entry.namespace.clone()).or_default();
+        namespace.changed_at = self.revision;
+        namespace.entries.insert((entry.name.clone(), entry.kind), entry);
+    }
+
+    /// Empties a scope.
+    fn replace(&mut self, kind: EntryKind, scope: Option<String>, is_allowed: bool) {
+        // A refusal in the whole cluster is followed by a list of each namespace.
+        if is_allowed || scope.is_some() {
+            self.current.insert(kind);
+        }
+        if self.allowed.insert((kind, scope.clone()), is_allowed) == Some(false) && !is_allowed {
+            return;
+        }
+        if scope.is_none() {
+            self.allowed.retain(|(other, scope), _| *other != kind || scope.is_none());
+        }
+        self.namespaces.retain(|name, namespace| {
+            if scope.as_ref().is_none_or(|scope| scope == name) {
+                namespace.entries.retain(|(_, other), _| *other != kind);
+            }
+            !namespace.entries.is_empty()
+        });
+        self.revision += 1;
+        self.listed_at = self.revision;
+    }
+}

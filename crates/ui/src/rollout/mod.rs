@@ -1,0 +1,9 @@
+//! The rollout pages.
+
+use axum::Router;
+
+use crate::Ui;
+
+pub(crate) fn routes() -> Router<Ui> {
+    Router::new()
+}

@@ -1,0 +1,22 @@
+//! `davit ui` in a real browser, against a real API server. `hack/test` provides the cluster.
+#![cfg(test)]
+
+#[allow(dead_code, unused_imports, reason = "the end-to-end tests use the rest")]
+#[path = "../e2e/harness/mod.rs"]
+mod harness;
+#[allow(dead_code, reason = "the end-to-end tests use the rest")]
+#[path = "../support/needs.rs"]
+mod needs;
+#[allow(dead_code, reason = "the end-to-end tests use the rest")]
+#[path = "../e2e/sources_servers.rs"]
+mod sources_servers;
+
+mod browser;
+mod devtools;
+mod relay;
+mod server;
+
+mod connection;
+mod guard;
+mod overview;
+mod scale;
