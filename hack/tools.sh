@@ -7,6 +7,7 @@ tools_dir=${DAVIT_TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/davit/tools}
 # Prints the package that has a program, at the version that davit is tested with.
 conda_package() {
   case $1 in
+    biome) echo biome==2.4.10 ;;
     cargo-deny) echo cargo-deny==0.19.0 ;;
     cosign) echo cosign==3.0.4 ;;
     crane) echo crane==0.21.6 ;;
