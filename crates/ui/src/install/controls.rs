@@ -1,0 +1,61 @@
+//! Sync now, pause and resume.
+
+use davit_client::{ANSWER_PATIENCE, Right};
+use maud::{Markup, html};
+
+use super::rollback;
+use super::view::View;
+use crate::action::Action;
+use crate::{Done, Problem, local};
+
+/// A row of actions that take the same right, so that a refusal is said once.
+pub(crate) fn buttons(actions: Vec<Action>, refusal: Option<String>) -> Markup {
+    html! {
+        .controls {
+            .row { @for action in actions { (action.refused(refusal.clone())) } }
+            @if let Some(refusal) = refusal { small.muted { (refusal) } }
+        }
+    }
+}
+
+pub(super) async fn of_install(view: &View) -> Markup {
+    let (subject, name) = (&view.subject, &view.subject.name);
+    let action = |label, rest, verb, question: String, detail: &str| {
+        let action = Action::new(label, view.path(rest, &[])).question(question);
+        action.detail(html! { p { (detail) } }).command(view.command(verb, &[]))
+    };
+    let mut actions = if subject.is_held_by_pause() {
+        let detail = "A run starts now, and applies whatever has changed since the pause.";
+        vec![action("Resume", "/resume", "resume", format!("Resume {name}?"), detail).primary()]
+    } else {
+        let sync = "A run starts now: it fetches, renders and applies what has changed. Approvals and windows still hold.";
+        let pause = "No run starts and no drift is repaired until it is resumed. A run under way finishes.";
+        vec![
+            action("Sync now", "/sync", "kick", format!("Sync {name} now?"), sync),
+            action("Pause", "/pause", "pause", format!("Pause {name}?"), pause),
+        ]
+    };
+    let has_moved_on = subject.revisions().len() > 1 || subject.running_version() != subject.wanted_version();
+    if has_moved_on && !subject.running_version().is_empty() {
+        actions.push(rollback::action(view, None));
+    }
+    buttons(actions, view.ui.refusal(&view.session, &[Right::to_change(subject)]).await)
+}
+
+pub(super) async fn sync(View { ui, session, subject }: View) -> Result<Done, Problem> {
+    local::run(move || async move {
+        session.kick(&subject, ANSWER_PATIENCE, ui.stopping()).await?;
+        Ok(Done::new(format!("A run of {} has started.", subject.name)))
+    })
+    .await
+}
+
+pub(super) async fn pause(View { session, subject, .. }: View) -> Result<Done, Problem> {
+    session.pause(&subject, false).await?;
+    Ok(Done::new(format!("{} is paused.", subject.name)))
+}
+
+pub(super) async fn resume(View { session, subject, .. }: View) -> Result<Done, Problem> {
+    session.resume(&subject, false).await?;
+    Ok(Done::new(format!("{} is resumed.", subject.name)))
+}
