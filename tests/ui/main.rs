@@ -18,5 +18,8 @@ mod server;
 
 mod connection;
 mod guard;
+mod change;
+mod install;
 mod overview;
+mod rollout;
 mod scale;

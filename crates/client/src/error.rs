@@ -29,6 +29,12 @@ impl Error {
         self.is(401)
     }
 
+    /// What an admission policy or webhook said, if one refused the request. Otherwise all of a refusal.
+    pub fn denial(&self) -> Option<&str> {
+        let said = ["denied request: ", "denied the request: "].into_iter().find_map(|it| self.message.split_once(it));
+        self.is(403).then(|| said.map_or(self.message.as_str(), |(_, said)| said))
+    }
+
     pub(crate) fn may_pass(&self) -> bool {
         matches!(self.code, Some(0 | 429 | 500..))
     }

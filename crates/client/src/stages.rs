@@ -12,7 +12,7 @@ use kube::{Api, ResourceExt};
 
 use crate::error::{Attempt, Result, Tolerate};
 use crate::rollout::awaited_approval;
-use crate::session::{Session, list_all};
+use crate::session::{Session, is_name, list_all};
 use crate::subject::Subject;
 
 /// Where the user may not list the cluster's installs, this many namespaces are asked one by one.
@@ -66,6 +66,14 @@ pub struct Stages {
     pub others: Vec<Target>,
     /// What the user may not list, if that leaves targets out.
     pub limit: Option<String>,
+}
+
+impl Subject {
+    /// The namespace and name of the InstallSet that writes it.
+    pub fn install_set(&self) -> Option<(String, String)> {
+        let install = self.install.as_ref().filter(|install| install.labels().contains_key(SET_LABEL))?;
+        Record::of(install).map(|record| record.set).filter(|(namespace, name)| is_name(namespace) && is_name(name))
+    }
 }
 
 impl Target {

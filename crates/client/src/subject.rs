@@ -8,7 +8,7 @@ use davit_api::{
     Summary,
 };
 use davit_model::Reason;
-use davit_model::conditions::{PAUSED, READY, STALLED, VALUES_VALID};
+use davit_model::conditions::{CHANGE_HELD, PAUSED, READY, STALLED, VALUES_VALID};
 use kube::ResourceExt;
 use kube::api::{ListParams, ObjectMeta};
 use serde::Serialize;
@@ -171,6 +171,15 @@ impl Subject {
 
     /// A line for each thing that someone who has just changed it should hear of.
     pub fn warnings(&self) -> Vec<String> {
+        self.warnings_of(self.remarks())
+    }
+
+    /// For where the pending plan is shown, which says itself what holds it.
+    pub fn warnings_beside_plan(&self) -> Vec<String> {
+        self.warnings_of(self.remarks().filter(|it| it.kind != CHANGE_HELD))
+    }
+
+    fn warnings_of<'a>(&self, remarks: impl Iterator<Item = &'a Condition>) -> Vec<String> {
         let remark = |it: &Condition| match it.kind.as_str() {
             VALUES_VALID => format!("the values break the schema: {}", it.message),
             kind => format!("{kind}: {}", it.message),
@@ -178,7 +187,7 @@ impl Subject {
         // These leave the install Ready on another version than its constraints select.
         let short = self.available().filter(|it| matches!(it.reason, Some(Obstacle::MinimumAge | Obstacle::NoPath)));
         let short = short.map(|it| it.message.clone());
-        self.remarks().map(remark).chain(self.values_hints().map(Into::into)).chain(short).collect()
+        remarks.map(remark).chain(self.values_hints().map(Into::into)).chain(short).collect()
     }
 
     pub(crate) fn available(&self) -> Option<&Available> {

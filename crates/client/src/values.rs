@@ -1,6 +1,6 @@
 //! The values that an install has now, or had in an earlier run.
 
-use davit_api::{Content, Inputs, Reference, Revision};
+use davit_api::{Content, Inputs, InstallValues, Reference, Revision};
 use davit_fetch::Logins;
 use davit_model::revision::{self, Given, Source};
 use davit_pipeline::stored::{self, PART};
@@ -69,6 +69,11 @@ impl Subject {
     /// The run whose values are deployed, if a rollback left others in the spec.
     pub fn restored_run(&self) -> Option<u32> {
         self.app_status()?.rollback.as_ref().and(revision::last_success(self.revisions())).map(|it| it.run)
+    }
+
+    /// Where its values come from, in order. None of them holds a Secret's content.
+    pub fn value_entries(&self) -> Vec<InstallValues> {
+        self.value_sources().into_iter().map(|source| source.entry).collect()
     }
 
     /// An install that has found no version has no App yet.

@@ -21,6 +21,11 @@ pub(crate) fn package(namespace: &str, name: &str) -> String {
     format!("catalogue/{namespace}/{}", String::from_iter(url::form_urlencoded::byte_serialize(name.as_bytes())))
 }
 
+/// The way from the overview to a page about something in `namespace`.
+pub(crate) fn crumbs(namespace: &str) -> [(&str, String); 2] {
+    [("Overview", String::new()), (namespace, with_query("./", &[("namespace", namespace)]))]
+}
+
 /// Leaves out the empty values.
 pub(crate) fn with_query(path: &str, pairs: &[(&str, &str)]) -> String {
     let mut query = url::form_urlencoded::Serializer::new(String::new());
