@@ -73,9 +73,14 @@ fn only_the_plan_that_was_shown_is_approved() {
     assert_eq!(browser.count("#plan, .change"), 0);
 
     // Under the policy, the right to edit is not enough.
-    t.edit(&object("Namespace", "", namespace), json!({"metadata": {"labels": {"davit.dev/approval-policy": "enforce"}}}));
+    t.edit(
+        &object("Namespace", "", namespace),
+        json!({"metadata": {"labels": {"davit.dev/approval-policy": "enforce"}}}),
+    );
     let (viewer, editor) = (User::bound_to(namespace, "view"), User::bound_to(namespace, "edit"));
-    for (user, reason, line) in [(editor, "needs the verb approve", "value: 1.2.0"), (viewer, "You may not patch", "data.url")] {
+    for (user, reason, line) in
+        [(editor, "needs the verb approve", "value: 1.2.0"), (viewer, "You may not patch", "data.url")]
+    {
         let theirs = Server::start_with(user.kubeconfig(), namespace, &[]);
         until("the refusal", || {
             browser.open(&theirs.url(&page));
@@ -103,9 +108,11 @@ fn only_the_plan_that_was_shown_is_approved() {
 fn a_frozen_change_names_its_freeze_and_its_hooks() {
     let t = Tenant::new("ui-freeze");
     let chart = |version: &str| {
-        let hook = merged(config_map("migrate", ""), json!({"metadata": {"annotations": {"helm.sh/hook": "pre-upgrade"}}}));
+        let hook =
+            merged(config_map("migrate", ""), json!({"metadata": {"annotations": {"helm.sh/hook": "pre-upgrade"}}}));
         let templates = stream(&[config_map("release", version), hook]);
-        let files = json!({"Chart.yaml": "{apiVersion: v2, name: web, version: 1.0.0}", "templates/all.yaml": templates});
+        let files =
+            json!({"Chart.yaml": "{apiVersion: v2, name: web, version: 1.0.0}", "templates/all.yaml": templates});
         json!({"fetch": [{"inline": {"paths": files}}], "template": [{"helmTemplate": {}}], "deploy": [{"kapp": {}}]})
     };
     let app = t.app("web", chart("one"));

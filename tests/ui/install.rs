@@ -9,7 +9,8 @@ pub const MARKUP: &str = "<img id=injected src=x onerror=alert(1)>";
 /// Looks at the HTML too, which holds more than is visible.
 #[track_caller]
 pub fn assert_harmless(browser: &Browser, secrets: &[&str]) {
-    let html = eventually("the page", || browser.eval("document.documentElement.outerHTML").as_str().map(str::to_owned));
+    let html =
+        eventually("the page", || browser.eval("document.documentElement.outerHTML").as_str().map(str::to_owned));
     secrets.iter().for_each(|secret| assert!(!html.contains(secret), "{secret} is in: {html}"));
     assert_eq!(browser.count("#injected"), 0);
 }
@@ -39,7 +40,8 @@ fn server_template() -> String {
 fn a_failure_leads_down_to_a_pods_log_and_no_secret_is_on_the_way() {
     let (t, secrets) = (Tenant::new("ui-failure"), ["token-from-values", "password-of-the-pod"]);
     let (namespace, kubelet) = (&t.namespace, Kubelet::start(&t, &t.namespace));
-    kubelet.serve_logs(&[("server", &format!("token {}\nlogin {}\n{MARKUP}\nheap exhausted\n", secrets[0], secrets[1]))]);
+    kubelet
+        .serve_logs(&[("server", &format!("token {}\nlogin {}\n{MARKUP}\nheap exhausted\n", secrets[0], secrets[1]))]);
     t.secret("login", &[("password", secrets[1])]);
     t.secret("values", &[("values.yml", &format!("token: {}", secrets[0]))]);
     t.package("1.0.0", merged(inline(&server_template()), raw_options(&["--wait-timeout=9m"])));
@@ -50,7 +52,8 @@ fn a_failure_leads_down_to_a_pods_log_and_no_secret_is_on_the_way() {
     let pod = t.list(&format!("/api/v1/namespaces/{namespace}/pods")).remove(0)["metadata"]["name"].clone();
     let about = json!({"kind": "Pod", "namespace": namespace, "name": pod});
     let message = format!("probe with {} failed: {MARKUP}", secrets[0]);
-    let event = json!({"involvedObject": about, "type": "Warning", "reason": "Unhealthy", "message": message, "count": 3});
+    let event =
+        json!({"involvedObject": about, "type": "Warning", "reason": "Unhealthy", "message": message, "count": 3});
     t.apply(&merged(t.object("Event", "probe"), event));
 
     browser.open(&ui.url(&format!("installs/{namespace}/web")));

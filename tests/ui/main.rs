@@ -16,9 +16,9 @@ mod devtools;
 mod relay;
 mod server;
 
+mod change;
 mod connection;
 mod guard;
-mod change;
 mod install;
 mod overview;
 mod rollout;

@@ -35,7 +35,8 @@ fn a_rollout_soaks_is_approved_fails_and_is_undone() {
         "stages": stages("100h"),
     });
     let set = t.apply(&merged(t.object("InstallSet", "web"), json!({"spec": spec})));
-    let (ui, browser, page) = (Server::start(&t.namespace, &[]), Browser::start(), format!("rollouts/{}/web", t.namespace));
+    let (ui, browser, page) =
+        (Server::start(&t.namespace, &[]), Browser::start(), format!("rollouts/{}/web", t.namespace));
     browser.open(&ui.url(&page));
     browser.sees_in("#stage-canary", &["Soaking", "The soak ends in", "4 days", &targets[0], "Updated · 1.0.0"]);
     browser.sees_in("#stage-prod", &["Not started", &targets[1], &targets[2], "Queued"]);

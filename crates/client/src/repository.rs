@@ -79,7 +79,8 @@ impl Session {
         let (namespace, name, mut counts) = (repository.namespace(), repository.0.name_any(), BTreeMap::new());
         for package in self.list::<Package>(Some(&namespace), ListParams::default()).await? {
             let annotation = |key: &str| package.annotations().get(key).map_or("", String::as_str);
-            if annotation(OWNER) == format!("{namespace}/{name}") || annotation(OTHERS).split(',').any(|it| it == name) {
+            if annotation(OWNER) == format!("{namespace}/{name}") || annotation(OTHERS).split(',').any(|it| it == name)
+            {
                 *counts.entry(package.spec.ref_name).or_default() += 1;
             }
         }

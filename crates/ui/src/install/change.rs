@@ -126,7 +126,9 @@ async fn pending(view: &View, plan: &PendingPlan) -> Result<Markup, Problem> {
 
 pub(super) async fn approve(view: View, form: Params) -> Result<Done, Problem> {
     let plan = view.subject.plan_to_approve(Some(form.get("plan"))).map_err(|_| {
-        Problem::new("Nothing was approved: the plan changed after it was shown. Close this to see what is pending now.")
+        Problem::new(
+            "Nothing was approved: the plan changed after it was shown. Close this to see what is pending now.",
+        )
     })?;
     view.session.approve(&view.subject, &plan.digest, false).await?;
     Ok(Done::new(format!("The change to {} is approved.", view.subject.name)).then(view.path("", &[])))

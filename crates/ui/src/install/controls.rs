@@ -28,7 +28,8 @@ pub(super) async fn of_install(view: &View) -> Markup {
         let detail = "A run starts now, and applies whatever has changed since the pause.";
         vec![action("Resume", "/resume", "resume", format!("Resume {name}?"), detail).primary()]
     } else {
-        let sync = "A run starts now: it fetches, renders and applies what has changed. Approvals and windows still hold.";
+        let sync =
+            "A run starts now: it fetches, renders and applies what has changed. Approvals and windows still hold.";
         let pause = "No run starts and no drift is repaired until it is resumed. A run under way finishes.";
         vec![
             action("Sync now", "/sync", "kick", format!("Sync {name} now?"), sync),

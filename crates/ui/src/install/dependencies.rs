@@ -4,8 +4,8 @@ use davit_client::{Graph, Node, Reason};
 use maud::{Markup, html};
 
 use super::view::{Tab, View};
-use crate::{Page, Part, Problem, local, parts, paths};
 use crate::parts::Tone;
+use crate::{Page, Part, Problem, local, parts, paths};
 
 const WIDTH: usize = 232;
 const HEIGHT: usize = 84;

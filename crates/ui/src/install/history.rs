@@ -45,7 +45,8 @@ fn started(run: &AppRun) -> Markup {
 pub(super) async fn show(view: View) -> Result<Page, Problem> {
     let runs = view.session.runs(&view.subject).await?;
     let expired = view.subject.expired_revisions(&runs);
-    let link = |number: u32| html! { a.name href=(view.path("/run", &[("number", &number.to_string())])) { "Run " (number) } };
+    let link =
+        |number: u32| html! { a.name href=(view.path("/run", &[("number", &number.to_string())])) { "Run " (number) } };
     let content = html! {
         @if runs.is_empty() && expired.is_empty() {
             (parts::empty("No runs are on record", html! { p { "A run is recorded when it changes something or fails in a new way, and is kept for a day." } }))
@@ -140,12 +141,13 @@ pub(super) async fn run(view: View, query: Params) -> Result<Page, Problem> {
     };
     let output = match view.session.masked_run(&view.subject, run).await {
         Err(error) => html! { p.problem { (error) } },
-        Ok((output, _)) if output.hidden.is_some() => {
-            parts::card("The diff and the log are hidden", html! {
+        Ok((output, _)) if output.hidden.is_some() => parts::card(
+            "The diff and the log are hidden",
+            html! {
                 p.muted { (parts::sentence(&output.hidden.unwrap_or_default())) "." }
                 (outline(run))
-            })
-        }
+            },
+        ),
         Ok((output, changes)) => html! {
             (diff::show(&changes, &view.command("history", &["--run", &number.to_string()])))
             @if !output.log.trim().is_empty() { (parts::card("Log", parts::code(output.log.trim_end()))) }

@@ -34,7 +34,13 @@ pub(super) async fn show(State(ui): State<Ui>, Path((namespace, name)): Named) -
         let sync = "It is fetched now. An install takes a new version that its constraints allow.";
         vec![
             action("Sync now", "sync", "kick", format!("Sync {name} now?"), sync),
-            action("Pause", "pause", "pause", format!("Pause {name}?"), "Its packages stay as they are until it is resumed."),
+            action(
+                "Pause",
+                "pause",
+                "pause",
+                format!("Pause {name}?"),
+                "Its packages stay as they are until it is resumed.",
+            ),
         ]
     };
     let offered = html! {

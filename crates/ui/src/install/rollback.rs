@@ -51,7 +51,9 @@ pub(super) async fn go_back(view: View, form: Params) -> Result<Done, Problem> {
         match form.get("shown") {
             "" => return Err(Problem::new("Nothing was changed. Wait until the way back is shown.")),
             shown if shown != way.summary() => {
-                return Err(Problem::new(format!("Nothing was changed, as {name} has changed meanwhile. Close this and look again.")));
+                return Err(Problem::new(format!(
+                    "Nothing was changed, as {name} has changed meanwhile. Close this and look again."
+                )));
             }
             _ => view.session.go_back(&way, false).await?,
         }

@@ -25,8 +25,10 @@ pub(super) async fn show(view: View, query: Params) -> Page {
 
 fn notices(view: &View, status: &Status) -> Markup {
     let reason = view.subject.reason();
-    let is_about_plan = status.pending_plan.is_some() && matches!(reason, Some(Reason::AwaitingApproval | Reason::AwaitingWindow));
-    let is_quiet = status.state == InstallState::Ready || is_about_plan || (status.paused && status.state != InstallState::Failed);
+    let is_about_plan =
+        status.pending_plan.is_some() && matches!(reason, Some(Reason::AwaitingApproval | Reason::AwaitingWindow));
+    let is_quiet =
+        status.state == InstallState::Ready || is_about_plan || (status.paused && status.state != InstallState::Failed);
     let has_run = view.subject.app.iter().flat_map(|app| &app.status).any(|status| !status.last_run.is_empty());
     let links = html! {
         @match reason {

@@ -30,7 +30,8 @@ impl FromRequestParts<Ui> for View {
         let path = Path::<(String, String)>::from_request_parts(parts, ui).await;
         let Path((namespace, name)) = path.map_err(|_| Problem::not_found("There is no page at this address."))?;
         let session = ui.session(&namespace)?;
-        let missing = || Problem::not_found(format!("There is no install or App named {name} in namespace {namespace}."));
+        let missing =
+            || Problem::not_found(format!("There is no install or App named {name} in namespace {namespace}."));
         let subject = session.find(&namespace, &name).await?.ok_or_else(missing)?;
         Ok(Self { ui: ui.clone(), session, subject })
     }

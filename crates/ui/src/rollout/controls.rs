@@ -16,10 +16,13 @@ pub(super) async fn of(ui: &Ui, session: &Session, name: &str, set: &InstallSet)
     let refusal = ui.refusal(session, &[Right::patch::<InstallSet>(namespace, name)]).await;
     let action = |label, verb, flags: &[&str], question: String, detail: &str| {
         let action = Action::new(label, format!("{}/{verb}", paths::rollout(namespace, name))).question(question);
-        action.detail(html! { p { (detail) } }).command(ui.command(namespace, &[&["rollout", verb, name], flags].concat()))
+        action
+            .detail(html! { p { (detail) } })
+            .command(ui.command(namespace, &[&["rollout", verb, name], flags].concat()))
     };
     let mut actions = vec![if set.spec.paused {
-        action("Resume", "resume", &[], format!("Resume the rollout of {name}?"), "It goes on from where it stopped.").primary()
+        action("Resume", "resume", &[], format!("Resume the rollout of {name}?"), "It goes on from where it stopped.")
+            .primary()
     } else {
         let detail = "No further target changes until it is resumed. Those that are changing go on.";
         action("Pause", "pause", &[], format!("Pause the rollout of {name}?"), detail)
@@ -44,12 +47,17 @@ pub(super) async fn of(ui: &Ui, session: &Session, name: &str, set: &InstallSet)
         let detail = format!("Version {} then goes out to its targets, of which there are {total}.", status.version);
         let flags = ["--stage", &waits.stage, "--revision", &waits.revision];
         let action = action("Approve", "approve", &flags, format!("Start stage {} of {name}?", waits.stage), &detail);
-        approve = buttons(vec![action.field("stage", &waits.stage).field("revision", &waits.revision).primary()], refusal);
+        approve =
+            buttons(vec![action.field("stage", &waits.stage).field("revision", &waits.revision).primary()], refusal);
     }
     (buttons(actions, refusal), approve)
 }
 
-pub(super) async fn approve(State(ui): State<Ui>, Path((namespace, name)): Named, form: Params) -> Result<Done, Problem> {
+pub(super) async fn approve(
+    State(ui): State<Ui>,
+    Path((namespace, name)): Named,
+    form: Params,
+) -> Result<Done, Problem> {
     let session = ui.session(&namespace)?;
     let set = session.install_set(&name).await?;
     let approval = stage_to_approve(&set, Some(form.get("stage")), Some(form.get("revision")))?;
@@ -72,7 +80,10 @@ pub(super) async fn undo(State(ui): State<Ui>, Path((namespace, name)): Named, f
     let set = session.install_set(&name).await?;
     let (from, to) = way_back(&set)?;
     if from.id != form.get("from") || to.id != form.get("to") {
-        return Err(Problem::new(format!("Nothing was changed, as the newest revision is now {}. Close this and look again.", from.id)));
+        return Err(Problem::new(format!(
+            "Nothing was changed, as the newest revision is now {}. Close this and look again.",
+            from.id
+        )));
     }
     session.undo_rollout(&name, from, false).await?;
     Ok(Done::new(format!("{name} is returning to version {}.", to.version)))

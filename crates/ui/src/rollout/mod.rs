@@ -31,11 +31,13 @@ pub(crate) fn routes() -> Router<Ui> {
 /// The badge, and what there is to say beyond what the stages show.
 fn standing(set: &InstallSet, status: &InstallSetStatus, stages: &Stages) -> (Markup, Markup) {
     let summary = &status.summary;
-    let Some(ready) = summary.condition("Ready").filter(|_| summary.observed_generation == set.metadata.generation) else {
+    let Some(ready) = summary.condition("Ready").filter(|_| summary.observed_generation == set.metadata.generation)
+    else {
         return (parts::badge(Tone::Busy, "Pending"), html! {});
     };
     let has_failed = matches!(summary.phase(), Some(Phase::ReconcileFailed | Phase::DeleteFailed));
-    let explained = install::explain(has_failed, &ready.reason, (&ready.message, &summary.useful_error_message), html! {});
+    let explained =
+        install::explain(has_failed, &ready.reason, (&ready.message, &summary.useful_error_message), html! {});
     let is_soaking = stages.stages.iter().any(|stage| matches!(stage.progress, Progress::SoakingUntil(_)));
     let (tone, word, needs_words) = match Reason::named(&ready.reason) {
         Some(Reason::RollingBack) => (Tone::Bad, "Rolling back", true),
@@ -48,11 +50,19 @@ fn standing(set: &InstallSet, status: &InstallSetStatus, stages: &Stages) -> (Ma
         None if is_soaking => (Tone::Busy, "Soaking", false),
         None => (Tone::Busy, "Rolling out", false),
     };
-    (parts::badge(tone, word), if needs_words { explained } else { html! {} })
+    (
+        parts::badge(tone, word),
+        if needs_words {
+            explained
+        } else {
+            html! {}
+        },
+    )
 }
 
 fn facts(set: &InstallSet, status: &InstallSetStatus) -> Markup {
-    let earlier = status.rollout.as_ref().filter(|it| it.phase == RolloutPhase::Progressing).and_then(|it| it.completed.as_ref());
+    let earlier =
+        status.rollout.as_ref().filter(|it| it.phase == RolloutPhase::Progressing).and_then(|it| it.completed.as_ref());
     html! {
         dl.figures {
             div { dt { "Package" } dd { (set.spec.template.spec.source_name()) } }
