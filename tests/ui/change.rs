@@ -2,7 +2,7 @@
 
 use crate::browser::Browser;
 use crate::harness::*;
-use crate::install::{MARKUP, assert_harmless, confirm};
+use super::install::{MARKUP, assert_harmless, confirm};
 use crate::server::*;
 
 const TEMPLATE: &str = r#"#@ load("@ytt:data", "data")

@@ -2,7 +2,7 @@
 
 use crate::browser::Browser;
 use crate::harness::*;
-use crate::install::confirm;
+use super::install::confirm;
 use crate::server::*;
 
 fn stages(soak: &str) -> Value {

@@ -54,7 +54,7 @@ fn object(change: &ObjectChange, is_open: bool) -> Markup {
 }
 
 /// `command` prints what the page leaves out.
-pub(super) fn show(changes: &Changes, command: &str) -> Markup {
+pub(crate) fn show(changes: &Changes, command: &str) -> Markup {
     let mut lines = 0;
     let mut is_open = |change: &ObjectChange| {
         lines += change.lines.len();

@@ -4,7 +4,7 @@ mod cause;
 mod change;
 mod controls;
 mod dependencies;
-mod diff;
+pub(crate) mod diff;
 mod events;
 mod history;
 mod objects;
