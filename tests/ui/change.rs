@@ -62,7 +62,7 @@ fn only_the_plan_that_was_shown_is_approved() {
 
     // The plan is replaced while the dialog is open.
     browser.click("Approve");
-    browser.sees_in("dialog", &[&second, "1 to delete"]);
+    browser.sees_in("dialog", &[&second, "It deletes", &format!("ConfigMap {namespace}/old")]);
     let third = propose(&t, &install, "1.2.0", "newer");
     browser.sees_in("#replaced", &["The plan changed while you were reading"]);
     browser.click("Approve");
@@ -90,10 +90,9 @@ fn only_the_plan_that_was_shown_is_approved() {
         browser.sees_in(".lines", &[line]);
         assert_harmless(&browser, &secrets);
         browser.screenshots("change-viewer");
-        // A page whose server has stopped would log errors.
-        browser.open(&ui.url(&page));
     }
 
+    browser.open(&ui.url(&page));
     confirm(&browser, "Approve", &[&third]);
     let approved = t.running(&install, "1.2.0");
     assert_eq!(approved["spec"]["approvedBy"], json!({"user": "admin", "plan": third}));

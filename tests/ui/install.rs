@@ -59,12 +59,13 @@ fn a_failure_leads_down_to_a_pods_log_and_no_secret_is_on_the_way() {
     browser.open(&ui.url(&format!("installs/{namespace}/web")));
     browser.sees_in(".heading", &["web", "Ready"]);
     browser.sees_in(".tree > li > ul > li > ul", &["Pod", pod.as_str().unwrap(), "Ready"]);
-    assert_eq!(browser.count("#cause"), 0);
+    browser.sees_in(".events", &["Unhealthy", "×3", "probe with <hidden> failed", MARKUP]);
+    assert_harmless(&browser, &secrets);
 
     // The page is open already, so the failure arrives by itself.
-    t.package("1.1.0", inline(&format!("#@ load(\"@ytt:assert\", \"assert\")\n#@ assert.fail(\"no {MARKUP}\")\n")));
+    let failing = format!("#@ load(\"@ytt:assert\", \"assert\")\n#@ assert.fail(\"no {MARKUP}\")\n");
+    t.package("1.1.0", merged(inline(&failing), raw_options(&["--wait-timeout=9m"])));
     browser.sees_in("#cause", &["The templates do not render", "<img"]);
-    browser.sees_in(".events", &["Unhealthy", "×3", "probe with <hidden> failed", MARKUP]);
     assert_harmless(&browser, &secrets);
     browser.screenshots("install-failed");
 
@@ -168,7 +169,7 @@ fn dependencies_are_a_graph_and_an_app_and_a_repository_have_pages_too() {
     browser.sees_in("#cause", &["queue"]);
     browser.click("See its dependencies");
     browser.sees_in(".node", &["audit", "reports", "shop", "database.example.com 1.0.0", "Missing"]);
-    assert_eq!([browser.count(".node"), browser.count(".edge")], [5, 5]);
+    assert_eq!([browser.count(".graph .node"), browser.count(".edge")], [5, 5]);
     browser.screenshots("dependencies");
     t.app("queue", inline(&stream(&[config_map("queue", "1")])));
     browser.sees_no("Missing");

@@ -38,7 +38,7 @@ fn a_rollout_soaks_is_approved_fails_and_is_undone() {
     let (ui, browser, page) =
         (Server::start(&t.namespace, &[]), Browser::start(), format!("rollouts/{}/web", t.namespace));
     browser.open(&ui.url(&page));
-    browser.sees_in("#stage-canary", &["Soaking", "The soak ends in", "4 days", &targets[0], "Updated · 1.0.0"]);
+    browser.sees_in("#stage-canary", &["Soaking", "The soak ends in", "4 days", &targets[0], "Updated · runs 1.0.0"]);
     browser.sees_in("#stage-prod", &["Not started", &targets[1], &targets[2], "Queued"]);
     t.edit(&set, json!({"spec": {"stages": stages("1h")}}));
     let shown = || browser.text_of(".soak time");
@@ -59,7 +59,7 @@ fn a_rollout_soaks_is_approved_fails_and_is_undone() {
     let awaits = |version: &str| t.says(&set, "AwaitingApproval", &[version]);
     working("1.1.0");
     let revision = awaits("1.1.0")["status"]["rollout"]["revision"]["id"].clone();
-    browser.sees_in("#stage-prod", &["Needs approval", "Queued · 1.0.0"]);
+    browser.sees_in("#stage-prod", &["Needs approval", "Queued · runs 1.0.0"]);
     browser.screenshots("rollout-approval");
     browser.click("Approve");
     browser.sees_in("dialog", &["1.1.0", revision.as_str().unwrap()]);
@@ -81,7 +81,7 @@ fn a_rollout_soaks_is_approved_fails_and_is_undone() {
     browser.sees_in("#stage-canary .cell", &["Failed"]);
     browser.screenshots("rollout-halted");
     confirm(&browser, "Roll back", &["(1.3.0) to 1-", "davit rollout undo web"]);
-    browser.sees_in("#stage-canary .cell", &["Updated · 1.0.0"]);
+    browser.sees_in("#stage-canary .cell", &["Updated · runs 1.0.0"]);
     browser.click_on("#stage-canary .cell");
     browser.sees_in(".facts", &["Rollout", &format!("{}/web", t.namespace)]);
 }

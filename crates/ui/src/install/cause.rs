@@ -117,11 +117,11 @@ pub(crate) fn explain(has_failed: bool, reason: &str, (message, error): (&str, &
         None | Some(Reason::DependencyNotReady) => Tone::Busy,
         Some(_) => Tone::Warn,
     };
-    let (cause, rest) = Some(error).filter(|it| !it.is_empty()).unwrap_or(message).split_once('\n').unzip();
-    let cause = cause.unwrap_or(if error.is_empty() { message } else { error });
+    let text = if error.is_empty() { message } else { error };
+    let (cause, rest) = text.split_once('\n').unwrap_or((text, ""));
     let body = html! {
         p.cause { (parts::in_order(&parts::sentence(cause))) }
-        @if let Some(rest) = rest.filter(|rest| !rest.trim().is_empty()) { (parts::code(rest.trim_matches('\n'))) }
+        @if !rest.trim().is_empty() { (parts::code(rest.trim_matches('\n'))) }
         p.advice { (advice) " " (links) }
     };
     html! { #cause { (parts::notice(tone, title, body)) } }
@@ -129,5 +129,8 @@ pub(crate) fn explain(has_failed: bool, reason: &str, (message, error): (&str, &
 
 pub(super) fn of(status: &Status, links: Markup) -> Markup {
     let has_failed = status.state == davit_client::InstallState::Failed;
-    explain(has_failed, &status.reason, (&status.message, &status.error), links)
+    // A repository's files are read as templates are, though they are none.
+    let is_bad_file = status.kind == "PackageRepository" && status.reason == Reason::TemplateFailed.as_str();
+    let reason = if is_bad_file { Reason::InvalidRepository.as_str() } else { &status.reason };
+    explain(has_failed, reason, (&status.message, &status.error), links)
 }

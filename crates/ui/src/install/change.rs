@@ -14,6 +14,7 @@ use crate::parts::{self, Tone};
 use crate::{Done, Params, Problem, paths};
 
 const NO_PLAN: &str = "none";
+const DELETIONS_NAMED: usize = 8;
 
 pub(super) async fn show(view: View, query: Params) -> Result<Response, Problem> {
     let content = match (view.subject.pending_plan(), query.get("plan")) {
@@ -85,9 +86,15 @@ async fn pending(view: &View, plan: &PendingPlan) -> Result<Markup, Problem> {
         (running, version) if running == version => format!("A change within {version}"),
         (running, version) => format!("From {running} to {version}"),
     };
+    let lost = Vec::from_iter(changes.objects.iter().filter(|it| ["delete", "replace"].contains(&it.verb.as_str())));
     let detail = html! {
         p { (title) ": " (size(plan)) "." }
-        @if plan.delete > 0 { p { strong { "What is deleted cannot be brought back with its data." } } }
+        @if !lost.is_empty() {
+            (parts::notice(Tone::Warn, "It deletes", html! {
+                @for change in lost.iter().take(DELETIONS_NAMED) { p.digest { (change.object) } }
+                @if lost.len() > DELETIONS_NAMED { p { "and " (lost.len() - DELETIONS_NAMED) " more" } }
+            }))
+        }
         @if let Some(hold) = Hold::of(plan) { p { "It is " (hold) ", and approval sends it out now." } }
     };
     let approve = Action::new("Approve", view.path("/approve", &[]))

@@ -1,6 +1,7 @@
 //! A list of Events.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use davit_client::ObjectEvent;
 use maud::{Markup, html};
@@ -17,6 +18,9 @@ pub(super) fn card(events: davit_client::Result<Vec<ObjectEvent>>, names_objects
         Err(error) => return parts::card("Events", html! { p.muted { (parts::sentence(&error.to_string())) } }),
     };
     events.sort_by_key(|event| Reverse((event.last_seen.clone(), event.is_warning)));
+    // An install repeats what its App says.
+    let mut said = HashSet::new();
+    events.retain(|it| said.insert((it.name.clone(), it.reason.clone(), it.message.clone())));
     events.truncate(KEPT);
     let (newest, earlier) = events.split_at(events.len().min(SHOWN));
     let body = html! {
@@ -39,7 +43,7 @@ fn list(events: &[ObjectEvent], names_objects: bool) -> Markup {
                         strong { (event.reason) }
                         @if event.count > 1 { " " span.tag { "×" (event.count) } }
                         @if names_objects { " " span.muted { (event.kind) " " (event.name) } }
-                        p { (parts::in_order(&event.message)) }
+                        @if event.message != event.reason { p { (parts::in_order(&event.message)) } }
                     }
                     span.muted { @if let Some(time) = &event.last_seen { (parts::ago(time)) } }
                 }

@@ -27,8 +27,12 @@ fn notices(view: &View, status: &Status) -> Markup {
     let reason = view.subject.reason();
     let is_about_plan =
         status.pending_plan.is_some() && matches!(reason, Some(Reason::AwaitingApproval | Reason::AwaitingWindow));
-    let is_quiet =
-        status.state == InstallState::Ready || is_about_plan || (status.paused && status.state != InstallState::Failed);
+    let is_quiet = match status.state {
+        InstallState::Ready => true,
+        InstallState::Failed => false,
+        // A message that only repeats the reason adds nothing to the badge.
+        _ => is_about_plan || status.paused || status.message == status.reason,
+    };
     let has_run = view.subject.app.iter().flat_map(|app| &app.status).any(|status| !status.last_run.is_empty());
     let links = html! {
         @match reason {
@@ -104,6 +108,15 @@ fn facts(view: &View, status: &Status) -> Markup {
     }
 }
 
+fn with_short_digests(text: &str) -> String {
+    let mut pieces = text.split("sha256:");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, piece| match piece.split_at_checked(64) {
+        Some((digest, rest)) if digest.bytes().all(|it| it.is_ascii_hexdigit()) => format!("{text}sha256:{}…{rest}", &digest[..12]),
+        _ => format!("{text}sha256:{piece}"),
+    })
+}
+
 pub(super) fn steps(steps: &[Step]) -> Markup {
     html! {
         @if steps.is_empty() { p.muted { "It has not run yet." } }
@@ -117,7 +130,7 @@ pub(super) fn steps(steps: &[Step]) -> Markup {
                 li {
                     (parts::icon(tone))
                     strong { (parts::sentence(step.name)) span.sr-only { " " (word) } }
-                    span.muted.clamp title=(step.detail) { (step.detail) }
+                    span.muted.clamp title=(step.detail) { (with_short_digests(&step.detail)) }
                     span.muted { @if let Some(time) = &step.started_at { (parts::ago(time)) } }
                 }
             }

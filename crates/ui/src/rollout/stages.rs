@@ -1,8 +1,5 @@
 //! The stages of a rollout, with a cell for each target.
 
-use std::time::Duration;
-
-use davit_api::GoDuration;
 use davit_client::{Progress, Stage, Stages, Target, TargetState};
 use maud::{Markup, html};
 
@@ -11,6 +8,8 @@ use crate::paths;
 
 /// A stage with more targets has small cells, but for those in trouble.
 const LARGE_CELLS: usize = 60;
+/// In one stage. Those in trouble come first, so they are among them.
+const MOST_CELLS: usize = 1000;
 
 fn look(state: TargetState) -> (Tone, &'static str) {
     match state {
@@ -33,7 +32,7 @@ fn cell(target: &Target, is_crowded: bool) -> Markup {
                 (parts::icon(tone))
                 span.sr-only[is_small] {
                     strong { (target.name) } " "
-                    span.muted { (word) @if !target.running_version.is_empty() { " · " (target.running_version) } }
+                    span.muted { (word) @if !target.running_version.is_empty() { " · runs " (target.running_version) } }
                 }
             }
         }
@@ -46,7 +45,11 @@ fn cells(targets: &[Target]) -> Markup {
     if is_crowded {
         targets.sort_by_key(|target| target.state);
     }
-    html! { ul.cells { @for target in targets { (cell(target, is_crowded)) } } }
+    let rest = targets.split_off(targets.len().min(MOST_CELLS));
+    html! {
+        ul.cells { @for target in targets { (cell(target, is_crowded)) } }
+        @if !rest.is_empty() { p.muted { "And " (rest.len()) " more, which the overview lists." } }
+    }
 }
 
 fn stage(stage: &Stage, approve: &Markup) -> Markup {
@@ -58,7 +61,8 @@ fn stage(stage: &Stage, approve: &Markup) -> Markup {
         Progress::SoakingUntil(_) => (Tone::Busy, "Soaking"),
         Progress::Passed => (Tone::Good, "Done"),
     };
-    let soak = GoDuration::from(Duration::from_secs(stage.soak_seconds.unsigned_abs()));
+    let units = [(stage.soak_seconds / 3600, "h"), (stage.soak_seconds / 60 % 60, "min"), (stage.soak_seconds % 60, "s")];
+    let soak = Vec::from_iter(units.iter().filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count} {unit}"))).join(" ");
     html! {
         li.stage.(tone.class()) id={ "stage-" (stage.name) } {
             section.card {
