@@ -28,7 +28,7 @@ subjects:
 - {kind: ServiceAccount, name: installer}
 #@ end
 
-#@ for name in ["database", "search", "shop"]:
+#@ for name in ["database", "search", "webshop"]:
 ---
 apiVersion: packaging.carvel.dev/v1alpha1
 kind: PackageInstall

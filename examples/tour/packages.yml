@@ -60,8 +60,8 @@ spec:
 #@ if is_first:
 --- #@ package("database", [server("database")])
 --- #@ package("search", [server("search"), server("crashing-indexer", deadline=3)], ["database"])
---- #@ package("shop", [server("shop", 2), settings("shop-coupons", {"spring": "10%"})], ["database"])
+--- #@ package("webshop", [server("webshop", 2), settings("webshop-coupons", {"spring": "10%"})], ["database"])
 #@ else:
---- #@ package("shop", [server("shop", 3), settings("shop-checkout", {"currency": "EUR"})], ["database"])
+--- #@ package("webshop", [server("webshop", 3), settings("webshop-checkout", {"currency": "EUR"})], ["database"])
 #@ end
 --- #@ package("banner", [settings("banner", {"text": "Release " + version})])

@@ -1,8 +1,8 @@
 //! Reading a pending change, and approving it.
 
+use super::install::{MARKUP, assert_harmless, confirm};
 use crate::browser::Browser;
 use crate::harness::*;
-use super::install::{MARKUP, assert_harmless, confirm};
 use crate::server::*;
 
 const TEMPLATE: &str = r#"#@ load("@ytt:data", "data")

@@ -78,6 +78,19 @@ fn a_failure_leads_down_to_a_pods_log_and_no_secret_is_on_the_way() {
     browser.sees(&["container proxy"]);
     let pod_page = eventually("the address", || browser.eval("location.href").as_str().map(str::to_owned));
 
+    let crashing = json!({
+        "name": "proxy", "image": "proxy", "imageID": "", "ready": false, "restartCount": 2,
+        "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": {"exitCode": 1}},
+    });
+    let status = json!({"conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": [crashing]});
+    let url = format!("{}/status", url_of(&t.object("Pod", pod.as_str().unwrap())));
+    t.request("PATCH", &url, "application/merge-patch+json", &json!({"status": status})).unwrap();
+    browser.click("Show the log before the last one");
+    browser.sees(&["Before its last restart", "heap exhausted"]);
+    browser.click("All objects");
+    browser.sees_in(".tree", &["0 of 1 Pods are ready", "CrashLoopBackOff"]);
+    browser.screenshots("install-crashing");
+
     browser.click("Settings");
     browser.sees_in(".settings tr.own", &["driftPolicy", "Report", "install"]);
     browser.sees_in(".settings tr:not(.own)", &["--wait-timeout\t9m\tpackage", "onFailure\tRetry\tdefault"]);

@@ -1,8 +1,8 @@
 //! The page of a rollout.
 
+use super::install::confirm;
 use crate::browser::Browser;
 use crate::harness::*;
-use super::install::confirm;
 use crate::server::*;
 
 fn stages(soak: &str) -> Value {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
 use davit_api::Timestamp;
-use davit_deploy::{Inspection, LiveObject, PodLog};
+use davit_deploy::{Health, Inspection, LiveObject, PodLog};
 use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
 use kube::{Api, Client};
@@ -62,6 +62,18 @@ async fn events(client: &Client, namespace: &str, name: Option<&str>) -> Result<
     Ok(events)
 }
 
+/// No deploy waits for a ReplicaSet, so each counts as ready, even above Pods that crash.
+fn judge_replica_sets(mut objects: &mut [LiveObject]) {
+    while let Some((object, rest)) = objects.split_first_mut() {
+        let pods = rest.iter().take_while(|it| object.kind == "ReplicaSet" && it.depth > object.depth);
+        let (all, ready) = (pods.clone().count(), pods.filter(|pod| pod.health == Health::Ready).count());
+        if object.health == Health::Ready && ready < all {
+            (object.health, object.detail) = (Health::Waiting, format!("{ready} of {all} Pods are ready"));
+        }
+        objects = rest;
+    }
+}
+
 pub struct Inspected {
     inspection: Inspection,
     /// Of the cluster that holds the objects.
@@ -109,7 +121,9 @@ impl Session {
     pub async fn inspect(&self, subject: &Subject) -> Result<Inspected> {
         let app = subject.app.as_ref().ok_or_else(|| Error::new(format!("{subject} has deployed nothing yet")))?;
         let (target, secrecy) = (self.target(app).await?, self.secrecy(subject).await?);
-        Ok(Inspected { inspection: Inspection::of(&target, secrecy).await?, client: target.client })
+        let mut inspection = Inspection::of(&target, secrecy).await?;
+        judge_replica_sets(&mut inspection.objects);
+        Ok(Inspected { inspection, client: target.client })
     }
 
     /// What the controller has said of the resources with this name and one of these kinds, newest first.

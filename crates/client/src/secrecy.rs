@@ -11,7 +11,7 @@ use davit_model::Reason;
 use davit_pipeline::{Render, stored};
 use serde_json::Value;
 
-use crate::changes::Changes;
+use crate::changes::{Changes, Line, Sign};
 use crate::error::{Error, Result};
 use crate::history::RunOutput;
 use crate::session::Session;
@@ -96,6 +96,12 @@ impl Public {
         let cleaned = secrecy.clean(&masked.join("\0"));
         let mut texts = cleaned.split('\0');
         lines.into_iter().for_each(|line| line.text = texts.next().unwrap_or(MARK).to_owned());
+        // These are mostly the server's defaults, which no render has.
+        for change in &mut changes.objects {
+            let blank = change.lines.iter_mut().filter(|line| line.sign == Sign::Same && line.text.trim() == MARK);
+            blank.for_each(|line| *line = Line { sign: Sign::Gap, number: None, text: String::new() });
+            change.lines.dedup_by(|next, last| next.sign == Sign::Gap && last.sign == Sign::Gap);
+        }
         changes
     }
 }

@@ -64,8 +64,13 @@ fn arrow((from_x, from_y): (usize, usize), (to_x, to_y): (usize, usize)) -> Stri
     }
     // It goes up between two columns, over every node, and down between two others.
     let (lane, up, down) = (2 + 8 * (to_x / ACROSS % 3), x + 20, end_x - 24);
-    format!("M{x} {y}h12q8 0 8-8V{}q0-8 {turn}-8H{}q{turn} 0 {turn} 8V{}q0 8 8 8H{end_x}",
-        lane + 8, if down > up { down - 8 } else { down + 8 }, end_y - 8, turn = if down > up { 8 } else { -8 })
+    format!(
+        "M{x} {y}h12q8 0 8-8V{}q0-8 {turn}-8H{}q{turn} 0 {turn} 8V{}q0 8 8 8H{end_x}",
+        lane + 8,
+        if down > up { down - 8 } else { down + 8 },
+        end_y - 8,
+        turn = if down > up { 8 } else { -8 }
+    )
 }
 
 /// Without its namespace, if that is the page's.
@@ -84,10 +89,17 @@ fn node(view: &View, graph: &Graph, index: usize) -> Markup {
         Node::Found(subject) => {
             let version = format!("{} {}", subject.package(), subject.running_version());
             let what = if subject.install.is_some() { version } else { "App".to_owned() };
-            (Some(paths::install(&subject.namespace, &subject.name)), subject.message(), what, parts::state_badge(subject))
+            (
+                Some(paths::install(&subject.namespace, &subject.name)),
+                subject.message(),
+                what,
+                parts::state_badge(subject),
+            )
         }
         Node::Missing(need) => (None, need.as_str(), "Not installed".into(), parts::badge(Tone::Bad, "Missing")),
-        Node::Hidden(need) => (None, need.as_str(), "Where you may not look".into(), parts::badge(Tone::Plain, "Hidden")),
+        Node::Hidden(need) => {
+            (None, need.as_str(), "Where you may not look".into(), parts::badge(Tone::Plain, "Hidden"))
+        }
     };
     let needs = graph.edges.iter().filter(|(from, _)| *from == index).map(|(_, to)| name(view, &graph.nodes[*to]));
     let needs = Vec::from_iter(needs).join(", ");

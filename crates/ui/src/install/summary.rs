@@ -112,7 +112,9 @@ fn with_short_digests(text: &str) -> String {
     let mut pieces = text.split("sha256:");
     let first = pieces.next().unwrap_or_default().to_owned();
     pieces.fold(first, |text, piece| match piece.split_at_checked(64) {
-        Some((digest, rest)) if digest.bytes().all(|it| it.is_ascii_hexdigit()) => format!("{text}sha256:{}…{rest}", &digest[..12]),
+        Some((digest, rest)) if digest.bytes().all(|it| it.is_ascii_hexdigit()) => {
+            format!("{text}sha256:{}…{rest}", &digest[..12])
+        }
         _ => format!("{text}sha256:{piece}"),
     })
 }

@@ -61,8 +61,11 @@ fn stage(stage: &Stage, approve: &Markup) -> Markup {
         Progress::SoakingUntil(_) => (Tone::Busy, "Soaking"),
         Progress::Passed => (Tone::Good, "Done"),
     };
-    let units = [(stage.soak_seconds / 3600, "h"), (stage.soak_seconds / 60 % 60, "min"), (stage.soak_seconds % 60, "s")];
-    let soak = Vec::from_iter(units.iter().filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count} {unit}"))).join(" ");
+    let units =
+        [(stage.soak_seconds / 3600, "h"), (stage.soak_seconds / 60 % 60, "min"), (stage.soak_seconds % 60, "s")];
+    let soak =
+        Vec::from_iter(units.iter().filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count} {unit}")))
+            .join(" ");
     html! {
         li.stage.(tone.class()) id={ "stage-" (stage.name) } {
             section.card {
