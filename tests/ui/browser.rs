@@ -133,6 +133,7 @@ impl Browser {
             "(() => {{
                 const it = {candidates}.find(it => it.checkVisibility() && !it.disabled);
                 if (!it || !('started' in document.documentElement.dataset)) return null;
+                if (it.matches('dialog button') && document.documentElement.dataset.link !== 'live') return null;
                 it.scrollIntoView({{block: 'center'}});
                 const box = it.getClientRects()[0], x = box.x + box.width / 2, y = box.y + box.height / 2;
                 if (!it.contains(document.elementFromPoint(x, y))) return null;
@@ -178,6 +179,11 @@ impl Browser {
             true => drop(self.call("Input.insertText", json!({"text": text}))),
             false => {}
         }
+    }
+
+    pub fn allow_clipboard(&self) {
+        let permissions = json!({"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]});
+        self.chromium.borrow_mut().call("", "Browser.grantPermissions", permissions).unwrap();
     }
 
     pub fn press(&self, key: &str) {

@@ -73,7 +73,9 @@ fn a_user_with_rights_in_some_namespaces_gets_a_page_for_them() {
     browser.sees_in(".entries", &["theirs"]);
 
     browser.click("Catalogue");
-    browser.sees(&["You may not list the global packages"]);
+    browser.sees(&["You may not list the global packages", &format!("No packages in namespace {inner}")]);
+    browser.fill("#namespace", &tenant.namespace);
+    browser.press("Enter");
     browser.click(&tenant.ref_name());
     browser.fill("[name=account]", "installer");
     browser.click("Preview");

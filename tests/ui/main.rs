@@ -16,10 +16,16 @@ mod devtools;
 mod relay;
 mod server;
 
-mod change;
-mod connection;
 mod guard;
-mod install;
-mod overview;
-mod rollout;
-mod scale;
+
+/// `hack/test` leaves these out where there is no Chromium.
+#[path = "."]
+mod in_browser {
+    mod catalogue;
+    mod change;
+    mod connection;
+    mod install;
+    mod overview;
+    mod rollout;
+    mod scale;
+}

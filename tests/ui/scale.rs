@@ -1,6 +1,7 @@
 //! The overview of 10,000 installs, from a stand-in for the API server.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
@@ -12,6 +13,9 @@ use crate::server::Server;
 
 const PAGES: usize = 20;
 const PAGE: usize = 500;
+
+static LISTED_AT: OnceLock<Instant> = OnceLock::new();
+static LAST_FAILS: AtomicBool = AtomicBool::new(false);
 
 fn install(number: usize, has_failed: bool) -> Value {
     let (phase, message) =
@@ -35,17 +39,17 @@ fn list(page: usize) -> String {
     json!({"metadata": {"resourceVersion": "1", "continue": next}, "items": items}).to_string()
 }
 
-/// Ten times a second, the last install fails or recovers.
+/// The last install changes ten times a second.
 fn events(of_installs: bool) -> Body {
     Body::from_stream(futures::stream::unfold(0, move |count| async move {
         tokio::time::sleep(Duration::from_millis(100)).await;
-        let event = json!({"type": "MODIFIED", "object": install(9_999, count % 20 < 10)});
+        let event = json!({"type": "MODIFIED", "object": install(9_999, LAST_FAILS.load(Ordering::SeqCst))});
         let line = if of_installs { format!("{event}\n") } else { String::new() };
         (count < 100).then_some((Ok::<_, std::io::Error>(line), count + 1))
     }))
 }
 
-fn answer(uri: &Uri, listed_at: &OnceLock<Instant>) -> Body {
+async fn answer(uri: Uri) -> Body {
     let (query, of_installs) = (uri.query().unwrap_or_default(), uri.path().ends_with("/packageinstalls"));
     if uri.path() == "/version" {
         return json!(k8s_openapi::apimachinery::pkg::version::Info::default()).to_string().into();
@@ -57,7 +61,7 @@ fn answer(uri: &Uri, listed_at: &OnceLock<Instant>) -> Body {
     let page = query.split('&').find_map(|pair| pair.strip_prefix("continue=")?.parse().ok()).unwrap_or(0);
     let text = list(page);
     if page + 1 == PAGES {
-        listed_at.get_or_init(Instant::now);
+        LISTED_AT.get_or_init(Instant::now);
     }
     text.into()
 }
@@ -67,11 +71,11 @@ fn answer(uri: &Uri, listed_at: &OnceLock<Instant>) -> Body {
 #[ignore = "needs Chromium: run hack/test"]
 fn ten_thousand_installs_are_paged_and_searched_while_they_change() {
     let browser = Browser::start();
-    let (listed_at, kubeconfig) = (Arc::new(OnceLock::new()), tempfile::NamedTempFile::new().unwrap());
+    let kubeconfig = tempfile::NamedTempFile::new().unwrap();
     let address = block_on(async {
-        let (listener, listed_at) = (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), listed_at.clone());
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        let routes = axum::Router::new().fallback(move |uri: Uri| std::future::ready(answer(&uri, &listed_at)));
+        let routes = axum::Router::new().fallback(answer);
         tokio::spawn(axum::serve(listener, routes).into_future());
         address
     });
@@ -84,14 +88,16 @@ fn ten_thousand_installs_are_paged_and_searched_while_they_change() {
     let ui = Server::start_with(&kubeconfig, "default", &[]);
     browser.open(&ui.url(""));
     browser.sees_in("#count-", &["10,000"]);
-    eprintln!("shown {:?} after the list's last page", listed_at.get().unwrap().elapsed());
+    eprintln!("shown {:?} after the list's last page", LISTED_AT.get().unwrap().elapsed());
     assert_eq!(browser.count(".entries tbody tr"), 100);
     assert!(browser.text_of(".entries .name").starts_with("web-00500\nweb-09998\n"));
     browser.sees(&["It has a field that davit cannot read", "1–100 of 10,000"]);
 
     browser.eval("window.longest = 0; new PerformanceObserver(it => it.getEntries().forEach(task => longest = Math.max(longest, task.duration))).observe({type: 'longtask'})");
     browser.eval("scrollTo(0, 2000)");
+    LAST_FAILS.store(true, Ordering::SeqCst);
     browser.sees_in(".entries", &["web-09999"]);
+    LAST_FAILS.store(false, Ordering::SeqCst);
     browser.sees_no("web-09999");
     assert!(browser.eval("scrollY").as_f64().unwrap() > 1500.0);
     eprintln!("the longest task above 50 ms took {} ms", browser.eval("longest"));

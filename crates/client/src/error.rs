@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use kube::client::AuthError;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -57,9 +59,9 @@ impl<T> Attempt<T> for kube::Result<T> {
                     (Some(401), "the cluster refused your credentials".to_owned())
                 }
                 kube::Error::Api(status) => (Some(status.code), status.message.clone()),
-                kube::Error::Auth(_) => (Some(401), format!("your credentials cannot be had: {}", auth_cause(&error))),
-                kube::Error::Service(cause) if cause.is::<kube::client::AuthError>() => {
-                    (Some(401), format!("your credentials cannot be had: {}", auth_cause(cause)))
+                kube::Error::Auth(cause) => (Some(401), no_credentials(cause)),
+                kube::Error::Service(cause) if let Some(cause) = cause.downcast_ref() => {
+                    (Some(401), no_credentials(cause))
                 }
                 // A decoding error could quote a Secret.
                 kube::Error::SerdeError(_) => (None, "the reply is malformed".to_owned()),
@@ -73,10 +75,16 @@ impl<T> Attempt<T> for kube::Result<T> {
     }
 }
 
-/// What follows can quote the output of a credential plugin, and so a token.
-fn auth_cause(error: &dyn Display) -> String {
-    let text = error.to_string();
-    text.trim_start_matches("auth error: ").split([':', '\'', '\n']).next().unwrap_or_default().trim().to_owned()
+fn no_credentials(error: &AuthError) -> String {
+    match error {
+        // Its own text has the plugin's environment and output, and so can hold a token.
+        AuthError::AuthExecRun { out, .. } => {
+            let said = String::from_utf8_lossy(&out.stderr);
+            format!("the credential plugin failed ({}) {}", out.status, said.trim().lines().last().unwrap_or_default())
+        }
+        AuthError::AuthExecParse(_) => "the credential plugin's output is malformed".to_owned(),
+        other => other.to_string(),
+    }
 }
 
 fn root_cause(error: &dyn std::error::Error) -> String {

@@ -63,6 +63,7 @@ pub use repository::Repository;
 pub use rights::Right;
 pub use rollout::{awaited_approval, stage_to_approve, way_back};
 pub use schema::{ValueRow, value_rows};
+pub use secrecy::MaskedPreview;
 pub use session::{Connection, Session, is_name};
 pub use stages::{Progress, Stage, Stages, Target, TargetState};
 pub use status::{Setting, Status, Step};

@@ -17,20 +17,34 @@ pub struct ValueRow {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub limits: String,
     pub description: String,
+    /// The keys that lead to it. Empty within a list.
+    #[serde(skip)]
+    pub path: Vec<String>,
+    /// Null for a map whose values have rows of their own.
+    #[serde(skip)]
+    pub schema: Value,
+}
+
+impl ValueRow {
+    /// Whether it is given on its own, and whole.
+    pub fn is_leaf(&self) -> bool {
+        !self.path.is_empty() && !self.schema.is_null()
+    }
 }
 
 /// A row for each value, and for each map that has a description of its own.
 pub fn value_rows(package: &Package) -> Vec<ValueRow> {
     let mut rows = Vec::new();
     if let Some(schema) = package.spec.values_schema.as_ref().and_then(|schema| schema.open_api_v3.as_ref()) {
-        add_properties(&mut rows, "", &schema.to_json());
+        add_properties(&mut rows, "", Some(&[]), &schema.to_json());
     }
     rows
 }
 
-fn add_properties(rows: &mut Vec<ValueRow>, prefix: &str, parent: &Value) {
+fn add_properties(rows: &mut Vec<ValueRow>, prefix: &str, above: Option<&[String]>, parent: &Value) {
     for (name, schema) in parent["properties"].as_object().into_iter().flatten() {
         let key = format!("{prefix}{name}");
+        let path = above.map(|above| [above, std::slice::from_ref(name)].concat());
         let description = schema["description"].as_str().unwrap_or_default().to_owned();
         let is_group = schema["properties"].as_object().is_some_and(|properties| !properties.is_empty());
         if !is_group || !description.is_empty() {
@@ -41,10 +55,12 @@ fn add_properties(rows: &mut Vec<ValueRow>, prefix: &str, parent: &Value) {
                 required: parent["required"].as_array().is_some_and(|required| required.iter().any(|it| it == name)),
                 limits: limits(schema),
                 description,
+                path: path.clone().unwrap_or_default(),
+                schema: if is_group { Value::Null } else { schema.clone() },
             });
         }
-        add_properties(rows, &format!("{key}."), schema);
-        add_properties(rows, &format!("{key}[]."), &schema["items"]);
+        add_properties(rows, &format!("{key}."), path.as_deref(), schema);
+        add_properties(rows, &format!("{key}[]."), None, &schema["items"]);
     }
 }
 
@@ -85,7 +101,7 @@ mod tests {
         let hosts = json!({"type": "array", "default": [], "items": {"type": "object", "properties": {"name": {}}}});
         let properties = json!({"ingress": {"properties": {"hosts": hosts}}, "mode": {"enum": ["a", 1]}, "odd": 3});
         let mut rows = Vec::new();
-        add_properties(&mut rows, "", &json!({"properties": properties, "required": ["mode"]}));
+        add_properties(&mut rows, "", Some(&[]), &json!({"properties": properties, "required": ["mode"]}));
         let rows: Vec<_> = rows.iter().map(|row| format!("{} {} {}", row.key, row.kind, row.required)).collect();
         assert_eq!(
             rows,

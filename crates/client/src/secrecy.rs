@@ -14,6 +14,8 @@ use serde_json::Value;
 use crate::changes::{Changes, Line, Sign};
 use crate::error::{Error, Result};
 use crate::history::RunOutput;
+use crate::install::Change;
+use crate::render::preview;
 use crate::session::Session;
 use crate::subject::Subject;
 
@@ -38,6 +40,12 @@ const FIXED_TEXT: [&str; 14] = [
 /// The labels and annotations that a deploy adds. Their values are made of names and numbers of davit's own.
 const OWN_KEYS: [&str; 3] = ["kapp.k14s.io/app", "kapp.k14s.io/association", "kapp.k14s.io/identity"];
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+
+pub struct MaskedPreview {
+    pub changes: Changes,
+    pub hooks: Vec<String>,
+    pub warnings: Vec<String>,
+}
 
 /// The keys, and the lines of values, that are known to come from no Secret.
 struct Public(HashSet<String>);
@@ -158,6 +166,23 @@ impl Session {
             Some(diff) => self.masked(subject, diff).await,
             None => Ok(Changes { hides_values: true, ..Changes::parse(&plan.diff) }),
         }
+    }
+
+    /// What `change` would do, by a dry run.
+    pub async fn masked_preview(&self, change: &Change) -> Result<MaskedPreview> {
+        let pipeline = self.pipeline_with(self.logins()).await?;
+        let rendered = self.render(&pipeline, change).await?;
+        let (documents, values) = (rendered.render.documents()?, rendered.render.secret_values().unwrap_or_default());
+        let public = (!values.is_empty()).then(|| Public::of(&documents, &values));
+        let secrecy = Secrecy::Values(values);
+        let difference = preview(&pipeline, rendered, String::new(), std::slice::from_ref(&self.namespace)).await;
+        let difference = difference.map_err(|error| error.reworded(|message| secrecy.clean(message)))?;
+        let diff = &difference.preview.diff;
+        Ok(MaskedPreview {
+            changes: public.map_or_else(|| Changes::parse(diff), |public| public.changes(diff, &secrecy)),
+            warnings: difference.warnings.iter().map(|warning| secrecy.clean(warning)).collect(),
+            hooks: difference.hooks,
+        })
     }
 
     /// The run's output, with its diff taken out. The controller has masked the log.

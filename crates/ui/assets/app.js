@@ -18,6 +18,8 @@ function morph(node, next) {
   }
   if (node.hasAttribute("data-keep") && next.hasAttribute("data-keep")) return;
   if (node.dataset.load && node.dataset.load === next.dataset.load) return;
+  // The comparison does not look into templates.
+  if (node.isEqualNode(next) && next.localName !== "template" && !next.querySelector("template")) return;
   const isTheUsers = (name) => name === "open" && node.localName === "details";
   for (const { name } of [...node.attributes]) {
     if (!next.hasAttribute(name) && !isTheUsers(name)) node.removeAttribute(name);
@@ -124,6 +126,7 @@ async function refresh() {
   if (turn !== refreshes) return;
   showTimes(next);
   keepingFocus(() => morph(main, next));
+  morph(document.querySelector(".top nav"), page.querySelector(".top nav"));
   document.title = page.title;
   refreshedAt = Date.now();
   loadParts(true);

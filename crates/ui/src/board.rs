@@ -69,6 +69,10 @@ impl Board {
         allowed.filter_map(|((_, scope), _)| scope.as_deref()).collect()
     }
 
+    pub fn namespaces(&self) -> BTreeSet<&str> {
+        self.namespaces.keys().map(String::as_str).chain(self.listed_namespaces()).collect()
+    }
+
     /// In one namespace, or in any.
     pub fn has_changed(&self, namespace: Option<&str>, since: u64) -> bool {
         let changed_at = |name| self.namespaces.get(name).map_or(0, |it| it.changed_at).max(self.listed_at);
@@ -152,5 +156,46 @@ impl Board {
         });
         self.revision += 1;
         self.listed_at = self.revision;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(kind: EntryKind, namespace: &str) -> Entry {
+        Entry { kind, namespace: namespace.into(), name: "web".into(), ..Entry::default() }
+    }
+
+    fn list(board: &mut Board, kind: EntryKind, namespaces: &[&str]) {
+        board.hear(News::Listed { kind, scope: None, entries: namespaces.iter().map(|it| entry(kind, it)).collect() });
+    }
+
+    #[test]
+    fn a_lost_link_is_live_again_only_once_every_kind_is_listed_anew() {
+        let mut board = Board::default();
+        KINDS.into_iter().for_each(|kind| list(&mut board, kind, &["a"]));
+        board.fail(Link::Lost("down".into()));
+        board.hear(News::Alive);
+        for kind in KINDS {
+            assert_eq!(board.link(), Link::Lost("down".into()));
+            list(&mut board, kind, &[]);
+        }
+        assert_eq!((board.link(), board.entries().count()), (Link::Live, 0));
+        board.heard_at = Some(SystemTime::now() - MAX_SILENCE * 2);
+        assert_eq!(board.link(), Link::Connecting);
+    }
+
+    #[test]
+    fn an_install_hides_only_its_own_app_and_a_change_concerns_only_its_namespace() {
+        let mut board = Board::default();
+        list(&mut board, EntryKind::Install, &["a"]);
+        list(&mut board, EntryKind::App, &["a", "b"]);
+        assert!(board.entries().eq(&[entry(EntryKind::Install, "a"), entry(EntryKind::App, "b")]));
+        let since = board.revision;
+        board.hear(News::Deleted(entry(EntryKind::Install, "a")));
+        assert_eq!([Some("a"), Some("b"), None].map(|it| board.has_changed(it, since)), [true, false, true]);
+        board.hear(News::Forbidden { kind: EntryKind::App, scope: None });
+        assert_eq!(board.entries().count(), 0);
     }
 }

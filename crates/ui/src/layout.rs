@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use axum::extract::{Request, State};
-use axum::http::{Method, StatusCode};
+use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 
 use crate::board::Link;
 use crate::parts::{self, Tone};
-use crate::{Page, Problem, Ui, paths};
+use crate::{Page, Params, Problem, Ui, paths};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// The script sends it when it asks for a part.
@@ -39,7 +39,7 @@ pub(crate) async fn frame(State(ui): State<Ui>, request: Request, next: Next) ->
     if !matches!(*request.method(), Method::GET | Method::HEAD) {
         return next.run(request).await;
     }
-    let (path, is_part) = (request.uri().path().to_owned(), request.headers().contains_key(PART_HEADER));
+    let (uri, is_part) = (request.uri().clone(), request.headers().contains_key(PART_HEADER));
     // Taken first, so that a change during the render brings another.
     let revision = ui.board.borrow().revision;
     let mut board = ui.board.subscribe();
@@ -55,7 +55,7 @@ pub(crate) async fn frame(State(ui): State<Ui>, request: Request, next: Next) ->
         None => response.extensions_mut().remove::<Page>(),
     };
     match page {
-        Some(page) => (response.status(), Html(document(&ui, &path, revision, page).into_string())).into_response(),
+        Some(page) => (response.status(), Html(document(&ui, &uri, revision, page).into_string())).into_response(),
         None => response,
     }
 }
@@ -69,14 +69,16 @@ fn problem_page(problem: &Problem) -> Page {
     Page::new(title, html! { h1.sr-only { (title) } (parts::empty(title, advice)) }).every(3)
 }
 
-fn document(ui: &Ui, path: &str, revision: u64, page: Page) -> Markup {
+fn document(ui: &Ui, uri: &Uri, revision: u64, page: Page) -> Markup {
     let (link, user) = {
         let board = ui.board.borrow();
         (board.link(), board.user.clone())
     };
     let server = ui.home.borrow().server.clone();
-    let in_catalogue = path.starts_with("/catalogue");
-    let catalogue = paths::with_query("catalogue", &[("namespace", path.split('/').nth(2).unwrap_or_default())]);
+    let (in_catalogue, query) =
+        (uri.path().starts_with("/catalogue"), Params::parse(uri.query().unwrap_or_default().as_bytes()));
+    let namespace = uri.path().split('/').nth(2).unwrap_or(query.get("namespace"));
+    let catalogue = paths::with_query("catalogue", &[("namespace", namespace)]);
     html! {
         (DOCTYPE)
         html lang="en" data-link=(link.word()) {

@@ -1,14 +1,12 @@
 //! The first page: all that the user may see, with what needs them first.
 
-use std::collections::BTreeSet;
-
 use axum::extract::State;
 use davit_client::{Awaited, Entry, EntryKind, InstallState};
 use maud::{Markup, html};
 
 use crate::board::Board;
 use crate::parts::{self, Tone};
-use crate::{Page, Params, Problem, Ui, paths};
+use crate::{Page, Params, Ui, paths};
 
 /// The browser never holds more rows, however many installs there are.
 const PAGE: usize = 100;
@@ -78,11 +76,9 @@ fn mentions(entry: &Entry, word: &str) -> bool {
     texts.iter().any(|text| text.to_lowercase().contains(word))
 }
 
-pub(crate) async fn show(State(ui): State<Ui>, query: Params) -> Result<Page, Problem> {
+pub(crate) async fn show(State(ui): State<Ui>, query: Params) -> Page {
     let filter = Filter { search: query.get("q"), namespace: query.get("namespace").trim(), state: query.get("state") };
-    let home = ui.home.borrow().namespace.clone();
-    let is_name = davit_client::is_name(filter.namespace);
-    let namespace = ui.session(if is_name { filter.namespace } else { &home })?.namespace;
+    let namespace = ui.session(filter.namespace).map_or_else(|_| ui.home.borrow().namespace.clone(), |it| it.namespace);
     let board = ui.board.borrow();
     let search = filter.search.to_lowercase();
     let mut entries = Vec::from_iter(board.entries().filter(|entry| {
@@ -113,21 +109,17 @@ pub(crate) async fn show(State(ui): State<Ui>, query: Params) -> Result<Page, Pr
         }
         (limits(&board))
     };
-    Ok(Page::new("Overview", content).watching_all())
+    Page::new("Overview", content).watching_all()
 }
 
 fn controls(board: &Board, filter: Filter) -> Markup {
-    let mut namespaces: BTreeSet<_> = board.entries().map(|entry| entry.namespace.as_str()).collect();
-    namespaces.extend(board.listed_namespaces());
+    let namespaces = board.namespaces();
     let is_limited = board.may_list(EntryKind::Install, None) == Some(false);
     html! {
         form.row.filters id="filters" role="search" action="./" data-filter {
-            input id="search" type="search" name="q" value=(filter.search) placeholder="Search  ( / )"
-                aria-label="Search" autocomplete="off";
-            @if is_limited || namespaces.len() > 500 {
-                input id="namespace" name="namespace" value=(filter.namespace) list="namespaces" data-on-change
-                    placeholder="Namespace" aria-label="Namespace" autocomplete="off";
-                datalist id="namespaces" { @for name in namespaces.iter().take(500) { option value=(name) {} } }
+            (parts::search(filter.search))
+            @if is_limited || namespaces.len() > parts::MAX_CHOICES {
+                (parts::namespace_field(filter.namespace, &namespaces))
             } @else {
                 select id="namespace" name="namespace" aria-label="Namespace" {
                     option value="" { "All namespaces" }

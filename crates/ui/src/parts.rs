@@ -1,8 +1,13 @@
 //! The pieces that pages are made of.
 
+use std::collections::BTreeSet;
+
 use davit_api::Timestamp;
 use davit_client::{InstallState, Reason, Subject};
 use maud::{Markup, Render, html};
+
+/// The most that a list to choose from holds.
+pub(crate) const MAX_CHOICES: usize = 500;
 
 /// Each has a shape as well as a colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,6 +121,22 @@ pub(crate) fn command(text: impl AsRef<str>) -> Markup {
     html! { .command { code { (text.as_ref()) } button.button.small type="button" data-copy { "Copy" } } }
 }
 
+pub(crate) fn search(text: &str) -> Markup {
+    html! {
+        input id="search" type="search" name="q" value=(text) placeholder="Search" aria-label="Search"
+            aria-keyshortcuts="/" autocomplete="off";
+    }
+}
+
+/// It takes any name, and suggests the `known` ones.
+pub(crate) fn namespace_field(name: &str, known: &BTreeSet<&str>) -> Markup {
+    html! {
+        input id="namespace" name="namespace" value=(name) list="namespaces" data-on-change placeholder="Namespace"
+            aria-label="Namespace" autocomplete="off" autocapitalize="off";
+        datalist id="namespaces" { @for name in known.iter().take(MAX_CHOICES) { option value=(name) {} } }
+    }
+}
+
 /// The script keeps it up to date.
 pub(crate) fn ago(time: &Timestamp) -> Markup {
     html! { time data-ago datetime=(time.get().to_string()) title=(time.get().to_string()) { (time.get().to_string()) } }
@@ -124,11 +145,6 @@ pub(crate) fn ago(time: &Timestamp) -> Markup {
 /// The script counts it down.
 pub(crate) fn countdown(time: &Timestamp) -> Markup {
     html! { time data-countdown datetime=(time.get().to_string()) title=(time.get().to_string()) { (time.get().to_string()) } }
-}
-
-/// The script fills it from `path` once it is in sight.
-pub(crate) fn lazy(path: impl Render) -> Markup {
-    html! { div data-load=(path) { p.muted { "Loading…" } } }
 }
 
 /// A message that was worded to follow "davit: ".

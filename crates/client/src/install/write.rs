@@ -1,6 +1,6 @@
 //! Writes a prepared change.
 
-use davit_api::{PackageInstall, Reference};
+use davit_api::{InstallValues, PackageInstall, Reference};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::api::{ObjectMeta, Patch, PostParams};
@@ -30,6 +30,19 @@ impl Change {
             data: Some(data.into_iter().map(|(key, value)| (key, ByteString(value))).collect()),
             ..Secret::default()
         })
+    }
+
+    /// Of a new install that has only its secret values so far. They get a Secret with a lasting name, and `plain` ones
+    /// go inline.
+    #[must_use]
+    pub fn for_git(mut self, plain: Value) -> Self {
+        let (name, values) = (format!("{}-values", self.before.name), &mut self.install.spec.values);
+        self.new_values.iter_mut().for_each(|(secret, _)| secret.clone_from(&name));
+        values.iter_mut().flat_map(|it| &mut it.secret_ref).for_each(|secret| secret.name.clone_from(&name));
+        if plain != json!({}) {
+            values.insert(0, InstallValues { inline: Some(plain), ..InstallValues::default() });
+        }
+        self
     }
 
     /// The values Secret, if there is a new one, and the install.

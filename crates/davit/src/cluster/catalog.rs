@@ -126,7 +126,7 @@ impl ShowArgs {
         }
         print("")?;
         let (mut table, wide) = (Table::new(["VALUE", "TYPE", "DEFAULT", "DESCRIPTION"]), self.output.is_wide());
-        for ValueRow { key, kind, default, required, limits, description } in &rows {
+        for ValueRow { key, kind, default, required, limits, description, .. } in &rows {
             let default =
                 default.as_ref().map_or(if *required { "(required)" } else { "" }.to_owned(), ToString::to_string);
             let kind = clipped(kind, 30, wide);
