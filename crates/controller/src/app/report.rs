@@ -40,7 +40,8 @@ pub(super) async fn write(run: &mut Run<'_>) -> Result<(), Failure> {
     }
     run.status.run.summary = summary;
     let before = run.context.apps.get(run.key);
-    let has_failed = before.iter().flat_map(|app| &app.status).any(|it| it.run.consecutive_reconcile_failures.is_some());
+    let has_failed =
+        before.iter().flat_map(|app| &app.status).any(|it| it.run.consecutive_reconcile_failures.is_some());
     let tell = if owning_install(run).is_some() && !has_failed { Tell::Trouble } else { Tell::Changes };
     let written = write_status(&run.context.client, &run.context.apps, &run.app, &run.status, tell).await;
     run.reported = Instant::now();
