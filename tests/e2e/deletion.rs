@@ -165,3 +165,15 @@ fn an_app_that_was_restored_without_its_status_still_deletes_its_objects() {
     tenant.gone(&app);
     assert_eq!((tenant.value("a"), tenant.find("ConfigMap", "app.app")), (None, None));
 }
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn an_app_whose_state_has_a_strangers_name_deploys_nothing_and_goes_without_it() {
+    let tenant = Tenant::new("stranger");
+    tenant.apply(&merged(tenant.object("ConfigMap", "web.app"), json!({"data": {"value": "theirs"}})));
+    let app = tenant.app("web", inline(&stream(&[config_map("a", "1")])));
+    tenant.failed(&app, &["someone else's"]);
+    assert_eq!(tenant.value("a"), None);
+    tenant.remove(&app);
+    assert_eq!(tenant.value("web.app").as_deref(), Some("theirs"));
+}

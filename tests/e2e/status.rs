@@ -158,3 +158,22 @@ fn secret_values_appear_nowhere_but_in_the_secret() {
         assert!(!text.contains(VALUE) && !text.contains(ENCODED), "{text}");
     }
 }
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn an_install_tells_of_each_run_that_goes_well_and_its_app_does_not_repeat_it() {
+    let tenant = Tenant::new("told");
+    let template = "#@ load('@ytt:data', 'data')\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n\
+                    data: #@ {'value': data.values.word}\n";
+    let schema =
+        json!({"fetch": [{"inline": {"paths": {"app.yml": template, "values.yml": "#@data/values\n---\nword: ''"}}}]});
+    tenant.package("1.0.0", merged(inline(template), schema));
+    tenant.secret("values", &[("values.yml", "word: one")]);
+    let install = tenant.install("", json!({"values": [{"secretRef": {"name": "values"}}]}));
+    assert_eq!(install["status"], json!({"observedGeneration": 0}));
+    let results = || tenant.events(&install).iter().filter(|(reason, _)| reason == "ReconcileSucceeded").count();
+    until("the install's Event", || results() == 1);
+    tenant.edit(&install, json!({"spec": {"syncPeriod": "2h"}}));
+    until("the edit's Event", || results() == 2);
+    assert_eq!(tenant.events(&tenant.succeeded(&tenant.object("App", "web"))), []);
+}

@@ -32,7 +32,7 @@ pub async fn delete(
 ) -> Result<Outcome, Error> {
     target.cluster.forget(&target.app);
     target.cluster.unanswered().until_none(&target.app).await;
-    let state = StateMap::load(target).await?;
+    let state = StateMap::load_for_deletion(target).await?;
     let Some(footprint) = state.footprint(target) else { return Ok(Outcome::default()) };
     let policy = Arc::new(Policy::without_render(options, &state.label_value));
 
@@ -86,7 +86,7 @@ pub async fn delete(
 
 /// What [`delete`] would do now. It changes nothing.
 pub async fn preview_deletion(target: &Target, options: &Options) -> Result<Vec<PlannedRemoval>, Error> {
-    let state = StateMap::load(target).await?;
+    let state = StateMap::load_for_deletion(target).await?;
     let Some(footprint) = state.footprint(target) else { return Ok(Vec::new()) };
     let policy = Policy::without_render(&Options { diff_run: true, ..options.clone() }, &state.label_value);
     let (removals, _) = plan(target, &state, &footprint, &policy).await?;

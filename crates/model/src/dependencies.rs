@@ -95,7 +95,7 @@ impl From<&PackageInstall> for Provider {
             ref_name,
             running: status.and_then(|status| parse_tag(&status.running_version)),
             selected: status.and_then(|status| parse_tag(&status.version)),
-            is_new: status.is_none(),
+            is_new: status.is_none_or(|status| status.summary.conditions.is_empty()),
             offer_to: if may_offer { install.spec.offer_to.clone() } else { Vec::new() },
             ..Self::named(&install.metadata)
         }

@@ -11,6 +11,7 @@ use davit_model::app::{Ending, Release};
 use davit_model::conditions::SyncState;
 use davit_model::digest::{digest, versions_digest};
 use davit_model::install::placeholder;
+use davit_model::revision::last_success;
 
 use super::memory::subscribe;
 use super::run::{Run, Stop};
@@ -50,7 +51,10 @@ pub(super) async fn note_input(run: &mut Run<'_>, fetched: &Fetched, render: &st
 
 /// Puts on record what the next sync can compare with.
 pub(super) fn record(run: &mut Run<'_>, ending: &Ending) {
-    let is_in_order = *ending == Ending::Deployed && deployed(run).is_some();
+    // Only a full sync has the values, to make up for a revision that could not be kept.
+    let kept = last_success(&run.status.revisions).map_or("", |revision| &revision.digest);
+    let has_revision = run.status.render.as_ref().is_some_and(|render| render.revision_digest == kept);
+    let is_in_order = *ending == Ending::Deployed && deployed(run).is_some() && has_revision;
     let objects = run.memory.connection.as_ref().and_then(|it| it.cluster.settled_digest(&app_id(run.key)));
     let found = run.settled.take().filter(|_| is_in_order).zip(objects);
     run.status.settled = found.map(|(settled, objects)| Settled { objects, ..settled });

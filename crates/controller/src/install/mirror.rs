@@ -49,12 +49,15 @@ pub(super) fn while_deleting(app: Option<&App>) -> Conditions {
     }
 }
 
-/// Whether `new` only adds that work has begun, on an install that is new or was in order.
+/// Whether `new` only adds that work has begun, on an install that is new or was in order. Whoever waits for that work
+/// must still be able to tell that it has not ended, by the generation or by the version that runs.
 pub(super) fn is_mere_progress(stored: Option<&PackageInstallStatus>, new: &PackageInstallStatus) -> bool {
     let stored = stored.cloned().unwrap_or_default();
     let (before, Some(now)) = (Conditions::read(&stored.summary), Conditions::read(&new.summary)) else { return false };
     let before = before.unwrap_or_else(|| SyncState::Succeeded(String::new()).into());
     let has_begun = matches!((&before.state, &now.state), (SyncState::Succeeded(_), SyncState::Working(_)));
+    let has_other_target =
+        stored.summary.observed_generation != new.summary.observed_generation || new.version != new.running_version;
     let is_paused = [&stored, new].iter().any(|status| status.summary.condition(PAUSED).is_some());
     // These are worked out anew on each pass, so nothing is lost while they wait.
     let PackageInstallStatus {
@@ -75,5 +78,9 @@ pub(super) fn is_mere_progress(stored: Option<&PackageInstallStatus>, new: &Pack
         available,
         ..stored
     };
-    has_begun && !is_paused && (before.drifted, before.extra) == (now.drifted, now.extra) && expected == *new
+    has_begun
+        && has_other_target
+        && !is_paused
+        && (before.drifted, before.extra) == (now.drifted, now.extra)
+        && expected == *new
 }

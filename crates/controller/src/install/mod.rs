@@ -366,6 +366,7 @@ impl Pass<'_> {
         self.status.observed_set_digest = Record::digest_of(self.install);
         let offered = Graph(self.context).publish_offer(self.install, &mut self.status).await;
         if mirror::is_mere_progress(self.install.status.as_ref(), &self.status)
+            && !Graph(self.context).may_be_needed(self.key)
             && let Some(patience) = patience(self.context, *self.unreported.get_or_insert_with(Instant::now))
         {
             self.next = Next::After(patience);

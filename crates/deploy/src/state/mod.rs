@@ -37,15 +37,21 @@ pub(crate) struct StateMap {
 
 impl StateMap {
     pub(crate) async fn load(target: &Target) -> Result<Self, Error> {
-        Self::find(target, true).await
+        Self::find(target, true).await?.map_err(|key| foreign(&key))
+    }
+
+    /// A ConfigMap of someone else's that has the state's name kept the App from deploying, and must not keep it here.
+    pub(crate) async fn load_for_deletion(target: &Target) -> Result<Self, Error> {
+        Ok(Self::find(target, true).await?.unwrap_or_else(|key| Self::absent(key, target)))
     }
 
     /// For a run whose first write is that of the state, which fails where there is one after all.
     pub(crate) async fn load_unless_unseen(target: &Target) -> Result<Self, Error> {
-        Self::find(target, target.known.is_some()).await
+        Self::find(target, target.known.is_some()).await?.map_err(|key| foreign(&key))
     }
 
-    async fn find(target: &Target, must_ask: bool) -> Result<Self, Error> {
+    /// The inner error names a ConfigMap that is in the way.
+    async fn find(target: &Target, must_ask: bool) -> Result<Result<Self, ObjectRef>, Error> {
         let (api, resource) = (Api::new(target.client.clone()), Resource::well_known(names::CONFIG_MAP));
         let key =
             |suffix| ObjectRef::new("", "ConfigMap", &target.state_namespace, &format!("{}{suffix}", target.app.name));
@@ -58,13 +64,17 @@ impl StateMap {
             }
             let Some(stored) = api.read(&resource, &key).await? else { continue };
             if stored.label(names::IS_APP).is_some() {
-                return Self::read(key, stored, target.known.as_ref());
+                return Self::read(key, stored, target.known.as_ref()).map(Ok);
             } else if key == usual {
-                return Err(foreign(&key));
+                return Ok(Err(key));
             }
         }
+        Ok(Ok(Self::absent(usual, target)))
+    }
+
+    fn absent(key: ObjectRef, target: &Target) -> Self {
         let label_value = target.known.as_ref().map_or_else(new_label_value, |known| known.label_value.clone());
-        Ok(Self { key: usual, record: new_record(&label_value), label_value, stored: None, inventory: None })
+        Self { key, record: new_record(&label_value), label_value, stored: None, inventory: None }
     }
 
     fn read(key: ObjectRef, mut stored: Value, known: Option<&Footprint>) -> Result<Self, Error> {
