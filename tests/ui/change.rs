@@ -63,8 +63,10 @@ fn only_the_plan_that_was_shown_is_approved() {
     // The plan is replaced while the dialog is open.
     browser.click("Approve");
     browser.sees_in("dialog", &[&second, "It deletes", &format!("ConfigMap {namespace}/old")]);
+    browser.sees_no("no longer the pending one");
     let third = propose(&t, &install, "1.2.0", "newer");
     browser.sees_in("#replaced", &["The plan changed while you were reading"]);
+    browser.sees_in("dialog", &["This plan is no longer the pending one"]);
     browser.click("Approve");
     browser.sees_in("dialog", &["Nothing was approved: the plan changed"]);
     assert_eq!(t.get(&install).unwrap()["spec"]["approvedPlan"], first);

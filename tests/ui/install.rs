@@ -69,6 +69,9 @@ fn a_failure_leads_down_to_a_pods_log_and_no_secret_is_on_the_way() {
     assert_harmless(&browser, &secrets);
     browser.screenshots("install-failed");
 
+    browser.click("See the last run's log");
+    browser.sees_in("section.card", &["Run 2", "Failed", "assert.fail"]);
+    browser.click("Summary");
     browser.click(pod.as_str().unwrap());
     browser.sees_in(".log", &["token <hidden>", "login <hidden>", MARKUP, "heap exhausted"]);
     browser.sees_in(".events", &["probe with <hidden> failed"]);
@@ -80,7 +83,7 @@ fn a_failure_leads_down_to_a_pods_log_and_no_secret_is_on_the_way() {
 
     let crashing = json!({
         "name": "proxy", "image": "proxy", "imageID": "", "ready": false, "restartCount": 2,
-        "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": {"exitCode": 1}},
+        "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": {"exitCode": 1, "reason": "Error"}},
     });
     let status = json!({"conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": [crashing]});
     let url = format!("{}/status", url_of(&t.object("Pod", pod.as_str().unwrap())));

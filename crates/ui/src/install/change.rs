@@ -88,6 +88,8 @@ async fn pending(view: &View, plan: &PendingPlan) -> Result<Markup, Problem> {
     };
     let lost = Vec::from_iter(changes.objects.iter().filter(|it| ["delete", "replace"].contains(&it.verb.as_str())));
     let detail = html! {
+        // The stylesheet shows it once the page behind the dialog has lost this plan.
+        .outdated role="alert" { (parts::notice(Tone::Bad, "This plan is no longer the pending one", html! {})) }
         p { (title) ": " (size(plan)) "." }
         @if !lost.is_empty() {
             (parts::notice(Tone::Warn, "It deletes", html! {

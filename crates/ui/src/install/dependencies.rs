@@ -7,7 +7,7 @@ use super::view::{Tab, View};
 use crate::parts::Tone;
 use crate::{Page, Part, Problem, local, parts, paths};
 
-const WIDTH: usize = 232;
+const WIDTH: usize = 224;
 const HEIGHT: usize = 84;
 const ACROSS: usize = WIDTH + 72;
 const DOWN: usize = HEIGHT + 24;

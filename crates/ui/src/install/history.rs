@@ -148,10 +148,12 @@ pub(super) async fn run(view: View, query: Params) -> Result<Page, Problem> {
                 (outline(run))
             },
         ),
-        Ok((output, changes)) => html! {
-            (diff::show(&changes, &view.command("history", &["--run", &number.to_string()])))
-            @if !output.log.trim().is_empty() { (parts::card("Log", parts::code(output.log.trim_end()))) }
-        },
+        Ok((output, changes)) => {
+            let diff = diff::show(&changes, &view.command("history", &["--run", &number.to_string()]));
+            let log = html! { @if !output.log.trim().is_empty() { (parts::card("Log", parts::code(output.log.trim_end()))) } };
+            let has_failed = run.status.as_ref().is_some_and(|status| status.result == Some(RunResult::Failed));
+            html! { @if has_failed { (log) (diff) } @else { (diff) (log) } }
+        }
     };
     let content = html! {
         section.card {

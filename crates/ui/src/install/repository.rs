@@ -60,7 +60,7 @@ pub(super) async fn show(State(ui): State<Ui>, Path((namespace, name)): Named) -
         (parts::heading(&paths::crumbs(&namespace), &name, beside, controls::buttons(actions, refusal)))
         @if status.state == InstallState::Failed || (status.state != InstallState::Ready && !status.paused) { (cause::of(&status, html! {})) }
         @if status.paused { (parts::notice(Tone::Plain, "It is paused", html! { p { "Its packages stay as they are until it is resumed." } })) }
-        .columns { (parts::card("Packages", offered)) (parts::card("Last sync", summary::steps(&status.steps))) }
+        .columns.even { (parts::card("Packages", offered)) (parts::card("Last sync", summary::steps(&status.steps))) }
         (events::card(events, false))
     };
     Ok(Page::new(format!("{namespace}/{name}"), content).watching(&namespace).every(30))
