@@ -54,6 +54,8 @@ fn the_overview_follows_the_cluster_and_keeps_its_filters_in_the_address() {
     browser.click("Clear the search and the state");
     lists(&browser, &["mail", "api", "web"]);
     browser.fill("#namespace", "");
+    // With very many namespaces it is a text field, which counts once it is left.
+    browser.press("Tab");
     until("the namespace to leave the address", || browser.eval("location.search") == "");
 
     // More tabs than the browser has connections.

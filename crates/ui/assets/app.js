@@ -123,7 +123,8 @@ async function refresh() {
   const page = parse(await response.text());
   const next = page.querySelector("main");
   if (!next) throw new Error("not a page");
-  if (turn !== refreshes) return;
+  // A passing error must not take away a form that is being filled in.
+  if (turn !== refreshes || (!response.ok && main.querySelector("form[data-preview]"))) return;
   showTimes(next);
   keepingFocus(() => morph(main, next));
   morph(document.querySelector(".top nav"), page.querySelector(".top nav"));
