@@ -107,7 +107,7 @@ impl Browser {
 
     #[track_caller]
     pub fn sees_no(&self, part: &str) {
-        until(&format!("{part:?} to go"), || Some(self.text()).is_some_and(|it| !it.is_empty() && !it.contains(part)));
+        until(&format!("{part:?} to go"), || { let text = self.text(); !text.is_empty() && !text.contains(part) });
     }
 
     #[track_caller]

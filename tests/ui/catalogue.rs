@@ -73,7 +73,7 @@ fn a_package_is_found_previewed_and_installed() {
     browser.sees_no("Copy YAML");
     browser.click("Preview");
     browser.click("Install");
-    browser.sees_in("dialog", &["davit install shop --package", "--set replicas=3", "'database.password=<hidden>'"]);
+    browser.sees_in("dialog", &["davit install shop --package", "--set replicas=3", "password=\"${VALUE_DATABASE_PASSWORD:?}\""]);
     browser.screenshots("confirm");
     browser.press("Escape");
     browser.sees_no("The same from a terminal");

@@ -118,7 +118,13 @@ pub(crate) fn in_order(text: &str) -> String {
 }
 
 pub(crate) fn command(text: impl AsRef<str>) -> Markup {
-    html! { .command { code { (text.as_ref()) } button.button.small type="button" data-copy { "Copy" } } }
+    html! {
+        .command {
+            // A line must not break after the dashes of a flag.
+            code { @for word in text.as_ref().split_inclusive(' ') { span { (word) } } }
+            button.button.small type="button" data-copy { "Copy" }
+        }
+    }
 }
 
 pub(crate) fn search(text: &str) -> Markup {

@@ -74,7 +74,7 @@ fn field(row: &ValueRow) -> Markup {
                         placeholder=(default) spellcheck="false" autocapitalize="off" required[is_required] {}
                 }
             }
-            small { (row.description) @if !hints.is_empty() { " (" (hints) ")" } }
+            small { (row.description) @if !hints.is_empty() { " " i { (hints) } } }
         }
     }
 }

@@ -135,6 +135,7 @@ impl Order {
                 @if self.lacks_namespace { p { "This creates the namespace " (namespace) "." } }
                 @if let Some(rbac) = &rbac { p { "The account " (rbac.account()) " gets the rights of the preview." } }
                 @if !self.given.is_empty() { p { "The values go into a Secret beside the install." } }
+                @if self.given.iter().any(|it| it.is_secret) { p { "The command reads the secret ones from variables." } }
             })
             .command(self.command(ui, "install", &self.flags()))
             .field("rights", rbac.as_ref().map(digest).unwrap_or_default())
@@ -201,10 +202,10 @@ impl Order {
         let Request { name, package, version, .. } = &self.request;
         let (package, version) = (package.as_deref().unwrap_or_default(), version.as_deref().unwrap_or_default());
         let mut words = [&[verb, name.as_str(), "--package", package, "--version", version][..], flags].concat();
-        let shown = |it: &Given| if it.is_secret { format!("{}=<hidden>", it.key()) } else { it.assignment() };
-        let assignments = Vec::from_iter(self.given.iter().map(shown));
+        let (secret, plain): (Vec<_>, Vec<_>) = self.given.iter().partition(|it| it.is_secret);
+        let assignments = Vec::from_iter(plain.into_iter().map(Given::assignment));
         words.extend(assignments.iter().flat_map(|assignment| ["--set", assignment.as_str()]));
-        ui.command(&self.session.namespace, &words)
+        ui.command(&self.session.namespace, &words) + &String::from_iter(secret.into_iter().map(Given::flag_from_variable))
     }
 
     fn yaml(&self, change: &Change, rbac: Option<&Rbac>) -> Result<String, Problem> {

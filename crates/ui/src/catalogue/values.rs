@@ -4,6 +4,7 @@ use davit_client::ValueRow;
 use davit_yaml::Limits;
 use serde_json::{Map, Number, Value};
 
+use crate::state::quoted;
 use crate::{Params, Problem};
 
 pub(super) const MORE: &str = "more";
@@ -97,6 +98,13 @@ impl Given {
         key(&self.path)
     }
 
+    /// For a shell, which stops if the variable is not set. A placeholder could end up as the password.
+    pub fn flag_from_variable(&self) -> String {
+        let flag = if self.value.is_string() { "--set-string" } else { "--set" };
+        let variable = self.path.join("_").replace(|c: char| !c.is_ascii_alphanumeric(), "_").to_uppercase();
+        format!(r#" {flag} {}="${{VALUE_{variable}:?}}""#, quoted(&self.key()))
+    }
+
     /// What follows `--set`.
     pub fn assignment(&self) -> String {
         let is_word = |text: &str| {
@@ -129,7 +137,10 @@ pub(super) fn tree<'a>(given: impl Iterator<Item = &'a Given>) -> Value {
 }
 
 fn place(tree: &mut Value, path: &[String], value: Value) {
-    let Some((key, rest)) = path.split_first() else { return *tree = value };
+    let Some((key, rest)) = path.split_first() else {
+        *tree = value;
+        return;
+    };
     if !tree.is_object() {
         *tree = Map::new().into();
     }
