@@ -107,7 +107,10 @@ impl Browser {
 
     #[track_caller]
     pub fn sees_no(&self, part: &str) {
-        until(&format!("{part:?} to go"), || { let text = self.text(); !text.is_empty() && !text.contains(part) });
+        until(&format!("{part:?} to go"), || {
+            let text = self.text();
+            !text.is_empty() && !text.contains(part)
+        });
     }
 
     #[track_caller]

@@ -73,7 +73,10 @@ fn a_package_is_found_previewed_and_installed() {
     browser.sees_no("Copy YAML");
     browser.click("Preview");
     browser.click("Install");
-    browser.sees_in("dialog", &["davit install shop --package", "--set replicas=3", "password=\"${VALUE_DATABASE_PASSWORD:?}\""]);
+    browser.sees_in(
+        "dialog",
+        &["davit install shop --package", "--set replicas=3", "password=\"${VALUE_DATABASE_PASSWORD:?}\""],
+    );
     browser.screenshots("confirm");
     browser.press("Escape");
     browser.sees_no("The same from a terminal");
@@ -140,4 +143,12 @@ fn the_yaml_for_git_installs_the_same_and_holds_no_secret() {
     tenant.kubectl(&["apply", "-f", file.path().to_str().unwrap()]);
     tenant.await_value("shop", "hi 2 fast False 0");
     assert_eq!(tenant.find("ConfigMap", "shop").unwrap()["data"]["url"], "db://shop:other@db");
+
+    // Without a render there are no rights to give a new account, and the YAML is still of use.
+    tenant.package("2.0.0", inline("#@ fail('not today')"));
+    browser.open(&ui.url(&format!("catalogue/{}/{}", tenant.namespace, tenant.ref_name())));
+    browser.sees(&["Install 2.0.0"]);
+    browser.fill("[name=name]", "broken");
+    browser.click("Preview");
+    browser.sees_in("#preview", &["Its objects cannot be shown", "cannot be worked out", "Copy YAML"]);
 }

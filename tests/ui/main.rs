@@ -7,7 +7,6 @@ mod harness;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../support/needs.rs"]
 mod needs;
-#[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../e2e/sources_servers.rs"]
 mod sources_servers;
 

@@ -163,7 +163,16 @@ impl<K: Kind + Into<Entry> + Send + 'static> Watch<'_, K> {
         let (mut params, mut entries) = (ListParams::default().limit(PAGE), Vec::new());
         loop {
             let page = async { self.api.list(&params).await.to(format!("list {}", K::plural(&()))) };
-            let page = answered(PAGE_PATIENCE, page).await?;
+            let page = match answered(PAGE_PATIENCE, page).await {
+                // A cluster with the CRDs of kapp-controller, or of an earlier release, lacks this kind.
+                Err(error) if error.is(404) && self.kind == EntryKind::InstallSet => {
+                    (self.tell)(News::Listed { kind: self.kind, scope: self.scope.clone(), entries: Vec::new() });
+                    sleep(RETRY_PERIOD * 12).await;
+                    (params.continue_token, entries) = (None, Vec::new());
+                    continue;
+                }
+                page => page?,
+            };
             entries.extend(page.items.into_iter().map(|object| self.entry(object)));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {

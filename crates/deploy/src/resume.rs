@@ -1,6 +1,6 @@
 //! Has the watches follow an App's objects again after a restart, from its inventory alone.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -61,10 +61,11 @@ async fn follow(target: &Target) -> Option<()> {
     let mut resources = HashMap::new();
     for (key, entry) in inventory.iter() {
         let Some(interest) = interest(entry.followed) else { continue };
-        if !resources.contains_key(&key.group_kind()) {
-            resources.insert(key.group_kind(), resource(target, &state, &key.group_kind()).await?);
-        }
-        let mirror = watch(target, Subject::Deployed, resources.get(&key.group_kind())?, key).await?;
+        let resource = match resources.entry(key.group_kind()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => unknown.insert(resource(target, &state, &key.group_kind()).await?),
+        };
+        let mirror = watch(target, Subject::Deployed, resource, key).await?;
         claims.push((key.id(), mirror, entry.stamp, interest));
     }
     // Nothing is awaited from here on, so a caller that gives up leaves no App half followed.

@@ -99,6 +99,7 @@ async function loadPart(part) {
   state.isBusy = false;
   if (part.dataset.load !== state.path) return;
   showTimes(next);
+  part.removeAttribute("data-stale");
   keepingFocus(() => morphChildren(part, next));
   loadParts(false);
 }
@@ -107,24 +108,36 @@ function loadParts(again) {
   for (const part of all("[data-load]").filter((part) => part.checkVisibility())) {
     const state = asked.get(part);
     const isFinal = state?.isLoaded && part.hasAttribute("data-once");
-    if (state?.path !== part.dataset.load || (again && !state.isBusy && !isFinal)) loadPart(part);
+    const isDue = again || (part.hasAttribute("data-stale") && root.dataset.link === "live");
+    if (state?.path !== part.dataset.load || (isDue && !state.isBusy && !isFinal)) loadPart(part);
   }
 }
 
 // The page itself.
 
-let refreshes = 0;
+let refreshing = new AbortController();
 let refreshedAt = Date.now();
 let heardAt = Date.now();
 
 async function refresh() {
-  const turn = ++refreshes;
-  const response = await fetch(location.href, { signal: AbortSignal.timeout(PAGE_PATIENCE) });
+  refreshing.abort();
+  refreshing = new AbortController();
+  const { signal } = refreshing;
+  try {
+    await loadPage(AbortSignal.any([signal, AbortSignal.timeout(PAGE_PATIENCE)]));
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  }
+}
+
+async function loadPage(signal) {
+  const response = await fetch(location.href, { signal });
   const page = parse(await response.text());
+  signal.throwIfAborted();
   const next = page.querySelector("main");
   if (!next) throw new Error("not a page");
   // A passing error must not take away a form that is being filled in.
-  if (turn !== refreshes || (!response.ok && main.querySelector("form[data-preview]"))) return;
+  if (!response.ok && main.querySelector("form[data-preview]")) return;
   showTimes(next);
   keepingFocus(() => morph(main, next));
   morph(document.querySelector(".top nav"), page.querySelector(".top nav"));
@@ -135,6 +148,10 @@ async function refresh() {
 
 function showLink(link, cause = "") {
   root.dataset.link = link;
+  // A part loads after its page, and stays grey until then.
+  if (link !== "live") {
+    for (const part of all("[data-load]:not([data-once])")) part.setAttribute("data-stale", "");
+  }
   for (const line of all("#banner .cause")) {
     if (line.textContent !== cause) line.textContent = cause;
   }

@@ -26,8 +26,8 @@ pub(crate) struct Board {
     listed_at: u64,
     /// Whether the user may list a kind in a namespace, or with `None` in the whole cluster.
     allowed: BTreeMap<(EntryKind, Option<String>), bool>,
-    /// The kinds that have been listed, or refused, since the connection was last lost.
-    current: BTreeSet<EntryKind>,
+    /// The scopes that have been listed, or refused, since the connection was last lost.
+    current: BTreeSet<(EntryKind, Option<String>)>,
     failure: Option<Link>,
     /// By the wall clock, since the monotonic one stands still during sleep.
     heard_at: Option<SystemTime>,
@@ -112,9 +112,15 @@ impl Board {
                 }
             }
         }
-        if self.current.len() == KINDS.len() {
+        if self.failure.is_some() && self.is_current() {
             self.failure = None;
         }
+    }
+
+    /// A refusal in the whole cluster is followed by a list of each namespace, and those count too.
+    fn is_current(&self) -> bool {
+        KINDS.iter().all(|kind| self.current.contains(&(*kind, None)))
+            && self.allowed.keys().all(|scope| self.current.contains(scope))
     }
 
     /// Drops all that the namespaces which are no longer watched had.
@@ -125,6 +131,7 @@ impl Board {
         });
         for (kind, scope) in Vec::from_iter(dropped.cloned()) {
             self.replace(kind, scope.clone(), false);
+            self.current.remove(&(kind, scope.clone()));
             self.allowed.remove(&(kind, scope));
         }
     }
@@ -138,10 +145,7 @@ impl Board {
 
     /// Empties a scope.
     fn replace(&mut self, kind: EntryKind, scope: Option<String>, is_allowed: bool) {
-        // A refusal in the whole cluster is followed by a list of each namespace.
-        if is_allowed || scope.is_some() {
-            self.current.insert(kind);
-        }
+        self.current.insert((kind, scope.clone()));
         if self.allowed.insert((kind, scope.clone()), is_allowed) == Some(false) && !is_allowed {
             return;
         }
@@ -184,6 +188,25 @@ mod tests {
         assert_eq!((board.link(), board.entries().count()), (Link::Live, 0));
         board.heard_at = Some(SystemTime::now() - MAX_SILENCE * 2);
         assert_eq!(board.link(), Link::Connecting);
+    }
+
+    #[test]
+    fn a_lost_link_is_live_again_only_once_every_namespace_is_listed_anew() {
+        let mut board = Board::default();
+        let list_in = |board: &mut Board, namespace: &str| {
+            for kind in KINDS {
+                board.hear(News::Forbidden { kind, scope: None });
+                board.hear(News::Listed { kind, scope: Some(namespace.into()), entries: vec![entry(kind, namespace)] });
+            }
+        };
+        list_in(&mut board, "a");
+        list_in(&mut board, "b");
+        board.fail(Link::Lost("down".into()));
+        board.hear(News::Alive);
+        list_in(&mut board, "a");
+        assert_eq!(board.link(), Link::Lost("down".into()));
+        list_in(&mut board, "b");
+        assert_eq!(board.link(), Link::Live);
     }
 
     #[test]

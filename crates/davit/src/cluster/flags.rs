@@ -10,6 +10,8 @@ use serde::Serialize;
 
 use crate::terminal::{Exit, Outcome, confirm, print_data};
 
+const SYSTEM_NAMESPACE: &str = "davit-system";
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub(crate) struct ClusterFlags {
@@ -23,7 +25,7 @@ pub(crate) struct ClusterFlags {
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The namespace that the controller runs in
-    #[arg(long, env = "DAVIT_SYSTEM_NAMESPACE", value_name = "NAME", default_value = "davit-system", value_parser = name)]
+    #[arg(long, env = "DAVIT_SYSTEM_NAMESPACE", value_name = "NAME", default_value = SYSTEM_NAMESPACE, value_parser = name)]
     system_namespace: String,
     /// The namespace of global Packages [default: the controller's]
     #[arg(long, env = "DAVIT_PACKAGING_GLOBAL_NAMESPACE", value_name = "NAME", value_parser = name)]
@@ -48,10 +50,15 @@ impl ClusterFlags {
         self.namespace.is_some()
     }
 
-    /// Those of the given flags that choose the cluster, each followed by its value.
-    pub fn naming_cluster(&self) -> Vec<String> {
+    /// The flags that lead another command to the cluster of `session`, even once the current context is another.
+    pub fn naming_cluster(&self, session: &Session) -> Vec<String> {
         let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display().to_string());
-        let flags = [("--context", self.context.clone()), ("--kubeconfig", kubeconfig)];
+        let flags = [
+            ("--context", session.context()),
+            ("--kubeconfig", kubeconfig),
+            ("--system-namespace", Some(self.system_namespace.clone()).filter(|it| it != SYSTEM_NAMESPACE)),
+            ("--packaging-global-namespace", self.packaging_global_namespace.clone()),
+        ];
         flags.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten().collect()
     }
 

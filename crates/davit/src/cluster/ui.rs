@@ -30,13 +30,14 @@ impl Args {
     pub async fn run(self) -> Outcome {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let mut hang_up = signal(SignalKind::hangup())?;
+        let session = self.cluster.connect().await?;
         let options = Options {
             port: self.port,
             read_only: self.read_only,
             starts_in_namespace: self.cluster.names_namespace(),
-            cluster_flags: self.cluster.naming_cluster(),
+            cluster_flags: self.cluster.naming_cluster(&session),
         };
-        let server = Server::bind(self.cluster.connect().await?, options).await?;
+        let server = Server::bind(session, options).await?;
         print(server.url())?;
         note("Open this address. Whoever has it on this machine acts as you. Ctrl-C stops the page.");
         if !self.no_open && std::io::stdout().is_terminal() {

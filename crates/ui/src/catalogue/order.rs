@@ -122,8 +122,12 @@ impl Order {
         let (change, missing) = self.prepare(|it| it.is_secret).await?;
         let change = change.for_git(values::tree(self.given.iter().filter(|it| !it.is_secret)));
         let outcome = session.masked_preview(&change).await;
-        let rbac = self.rights(&change).await?;
-        let refusal = ui.refusal(session, &self.needed(rbac.as_ref())).await;
+        let (rbac, unknown_rights) =
+            self.rights(&change).await.map_or_else(|error| (None, Some(error)), |it| (it, None));
+        let refusal = match unknown_rights {
+            Some(_) => Some("Name a service account, as davit cannot make one for it.".to_owned()),
+            None => ui.refusal(session, &self.needed(rbac.as_ref())).await,
+        };
         let install = Action::new("Install", target)
             .question(format!(
                 "Install {} {} as {namespace}/{}?",
@@ -161,6 +165,12 @@ impl Order {
                 }
             }
             @if let Some(rbac) = &rbac { (rights(rbac)) }
+            @if let Some(error) = &unknown_rights {
+                (parts::notice(Tone::Warn, "The rights that it needs cannot be worked out", html! {
+                    @if outcome.is_ok() { p { (parts::sentence(&error.to_string())) } }
+                    p { "Name a service account above. The YAML names one that it does not create." }
+                }))
+            }
             details.group {
                 summary { strong { "YAML for git" } }
                 pre.code id="yaml" tabindex="0" { (self.yaml(&change, rbac.as_ref())?) }
@@ -205,7 +215,8 @@ impl Order {
         let (secret, plain): (Vec<_>, Vec<_>) = self.given.iter().partition(|it| it.is_secret);
         let assignments = Vec::from_iter(plain.into_iter().map(Given::assignment));
         words.extend(assignments.iter().flat_map(|assignment| ["--set", assignment.as_str()]));
-        ui.command(&self.session.namespace, &words) + &String::from_iter(secret.into_iter().map(Given::flag_from_variable))
+        ui.command(&self.session.namespace, &words)
+            + &String::from_iter(secret.into_iter().map(Given::flag_from_variable))
     }
 
     fn yaml(&self, change: &Change, rbac: Option<&Rbac>) -> Result<String, Problem> {
