@@ -77,7 +77,7 @@ fn a_package_is_found_previewed_and_installed() {
         "dialog",
         &["davit install shop --package", "--set replicas=3", "password=\"${VALUE_DATABASE_PASSWORD:?}\""],
     );
-    browser.screenshots("confirm");
+    browser.screenshots("package-confirm");
     browser.press("Escape");
     browser.sees_no("The same from a terminal");
     browser.click("Install");
