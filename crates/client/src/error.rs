@@ -6,11 +6,14 @@ use kube::client::AuthError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Stands for the 404 of a kind, which must not pass for that of an object.
+pub(crate) const UNSERVED: u16 = 1;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     message: String,
-    /// The API server's status code, or 0 if it could not be reached.
+    /// The API server's status code, [`UNSERVED`], or 0 if it could not be reached.
     code: Option<u16>,
 }
 
@@ -53,7 +56,7 @@ impl<T> Attempt<T> for kube::Result<T> {
             let (code, cause) = match &error {
                 // The plain page of a path that nothing serves, where a missing object gets a Status.
                 kube::Error::Api(status) if status.message.contains("404 page not found") => {
-                    (None, "the cluster does not serve that kind; is davit installed?".to_owned())
+                    (Some(UNSERVED), "the cluster does not serve that kind; is davit installed?".to_owned())
                 }
                 kube::Error::Api(status) if status.code == 401 => {
                     (Some(401), "the cluster refused your credentials".to_owned())

@@ -10,7 +10,7 @@ use kube::discovery::{Scope, verbs};
 use kube::{Api, Discovery, ResourceExt};
 use serde_json::Value;
 
-use crate::error::{Attempt, Error, Result, Tolerate};
+use crate::error::{Attempt, Error, Result, Tolerate, UNSERVED};
 use crate::session::{FIELD_MANAGER, Session, checked, list_all};
 
 /// One object as it was seen. Another that takes its name later is not it.
@@ -74,7 +74,7 @@ impl Session {
         for object in objects {
             let Some(resource) = kinds.find(object) else { continue };
             let live = self.api_of(&resource, &object.namespace).get(&object.name).await;
-            let live = live.to(format!("read {object}")).unless(&[404])?;
+            let live = live.to(format!("read {object}")).unless(&[404, UNSERVED])?;
             let live = live.filter(|live| live.metadata.deletion_timestamp.is_none());
             found.extend(live.map(|live| Seen { object: object.clone(), resource, uid: live.uid() }));
         }
@@ -90,7 +90,9 @@ impl Session {
                 continue;
             }
             let listed = list_all(&self.api_of(&resource, &self.namespace), ListParams::default()).await;
-            for live in listed.to(format!("list {}", resource.plural)).unless(&[403, 404])?.into_iter().flatten() {
+            for live in
+                listed.to(format!("list {}", resource.plural)).unless(&[403, 404, UNSERVED])?.into_iter().flatten()
+            {
                 let (group, kind, name) = (resource.group.clone(), resource.kind.clone(), live.name_any());
                 let is_standard =
                     matches!((&*kind, &*name), ("ServiceAccount", "default") | ("ConfigMap", "kube-root-ca.crt"));

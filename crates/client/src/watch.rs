@@ -12,7 +12,7 @@ use kube::core::DeserializeGuard;
 use kube::{Api, Resource, ResourceExt};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::error::{Attempt, Error, Result, Tolerate};
+use crate::error::{Attempt, Error, Result, Tolerate, UNSERVED};
 use crate::overview::{Entry, EntryKind};
 use crate::session::{Kind, Session, checked};
 
@@ -165,7 +165,7 @@ impl<K: Kind + Into<Entry> + Send + 'static> Watch<'_, K> {
             let page = async { self.api.list(&params).await.to(format!("list {}", K::plural(&()))) };
             let page = match answered(PAGE_PATIENCE, page).await {
                 // A cluster with the CRDs of kapp-controller, or of an earlier release, lacks this kind.
-                Err(error) if error.is(404) && self.kind == EntryKind::InstallSet => {
+                Err(error) if error.is(UNSERVED) && self.kind == EntryKind::InstallSet => {
                     (self.tell)(News::Listed { kind: self.kind, scope: self.scope.clone(), entries: Vec::new() });
                     sleep(RETRY_PERIOD * 12).await;
                     (params.continue_token, entries) = (None, Vec::new());

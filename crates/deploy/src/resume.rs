@@ -23,6 +23,8 @@ pub(crate) fn note_followed(inventory: &mut Inventory, steps: &[Step], policy: &
     for step in steps {
         if let Step::Upsert(upsert) = step
             && upsert.action != Action::Await
+            // It drops out once its time to live has passed, and that is no reason to write the state.
+            && !upsert.desired.expires()
             && let Some(entry) = inventory.get_mut(step.key())
         {
             entry.followed = match policy.interest(&upsert.desired, entry) {

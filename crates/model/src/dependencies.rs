@@ -17,7 +17,7 @@ pub struct Provider {
     pub ref_name: String,
     pub running: Option<Version>,
     selected: Option<Version>,
-    /// It has no status yet.
+    /// The controller has yet to report on it.
     is_new: bool,
     offer_to: Vec<String>,
 }
@@ -95,7 +95,7 @@ impl From<&PackageInstall> for Provider {
             ref_name,
             running: status.and_then(|status| parse_tag(&status.running_version)),
             selected: status.and_then(|status| parse_tag(&status.version)),
-            is_new: status.is_none_or(|status| status.summary.conditions.is_empty()),
+            is_new: status.is_none_or(|status| status.summary.conditions.is_empty() && status.version.is_empty()),
             offer_to: if may_offer { install.spec.offer_to.clone() } else { Vec::new() },
             ..Self::named(&install.metadata)
         }
