@@ -17,7 +17,9 @@ pub(super) fn card(events: davit_client::Result<Vec<ObjectEvent>>, names_objects
         Ok(events) => events,
         Err(error) => return parts::card("Events", html! { p.muted { (parts::sentence(&error.to_string())) } }),
     };
-    events.sort_by_key(|event| Reverse((event.last_seen.clone(), event.is_warning)));
+    // Times are in whole seconds. Within one, an object's Events are listed by their names, which is oldest first.
+    events.reverse();
+    events.sort_by_key(|event| Reverse(event.last_seen.clone()));
     // An install repeats what its App says.
     let mut said = HashSet::new();
     events.retain(|it| said.insert((it.name.clone(), it.reason.clone(), it.message.clone())));
