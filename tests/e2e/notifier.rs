@@ -39,6 +39,8 @@ fn each_transition_is_one_signed_cloud_event_across_restarts() {
 
     tenant.package("1.2.0", failing("broken"));
     receiver.await_events(&["Upgraded", "Failed"]);
+    // A notice is counted after it is sent, so a crash in between would leave the count one short.
+    tenant.wait(&notifier, "to count", |live| live["status"]["sent"] == 2);
     tenant.controller.restart();
     let (app, failures) =
         (tenant.object("App", "web"), |app: &Value| app["status"]["consecutiveReconcileFailures"].as_u64());
