@@ -116,7 +116,11 @@ fn etcd(action: &str, fields: &[(&str, String)]) {
 /// Through etcd, as the API server would give each object another uid and other managed fields.
 fn restore() {
     for line in std::fs::read_to_string(project_dir().join(FIXTURE)).unwrap().lines() {
-        let (folder, object): (String, Value) = serde_json::from_str(line).unwrap();
+        let (folder, mut object): (String, Value) = serde_json::from_str(line).unwrap();
+        // With the time to live that they were recorded with, the runs would expire a day after the recording.
+        if let Some(ttl) = object.pointer_mut("/spec/ttlAfterCompleted") {
+            *ttl = json!("876000h");
+        }
         let key = format!("/registry/{folder}/{NAMESPACE}/{}", object["metadata"]["name"].as_str().unwrap());
         etcd("put", &[("key", key), ("value", object.to_string())]);
     }
