@@ -6,11 +6,14 @@ use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Mutex;
 
+use davit_api::App;
 use davit_runtime::{Key, lock};
+use kube::ResourceExt;
 use kube::runtime::watcher::Event;
 
-/// What stands in a name before the start of the App's uid.
-const KINDS: [&str; 2] = ["render", "revision"];
+/// These stand in a name before the start of the App's uid.
+pub(crate) const RENDER: &str = "render";
+pub(crate) const REVISION: &str = "revision";
 const UID_PREFIX: usize = 8;
 
 /// Hashes of the owner and of the name, for each Secret.
@@ -26,6 +29,11 @@ struct State {
     listed: Names,
 }
 
+/// With the uid in it, a name is nobody else's, not even that of an earlier App of the same name.
+pub(crate) fn marker(kind: &str, app: &App) -> String {
+    format!("-{kind}-{}-", app.uid().unwrap_or_default().chars().take(UID_PREFIX).collect::<String>())
+}
+
 fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
@@ -35,7 +43,7 @@ fn hash(value: impl Hash) -> u64 {
 fn entry(Key { namespace, name }: &Key) -> Option<(u64, u64)> {
     let mut parts = name.rsplit('-').skip(1);
     let (uid, kind) = (parts.next()?, parts.next()?);
-    (KINDS.contains(&kind) && uid.len() == UID_PREFIX).then(|| (hash((&**namespace, uid)), hash(&**name)))
+    ([RENDER, REVISION].contains(&kind) && uid.len() == UID_PREFIX).then(|| (hash((&**namespace, uid)), hash(&**name)))
 }
 
 impl StoredSecrets {

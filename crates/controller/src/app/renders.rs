@@ -18,9 +18,9 @@ use kube::core::PartialObjectMeta;
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
-use super::revisions;
 use super::run::{Run, Stop};
 use crate::owned_secrets;
+use crate::stored_secrets::{RENDER, REVISION, marker};
 
 const SECRET_TYPE: &str = "davit.dev/render";
 
@@ -32,14 +32,9 @@ pub(super) fn secrets_of(status: &AppStatus) -> impl Iterator<Item = &str> {
     stored::held(status).chain(earlier).flat_map(|render| &render.secrets).chain(diff).chain(values).map(String::as_str)
 }
 
-/// With the uid in it, a name is nobody else's, not even that of an earlier App of the same name.
-fn marker(app: &App) -> String {
-    format!("-render-{}-", app.uid().unwrap_or_default().chars().take(8).collect::<String>())
-}
-
 /// Whoever may write a status must not get to change or delete any Secret.
 fn is_own(name: &str, app: &App) -> bool {
-    is_object_name(name) && [marker(app), revisions::marker(app)].iter().any(|marker| name.contains(marker))
+    is_object_name(name) && [RENDER, REVISION].iter().any(|kind| name.contains(&marker(kind, app)))
 }
 
 fn api(run: &Run<'_>) -> Api<Raw<PartialObjectMeta<Secret>>> {
@@ -101,7 +96,7 @@ pub(super) async fn store(run: &mut Run<'_>, render: Render) -> Result<StoredRen
     let written = run.context.apps.get(run.key);
     let statuses = written.iter().flat_map(|app| &app.status).chain([&run.status]);
     let taken: HashSet<_> = statuses.flat_map(secrets_of).map(str::to_owned).collect();
-    let (app, marker) = (run.key, marker(&run.app));
+    let (app, marker) = (run.key, marker(RENDER, &run.app));
     let name = |slot: char, index: usize| derived_name(&app.name, &format!("{marker}{slot}{index}"));
     let slot = ('a'..='z').find(|slot| !taken.contains(&name(*slot, 0))).unwrap_or('z');
     // A deletion in the foreground has the garbage collector take what the App owns before its delete hooks can run.
@@ -118,7 +113,7 @@ pub(super) async fn store(run: &mut Run<'_>, render: Render) -> Result<StoredRen
 /// Stores the full diff of the pending plan, and returns the Secret's name. With the digest beside it, a reader can
 /// tell that a newer plan has replaced it.
 pub(super) async fn store_diff(run: &mut Run<'_>, digest: &str, diff: &str) -> Result<String, Failure> {
-    let name = derived_name(&run.key.name, &format!("{}diff", marker(&run.app)));
+    let name = derived_name(&run.key.name, &format!("{}diff", marker(RENDER, &run.app)));
     write(run, name, &[("digest", digest.as_bytes()), ("diff", diff.as_bytes())], true).await
 }
 

@@ -1,6 +1,6 @@
 //! Keeps the version and a copy of the values of each run, so that `davit rollback` can go back to them.
 
-use davit_api::{App, Revision, StoredRender, Trigger};
+use davit_api::{Revision, StoredRender, Trigger};
 use davit_model::digest::{digest, values_digest};
 use davit_model::names::derived_name;
 use davit_model::{Failure, revision};
@@ -8,10 +8,10 @@ use davit_pipeline::stored::{self, PART, PART_BYTES};
 use davit_pipeline::{Render, stored_values};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kube::ResourceExt;
 
 use super::run::Run;
 use crate::owned_secrets;
+use crate::stored_secrets::{REVISION, marker};
 
 const SECRET_TYPE: &str = "davit.dev/revision";
 
@@ -86,11 +86,6 @@ async fn add(run: &mut Run<'_>, render: &StoredRender, succeeded: bool) -> Resul
     Ok(())
 }
 
-/// With the uid in it, a name is nobody else's.
-pub(super) fn marker(app: &App) -> String {
-    format!("-revision-{}-", app.uid().unwrap_or_default().chars().take(8).collect::<String>())
-}
-
 /// The names come from the content, so revisions with the same values share them.
 async fn store_values(run: &Run<'_>) -> Result<Vec<String>, Failure> {
     let values: Vec<_> = revision::sources(&run.app.spec).into_iter().map(|it| it.read(&run.inputs)).collect();
@@ -101,7 +96,7 @@ async fn store_values(run: &Run<'_>) -> Result<Vec<String>, Failure> {
     let id = digest(&run.digest_key()?.keyed(&stored::checksum(&bytes)));
     let mut names = Vec::new();
     for (index, part) in bytes.chunks(PART_BYTES).enumerate() {
-        let name = derived_name(&run.key.name, &format!("{}{}{index}", marker(&run.app), &id[..10]));
+        let name = derived_name(&run.key.name, &format!("{}{}{index}", marker(REVISION, &run.app), &id[..10]));
         if run.status.revisions.iter().all(|earlier| !earlier.secrets.contains(&name)) {
             let secret = Secret {
                 metadata: owned_secrets::metadata(&*run.app, &name),
