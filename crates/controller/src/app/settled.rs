@@ -55,9 +55,10 @@ pub(super) fn record(run: &mut Run<'_>, ending: &Ending) {
     let kept = last_success(&run.status.revisions).map_or("", |revision| &revision.digest);
     let has_revision = run.status.render.as_ref().is_some_and(|render| render.revision_digest == kept);
     let is_in_order = *ending == Ending::Deployed && deployed(run).is_some() && has_revision;
-    let objects = run.memory.connection.as_ref().and_then(|it| it.cluster.settled_digest(&app_id(run.key)));
-    let found = run.settled.take().filter(|_| is_in_order).zip(objects);
-    run.status.settled = found.map(|(settled, objects)| Settled { objects, ..settled });
+    run.status.settled = run.settled.take().filter(|_| is_in_order).and_then(|settled| {
+        let objects = run.memory.connection.as_ref()?.cluster.settled_digest(&app_id(run.key))?;
+        Some(Settled { objects, ..settled })
+    });
 }
 
 /// Whether all is as the last sync left it. Whatever fails here is left for the full sync to find and report.
