@@ -60,22 +60,13 @@ pub(super) fn is_mere_progress(stored: Option<&PackageInstallStatus>, new: &Pack
         stored.summary.observed_generation != new.summary.observed_generation || new.version != new.running_version;
     let is_paused = [&stored, new].iter().any(|status| status.summary.condition(PAUSED).is_some());
     // These are worked out anew on each pass, so nothing is lost while they wait.
-    let PackageInstallStatus {
-        summary,
-        version,
-        last_attempted_version,
-        observed_set_digest,
-        sync_period,
-        available,
-        ..
-    } = new.clone();
     let expected = PackageInstallStatus {
-        summary,
-        version,
-        last_attempted_version,
-        observed_set_digest,
-        sync_period,
-        available,
+        summary: new.summary.clone(),
+        version: new.version.clone(),
+        last_attempted_version: new.last_attempted_version.clone(),
+        observed_set_digest: new.observed_set_digest.clone(),
+        sync_period: new.sync_period.clone(),
+        available: new.available.clone(),
         ..stored
     };
     has_begun
