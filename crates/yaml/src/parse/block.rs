@@ -134,7 +134,7 @@ impl<'a> Parser<'a> {
     }
 
     /// The next key, if it is a plain word. Such a key needs none of the checks that others do.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn word_key(&self) -> Option<&'a [u8]> {
         let word = scan::word(&self.text[self.at..])?;
         let end = self.at + word.len();
@@ -143,7 +143,7 @@ impl<'a> Parser<'a> {
     }
 
     /// What follows a key's colon. Mostly that is a plain scalar on the same line.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn entry_value(&mut self, indent: isize) -> Result<Value, Error> {
         if self.peek() != b' ' || !self.byte(self.at + 1).is_ascii_alphanumeric() {
             return self.block_node(Place { indent, compact: false, under_key: true }, Properties::default());
@@ -181,7 +181,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Whether the next token stands at a collection's column.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn continues(&mut self, indent: isize, problem: &'static str) -> Result<bool, Error> {
         self.skip_to_token()?;
         if self.at_document_end() {

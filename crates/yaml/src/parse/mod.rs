@@ -1,4 +1,7 @@
 //! A recursive-descent reader. It accepts what libyaml does, which is laxer about indentation than YAML 1.2.
+//!
+//! Inlining into the recursive functions is forced only in an optimised build. Unoptimised, it makes their frames too
+//! large for the deepest nesting on a stack of 2 MiB.
 
 mod block;
 mod cursor;

@@ -132,7 +132,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn finish(&mut self, content: Content, properties: Properties<'a>) -> Result<Value, Error> {
         match content {
             _ if !properties.is_empty() || self.options.strict => self.apply(content, properties),
@@ -193,7 +193,7 @@ impl<'a> Parser<'a> {
         Ok(self.open.len())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn add(&mut self, key: Value, value: Value, line: u32) -> Result<(), Error> {
         self.count_node()?;
         self.open.push(Node { key, value, origin: self.origin(line) });

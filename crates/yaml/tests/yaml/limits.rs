@@ -9,6 +9,8 @@ fn deep_nesting_is_refused_in_every_form() {
     for opening in ["[", "{", "- ", "? ", "[a: "] {
         assert_eq!(refusal(&opening.repeat(100_000)), ErrorKind::Depth(200));
     }
+    let indented: String = (0..300).map(|depth| format!("{:depth$}a:\n", "")).collect();
+    assert_eq!(refusal(&indented), ErrorKind::Depth(200));
 }
 
 #[test]
