@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use davit_api::{Package, PackageRepository, Phase, Summary};
+use davit_model::install::holders::Holders;
 use davit_model::install::repositories::fault;
 use kube::ResourceExt;
 use kube::api::ListParams;
@@ -15,10 +16,6 @@ use crate::follow::{Ending, poll};
 use crate::session::Session;
 use crate::status::{Status, steps_of};
 use crate::subject::InstallState;
-
-/// On a Package: the repository whose content it has, and the others that offer it.
-const OWNER: &str = "packaging.carvel.dev/package-repository-ref";
-const OTHERS: &str = "davit.dev/also-offered-by";
 
 pub struct Repository(pub(crate) PackageRepository);
 
@@ -78,9 +75,7 @@ impl Session {
     pub async fn packages_of(&self, repository: &Repository) -> Result<BTreeMap<String, usize>> {
         let (namespace, name, mut counts) = (repository.namespace(), repository.0.name_any(), BTreeMap::new());
         for package in self.list::<Package>(Some(&namespace), ListParams::default()).await? {
-            let annotation = |key: &str| package.annotations().get(key).map_or("", String::as_str);
-            if annotation(OWNER) == format!("{namespace}/{name}") || annotation(OTHERS).split(',').any(|it| it == name)
-            {
+            if Holders::read(&package.metadata).includes(&name) {
                 *counts.entry(package.spec.ref_name).or_default() += 1;
             }
         }

@@ -1,15 +1,10 @@
-//! Which repositories offer a Package or PackageMetadata, as recorded on the object itself.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! What the store keeps of a Package or PackageMetadata: who offers it, and a digest of its content.
 
 use davit_model::digest::digest;
+use davit_model::install::holders::{Holders, OTHERS, OWNER};
 use kube::api::ObjectMeta;
 use serde::Serialize;
 
-/// `<namespace>/<name>` of the repository whose content the object has.
-pub(super) const OWNER: &str = "packaging.carvel.dev/package-repository-ref";
-/// Comma-separated names of the other repositories that offer it. One of them takes over when the owner lets go.
-pub(super) const OTHERS: &str = "davit.dev/also-offered-by";
 pub(super) const REVISION: &str = "packaging.carvel.dev/revision";
 /// Exists only in the store, in place of the content that the store drops.
 const CONTENT_DIGEST: &str = "content-digest";
@@ -21,13 +16,6 @@ pub(super) enum Kind {
 }
 
 pub(super) type Id = (Kind, String);
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Holders {
-    /// `None` if no repository made the object.
-    pub owner: Option<String>,
-    pub others: BTreeSet<String>,
-}
 
 /// An object that exists.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,23 +54,6 @@ pub(crate) fn slim_metadata(metadata: &mut ObjectMeta, spec: &impl Serialize) {
     let annotations = metadata.annotations.get_or_insert_default();
     annotations.retain(|key, _| [OWNER, OTHERS, REVISION].contains(&key.as_str()));
     annotations.insert(CONTENT_DIGEST.to_owned(), digest);
-}
-
-impl Holders {
-    pub fn read(metadata: &ObjectMeta) -> Self {
-        let get = |key| metadata.annotations.as_ref().and_then(|annotations| annotations.get(key));
-        // A copy from another namespace carries the annotation too, and belongs to no repository here.
-        let owner = get(OWNER).and_then(|it| it.strip_prefix(metadata.namespace.as_deref()?)?.strip_prefix('/'));
-        let others = get(OTHERS).into_iter().flat_map(|names| names.split(',')).filter(|name| !name.is_empty());
-        Self { owner: owner.map(Into::into), others: others.map(Into::into).collect() }
-    }
-
-    /// The annotations to set, or with `None` to remove.
-    pub fn annotations(&self, namespace: &str) -> BTreeMap<&'static str, Option<String>> {
-        let others = self.others.iter().map(String::as_str).collect::<Vec<_>>().join(",");
-        let owner = self.owner.as_ref().map(|owner| format!("{namespace}/{owner}"));
-        [(OWNER, owner), (OTHERS, Some(others).filter(|names| !names.is_empty()))].into()
-    }
 }
 
 impl Claim {

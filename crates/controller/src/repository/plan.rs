@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use davit_model::install::holders::Holders;
 use davit_model::{Failure, Reason};
 
-use super::claim::{Claim, Holders, Id, REVISION};
+use super::claim::{Claim, Id, REVISION};
 use super::faults::{Fault, Spared};
 use super::offers::Offer;
 
@@ -104,7 +105,7 @@ fn contend(
 fn let_go(me: &str, holders: &Holders, rivals: &BTreeSet<String>) -> Option<Action> {
     let mut others: BTreeSet<_> = holders.others.intersection(rivals).cloned().collect();
     let owner = holders.owner.as_ref()?;
-    if owner != me && !holders.others.contains(me) {
+    if !holders.includes(me) {
         return None;
     }
     let heir = if rivals.contains(owner) { Some(owner.clone()) } else { others.pop_first() };

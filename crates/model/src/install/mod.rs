@@ -3,6 +3,7 @@
 mod candidate;
 mod chart;
 mod desired;
+pub mod holders;
 mod placeholders;
 pub mod repositories;
 mod select;
