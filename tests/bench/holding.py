@@ -1,10 +1,11 @@
-"""A large fleet at rest, and through a restart."""
+"""A large fleet at rest, through a restart, and in shards."""
 
 import re
 import time
 from functools import partial
 from statistics import median
 
+import shards
 from audit import Audit, by_kind, timed
 from cluster import Json
 from controller import Controller
@@ -32,7 +33,9 @@ def await_first_syncs(controller: Controller, fleet: Fleet, expected_at: float) 
 
 
 def hold(count: int = 10_000) -> Json:
+    before = shards.before_the_fleet()
     controller, fleet = Controller(), Fleet(count, to_a_namespace=100)
+    shards.divide(fleet)
     with controller.cost(count) as install:
         fleet.install(fleet.installs)
     with controller.cost(count) as rest:
@@ -53,15 +56,19 @@ def hold(count: int = 10_000) -> Json:
     new = tuple(newcomer.name for newcomer in newcomers)
     requests = [each for each in audit.requests() if not each["namespace"].startswith(new)]
     restart.update(api_requests_each=round(len(requests) / count, 2), requests_each=by_kind(requests, count))
+    restarted_mib = controller.mib()
+    controller.stop()
+    shard_rows, shard_mib = shards.with_the_fleet(before)
     rows = {
-        f"Memory holding {count:,} installs, MiB": max(filled_mib, controller.mib()),
+        f"Memory holding {count:,} installs, MiB": max(filled_mib, restarted_mib),
         f"After a restart with {count:,}: requests for each install": restart["api_requests_each"],
         "One new install meanwhile, over its time when idle": [busy / calm for busy, calm in zip(meanwhile, idle)],
     }
     return {
-        "rows": rows,
+        "rows": rows | shard_rows,
         "install": install,
         "at_rest": rest | {"mib": filled_mib, "one_more_seconds": idle},
         "start_seconds": round(ready - start, 1),
-        "after_restart": restart | {"mib": controller.mib(), "one_more_seconds": meanwhile},
+        "after_restart": restart | {"mib": restarted_mib, "one_more_seconds": meanwhile},
+        "shards_mib": shard_mib,
     }

@@ -13,7 +13,6 @@ from controller import Controller
 from fleet import ONE_OBJECT, Fleet, package, push_bundle
 from holding import hold, one_by_one
 from rollouts import clusters, rollout
-from shards import shards
 
 
 def single(count: int = 7) -> Json:
@@ -139,7 +138,7 @@ def failover(count: int = 3) -> Json:
     return result
 
 
-ALL = (single, idle, fleet, hold, shards, burst, strangers, large, chart, repository, failover, rollout, clusters)
+ALL = (single, idle, fleet, hold, burst, strangers, large, chart, repository, failover, rollout, clusters)
 SCENARIOS = {each.__name__: each for each in ALL}
 
 if __name__ == "__main__":

@@ -2,19 +2,16 @@
 
 import time
 
-from cluster import Json, seconds_until
+from cluster import Json, collection, request, seconds_until
 from controller import Controller
 from fleet import Fleet
 
 SHARDS = "abcd"
 
 
-def install(count: int) -> None:
-    controller, fleet = Controller(), Fleet(count, to_a_namespace=100)
+def divide(fleet: Fleet) -> None:
     for index, each in enumerate(fleet.installs):
         each["metadata"]["labels"]["shard"] = SHARDS[index % len(SHARDS)]
-    fleet.install(fleet.installs)
-    controller.stop()
 
 
 def holding(apps: int, *flags: str) -> float:
@@ -35,19 +32,25 @@ def holding(apps: int, *flags: str) -> float:
     return mib
 
 
-def shards(count: int = 1500) -> Json:
-    """The second row leaves out what the first install costs in any process: above all, the code that it runs."""
-    few, selector = len(SHARDS), f"--shard-selector=shard={SHARDS[0]}"
-    empty = holding(0)
-    install(few)
-    with_a_few = holding(few)
-    install(count)
-    one, shard = holding(few + count), holding((few + count + few - 1) // few, selector)
-    mib = {"empty": empty, "with_a_few": with_a_few, "one_controller": one, "one_shard": shard}
-    return {
-        "rows": {
-            "One of four shards' memory for installs, over one controller's": (shard - empty) / (one - empty),
-            "The same, beyond the first few installs": (shard - with_a_few) / (one - with_a_few),
-        },
-        "mib": mib,
+def before_the_fleet() -> Json:
+    """What any process takes: with no install, and with one in each shard, for which it has run most of its code."""
+    empty, controller, few = holding(0), Controller(), Fleet(len(SHARDS))
+    divide(few)
+    few.install(few.installs)
+    controller.stop()
+    return {"empty": empty, "with_a_few": holding(len(SHARDS))}
+
+
+def with_the_fleet(before: Json) -> tuple[Json, Json]:
+    """Returns the rows, and the MiB behind them."""
+    selector = f"shard={SHARDS[0]}"
+    every, own = (
+        len(request("GET", f"{collection('PackageInstall')}?labelSelector={it}")["items"]) for it in ("", selector)
+    )
+    one, shard = holding(every), holding(own, f"--shard-selector={selector}")
+    rows = {
+        "One of four shards' memory for installs, over one controller's": (shard - before["empty"])
+        / (one - before["empty"]),
+        "The same, beyond the first few installs": (shard - before["with_a_few"]) / (one - before["with_a_few"]),
     }
+    return rows, before | {"one_controller": one, "one_shard": shard}
