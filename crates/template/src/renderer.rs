@@ -25,6 +25,9 @@ use crate::{Context, Error, ErrorKind, Limits, Rendered, cluster_needs};
 
 /// What a cache entry costs beside its content.
 const ENTRY_BYTES: usize = 384;
+/// A self-contained render counts as at least this much. Later syncs do without it, so a large fleet of small ones
+/// would fill the cache for nothing.
+const SELF_CONTAINED_BYTES: usize = 32 << 10;
 const DEFAULTS_LEFT_OUT: &str = "values: the schema's defaults are left out, as the package fails with them";
 
 /// Limits and cache sizes of a [`Renderer`]. Start from the defaults and set fields.
@@ -207,6 +210,7 @@ impl Renderer {
             rendered.is_self_contained = is_repeatable && !decrypts && lookups.questions().is_empty();
             let rendered = Arc::new(rendered);
             let size = ENTRY_BYTES + rendered.footprint() + lookups.footprint() + rendered.basis.footprint();
+            let size = if rendered.is_self_contained { size.max(SELF_CONTAINED_BYTES) } else { size };
             Ok(outputs.insert(key, Entry { rendered, lookups: Arc::new(lookups), asker }, size).rendered)
         };
         in_flight.share(digest(&(key, asker)), async { memory.run(work).await.map_err(never_fits)? }).await
