@@ -5,10 +5,16 @@ use davit_api::PackageRepository;
 use davit_client::{ANSWER_PATIENCE, InstallState, Repository, Right, Session};
 use maud::html;
 
+use super::controls::Effects;
 use super::{cause, controls, events, summary};
-use crate::action::Action;
 use crate::parts::{self, Tone};
 use crate::{Done, Page, Problem, Ui, local, paths};
+
+const EFFECTS: Effects = Effects {
+    sync: "It is fetched now. An install takes a new version that its constraints allow.",
+    pause: "Its packages stay as they are until it is resumed.",
+    resume: "A sync starts now.",
+};
 
 type Named = Path<(String, String)>;
 
@@ -24,25 +30,8 @@ pub(super) async fn show(State(ui): State<Ui>, Path((namespace, name)): Named) -
     let refusal = ui.refusal(&session, &[Right::patch::<PackageRepository>(&namespace, &name)]).await;
     let (status, events) = (repository.status(), session.own_events(&name, &["PackageRepository"]).await);
     let packages = session.packages_of(&repository).await;
-    let action = |label, rest, verb, question: String, detail: &str| {
-        let action = Action::new(label, format!("{}/{rest}", paths::repository(&namespace, &name))).question(question);
-        action.detail(html! { p { (detail) } }).command(ui.command(&namespace, &[verb, &format!("repository/{name}")]))
-    };
-    let actions = if status.paused {
-        vec![action("Resume", "resume", "resume", format!("Resume {name}?"), "A sync starts now.").primary()]
-    } else {
-        let sync = "It is fetched now. An install takes a new version that its constraints allow.";
-        vec![
-            action("Sync now", "sync", "kick", format!("Sync {name} now?"), sync),
-            action(
-                "Pause",
-                "pause",
-                "pause",
-                format!("Pause {name}?"),
-                "Its packages stay as they are until it is resumed.",
-            ),
-        ]
-    };
+    let command = |verb: &str| ui.command(&namespace, &[verb, &format!("repository/{name}")]);
+    let actions = EFFECTS.actions(&name, status.paused, &paths::repository(&namespace, &name), command);
     let offered = html! {
         @match &packages {
             Err(error) => p.muted { (parts::sentence(&error.to_string())) },
@@ -59,7 +48,7 @@ pub(super) async fn show(State(ui): State<Ui>, Path((namespace, name)): Named) -
     let content = html! {
         (parts::heading(&paths::crumbs(&namespace), &name, beside, controls::buttons(actions, refusal)))
         @if status.state == InstallState::Failed || (status.state != InstallState::Ready && !status.paused) { (cause::of(&status, html! {})) }
-        @if status.paused { (parts::notice(Tone::Plain, "It is paused", html! { p { "Its packages stay as they are until it is resumed." } })) }
+        @if status.paused { (parts::notice(Tone::Plain, "It is paused", html! { p { (EFFECTS.pause) } })) }
         .columns.even { (parts::card("Packages", offered)) (parts::card("Last sync", summary::steps(&status.steps))) }
         (events::card(events, false))
     };
