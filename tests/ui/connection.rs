@@ -43,7 +43,8 @@ fn a_lost_connection_is_never_green_and_the_page_recovers() {
     is_offline(&browser, &["Credentials expired or refused", "Log in to the cluster again"]);
     app("third");
     tenant.apply(&tenant.object("ServiceAccount", "user-view"));
-    user.write_kubeconfig(Some(&relay.url), &user.token());
+    // The user has switched to another cluster meanwhile, and the page must stay with its own.
+    user.write_kubeconfig_with(Some(&relay.url), &user.token(), "another");
     browser.sees(&["Live", "third"]);
 
     drop(ui);

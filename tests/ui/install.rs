@@ -139,7 +139,7 @@ fn each_action_is_confirmed_shows_its_command_and_is_refused_with_a_reason() {
     browser.screenshots("confirm");
     browser.click("Cancel");
     assert_eq!(t.get(&install).unwrap()["spec"]["paused"], Value::Null);
-    confirm(&browser, "Pause", &[&format!("davit pause web -n {namespace}")]);
+    confirm(&browser, "Pause", &[&format!("davit pause web -n {namespace} --context davit")]);
     assert_eq!(t.get(&install).unwrap()["spec"]["paused"], true);
     browser.sees(&["It is paused"]);
     confirm(&browser, "Resume", &[&format!("davit resume web -n {namespace}")]);

@@ -85,7 +85,12 @@ impl User {
 
     /// `server` takes the place of the cluster's own address.
     pub fn write_kubeconfig(&self, server: Option<&str>, token: &str) {
+        self.write_kubeconfig_with(server, token, "davit");
+    }
+
+    pub fn write_kubeconfig_with(&self, server: Option<&str>, token: &str, current_context: &str) {
         let mut config = admin_kubeconfig();
+        config["current-context"] = current_context.into();
         config["users"][0]["user"] = json!({"token": token});
         if let Some(server) = server {
             config["clusters"][0]["cluster"]["server"] = server.into();

@@ -106,16 +106,18 @@ pub(crate) fn patch_params(dry_run: bool) -> PatchParams {
 
 impl Session {
     /// Makes no request.
-    pub async fn connect(connection: Connection) -> Result<Self> {
-        let options = KubeConfigOptions { context: connection.context.clone(), ..KubeConfigOptions::default() };
-        let config = match &connection.kubeconfig {
-            Some(path) => async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await }.await,
-            None => match Config::from_kubeconfig(&options).await {
-                Err(error) if connection.context.is_none() && std::env::var_os("KUBECONFIG").is_none() => {
-                    Config::incluster().map_err(|_| error)
-                }
-                other => other,
-            },
+    pub async fn connect(mut connection: Connection) -> Result<Self> {
+        let may_be_in_cluster =
+            connection.kubeconfig.is_none() && connection.context.is_none() && std::env::var_os("KUBECONFIG").is_none();
+        let from_file = async {
+            let file = connection.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
+            let context = connection.context.clone().or_else(|| file.current_context.clone());
+            let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
+            Config::from_custom_kubeconfig(file, &options).await.inspect(|_| connection.context = context)
+        };
+        let config = match from_file.await {
+            Err(error) if may_be_in_cluster => Config::incluster().map_err(|_| error),
+            other => other,
         };
         let config = config.map_err(|error| {
             // Later lines can quote the file.
@@ -129,15 +131,14 @@ impl Session {
         Ok(Self { namespace, server, client, cluster, connection, setup: OnceCell::new() })
     }
 
-    /// The name of the kubeconfig's context, as the file now has it if none was named.
+    /// The name of the kubeconfig's context that it connected by.
     pub fn context(&self) -> Option<String> {
-        let read = || self.connection.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        self.connection.context.clone().or_else(|| read().ok()?.current_context)
+        self.connection.context.clone()
     }
 
-    /// Reads the kubeconfig again, for new credentials. Naming `context` keeps it from following a switch of clusters.
-    pub async fn renewed(&self, context: Option<String>) -> Result<Self> {
-        Self::connect(Connection { context, namespace: Some(self.namespace.clone()), ..self.connection.clone() }).await
+    /// Reads the kubeconfig again, for new credentials. It keeps its context, so it follows no switch of clusters.
+    pub async fn renewed(&self) -> Result<Self> {
+        Self::connect(Connection { namespace: Some(self.namespace.clone()), ..self.connection.clone() }).await
     }
 
     /// The user's own registry logins.

@@ -75,6 +75,7 @@ fn document(ui: &Ui, uri: &Uri, revision: u64, page: Page) -> Markup {
         (board.link(), board.user.clone())
     };
     let server = ui.home.borrow().server.clone();
+    let cluster = ui.home.borrow().context().unwrap_or_else(|| server.clone());
     let (in_catalogue, query) =
         (uri.path().starts_with("/catalogue"), Params::parse(uri.query().unwrap_or_default().as_bytes()));
     let namespace = uri.path().split('/').nth(2).unwrap_or(query.get("namespace"));
@@ -101,7 +102,7 @@ fn document(ui: &Ui, uri: &Uri, revision: u64, page: Page) -> Markup {
                     }
                     .where {
                         @if ui.options.read_only { span.tag { "Read-only" } }
-                        strong title=(server) { (ui.context.as_ref().unwrap_or(&server)) }
+                        strong title=(server) { (cluster) }
                         span.muted id="user" { (user) }
                     }
                     @for (word, tone, name, advice) in LINKS {

@@ -20,7 +20,7 @@ pub(crate) async fn keep(ui: Ui) {
         pause = if start.elapsed() > LAST_PAUSE * 2 { FIRST_PAUSE } else { LAST_PAUSE.min(pause * 2) };
         tokio::time::sleep(pause).await;
         // A new client has none of the dead connections, and has the credentials of a new login.
-        if let Ok(renewed) = session.renewed(ui.context.clone()).await {
+        if let Ok(renewed) = session.renewed().await {
             ui.home.send_replace(renewed);
         }
     }

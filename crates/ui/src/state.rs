@@ -20,8 +20,6 @@ pub(crate) struct Ui(Arc<Shared>);
 pub(crate) struct Shared {
     pub options: Options,
     pub token: String,
-    /// The kubeconfig's context at the start.
-    pub context: Option<String>,
     /// It is replaced once the connection is lost.
     pub home: watch::Sender<Session>,
     pub board: watch::Sender<Board>,
@@ -43,7 +41,6 @@ impl Ui {
         Self(Arc::new(Shared {
             options,
             token,
-            context: session.context(),
             namespaces: watch::Sender::new([session.namespace.clone()].into()),
             home: watch::Sender::new(session),
             board: watch::Sender::default(),
