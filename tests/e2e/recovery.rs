@@ -157,21 +157,7 @@ fn a_workload_that_reported_drift_leaves_unready_is_not_ready() {
 #[ignore = "needs a cluster: run hack/test"]
 fn a_status_that_cannot_be_written_backs_off_and_makes_one_run() {
     let tenant = Tenant::new("no-status");
-    let rule = json!({"apiGroups": ["kappctrl.k14s.io"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["apps/status"]});
-    let here = json!({"matchLabels": {"kubernetes.io/metadata.name": tenant.namespace}});
-    let admission = |kind, spec| {
-        merged(
-            object(kind, "", &tenant.namespace),
-            json!({"apiVersion": "admissionregistration.k8s.io/v1", "spec": spec}),
-        )
-    };
-    let policy = json!({"matchConstraints": {"resourceRules": [rule], "namespaceSelector": here}, "validations": [{"expression": "false"}]});
-    tenant.apply(&admission("ValidatingAdmissionPolicy", policy));
-    let binding = admission(
-        "ValidatingAdmissionPolicyBinding",
-        json!({"policyName": tenant.namespace, "validationActions": ["Deny"]}),
-    );
-    tenant.apply(&binding);
+    let refusal = tenant.refuse("UPDATE", "apps/status", "true");
     let probe = format!("{}/status", url_of(&tenant.app("probe", json!({"paused": true}))));
     until("the policy to hold", || {
         tenant.request("PATCH", &probe, "application/merge-patch+json", &json!({})).is_err()
@@ -182,7 +168,7 @@ fn a_status_that_cannot_be_written_backs_off_and_makes_one_run() {
         tenant.runs("app").iter().map(|run| run["status"]["count"].as_i64().unwrap_or(1)).sum::<i64>() >= 3
     });
     assert_eq!((tenant.runs("app").len(), tenant.value("a")), (1, None));
-    tenant.delete(&binding);
+    tenant.delete(&refusal);
     tenant.succeeded(&app);
 }
 

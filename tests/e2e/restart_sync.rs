@@ -142,3 +142,27 @@ fn whatever_changed_while_no_controller_ran_is_found_by_the_first_sync() {
     site.restart_after(|site| site.tenant.delete(&site.tenant.object("ServiceAccount", "installer")));
     site.tenant.says(&site.app, "ServiceAccountNotFound", &[]);
 }
+
+#[test]
+#[ignore = "needs a cluster: run hack/test"]
+fn a_revision_that_could_not_be_kept_is_made_up_for() {
+    let mut site = Site::new("unkept");
+    let refusal = site.tenant.refuse("CREATE", "secrets", "object.type == 'davit.dev/revision'");
+    let probe = merged(site.tenant.object("Secret", "probe"), json!({"type": "davit.dev/revision"}));
+    let url = format!("/api/v1/namespaces/{}/secrets?dryRun=All", site.tenant.namespace);
+    let is_refused = |site: &Site| site.tenant.request("POST", &url, "application/json", &probe).is_err();
+    let revisions = |app: &Value| app["status"]["revisions"].as_array().unwrap().len();
+    until("the policy to hold", || is_refused(&site));
+    site.set_word("b");
+    site.tenant.await_value("site", "b");
+    let app = site.tenant.wait(&site.app, "to end its second run", |live| {
+        live["status"]["lastRun"] == "web-00002" && phase(live) == "ReconcileSucceeded"
+    });
+    assert_eq!(revisions(&app), 1);
+
+    let app = site.restart_after(|site| {
+        site.tenant.delete(&refusal);
+        until("the policy to go", || !is_refused(site));
+    });
+    assert_eq!(revisions(&site.tenant.wait(&app, "to keep the revision", |live| revisions(live) > 1)), 2);
+}

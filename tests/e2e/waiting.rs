@@ -18,17 +18,7 @@ fn a_rollback_does_not_believe_the_bad_versions_progress_deadline() {
         phase(&tenant.get(&app).unwrap()) == "ReconcileSucceeded"
     });
     // Until the bad ReplicaSet has lost its Pod, Kubernetes sees no progress. This keeps it from losing it.
-    let admission = |kind, spec| {
-        let fields = json!({"apiVersion": "admissionregistration.k8s.io/v1", "spec": spec});
-        tenant.apply(&merged(object(kind, "", &tenant.namespace), fields))
-    };
-    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["pods"]});
-    let here = json!({"matchLabels": {"kubernetes.io/metadata.name": tenant.namespace}});
-    let constraints = json!({"resourceRules": [rule], "namespaceSelector": here});
-    let policy = json!({"matchConstraints": constraints, "validations": [{"expression": "false"}]});
-    let binding = json!({"policyName": tenant.namespace, "validationActions": ["Deny"]});
-    let rules =
-        [admission("ValidatingAdmissionPolicy", policy), admission("ValidatingAdmissionPolicyBinding", binding)];
+    let refusal = tenant.refuse("DELETE", "pods", "true");
 
     let app = tenant.app("app", render("bad", 2));
     tenant.wait(&tenant.object("Deployment", "web"), "to go back", |live| {
@@ -36,7 +26,7 @@ fn a_rollback_does_not_believe_the_bad_versions_progress_deadline() {
     });
     let failed = || tenant.events(&app).iter().any(|(reason, _)| reason == "RollbackFailed");
     stays("the rollback goes on", || !failed());
-    rules.iter().for_each(|rule| tenant.delete(rule));
+    tenant.delete(&refusal);
     tenant.says(&app, "RolledBack", &["ProgressDeadlineExceeded"]);
     assert!(!failed());
 }

@@ -184,6 +184,22 @@ impl Tenant {
         self.runs(app).iter().map(line).collect()
     }
 
+    /// Has the API server, in a moment, refuse what meets a CEL `condition` here. Deleting the result ends that.
+    pub fn refuse(&self, operation: &str, resource: &str, condition: &str) -> Value {
+        let admission = |kind, spec| {
+            let fields = json!({"apiVersion": "admissionregistration.k8s.io/v1", "spec": spec});
+            self.apply(&merged(object(kind, "", &self.namespace), fields))
+        };
+        let rule =
+            json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": [operation], "resources": [resource]});
+        let here = json!({"matchLabels": {"kubernetes.io/metadata.name": self.namespace}});
+        let constraints = json!({"resourceRules": [rule], "namespaceSelector": here});
+        let validation = json!({"expression": format!("!({condition})")});
+        admission("ValidatingAdmissionPolicy", json!({"matchConstraints": constraints, "validations": [validation]}));
+        let binding = json!({"policyName": self.namespace, "validationActions": ["Deny"]});
+        admission("ValidatingAdmissionPolicyBinding", binding)
+    }
+
     /// Applies a file under `examples/` to this namespace.
     pub fn apply_example(&self, path: &str) {
         let file = project_dir().join("examples").join(path);
