@@ -48,6 +48,7 @@ fn a_package_is_found_previewed_and_installed() {
     browser.fill("#search", "SELLS");
     browser.click("Shop");
     browser.sees(&["Install 1.1.0", "<script>alert(1)</script> is <b>text</b>."]);
+    assert_eq!(browser.eval("location.search"), "?version=1.1.0");
     browser.click("1.0.0");
     browser.sees(&["Install 1.0.0", "The first release."]);
 

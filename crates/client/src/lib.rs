@@ -62,7 +62,7 @@ pub use render::Difference;
 pub use repository::Repository;
 pub use rights::Right;
 pub use rollout::{awaited_approval, stage_to_approve, way_back};
-pub use schema::{ValueRow, value_rows};
+pub use schema::{ValueRow, marks_secret, value_rows, values_schema};
 pub use secrecy::MaskedPreview;
 pub use session::{Connection, Session, is_name};
 pub use stages::{Progress, Stage, Stages, Target, TargetState};

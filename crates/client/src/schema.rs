@@ -2,7 +2,7 @@
 
 use davit_api::Package;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct ValueRow {
@@ -23,6 +23,9 @@ pub struct ValueRow {
     /// Null for a map whose values have rows of their own.
     #[serde(skip)]
     pub schema: Value,
+    /// See [`marks_secret`].
+    #[serde(skip)]
+    pub is_secret: bool,
 }
 
 impl ValueRow {
@@ -32,13 +35,36 @@ impl ValueRow {
     }
 }
 
+/// Null if the package has none.
+pub fn values_schema(package: &Package) -> Value {
+    let schema = package.spec.values_schema.as_ref().and_then(|schema| schema.open_api_v3.as_ref());
+    schema.map(|schema| schema.to_json()).unwrap_or_default()
+}
+
 /// A row for each value, and for each map that has a description of its own.
 pub fn value_rows(package: &Package) -> Vec<ValueRow> {
-    let mut rows = Vec::new();
-    if let Some(schema) = package.spec.values_schema.as_ref().and_then(|schema| schema.open_api_v3.as_ref()) {
-        add_properties(&mut rows, "", Some(&[]), &schema.to_json());
-    }
+    let (mut rows, schema) = (Vec::new(), values_schema(package));
+    add_properties(&mut rows, "", Some(&[]), &schema);
+    rows.iter_mut().filter(|row| row.is_leaf()).for_each(|row| row.is_secret = marks_secret(&schema, &row.path));
     rows
+}
+
+/// Whether `schema` calls the value at `path` secret, or a map above it, or anything in it.
+pub fn marks_secret(schema: &Value, path: &[String]) -> bool {
+    if !schema.is_object() {
+        return false;
+    }
+    let listed = |keyword: &str| schema[keyword].as_array().into_iter().flatten();
+    let named = |keyword: &str| schema[keyword].as_object().into_iter().flat_map(Map::values);
+    let (mut below, other) = (Vec::from_iter(named("patternProperties")), &schema["additionalProperties"]);
+    match path.first() {
+        Some(key) => below.push(schema["properties"].get(key).unwrap_or(other)),
+        None => below.extend(named("properties").chain([other, &schema["items"]]).chain(listed("items"))),
+    }
+    schema["format"] == "password"
+        || schema["writeOnly"] == true
+        || ["allOf", "anyOf", "oneOf"].into_iter().flat_map(listed).any(|it| marks_secret(it, path))
+        || below.into_iter().any(|it| marks_secret(it, path.get(1..).unwrap_or_default()))
 }
 
 fn add_properties(rows: &mut Vec<ValueRow>, prefix: &str, above: Option<&[String]>, parent: &Value) {
@@ -57,6 +83,7 @@ fn add_properties(rows: &mut Vec<ValueRow>, prefix: &str, above: Option<&[String
                 description,
                 path: path.clone().unwrap_or_default(),
                 schema: if is_group { Value::Null } else { schema.clone() },
+                is_secret: false,
             });
         }
         add_properties(rows, &format!("{key}."), path.as_deref(), schema);

@@ -2,7 +2,7 @@
 
 use axum::extract::{Path, State};
 use davit_api::{Approval, PackageInstall};
-use davit_client::{Access, Change, Rbac, Request, Right, Session, Values, is_name, subject_of, value_rows};
+use davit_client::{Access, Change, Rbac, Request, Right, Session, Values, is_name, subject_of};
 use davit_yaml::Limits;
 use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
@@ -67,7 +67,7 @@ impl Order {
             approval: (form.get("approval") == "Manual").then_some(Approval::Manual),
             ..Request::default()
         };
-        let given = values::read(&value_rows(&offered.package), form)?;
+        let given = values::read(&offered.package, form)?;
         Ok(Self { lacks_namespace: session.lacks_namespace().await?, session, request, given })
     }
 

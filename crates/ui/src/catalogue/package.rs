@@ -1,6 +1,7 @@
 //! One package: its versions, and the form that installs the chosen one.
 
 use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Redirect, Response};
 use davit_client::{Listing, Offered, value_rows};
 use maud::{Markup, html};
 
@@ -22,11 +23,15 @@ pub(super) async fn show(
     State(ui): State<Ui>,
     Path((namespace, name)): Path<(String, String)>,
     query: Params,
-) -> Result<Page, Problem> {
+) -> Result<Response, Problem> {
     let (session, wanted) = (ui.session(&namespace)?, name.clone());
     let catalog = local::run(async move || Ok(session.catalog(Some(&wanted)).await?)).await?;
     let listing = catalog.listing(&name).map_err(Problem::not_found)?;
     let offered = chosen(listing, query.get("version"))?;
+    if query.get("version").is_empty() {
+        // Otherwise a refresh would put the form of a newer version in place of the one being filled in.
+        return Ok(Redirect::to(&paths::with_query("", &[("version", &offered.version)])).into_response());
+    }
     let crumbs = [("Catalogue", paths::with_query("catalogue", &[("namespace", &namespace)]))];
     let content = html! {
         (parts::heading(&crumbs, title(listing), html! { span.tag { (offered.version) } }, html! {}))
@@ -41,7 +46,7 @@ pub(super) async fn show(
             }
         }
     };
-    Ok(Page::new(title(listing), content))
+    Ok(Page::new(title(listing), content).into_response())
 }
 
 fn about(listing: &Listing, offered: &Offered) -> Markup {

@@ -1,6 +1,7 @@
 //! The values that a filled-in form gives.
 
-use davit_client::ValueRow;
+use davit_api::Package;
+use davit_client::{ValueRow, marks_secret, value_rows, values_schema};
 use davit_yaml::Limits;
 use serde_json::{Map, Number, Value};
 
@@ -69,7 +70,7 @@ fn sounds_secret(key: &str) -> bool {
 }
 
 pub(super) fn is_secret(row: &ValueRow) -> bool {
-    row.schema["format"] == "password" || row.schema["writeOnly"] == true || row.path.iter().any(|it| sounds_secret(it))
+    row.is_secret || row.path.iter().any(|it| sounds_secret(it))
 }
 
 fn holds_secret(value: &Value) -> bool {
@@ -147,7 +148,8 @@ fn place(tree: &mut Value, path: &[String], value: Value) {
     place(&mut tree[key], rest, value);
 }
 
-pub(super) fn read(rows: &[ValueRow], form: &Params) -> Result<Vec<Given>, Problem> {
+pub(super) fn read(package: &Package, form: &Params) -> Result<Vec<Given>, Problem> {
+    let (rows, schema) = (value_rows(package), values_schema(package));
     let more = yaml(form.get(MORE)).filter(|it| it.is_object() || it.is_null());
     let mut tree = more.ok_or_else(|| Problem::new("More values must be one YAML map of keys to values."))?;
     for row in rows.iter().filter(|row| row.is_leaf()) {
@@ -171,7 +173,7 @@ pub(super) fn read(rows: &[ValueRow], form: &Params) -> Result<Vec<Given>, Probl
             }
             _ if path.is_empty() => {}
             value => {
-                let is_marked = rows.iter().any(|row| row.is_leaf() && path.starts_with(&row.path) && is_secret(row));
+                let is_marked = marks_secret(&schema, &path);
                 let is_secret = is_marked || path.iter().any(|key| sounds_secret(key)) || holds_secret(&value);
                 given.push(Given { is_secret: is_secret && !value.is_boolean() && !value.is_null(), path, value });
             }
@@ -182,7 +184,7 @@ pub(super) fn read(rows: &[ValueRow], form: &Params) -> Result<Vec<Given>, Probl
 
 #[cfg(test)]
 mod tests {
-    use davit_client::{Values, value_rows};
+    use davit_client::Values;
     use serde_json::json;
 
     use super::*;
@@ -191,12 +193,15 @@ mod tests {
         let properties = json!({
             "count": {"type": "integer"}, "on": {"type": "boolean"}, "text": {"type": "string"},
             "pin": {"type": "string", "format": "password"}, "hosts": {"type": "array"},
+            "users": {"items": {"properties": {"code": {"anyOf": [{"format": "password"}]}}}},
+            "auth": {"writeOnly": true, "properties": {"user": {"type": "string"}}},
+            "codes": {"properties": {"kind": {}}, "additionalProperties": {"format": "password"}},
             "a.b": {"properties": {"secretName": {"type": "string"}}},
         });
         let spec = json!({"refName": "", "version": "", "valuesSchema": {"openAPIv3": {"properties": properties}}});
         let package = serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap();
         let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-        read(&value_rows(&package), &Params::parse(form.as_bytes()))
+        read(&package, &Params::parse(form.as_bytes()))
     }
 
     #[test]
@@ -247,5 +252,14 @@ mod tests {
         let mut secret = Vec::from_iter(given.iter().filter(|it| it.is_secret).map(Given::key));
         secret.sort();
         assert_eq!(secret, ["db.password", "db.url", "env", "pin"]);
+    }
+
+    #[test]
+    fn a_mark_counts_within_a_list_on_a_map_and_for_keys_that_the_schema_does_not_name() {
+        let more = "{auth: {realm: r}, codes: {kind: k, door: 1}, hosts: [a]}";
+        let given = given(&[("value.users", "[{code: 1}]"), ("value.auth.user", "u"), (MORE, more)]).unwrap();
+        let mut secret = Vec::from_iter(given.iter().filter(|it| it.is_secret).map(Given::key));
+        secret.sort();
+        assert_eq!(secret, ["auth.realm", "auth.user", "codes.door", "users"]);
     }
 }
