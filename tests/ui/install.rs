@@ -51,7 +51,7 @@ fn a_failure_leads_down_to_a_pods_log_and_no_secret_is_on_the_way() {
     t.running(&install, "1.0.0");
     let pod = t.list(&format!("/api/v1/namespaces/{namespace}/pods")).remove(0)["metadata"]["name"].clone();
     let about = json!({"kind": "Pod", "namespace": namespace, "name": pod});
-    let message = format!("probe with {} failed: {MARKUP}", secrets[0]);
+    let message = format!("probe with {} failed for {}: {MARKUP}", secrets[0], secrets[1]);
     let event =
         json!({"involvedObject": about, "type": "Warning", "reason": "Unhealthy", "message": message, "count": 3});
     t.apply(&merged(t.object("Event", "probe"), event));
@@ -168,6 +168,23 @@ fn each_action_is_confirmed_shows_its_command_and_is_refused_with_a_reason() {
         browser.sees_in(".tree", &["ConfigMap release"]);
     }
     browser.screenshots("refused");
+
+    // Going back takes more than pausing does, and a page needs no more than the install.
+    let rule = |group, resource| json!({"apiGroups": [group], "resources": [resource], "verbs": ["get", "list", "watch", "patch"]});
+    let role = |rules: Value| t.apply(&merged(object("ClusterRole", "", namespace), json!({"rules": rules})));
+    let installs = rule("packaging.carvel.dev", "packageinstalls");
+    role(json!([installs, rule("kappctrl.k14s.io", "apps")]));
+    let operator = User::bound_to(namespace, namespace);
+    let theirs = Server::start_with(operator.kubeconfig(), namespace, &[]);
+    t.secret("values", &[("values.yml", "{}")]);
+    t.edit(&install, json!({"spec": {"values": [{"secretRef": {"name": "values"}}]}}));
+    browser.open(&theirs.url(&page));
+    browser.sees_in(".controls", &["You may not get secrets"]);
+    assert!(browser.is_disabled("Roll back") && !browser.is_disabled("Pause"));
+    role(json!([installs]));
+    browser.sees_in("#objects", &["you may not get apps"]);
+    confirm(&browser, "Pause", &["Pause web?"]);
+    assert_eq!(t.get(&install).unwrap()["spec"]["paused"], true);
 }
 
 #[test]

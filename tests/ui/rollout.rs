@@ -80,7 +80,9 @@ fn a_rollout_soaks_is_approved_fails_and_is_undone() {
     browser.sees_in("#cause", &["A failure has halted the rollout", &targets[0]]);
     browser.sees_in("#stage-canary .cell", &["Failed"]);
     browser.screenshots("rollout-halted");
-    confirm(&browser, "Roll back", &["(1.3.0) to 1-", "davit rollout undo web"]);
+    confirm(&browser, "Pause", &["davit rollout pause web"]);
+    browser.sees_in(".controls", &["Resume"]);
+    confirm(&browser, "Roll back", &["(1.3.0) to 1-", "It also ends the pause.", "davit rollout undo web"]);
     browser.sees_in("#stage-canary .cell", &["Updated · runs 1.0.0"]);
     browser.click_on("#stage-canary .cell");
     browser.sees_in(".facts", &["Rollout", &format!("{}/web", t.namespace)]);

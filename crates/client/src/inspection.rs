@@ -9,12 +9,17 @@ use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
 use kube::{Api, Client};
 
-use crate::error::{Attempt, Error, Result};
+use crate::error::{Attempt, Error, Result, Tolerate};
 use crate::session::{Session, checked};
 use crate::subject::Subject;
 
-/// In each namespace. A busy one has far more, and an object's own are still found by name.
-const EVENTS_READ: u32 = 2000;
+const EVENTS_PAGE: u32 = 2000;
+/// In each namespace. An object's own are still found by name where there are more.
+const PAGES_READ: usize = 10;
+const EVENTS_KEPT: usize = 100;
+/// The kubelet quotes what a probe or a hook printed.
+const REASONS_WITH_OUTPUT: [&str; 4] = ["Unhealthy", "ProbeWarning", "FailedPostStartHook", "FailedPreStopHook"];
+const OUTPUT_HIDDEN: &str = "Its text is not shown, as it may quote a Secret that you cannot read.";
 const NAMESPACES_READ: usize = 10;
 
 pub struct ObjectEvent {
@@ -47,8 +52,13 @@ impl From<Event> for ObjectEvent {
     }
 }
 
-/// `namespace` is that of the objects. The Events of cluster-scoped ones are in `default`.
-async fn events(client: &Client, namespace: &str, name: Option<&str>) -> Result<Vec<ObjectEvent>> {
+/// The newest that are `wanted`. `namespace` is that of the objects. The Events of cluster-scoped ones are in `default`.
+async fn events(
+    client: &Client,
+    namespace: &str,
+    name: Option<&str>,
+    wanted: impl Fn(&ObjectEvent) -> bool,
+) -> Result<Vec<ObjectEvent>> {
     let api =
         Api::<Event>::namespaced(client.clone(), if namespace.is_empty() { "default" } else { checked(namespace)? });
     let mut fields = format!("involvedObject.namespace={namespace}");
@@ -56,9 +66,18 @@ async fn events(client: &Client, namespace: &str, name: Option<&str>) -> Result<
         let name = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
         fields.push_str(&format!(",involvedObject.name={name}"));
     }
-    let listed = api.list(&ListParams::default().fields(&fields).limit(EVENTS_READ)).await.to("list Events")?;
-    let mut events: Vec<_> = listed.items.into_iter().rev().map(ObjectEvent::from).collect();
+    let (mut params, mut events) = (ListParams::default().fields(&fields).limit(EVENTS_PAGE), Vec::new());
+    for _ in 0..PAGES_READ {
+        let page = api.list(&params).await.to("list Events")?;
+        events.extend(page.items.into_iter().map(ObjectEvent::from).filter(&wanted));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            break;
+        }
+    }
+    events.reverse();
     events.sort_by_key(|event| Reverse(event.last_seen.clone()));
+    events.truncate(EVENTS_KEPT);
     Ok(events)
 }
 
@@ -86,26 +105,32 @@ impl Inspected {
         &self.inspection.objects
     }
 
-    fn clean(&self, event: ObjectEvent) -> ObjectEvent {
-        ObjectEvent { message: self.inspection.clean(&event.message), ..event }
+    async fn cleaned(&self, namespace: &str, mut events: Vec<ObjectEvent>) -> Vec<ObjectEvent> {
+        for ObjectEvent { kind, name, reason, message, .. } in &mut events {
+            *message = match kind == "Pod" && REASONS_WITH_OUTPUT.contains(&reason.as_str()) {
+                true => self.inspection.clean_output(namespace, name, message).await.unwrap_or(OUTPUT_HIDDEN.into()),
+                false => self.inspection.clean(message),
+            };
+        }
+        events
     }
 
     /// Newest first.
     pub async fn events_of(&self, object: &LiveObject) -> Result<Vec<ObjectEvent>> {
-        let events = events(&self.client, &object.namespace, Some(&object.name)).await?;
-        Ok(events.into_iter().filter(|event| event.kind == object.kind).map(|event| self.clean(event)).collect())
+        let events = events(&self.client, &object.namespace, Some(&object.name), |it| it.kind == object.kind).await?;
+        Ok(self.cleaned(&object.namespace, events).await)
     }
 
     /// Those of the namespaced objects, as far as the user may list them.
-    pub async fn events(&self) -> Vec<ObjectEvent> {
+    pub async fn events(&self) -> Result<Vec<ObjectEvent>> {
         let namespaces: BTreeSet<_> = self.objects().iter().map(|it| it.namespace.as_str()).collect();
         let own: HashSet<_> = self.objects().iter().map(|it| (it.namespace.as_str(), &it.kind, &it.name)).collect();
         let (mut all, namespaces) = (Vec::new(), Vec::from_iter(namespaces.into_iter().filter(|it| !it.is_empty())));
         for namespace in namespaces.into_iter().take(NAMESPACES_READ) {
-            let events = events(&self.client, namespace, None).await.unwrap_or_default().into_iter();
-            all.extend(events.filter(|it| own.contains(&(namespace, &it.kind, &it.name))).map(|it| self.clean(it)));
+            let listed = events(&self.client, namespace, None, |it| own.contains(&(namespace, &it.kind, &it.name)));
+            all.extend(self.cleaned(namespace, listed.await.unless(&[403])?.unwrap_or_default()).await);
         }
-        all
+        Ok(all)
     }
 
     /// The log of `container`, or else of the one that is in trouble. `None` unless `object` is a Pod.
@@ -128,8 +153,6 @@ impl Session {
 
     /// What the controller has said of the resources with this name and one of these kinds, newest first.
     pub async fn own_events(&self, name: &str, kinds: &[&str]) -> Result<Vec<ObjectEvent>> {
-        let mut events = events(&self.client, &self.namespace, Some(name)).await?;
-        events.retain(|event| kinds.contains(&event.kind.as_str()));
-        Ok(events)
+        events(&self.client, &self.namespace, Some(name), |event| kinds.contains(&event.kind.as_str())).await
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use davit_api::{App, PackageInstall};
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
+use k8s_openapi::api::core::v1::Secret;
 use kube::api::PostParams;
 use kube::{Api, Resource};
 use serde_json::json;
@@ -51,6 +52,14 @@ impl Right {
             Some(_) => Self::patch::<PackageInstall>(&subject.namespace, &subject.name),
             None => Self::patch::<App>(&subject.namespace, &subject.name),
         }
+    }
+
+    pub fn to_roll_back(subject: &Subject) -> Vec<Self> {
+        let Subject { namespace, name, .. } = subject;
+        let values = subject.revisions().iter().flat_map(|revision| &revision.secrets).next_back();
+        let mut rights = vec![Self::patch::<PackageInstall>(namespace, name), Self::new::<App>("get", namespace, name)];
+        rights.extend(values.map(|secret| Self::new::<Secret>("get", namespace, secret)));
+        rights
     }
 }
 

@@ -212,6 +212,19 @@ impl Session {
         Ok(subject.meta().is_some().then_some(subject))
     }
 
+    /// As [`Self::find`], for a user who may read only installs or only Apps. An install's App is not found alone, as
+    /// the install would undo any change to it.
+    pub async fn find_within_reach(&self, namespace: &str, name: &str) -> Result<Option<Subject>> {
+        let stands_alone = |app: &App| app.owner_references().iter().all(|owner| owner.kind != "PackageInstall");
+        let (install, app) = match futures::join!(self.get(namespace, name), self.get(namespace, name)) {
+            (Ok(Some(install)), app) => (Some(install), app.unless(&[403])?.flatten()),
+            (install, Ok(Some(app))) if stands_alone(&app) => (install.unless(&[403])?.flatten(), Some(app)),
+            (install, app) => (install?, app?),
+        };
+        let subject = Subject { namespace: namespace.into(), name: name.into(), install, app };
+        Ok(subject.meta().is_some().then_some(subject))
+    }
+
     /// By namespace and name.
     pub async fn subjects(&self, all_namespaces: bool) -> Result<Vec<Subject>> {
         let namespace = (!all_namespaces).then_some(self.namespace.as_str());

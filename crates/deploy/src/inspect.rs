@@ -1,10 +1,12 @@
 //! Lists an App's live objects for its status.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
+use tokio::sync::Mutex;
 
 use crate::api::{Api, Detail};
 use crate::object::{self, METADATA, Object};
@@ -83,6 +85,8 @@ pub struct Inspection {
     pods: Vec<Value>,
     redactor: Redactor,
     api: Api,
+    /// By namespace and names, as a workload's Pods all see the same.
+    pod_secrets: Mutex<HashMap<Vec<String>, Option<Vec<Value>>>>,
 }
 
 impl Inspection {
@@ -94,7 +98,7 @@ impl Inspection {
         let mut objects: Vec<_> = live.collect();
         objects.extend(hidden(target, &state, &found).await);
         let pods = found.into_iter().map(|found| found.live).filter(|live| live.is(names::POD)).collect();
-        Ok(Self { objects, pods, redactor, api: Api::new(target.client.clone()) })
+        Ok(Self { objects, pods, redactor, api: Api::new(target.client.clone()), pod_secrets: Mutex::default() })
     }
 
     /// Hides the App's secret values in text about its objects.
@@ -102,10 +106,24 @@ impl Inspection {
         self.redactor.clean(text)
     }
 
+    /// The same for what a Pod's container printed, with the Secrets that it sees. `None` if one cannot be read.
+    pub async fn clean_output(&self, namespace: &str, name: &str, text: &str) -> Option<String> {
+        let (pod, mut known) = (self.pod(namespace, name)?, self.pod_secrets.lock().await);
+        let names = [namespace].into_iter().chain(pod_log::secret_names(&pod["spec"])).map(str::to_owned);
+        let secrets = match known.entry(names.collect()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => unknown.insert(pod_log::secrets_of(&self.api, pod).await),
+        };
+        Some(self.redactor.also_hiding(secrets.as_ref()?).clean(text))
+    }
+
+    fn pod(&self, namespace: &str, name: &str) -> Option<&Value> {
+        self.pods.iter().find(|pod| (pod.namespace(), pod.name()) == (namespace, name))
+    }
+
     /// The log of `container`, or else of the one that is in trouble. `None` unless that is a Pod of the App.
     pub async fn pod_log(&self, namespace: &str, name: &str, container: &str, previous: bool) -> Option<PodLog> {
-        let pod = self.pods.iter().find(|pod| (pod.namespace(), pod.name()) == (namespace, name))?;
-        Some(pod_log::read(&self.api, pod, container, previous, &self.redactor).await)
+        Some(pod_log::read(&self.api, self.pod(namespace, name)?, container, previous, &self.redactor).await)
     }
 }
 

@@ -102,7 +102,7 @@ fn culprit(pod: &Value) -> Option<&Value> {
 }
 
 /// A render knows nothing of a Secret that it only names. `None` if one cannot be read.
-async fn secrets_of(api: &Api, pod: &Value) -> Option<Vec<Value>> {
+pub(crate) async fn secrets_of(api: &Api, pod: &Value) -> Option<Vec<Value>> {
     let (named, mut secrets) = (secret_names(&pod["spec"]), Vec::new());
     if named.len() > MOST_SECRETS {
         return None;
@@ -115,7 +115,7 @@ async fn secrets_of(api: &Api, pod: &Value) -> Option<Vec<Value>> {
 }
 
 /// Those that a container can see, in its environment or in a volume.
-fn secret_names(spec: &Value) -> BTreeSet<&str> {
+pub(crate) fn secret_names(spec: &Value) -> BTreeSet<&str> {
     let mut names = Vec::new();
     for container in spec["initContainers"].items().iter().chain(spec["containers"].items()) {
         names.extend(container["env"].items().iter().map(|it| &it["valueFrom"]["secretKeyRef"]["name"]));

@@ -58,7 +58,11 @@ impl Action {
 
     /// With a reason, it is disabled.
     pub fn refused(self, refusal: Option<String>) -> Self {
-        Self { refusal, ..self }
+        Self { refusal: refusal.or(self.refusal), ..self }
+    }
+
+    pub fn refusal(&self) -> Option<&str> {
+        self.refusal.as_deref()
     }
 
     fn dialog(&self) -> Markup {

@@ -11,6 +11,7 @@ use kube::ResourceExt;
 
 use super::values::Data;
 use super::{Change, Request, fresh_suffix, values_prefix};
+use crate::control::in_charge;
 use crate::created::{self, fitted};
 use crate::error::{Error, Result};
 use crate::session::Session;
@@ -91,6 +92,9 @@ impl Session {
                 }
             },
         };
+        if in_charge(subject).install.is_none() {
+            way.warnings.push("its App is under manual control, so nothing goes back until that ends".into());
+        }
         let change = &mut way.change;
         change.install.spec.change.rollback_from_run = revision::last_success(subject.revisions()).map(|last| last.run);
         // It may name the very step that this undoes, which would then be taken again with nobody asked.

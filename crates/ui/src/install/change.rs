@@ -87,16 +87,20 @@ async fn pending(view: &View, plan: &PendingPlan) -> Result<Markup, Problem> {
         (running, version) => format!("From {running} to {version}"),
     };
     let lost = Vec::from_iter(changes.objects.iter().filter(|it| ["delete", "replace"].contains(&it.verb.as_str())));
+    let listed = lost.iter().filter(|it| it.verb == "delete").count();
+    let unlisted = usize::try_from(plan.delete).unwrap_or_default().saturating_sub(listed);
     let detail = html! {
         // The stylesheet shows it once the page behind the dialog has lost this plan.
         .outdated role="alert" { (parts::notice(Tone::Bad, "This plan is no longer the pending one", html! {})) }
         p { (title) ": " (size(plan)) "." }
-        @if !lost.is_empty() {
+        @if !lost.is_empty() || unlisted > 0 {
             (parts::notice(Tone::Warn, "It deletes", html! {
                 @for change in lost.iter().take(DELETIONS_NAMED) { p.digest { (change.object) } }
                 @if lost.len() > DELETIONS_NAMED { p { "and " (lost.len() - DELETIONS_NAMED) " more" } }
+                @if unlisted > 0 { p { (unlisted) " that the diff does not show" } }
             }))
         }
+        @if changes.is_cut { p { "The diff is too long to be shown whole, so the plan may also replace objects that it lacks." } }
         @if let Some(hold) = Hold::of(plan) { p { "It is " (hold) ", and approval sends it out now." } }
     };
     let approve = Action::new("Approve", view.path("/approve", &[]))

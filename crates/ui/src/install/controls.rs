@@ -8,12 +8,13 @@ use super::view::View;
 use crate::action::Action;
 use crate::{Done, Problem, local};
 
-/// A row of actions that take the same right, so that a refusal is said once.
+/// A row of actions, which says once why any is refused. `refusal` holds for all of them.
 pub(crate) fn buttons(actions: Vec<Action>, refusal: Option<String>) -> Markup {
+    let actions = Vec::from_iter(actions.into_iter().map(|action| action.refused(refusal.clone())));
     html! {
         .controls {
-            .row { @for action in actions { (action.refused(refusal.clone())) } }
-            @if let Some(refusal) = refusal { small.muted { (refusal) } }
+            .row { @for action in &actions { (action) } }
+            @if let Some(refusal) = actions.iter().find_map(Action::refusal) { small.muted { (refusal) } }
         }
     }
 }
@@ -54,7 +55,7 @@ pub(super) async fn of_install(view: &View) -> Markup {
         ON_AN_INSTALL.actions(&subject.name, subject.is_held_by_pause(), &path, |verb| view.command(verb, &[]));
     let has_moved_on = subject.revisions().len() > 1 || subject.running_version() != subject.wanted_version();
     if has_moved_on && !subject.running_version().is_empty() {
-        actions.push(rollback::action(view, None));
+        actions.push(rollback::action(view, None).await);
     }
     buttons(actions, view.ui.refusal(&view.session, &[Right::to_change(subject)]).await)
 }

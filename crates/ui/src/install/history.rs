@@ -1,7 +1,7 @@
 //! An install's runs, and one of them with its diff and log.
 
 use davit_api::{AppRun, RunResult, Trigger};
-use davit_client::{Right, run_number};
+use davit_client::run_number;
 use maud::{Markup, html};
 
 use super::view::{Tab, View};
@@ -89,8 +89,7 @@ async fn way_back(view: &View, number: u32) -> Markup {
     if earlier.is_none() || subject.install.is_none() {
         return html! {};
     }
-    let refusal = view.ui.refusal(&view.session, &[Right::to_change(subject)]).await;
-    controls::buttons(vec![rollback::action(view, Some(number))], refusal)
+    controls::buttons(vec![rollback::action(view, Some(number)).await], None)
 }
 
 fn facts(run: &AppRun) -> Markup {

@@ -1,6 +1,7 @@
 //! The tree of an install's live objects, and the page of one with its Events and log.
 
-use davit_client::{Health, LiveObject, PodLog};
+use davit_api::App;
+use davit_client::{Health, LiveObject, PodLog, Right};
 use maud::{Markup, html};
 
 use super::view::{Tab, View};
@@ -69,15 +70,18 @@ pub(super) async fn tree(view: View, query: Params) -> Result<Part, Problem> {
         let mut all_events = session.own_events(&subject.name, &["PackageInstall", "App"]).await;
         let has_deployed = subject.app.iter().flat_map(|app| &app.status).any(|it| it.run.deploy.is_some());
         let (mut count, mut body) = (String::new(), html! { p.muted { "Nothing has been deployed yet." } });
-        if has_deployed {
+        let to_read = Right::new::<App>("get", &subject.namespace, &subject.name);
+        if subject.app.is_none() && matches!(session.may(&to_read).await, Ok(false)) {
+            body = html! { p.muted { "They are not shown, as you may not " (to_read) "." } };
+        } else if has_deployed {
             match session.inspect(subject).await {
                 Ok(inspected) => {
                     let objects = inspected.objects();
                     let ready = objects.iter().filter(|object| object.health == Health::Ready).count();
                     count = format!("{ready} of {} ready", objects.len());
                     body = whole_tree(&view, objects, !query.get("all").is_empty());
-                    if let Ok(events) = &mut all_events {
-                        events.extend(inspected.events().await);
+                    if let Ok(own) = all_events {
+                        all_events = inspected.events().await.map(|others| own.into_iter().chain(others).collect());
                     }
                 }
                 Err(error) => body = html! { p.problem { (error) } },

@@ -1,6 +1,6 @@
 //! Rolling back: first what it would do, and then exactly that.
 
-use davit_client::{Destination, WayBack};
+use davit_client::{Destination, Right, WayBack};
 use maud::html;
 
 use super::view::View;
@@ -9,13 +9,14 @@ use crate::parts::{self, Tone};
 use crate::{Done, Params, Part, Problem, local};
 
 /// To `run`, or else to what ran before. Its dialog asks where that leads.
-pub(super) fn action(view: &View, run: Option<u32>) -> Action {
+pub(super) async fn action(view: &View, run: Option<u32>) -> Action {
     let (run, name) = (run.map(|run| run.to_string()).unwrap_or_default(), &view.subject.name);
     let label = if run.is_empty() { "Roll back" } else { "Roll back to this run" };
     let preview = html! {
         div.stack data-load=(view.path("/rollback", &[("run", &run)])) data-once { p.muted { "Finding the way back…" } }
     };
-    Action::new(label, view.path("/rollback", &[])).question(format!("Roll {name} back?")).detail(preview).danger()
+    let action = Action::new(label, view.path("/rollback", &[])).question(format!("Roll {name} back?"));
+    action.detail(preview).danger().refused(view.ui.refusal(&view.session, &Right::to_roll_back(&view.subject)).await)
 }
 
 async fn way_back(view: &View, params: &Params) -> Result<WayBack, Problem> {
@@ -23,7 +24,9 @@ async fn way_back(view: &View, params: &Params) -> Result<WayBack, Problem> {
         "" => Destination::Previous,
         run => Destination::Run(run.parse().map_err(|_| Problem::new("A run is a number."))?),
     };
-    Ok(view.session.way_back(&view.subject, destination).await?)
+    // A page does without an App that the user may not read, and the way back cannot.
+    let subject = view.session.subject(&view.subject.name).await?;
+    Ok(view.session.way_back(&subject, destination).await?)
 }
 
 pub(super) async fn preview(view: View, query: Params) -> Result<Part, Problem> {

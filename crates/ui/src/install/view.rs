@@ -32,7 +32,7 @@ impl FromRequestParts<Ui> for View {
         let session = ui.session(&namespace)?;
         let missing =
             || Problem::not_found(format!("There is no install or App named {name} in namespace {namespace}."));
-        let subject = session.find(&namespace, &name).await?.ok_or_else(missing)?;
+        let subject = session.find_within_reach(&namespace, &name).await?.ok_or_else(missing)?;
         Ok(Self { ui: ui.clone(), session, subject })
     }
 }

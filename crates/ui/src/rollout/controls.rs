@@ -29,8 +29,12 @@ pub(super) async fn of(ui: &Ui, session: &Session, name: &str, set: &InstallSet)
     }];
     if let Ok((from, to)) = way_back(set) {
         let detail = format!(
-            "Every target returns from revision {} ({}) to {} ({}). That waits for no soak, approval or window.",
-            from.id, from.version, to.id, to.version
+            "Every target returns from revision {} ({}) to {} ({}). That waits for no soak, approval or window.{}",
+            from.id,
+            from.version,
+            to.id,
+            to.version,
+            if set.spec.paused { " It also ends the pause." } else { "" }
         );
         let undo = action("Roll back", "undo", &[], format!("Roll {name} back?"), &detail);
         actions.push(undo.field("from", &from.id).field("to", &to.id).danger());
