@@ -185,7 +185,10 @@ fn a_repository_that_is_down_harms_nothing_that_runs() {
     tenant.synced(&tenant.object("App", "web"), 3);
     tenant.delete(&tenant.object("ConfigMap", "web"));
     tenant.await_value("web", "1.0.0 b");
-    assert!(tenant.history("web").iter().all(|run| run.ends_with("Succeeded")), "{:?}", tenant.history("web"));
+    // The repair's run is completed after its object is back.
+    let ended = || Some(tenant.history("web")).filter(|runs| runs.iter().all(|run| !run.ends_with(":null")));
+    let history = eventually("every run to end", ended);
+    assert!(history.iter().all(|run| run.ends_with("Succeeded")), "{history:?}");
     tenant.says(&tenant.install_chart(&repository.url(), "1.x", spec("c")), "FetchFailed", &["index.yaml not found"]);
     tenant.says(&tenant.install_chart(&repository.url(), ">=1.1", spec("b")), "FetchFailed", &["index.yaml not found"]);
 
