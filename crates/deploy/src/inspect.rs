@@ -108,13 +108,16 @@ impl Inspection {
 
     /// The same for what a Pod's container printed, with the Secrets that it sees. `None` if one cannot be read.
     pub async fn clean_output(&self, namespace: &str, name: &str, text: &str) -> Option<String> {
-        let (pod, mut known) = (self.pod(namespace, name)?, self.pod_secrets.lock().await);
-        let names = [namespace].into_iter().chain(pod_log::secret_names(&pod["spec"])).map(str::to_owned);
-        let secrets = match known.entry(names.collect()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(unknown) => unknown.insert(pod_log::secrets_of(&self.api, pod).await),
-        };
-        Some(self.redactor.also_hiding(secrets.as_ref()?).clean(text))
+        Some(self.redactor.also_hiding(&self.secrets_of(self.pod(namespace, name)?).await?).clean(text))
+    }
+
+    async fn secrets_of(&self, pod: &Value) -> Option<Vec<Value>> {
+        let names = [pod.namespace()].into_iter().chain(pod_log::secret_names(&pod["spec"])).map(str::to_owned);
+        let names = names.collect();
+        match self.pod_secrets.lock().await.entry(names) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(unknown) => unknown.insert(pod_log::secrets_of(&self.api, pod).await).clone(),
+        }
     }
 
     fn pod(&self, namespace: &str, name: &str) -> Option<&Value> {
@@ -123,7 +126,8 @@ impl Inspection {
 
     /// The log of `container`, or else of the one that is in trouble. `None` unless that is a Pod of the App.
     pub async fn pod_log(&self, namespace: &str, name: &str, container: &str, previous: bool) -> Option<PodLog> {
-        Some(pod_log::read(&self.api, self.pod(namespace, name)?, container, previous, &self.redactor).await)
+        let pod = self.pod(namespace, name)?;
+        Some(pod_log::read(&self.api, pod, container, previous, &self.redactor, self.secrets_of(pod)).await)
     }
 }
 

@@ -28,8 +28,15 @@ pub struct PodLog {
     pub text: Result<String, String>,
 }
 
-/// With `previous`, the log is that of the container before its last restart.
-pub(crate) async fn read(api: &Api, pod: &Value, wanted: &str, previous: bool, redactor: &Redactor) -> PodLog {
+/// With `previous`, the log is that of the container before its last restart. `secrets` gives those that the Pod sees.
+pub(crate) async fn read(
+    api: &Api,
+    pod: &Value,
+    wanted: &str,
+    previous: bool,
+    redactor: &Redactor,
+    secrets: impl Future<Output = Option<Vec<Value>>>,
+) -> PodLog {
     let (spec, status) = (&pod["spec"], &pod["status"]);
     let all = spec["initContainers"].items().iter().chain(spec["containers"].items());
     let containers: Vec<_> = all.map(|it| it["name"].text().to_owned()).collect();
@@ -43,7 +50,7 @@ pub(crate) async fn read(api: &Api, pod: &Value, wanted: &str, previous: bool, r
         resource.path(&resource.key(pod)),
         escape(&container)
     );
-    let text = match (api.get_text(&url).await, secrets_of(api, pod).await) {
+    let text = match (api.get_text(&url).await, secrets.await) {
         (Err(refusal), _) => Err(one_line(&redactor.clean(&refusal.message), LINE_BYTES)),
         (Ok(_), None) => Err("it may quote a Secret that you cannot read, and so cannot be masked".to_owned()),
         (Ok(mut log), Some(secrets)) => {
